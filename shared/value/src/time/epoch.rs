@@ -1,0 +1,57 @@
+//! Times written as a count since 1970.
+
+use chrono::{DateTime, NaiveTime, Offset};
+use chrono_tz::Tz;
+
+use super::{Moment, TIMESTAMP_RANGE, Zone};
+use crate::{ColumnType, Convention, Failure, number};
+
+/// The unit of a count since 1970-01-01 00:00 UTC. It is never guessed from a number's size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EpochUnit {
+    /// Seconds.
+    Seconds,
+    /// Thousandths of a second.
+    Milliseconds,
+    /// Millionths of a second.
+    Microseconds,
+    /// Billionths of a second.
+    Nanoseconds,
+}
+
+impl EpochUnit {
+    /// Gives `None` if `text` is not a number.
+    pub(crate) fn read(
+        self,
+        text: &str,
+        convention: Convention,
+        zone: Tz,
+    ) -> Option<Result<Moment, Failure>> {
+        let scale = match self {
+            Self::Seconds => 9,
+            Self::Milliseconds => 6,
+            Self::Microseconds => 3,
+            Self::Nanoseconds => 0,
+        };
+        Some(match number::exact(text.as_bytes(), convention, ColumnType::Timestamp, scale, Some) {
+            Ok(nanos) if nanos % 1000 == 0 => {
+                moment(nanos / 1000, zone).ok_or(Failure::YearOutOfRange)
+            }
+            Ok(_) | Err(Failure::TooPrecise { .. }) => Err(Failure::SubMicrosecond),
+            Err(Failure::OutOfRange(_)) => Err(Failure::YearOutOfRange),
+            Err(Failure::NotNumber) => return None,
+            Err(other) => Err(other),
+        })
+    }
+}
+
+/// The instant as a clock in `zone` shows it, which is what decides whether it is a whole day.
+fn moment(micros: i128, zone: Tz) -> Option<Moment> {
+    let micros = i64::try_from(micros).ok().filter(|micros| TIMESTAMP_RANGE.contains(micros))?;
+    let local = DateTime::from_timestamp_micros(micros)?.with_timezone(&zone);
+    Some(Moment {
+        date: local.date_naive(),
+        micros: (local.time() - NaiveTime::MIN).num_microseconds()?,
+        zone: Some(Zone::Offset(local.offset().fix().local_minus_utc())),
+    })
+}

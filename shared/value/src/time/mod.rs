@@ -1,0 +1,108 @@
+//! Dates and timestamps. Each way of writing one yields a [`Moment`], which becomes the value.
+
+mod clock;
+mod cursor;
+mod epoch;
+mod format;
+mod iso;
+mod spelling;
+#[cfg(test)]
+mod tests;
+
+use std::ops::RangeInclusive;
+
+use chrono::{DateTime, MappedLocalTime, NaiveDate, Offset, TimeZone};
+use chrono_tz::Tz;
+
+pub use self::epoch::EpochUnit;
+pub use self::format::{DateFormat, InvalidFormat};
+pub(crate) use self::iso::iso;
+pub(crate) use self::spelling::{evidence, spelled};
+use crate::Failure;
+
+const MICROS_PER_SECOND: i64 = 1_000_000;
+const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+
+/// The dates that every table reader can hold, years 1 to 9999, as days since 1970.
+pub const DATE_RANGE: RangeInclusive<i32> = -719_162..=2_932_896;
+
+/// The instants of [`DATE_RANGE`] in UTC, as microseconds since 1970.
+pub const TIMESTAMP_RANGE: RangeInclusive<i64> = *DATE_RANGE.start() as i64 * MICROS_PER_DAY
+    ..=(*DATE_RANGE.end() as i64 + 1) * MICROS_PER_DAY - 1;
+
+/// A day and a time of day as they were written.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment {
+    date: NaiveDate,
+    /// Since midnight.
+    micros: i64,
+    zone: Option<Zone>,
+}
+
+#[derive(Clone, Copy)]
+enum Zone {
+    /// Seconds east of Greenwich.
+    Offset(i32),
+    Named(Tz),
+}
+
+impl Zone {
+    /// No place has been more than 18 hours from Greenwich.
+    #[inline]
+    fn offset(west: bool, hours: u32, minutes: u32, seconds: u32) -> Option<Self> {
+        (hours <= 18 && minutes < 60 && seconds < 60).then(|| {
+            let seconds = (hours * 3600 + minutes * 60 + seconds).cast_signed();
+            Self::Offset(if west { -seconds } else { seconds })
+        })
+    }
+}
+
+impl Moment {
+    #[inline]
+    pub(crate) fn to_date(self) -> Result<i32, Failure> {
+        let days = self.date.to_epoch_days();
+        if !DATE_RANGE.contains(&days) {
+            return Err(Failure::YearOutOfRange);
+        }
+        if self.micros == 0 { Ok(days) } else { Err(Failure::TimeInDate) }
+    }
+
+    #[inline]
+    pub(crate) fn to_timestamp(self, default_zone: Tz) -> Result<i64, Failure> {
+        let local = i64::from(self.date.to_epoch_days()) * MICROS_PER_DAY + self.micros;
+        let offset = match self.zone.unwrap_or(Zone::Named(default_zone)) {
+            Zone::Offset(seconds) => seconds,
+            Zone::Named(Tz::UTC) => 0,
+            Zone::Named(zone) => offset_at(local, zone)?,
+        };
+        let utc = local - i64::from(offset) * MICROS_PER_SECOND;
+        if TIMESTAMP_RANGE.contains(&utc) { Ok(utc) } else { Err(Failure::YearOutOfRange) }
+    }
+}
+
+fn offset_at(local_micros: i64, zone: Tz) -> Result<i32, Failure> {
+    let local = DateTime::from_timestamp_micros(local_micros).ok_or(Failure::YearOutOfRange)?;
+    match zone.offset_from_local_datetime(&local.naive_utc()) {
+        MappedLocalTime::Single(offset) => Ok(offset.fix().local_minus_utc()),
+        MappedLocalTime::Ambiguous(..) => Err(Failure::RepeatedTime),
+        MappedLocalTime::None => Err(Failure::SkippedTime),
+    }
+}
+
+/// Microseconds since midnight, if a clock can show this time. A leap second has no such count.
+#[inline]
+fn micros_of(hour: u32, minute: u32, second: u32) -> Option<i64> {
+    (hour < 24 && minute < 60 && second < 60)
+        .then(|| i64::from(hour * 3600 + minute * 60 + second) * MICROS_PER_SECOND)
+}
+
+/// The digits after a second's decimal mark, as microseconds.
+#[inline]
+fn fraction_micros(digits: &[u8]) -> Result<i64, Failure> {
+    let (kept, finer) = digits.split_at(digits.len().min(6));
+    if finer.iter().any(|&digit| digit != b'0') {
+        return Err(Failure::SubMicrosecond);
+    }
+    let value = kept.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0'));
+    Ok(value * [1_000_000, 100_000, 10_000, 1_000, 100, 10, 1][kept.len()])
+}
