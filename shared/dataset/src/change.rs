@@ -1,0 +1,330 @@
+//! What differs between two versions of a definition.
+
+use std::fmt::{self, Display};
+
+use bytesize::ByteSize;
+use weir_value::ColumnType;
+
+use crate::keyword::Keyword;
+use crate::{Column, Definition, Limits, Quarantine, Rule, Source};
+
+/// One difference between two versions of a definition. It displays as one line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    line: String,
+    additive: bool,
+}
+
+impl Change {
+    /// Whether the existing table can take this change without any of its data being rewritten.
+    pub fn is_additive(&self) -> bool {
+        self.additive
+    }
+
+    fn new(additive: bool, line: &str) -> Self {
+        Self { line: line.lines().map(str::trim).collect::<Vec<_>>().join(" "), additive }
+    }
+}
+
+impl Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.line)
+    }
+}
+
+impl Definition {
+    /// What this definition changes about `old`. Comments and layout are not changes.
+    pub fn changes_from(&self, old: &Self) -> Vec<Change> {
+        let mut changes = compare("", &settings(old), &settings(self));
+        let moves_partitions = self.has_zoned_partitions() && old.has_zoned_partitions();
+        let source = |definition: &Self| source_settings(&definition.source, moves_partitions);
+        changes.extend(compare("source.", &source(old), &source(self)));
+        changes.extend(column_changes(old, self));
+        changes.extend(rule_changes(&old.rules, &self.rules));
+        changes
+    }
+
+    /// Whether the time zone decides which partition a row is in.
+    fn has_zoned_partitions(&self) -> bool {
+        let derived = self.partition_by.iter().filter(|partition| partition.part.is_some());
+        derived
+            .filter_map(|partition| self.column(&partition.column))
+            .any(|column| column.column_type == ColumnType::Timestamp)
+    }
+}
+
+fn column_changes(old: &Definition, new: &Definition) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for column in &new.columns {
+        let Column { name, column_type, required, .. } = column;
+        if let Some(before) = old.column(name) {
+            let prefix = format!("column {name}: ");
+            changes.extend(compare(&prefix, &column_settings(before), &column_settings(column)));
+        } else {
+            // The rows already in the table would have no value for a required column.
+            let kind = if *required { "required column" } else { "column" };
+            changes.push(Change::new(!required, &format!("add {kind} {name} ({column_type})")));
+        }
+    }
+    for column in old.columns.iter().filter(|column| new.column(&column.name).is_none()) {
+        changes.push(Change::new(false, &format!("drop column {}", column.name)));
+    }
+    let shared = |of: &Definition, with: &Definition| -> Vec<String> {
+        of.columns.iter().filter_map(|c| Some(with.column(&c.name)?.name.clone())).collect()
+    };
+    if shared(old, new) != shared(new, old) {
+        changes.push(Change::new(true, "reorder columns"));
+    }
+    changes
+}
+
+fn rule_changes(old: &[Rule], new: &[Rule]) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for rule in new {
+        if let Some(before) = old.iter().find(|before| before.name == rule.name) {
+            let prefix = format!("rule {}: ", rule.name);
+            changes.extend(compare(&prefix, &rule_settings(before), &rule_settings(rule)));
+        } else {
+            changes.push(Change::new(true, &format!("add rule {}: {}", rule.name, rule.check)));
+        }
+    }
+    for rule in old.iter().filter(|rule| new.iter().all(|kept| kept.name != rule.name)) {
+        changes.push(Change::new(true, &format!("drop rule {}", rule.name)));
+    }
+    let shared = |of: &[Rule], with: &[Rule]| -> Vec<String> {
+        let names = of.iter().map(|rule| rule.name.clone());
+        names.filter(|name| with.iter().any(|rule| rule.name == *name)).collect()
+    };
+    if shared(old, new) != shared(new, old) {
+        changes.push(Change::new(true, "reorder rules"));
+    }
+    changes
+}
+
+/// A field as it is shown, and whether a change to it is additive.
+struct Setting {
+    name: &'static str,
+    value: Option<String>,
+    additive: bool,
+}
+
+fn additive(name: &'static str, value: Option<impl Display>) -> Setting {
+    Setting { name, value: value.map(|value| value.to_string()), additive: true }
+}
+
+fn structural(name: &'static str, value: Option<impl Display>) -> Setting {
+    Setting { additive: false, ..additive(name, value) }
+}
+
+fn compare(prefix: &str, old: &[Setting], new: &[Setting]) -> Vec<Change> {
+    let changed = old.iter().zip(new).filter(|(old, new)| old.value != new.value);
+    changed
+        .map(|(old, new)| {
+            let [before, after] = [old, new].map(|side| side.value.as_deref().unwrap_or("(unset)"));
+            Change::new(new.additive, &format!("{prefix}{}: {before} -> {after}", new.name))
+        })
+        .collect()
+}
+
+fn list(items: impl IntoIterator<Item = impl Display>) -> Option<String> {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    (!items.is_empty()).then(|| format!("[{}]", items.join(", ")))
+}
+
+/// A list of free text, in which an item that holds a comma must not pass for two.
+fn texts<'a>(items: impl IntoIterator<Item = &'a String>) -> Option<String> {
+    list(items.into_iter().map(|item| format!("{item:?}")))
+}
+
+// The functions below name every field, so that a new one does not compile until it is compared.
+
+fn settings(definition: &Definition) -> Vec<Setting> {
+    let Definition {
+        name,
+        owner,
+        steward,
+        description,
+        classification,
+        freshness,
+        schema_v,
+        source: _,
+        columns: _,
+        key,
+        partition_by,
+        rules: _,
+        quarantine: Quarantine { alert_share },
+        limits: Limits { record_size_bytes, columns, json_depth, decompression_ratio, partitions },
+    } = definition;
+    let record_size =
+        format!("{} ({record_size_bytes} bytes)", ByteSize(*record_size_bytes as u64));
+    vec![
+        structural("name", Some(name)),
+        structural("schema_v", Some(schema_v)),
+        structural("key", list(key)),
+        structural("partition_by", list(partition_by)),
+        additive("owner", owner.as_ref()),
+        additive("steward", steward.as_ref()),
+        additive("description", description.as_ref()),
+        additive("classification", classification.as_ref()),
+        additive("freshness", freshness.map(humantime::format_duration)),
+        additive("quarantine.alert_share", Some(alert_share)),
+        additive("limits.record_size", Some(record_size)),
+        additive("limits.columns", Some(columns)),
+        additive("limits.json_depth", Some(json_depth)),
+        additive("limits.decompression_ratio", Some(decompression_ratio)),
+        additive("limits.partitions", Some(partitions)),
+    ]
+}
+
+fn source_settings(source: &Source, zone_moves_partitions: bool) -> Vec<Setting> {
+    let Source {
+        format,
+        compression,
+        delimiter,
+        encoding,
+        line_ends,
+        title_rows,
+        header,
+        quote,
+        escape,
+        footer_lines,
+        sheet,
+        decimal,
+        date_order,
+        nulls,
+        timezone,
+        manifest,
+    } = source;
+    let character = |byte: u8| format!("{:?}", char::from(byte));
+    vec![
+        additive("format", format.map(Keyword::word)),
+        additive("compression", compression.map(Keyword::word)),
+        additive("delimiter", delimiter.map(character)),
+        additive("encoding", encoding.map(|encoding| encoding.name())),
+        additive("line_ends", line_ends.map(Keyword::word)),
+        additive("title_rows", *title_rows),
+        additive("header", Some(header)),
+        additive("quote", Some(quote.map_or("none".into(), character))),
+        additive("escape", escape.map(character)),
+        additive("footer_lines", Some(footer_lines)),
+        additive("sheet", sheet.as_ref()),
+        additive("decimal", decimal.map(|mark| format!("{:?}", mark.as_char()))),
+        additive("date_order", date_order.map(Keyword::word)),
+        additive("nulls", texts(nulls)),
+        Setting { additive: !zone_moves_partitions, ..additive("timezone", Some(timezone)) },
+        additive("manifest", Some(manifest)),
+    ]
+}
+
+fn column_settings(column: &Column) -> Vec<Setting> {
+    let Column {
+        name: _,
+        column_type,
+        required,
+        allowed,
+        min,
+        max,
+        pattern,
+        format,
+        epoch,
+        aliases,
+        path,
+        expr,
+        description,
+    } = column;
+    vec![
+        structural("type", Some(column_type)),
+        additive("required", Some(required)),
+        additive("allowed", texts(allowed.iter().flatten().map(|literal| &literal.text))),
+        additive("min", min.as_ref()),
+        additive("max", max.as_ref()),
+        additive("pattern", pattern.as_ref()),
+        additive("format", format.as_ref()),
+        additive("epoch", epoch.map(Keyword::word)),
+        additive("aliases", texts(aliases)),
+        additive("path", texts(path.iter().flatten())),
+        additive("expr", expr.as_ref()),
+        additive("description", description.as_ref()),
+    ]
+}
+
+fn rule_settings(rule: &Rule) -> Vec<Setting> {
+    let Rule { name: _, check, otherwise } = rule;
+    vec![additive("check", Some(check)), additive("else", Some(otherwise.word()))]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OLD: &str = "
+name: shop.orders
+source: {timezone: UTC}
+columns:
+  - {name: id, type: int64}
+  - {name: at, type: timestamp}
+  - {name: on, type: date}
+  - {name: note, type: string}
+key: [id]
+partition_by: [year(at)]
+rules:
+  - {name: positive, check: id > 0}
+";
+
+    fn changes(old: &str, new: &str) -> Vec<(bool, String)> {
+        let [old, new] = [old, new].map(|text| Definition::parse(text).unwrap());
+        new.changes_from(&old).iter().map(|c| (c.is_additive(), c.to_string())).collect()
+    }
+
+    #[test]
+    fn each_edit_is_one_line_that_knows_whether_it_is_additive() {
+        let note = "  - {name: note, type: string}\n";
+        for (from, to, additive, line) in [
+            ("key:", "  - {name: n, type: int32}\nkey:", true, "add column n (int32)"),
+            ("columns:", "columns:\n  - {name: n, type: date}", true, "add column n (date)"),
+            (
+                "key:",
+                "  - {name: n, type: int32, required: true}\nkey:",
+                false,
+                "add required column n (int32)",
+            ),
+            (note, "", false, "drop column note"),
+            ("int64", "int32", false, "column id: type: int64 -> int32"),
+            ("string}", "string, required: true}", true, "column note: required: false -> true"),
+            ("string}", "string, aliases: [N]}", true, r#"column note: aliases: (unset) -> ["N"]"#),
+            ("int64}", "int64, min: 1}", true, "column id: min: (unset) -> 1"),
+            ("[year(at)]", "[]", false, "partition_by: [year(at)] -> (unset)"),
+            ("UTC", "Asia/Tokyo", false, "source.timezone: UTC -> Asia/Tokyo"),
+            ("UTC", "UTC, delimiter: tab", true, r"source.delimiter: (unset) -> '\t'"),
+            ("id > 0", "id > 1", true, "rule positive: check: id > 0 -> id > 1"),
+            ("> 0}", "> 0, else: warn}", true, "rule positive: else: quarantine -> warn"),
+            ("rules:", "rules:\n  - {name: r, check: id < 9}", true, "add rule r: id < 9"),
+            ("  - {name: positive, check: id > 0}", "", true, "drop rule positive"),
+            ("key:", "schema_v: 2\nkey:", false, "schema_v: 1 -> 2"),
+            ("key:", "description: |\n a\n b\nkey:", true, "description: (unset) -> a b"),
+        ] {
+            assert_eq!(changes(OLD, &OLD.replace(from, to)), [(additive, line.to_owned())]);
+        }
+        let reordered = OLD.replace(note, "").replace("columns:\n", &format!("columns:\n{note}"));
+        assert_eq!(changes(OLD, &reordered), [(true, "reorder columns".to_owned())]);
+    }
+
+    #[test]
+    fn a_new_key_is_not_additive() {
+        let changes = changes(OLD, &OLD.replace("[id]", "[id, on]"));
+        assert_eq!(changes[0], (false, "key: [id] -> [id, on]".to_owned()));
+    }
+
+    #[test]
+    fn a_time_zone_that_moves_no_partition_is_additive() {
+        let old = OLD.replace("year(at)", "year(on)");
+        let line = "source.timezone: UTC -> Asia/Tokyo".to_owned();
+        assert_eq!(changes(&old, &old.replace("UTC", "Asia/Tokyo")), [(true, line)]);
+    }
+
+    #[test]
+    fn comments_and_spelled_out_defaults_change_nothing() {
+        let new = OLD.replace("[id]", "[ID] # a comment\nschema_v: 1").replace("year", "YEAR");
+        assert_eq!(changes(OLD, &new), []);
+    }
+}

@@ -1,0 +1,126 @@
+//! A declared column and its constraints.
+
+use std::fmt;
+
+use regex::Regex;
+use schemars::JsonSchema;
+use weir_value::{ColumnType, DateFormat, EpochUnit};
+
+use crate::Literal;
+use crate::json_schema::{OneOf, Scalar, column_type};
+use crate::sql::Expression;
+
+/// A column of the table.
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Column {
+    /// Its name in the table, without spaces or any of `,;{}()=`.
+    #[schemars(with = "Scalar")]
+    pub name: String,
+    /// Its type.
+    #[schemars(rename = "type", schema_with = "column_type")]
+    pub column_type: ColumnType,
+    /// Whether every row must have a value. Always true for a column of the key.
+    #[schemars(with = "Option<bool>")]
+    pub required: bool,
+    /// The only values it may have.
+    #[schemars(with = "Option<Vec<Scalar>>")]
+    pub allowed: Option<Vec<Literal>>,
+    /// The least value it may have.
+    #[schemars(with = "Option<Scalar>")]
+    pub min: Option<Literal>,
+    /// The greatest value it may have.
+    #[schemars(with = "Option<Scalar>")]
+    pub max: Option<Literal>,
+    /// A regular expression that the whole of a string must match.
+    #[schemars(with = "Option<String>")]
+    pub pattern: Option<Pattern>,
+    /// The only spelling of a date or timestamp, such as `%d/%m/%Y`.
+    #[schemars(with = "Option<String>")]
+    pub format: Option<DateFormat>,
+    /// The unit of a date or timestamp that is written as a count since 1970.
+    #[schemars(with = "Option<OneOf<EpochUnit>>")]
+    pub epoch: Option<EpochUnit>,
+    /// Other names that files use for it.
+    #[schemars(with = "Option<Vec<Scalar>>")]
+    pub aliases: Vec<String>,
+    /// The steps to a nested JSON field, such as `customer.address.city` or `items[0].sku`.
+    /// Each step is a key, or a position in an array.
+    #[schemars(with = "Option<String>")]
+    pub path: Option<Vec<String>>,
+    /// SQL that computes it from other columns. Its own name stands for the file's value.
+    #[schemars(with = "Option<String>")]
+    pub expr: Option<Expression>,
+    /// What it means.
+    pub description: Option<String>,
+}
+
+impl Column {
+    /// Whether its value is looked for in files, which it is unless `expr` has no use for it.
+    pub fn in_file(&self) -> bool {
+        self.expr.as_ref().is_none_or(|expr| expr.columns().contains(&self.name))
+    }
+}
+
+/// A regular expression that must match a whole value. It displays as it was written.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    text: String,
+    anchored: Regex,
+}
+
+impl Pattern {
+    pub(crate) fn new(text: &str) -> Result<Self, regex::Error> {
+        // On its own first, or `a)|(b` would pair up with the brackets added below.
+        Regex::new(text)?;
+        Ok(Self { text: text.to_owned(), anchored: Regex::new(&format!(r"\A(?:{text})\z"))? })
+    }
+
+    /// Whether all of `value` matches.
+    pub fn is_match(&self, value: &str) -> bool {
+        self.anchored.is_match(value)
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// The form in which a file's field names are compared with column names and aliases.
+///
+/// Two names match when their keys are equal: case and surrounding spaces are ignored, and a
+/// space, an underscore and a hyphen are the same.
+pub fn header_key(name: &str) -> String {
+    let words: Vec<_> = name.split_whitespace().collect();
+    words.join("_").replace('-', "_").to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headers_match_whatever_their_case_and_spacing() {
+        for header in ["units_in", " Units In ", "UNITS-IN", "Units\u{a0}in", "units\r\nin"] {
+            assert_eq!(header_key(header), "units_in", "{header:?}");
+        }
+        assert_eq!(header_key("FLÄCHE"), header_key("fläche"));
+        assert_ne!(header_key("units_in"), header_key("unit_sin"));
+    }
+
+    #[test]
+    fn a_pattern_matches_only_the_whole_value() {
+        let pattern = Pattern::new("a|ab").unwrap();
+        assert!(pattern.is_match("a") && pattern.is_match("ab"));
+        assert!(!pattern.is_match("abc") && !pattern.is_match("ca") && !pattern.is_match("a\n"));
+        assert!(Pattern::new("a)|(b").is_err());
+    }
+}

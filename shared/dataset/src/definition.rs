@@ -1,0 +1,198 @@
+//! A whole dataset file, and its smaller sections.
+//!
+//! The comments on fields are also what an editor shows for them, through the JSON Schema.
+
+use std::fmt;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use weir_value::{Convention, Parser};
+
+use crate::json_schema::{OneOf, Scalar};
+use crate::keyword::Keyword;
+use crate::sql::Expression;
+use crate::{Column, DatasetName, Source};
+
+/// A dataset: what its table holds, how its files are read and which rows are good.
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(title = "Weir dataset", deny_unknown_fields)]
+pub struct Definition {
+    /// `domain.dataset`, in lowercase letters, digits and underscores. A bare name goes in the
+    /// domain `default`.
+    #[schemars(with = "String", pattern(r"^[a-z0-9_]+(\.[a-z0-9_]+)?$"))]
+    pub name: DatasetName,
+    /// Who answers for the data.
+    pub owner: Option<String>,
+    /// Who looks after it from day to day.
+    pub steward: Option<String>,
+    /// What the data is.
+    pub description: Option<String>,
+    /// How sensitive it is, in your own terms.
+    pub classification: Option<String>,
+    /// How often new data is expected, such as `1d` or `15m`.
+    #[schemars(with = "Option<String>")]
+    pub freshness: Option<Duration>,
+    /// The version of the table's shape. A change that is not additive needs a higher one.
+    #[schemars(with = "Option<u32>", range(min = 1))]
+    pub schema_v: u32,
+    /// How files are read. What is left out is detected for each file.
+    #[schemars(with = "Option<Source>")]
+    pub source: Source,
+    /// The table's columns.
+    #[schemars(length(min = 1))]
+    pub columns: Vec<Column>,
+    /// The columns that identify a row. They are always required.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub key: Vec<String>,
+    /// What divides the table into folders: a column, or `year()`, `month()` or `day()` of one.
+    #[schemars(with = "Option<Vec<String>>")]
+    pub partition_by: Vec<Partition>,
+    /// Checks in SQL that each row should pass.
+    #[schemars(with = "Option<Vec<Rule>>")]
+    pub rules: Vec<Rule>,
+    /// How rejected rows are handled.
+    #[schemars(with = "Option<Quarantine>")]
+    pub quarantine: Quarantine,
+    /// Bounds past which a row or a file is set aside.
+    #[schemars(with = "Option<Limits>")]
+    pub limits: Limits,
+}
+
+impl Definition {
+    /// The declared column with exactly this name.
+    ///
+    /// `key` and `partition_by` hold names as declared, however the file typed them.
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
+    /// A parser for the cells of `column`, which knows all that this definition declares.
+    pub fn parser(&self, column: &Column) -> Parser {
+        Parser {
+            convention: Convention {
+                decimal: self.source.decimal,
+                date_order: self.source.date_order,
+                presume_dot: false,
+            },
+            timezone: self.source.timezone,
+            format: column.format.clone(),
+            epoch: column.epoch,
+            json_depth: self.limits.json_depth,
+        }
+    }
+}
+
+/// One entry of `partition_by`. It displays as it is written there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Partition {
+    /// The declared column that it is, or is derived from.
+    pub column: String,
+    /// The part of a date or timestamp to derive, in the dataset's time zone, if any.
+    pub part: Option<DatePart>,
+}
+
+impl Partition {
+    /// The table column that holds the partition's value.
+    pub fn name(&self) -> &str {
+        self.part.map_or(&self.column, |part| part.name())
+    }
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.part {
+            Some(part) => write!(f, "{}({})", part.name(), self.column),
+            None => f.write_str(&self.column),
+        }
+    }
+}
+
+/// A part of a date that a table can be partitioned by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DatePart {
+    /// The year.
+    Year,
+    /// The month, 1 to 12.
+    Month,
+    /// The day of the month, 1 to 31.
+    Day,
+}
+
+impl DatePart {
+    /// The name of both the function and the column that it adds.
+    pub fn name(self) -> &'static str {
+        self.word()
+    }
+}
+
+/// A check that each row should pass.
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Rule {
+    /// What a row that fails is counted under.
+    pub name: String,
+    /// A SQL condition on the row's columns. A row fails when it is false; NULL passes.
+    #[schemars(with = "String")]
+    pub check: Expression,
+    /// What happens to a row that fails.
+    #[schemars(rename = "else", with = "Option<OneOf<Otherwise>>")]
+    pub otherwise: Otherwise,
+}
+
+/// What happens to a row that fails a [`Rule`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Otherwise {
+    /// It is set aside.
+    #[default]
+    Quarantine,
+    /// It is counted, and published all the same.
+    Warn,
+}
+
+/// How rejected rows are handled.
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Quarantine {
+    /// The share of a delivery's rows, 0 to 1, that may be rejected before it needs attention.
+    #[schemars(with = "Option<f64>", range(min = 0, max = 1))]
+    pub alert_share: f64,
+}
+
+impl Default for Quarantine {
+    fn default() -> Self {
+        Self { alert_share: 0.05 }
+    }
+}
+
+/// Bounds past which a row or a file is set aside.
+#[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Limits {
+    /// The most bytes in one record, such as `16MiB`.
+    #[schemars(rename = "record_size", with = "Option<Scalar>")]
+    pub record_size_bytes: usize,
+    /// The most columns in a file, declared or not.
+    #[schemars(with = "Option<usize>", range(min = 1))]
+    pub columns: usize,
+    /// How many levels deep JSON may nest.
+    #[schemars(with = "Option<usize>", range(min = 1))]
+    pub json_depth: usize,
+    /// How many times larger a file may be once it is decompressed.
+    #[schemars(with = "Option<u64>", range(min = 1))]
+    pub decompression_ratio: u64,
+    /// The most partitions that one delivery may touch.
+    #[schemars(with = "Option<usize>", range(min = 1))]
+    pub partitions: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            record_size_bytes: 16 << 20,
+            columns: 10_000,
+            json_depth: Parser::DEFAULT_JSON_DEPTH,
+            decompression_ratio: 1_000,
+            partitions: 10_000,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! The words of settings that take one of a few values.
+
+use weir_value::{DateOrder, DecimalMark, EpochUnit};
+
+use crate::{Compression, DatePart, Format, LineEnds, Otherwise};
+
+/// One table gives the parser, its messages, the JSON Schema and the list of changes their words.
+pub(crate) trait Keyword: Copy + PartialEq + 'static {
+    const WORDS: &[(&str, Self)];
+
+    fn words() -> Vec<&'static str> {
+        Self::WORDS.iter().map(|(word, _)| *word).collect()
+    }
+
+    fn from_word(text: &str) -> Option<Self> {
+        Self::WORDS.iter().find(|(word, _)| *word == text).map(|(_, value)| *value)
+    }
+
+    fn word(self) -> &'static str {
+        Self::WORDS.iter().find(|(_, value)| *value == self).map_or("", |(word, _)| word)
+    }
+}
+
+impl Keyword for bool {
+    const WORDS: &[(&str, Self)] = &[("true", true), ("false", false)];
+}
+
+impl Keyword for Format {
+    const WORDS: &[(&str, Self)] = &[
+        ("csv", Self::Csv),
+        ("tsv", Self::Tsv),
+        ("jsonl", Self::Jsonl),
+        ("json", Self::Json),
+        ("parquet", Self::Parquet),
+        ("xlsx", Self::Xlsx),
+    ];
+}
+
+impl Keyword for Compression {
+    const WORDS: &[(&str, Self)] =
+        &[("none", Self::None), ("gzip", Self::Gzip), ("zstd", Self::Zstd)];
+}
+
+impl Keyword for LineEnds {
+    const WORDS: &[(&str, Self)] = &[("lf", Self::Lf), ("crlf", Self::CrLf), ("cr", Self::Cr)];
+}
+
+impl Keyword for DecimalMark {
+    const WORDS: &[(&str, Self)] = &[(".", Self::Dot), (",", Self::Comma)];
+}
+
+impl Keyword for DateOrder {
+    const WORDS: &[(&str, Self)] =
+        &[("day_first", Self::DayFirst), ("month_first", Self::MonthFirst)];
+}
+
+impl Keyword for EpochUnit {
+    const WORDS: &[(&str, Self)] = &[
+        ("seconds", Self::Seconds),
+        ("milliseconds", Self::Milliseconds),
+        ("microseconds", Self::Microseconds),
+        ("nanoseconds", Self::Nanoseconds),
+    ];
+}
+
+impl Keyword for Otherwise {
+    const WORDS: &[(&str, Self)] = &[("quarantine", Self::Quarantine), ("warn", Self::Warn)];
+}
+
+impl Keyword for DatePart {
+    const WORDS: &[(&str, Self)] =
+        &[("year", Self::Year), ("month", Self::Month), ("day", Self::Day)];
+}

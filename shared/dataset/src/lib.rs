@@ -1,0 +1,29 @@
+//! Dataset files: what a table holds, how its files are read and which rows are good.
+//!
+//! [`Definition::parse`] is the way in. It reports every mistake in a file at once, and a
+//! definition that it returns is consistent: its SQL plans, and every column it names exists.
+
+mod change;
+mod column;
+mod definition;
+mod json_schema;
+mod keyword;
+mod literal;
+mod name;
+mod parse;
+mod problem;
+mod schema;
+mod source;
+pub mod sql;
+pub mod system;
+
+pub use change::Change;
+pub use column::{Column, Pattern, header_key};
+pub use definition::{DatePart, Definition, Limits, Otherwise, Partition, Quarantine, Rule};
+pub use json_schema::json_schema;
+pub use literal::Literal;
+pub use name::{DatasetName, InvalidName};
+pub use problem::{Problem, Problems};
+pub use schema::arrow_type;
+pub use source::{Compression, Format, LineEnds, Source};
+pub use weir_value::{ColumnType, DateFormat, DateOrder, DecimalMark, EpochUnit};

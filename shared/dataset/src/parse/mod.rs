@@ -1,0 +1,145 @@
+//! From the text of a dataset file to a [`Definition`].
+
+mod columns;
+mod layout;
+mod source;
+#[cfg(test)]
+mod tests;
+mod value;
+mod yaml;
+
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use weir_value::ColumnType;
+
+use self::value::{Section, Value};
+use crate::sql::Scope;
+use crate::{Definition, Limits, Problems, Quarantine, Rule};
+
+impl Definition {
+    /// Reads and checks a dataset file, and reports all of its mistakes at once.
+    pub fn parse(text: &str) -> Result<Self, Problems> {
+        let root = yaml::load(text).map_err(|problem| Problems::new(vec![problem]))?;
+        let problems = RefCell::default();
+        let definition = Value::root(&root, &problems).section(definition).flatten();
+        let problems = problems.into_inner();
+        definition.filter(|_| problems.is_empty()).ok_or_else(|| Problems::new(problems))
+    }
+}
+
+fn definition(file: &mut Section) -> Option<Definition> {
+    let name = file.need("name").and_then(|value| value.read(str::parse));
+    let owner = file.get("owner").and_then(Value::string);
+    let steward = file.get("steward").and_then(Value::string);
+    let description = file.get("description").and_then(Value::string);
+    let classification = file.get("classification").and_then(Value::string);
+    let freshness = file.get("freshness").and_then(|value| value.read(duration));
+    let schema_v = file.get("schema_v").and_then(|value| value.at_least(1)).unwrap_or(1);
+    let source = optional_section(file, "source", source::source);
+    let limits = optional_section(file, "limits", limits);
+
+    let (mut columns, scope) = columns::columns(file.need("columns"), &source, &limits);
+    // With no columns at all, each mention of one would only repeat that mistake.
+    let [key, partition_by] = ["key", "partition_by"]
+        .map(|field| file.items(field))
+        .map(|items| if scope.columns.is_empty() { Vec::new() } else { items });
+    let key = layout::key(&key, &scope);
+    for column in &mut columns {
+        column.required |= key.contains(&column.name);
+    }
+    let partition_by = layout::partitions(&partition_by, &scope);
+    let rules = rules(&file.items("rules"), &scope);
+    let quarantine = optional_section(file, "quarantine", quarantine);
+
+    Some(Definition {
+        name: name?,
+        owner,
+        steward,
+        description,
+        classification,
+        freshness,
+        schema_v,
+        source,
+        columns,
+        key,
+        partition_by,
+        rules,
+        quarantine,
+        limits,
+    })
+}
+
+fn optional_section<T: Default>(
+    file: &mut Section,
+    field: &'static str,
+    read: fn(&mut Section) -> T,
+) -> T {
+    file.get(field).and_then(|value| value.section(read)).unwrap_or_default()
+}
+
+fn rules(items: &[Value], scope: &Scope) -> Vec<Rule> {
+    let mut names = HashSet::new();
+    let mut rule = |rule: &mut Section| {
+        let name = rule.need("name").and_then(|value| {
+            value.read(|name| {
+                if name.trim().is_empty() || name.contains(char::is_control) {
+                    Err("a rule needs a name on one line, such as amount_not_zero".to_owned())
+                } else if !names.insert(name.to_lowercase()) {
+                    Err(format!("there is already a rule {name:?}; rename one of them"))
+                } else {
+                    Ok(name.to_owned())
+                }
+            })
+        });
+        let check = rule
+            .need("check")
+            .and_then(|value| value.read(|sql| scope.compile(sql, ColumnType::Bool))?);
+        let otherwise = rule.get("else").and_then(Value::keyword).unwrap_or_default();
+        Some(Rule { name: name?, check: check?, otherwise })
+    };
+    items.iter().filter_map(|item| item.section(&mut rule)?).collect()
+}
+
+fn quarantine(section: &mut Section) -> Quarantine {
+    let default = Quarantine::default();
+    let alert_share = section.get("alert_share").and_then(|value| value.read(share));
+    Quarantine { alert_share: alert_share.unwrap_or(default.alert_share) }
+}
+
+fn limits(section: &mut Section) -> Limits {
+    let default = Limits::default();
+    let record_size = section.get("record_size").and_then(|value| value.read(size));
+    let columns = section.get("columns").and_then(|value| value.at_least(1));
+    let json_depth = section.get("json_depth").and_then(|value| value.at_least(1));
+    let ratio = section.get("decompression_ratio").and_then(|value| value.at_least(1));
+    let partitions = section.get("partitions").and_then(|value| value.at_least(1));
+    Limits {
+        record_size_bytes: record_size.unwrap_or(default.record_size_bytes),
+        columns: columns.unwrap_or(default.columns),
+        json_depth: json_depth.unwrap_or(default.json_depth),
+        decompression_ratio: ratio.unwrap_or(default.decompression_ratio),
+        partitions: partitions.unwrap_or(default.partitions),
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| format!("{text:?} is not a length of time; write it like 15m, 6h or 1d"))
+}
+
+fn share(text: &str) -> Result<f64, String> {
+    let share = text.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or_else(|| format!("{text:?} is not a number from 0 to 1; write 5% as 0.05"))
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    // A record must fit in an Arrow string array, whose offsets are 32-bit.
+    let allowed = ByteSize::b(1)..=ByteSize::gib(1);
+    let size = text.parse::<ByteSize>().ok().filter(|size| allowed.contains(size));
+    size.and_then(|size| size.as_u64().try_into().ok()).ok_or_else(|| {
+        format!("{text:?} is not a size of up to 1GiB; write it like 64KiB or 16MiB")
+    })
+}

@@ -1,0 +1,90 @@
+//! The `source` section.
+
+use chrono_tz::{TZ_VARIANTS, Tz};
+use encoding_rs::Encoding;
+
+use super::value::{Section, Value};
+use crate::problem::did_you_mean;
+use crate::{Format, Source};
+
+pub(super) fn source(section: &mut Section) -> Source {
+    let default = Source::default();
+    let delimiter = section.get("delimiter");
+    let quote = section.get("quote");
+    let escape = section.get("escape");
+    let source = Source {
+        format: section.get("format").and_then(Value::keyword),
+        compression: section.get("compression").and_then(Value::keyword),
+        delimiter: delimiter.and_then(|value| value.read(character)),
+        encoding: section.get("encoding").and_then(|value| value.read(encoding)),
+        line_ends: section.get("line_ends").and_then(Value::keyword),
+        title_rows: section.get("title_rows").and_then(|value| value.at_least(0)),
+        header: section.get("header").and_then(Value::keyword).unwrap_or(default.header),
+        quote: quote.and_then(|value| value.read(character_or_none)).unwrap_or(default.quote),
+        escape: escape.and_then(|value| value.read(character_or_none)?),
+        footer_lines: section.get("footer_lines").and_then(|value| value.at_least(0)).unwrap_or(0),
+        sheet: section.get("sheet").and_then(Value::string),
+        decimal: section.get("decimal").and_then(Value::keyword),
+        date_order: section.get("date_order").and_then(Value::keyword),
+        nulls: section
+            .items("nulls")
+            .into_iter()
+            .filter_map(Value::string)
+            .filter(|text| !text.is_empty())
+            .collect(),
+        timezone: section
+            .get("timezone")
+            .and_then(|value| value.read(timezone))
+            .unwrap_or(default.timezone),
+        manifest: section.get("manifest").and_then(Value::keyword).unwrap_or(default.manifest),
+    };
+    if let (Some(value), Some(byte)) = (delimiter, source.delimiter) {
+        if [source.quote, source.escape].contains(&Some(byte)) {
+            value.report("it is also the quote or escape character; change one of them");
+        } else if source.format == Some(Format::Tsv) && byte != b'\t' {
+            value.report("the format tsv has tabs between its fields; use the format csv");
+        }
+    }
+    // A quote that escapes itself is the doubling that needs no setting.
+    Source { escape: source.escape.filter(|&escape| Some(escape) != source.quote), ..source }
+}
+
+fn character(text: &str) -> Result<u8, String> {
+    match text.as_bytes() {
+        b"tab" | br"\t" => Ok(b'\t'),
+        &[byte] if !byte.is_ascii_alphanumeric() && !b"\r\n".contains(&byte) => Ok(byte),
+        _ => Err(format!(
+            "{text:?} is not allowed; write `tab`, or one ASCII character in quotes that is not a \
+             letter, a digit or a line end"
+        )),
+    }
+}
+
+fn character_or_none(text: &str) -> Result<Option<u8>, String> {
+    match text {
+        "none" | "" => Ok(None),
+        _ => character(text).map(Some),
+    }
+}
+
+fn encoding(text: &str) -> Result<&'static Encoding, String> {
+    const COMMON: [&str; 5] = ["utf-8", "utf-16le", "utf-16be", "windows-1252", "latin1"];
+    Encoding::for_label_no_replacement(text.as_bytes()).ok_or_else(|| {
+        format!(
+            "{text:?} is not an encoding{}; use one of {}, or another name from the WHATWG \
+             Encoding Standard",
+            did_you_mean(text, COMMON),
+            COMMON.join(", ")
+        )
+    })
+}
+
+fn timezone(text: &str) -> Result<Tz, String> {
+    text.parse().map_err(|_| {
+        let names = || TZ_VARIANTS.iter().map(|zone| zone.name());
+        let city = format!("/{}", text.to_lowercase().replace(' ', "_"));
+        let meant = names().find(|name| name.to_lowercase().ends_with(&city)).unwrap_or(text);
+        let hint = did_you_mean(meant, names());
+        format!("{text:?} is not a time zone{hint}; use an IANA name such as UTC or Europe/Paris")
+    })
+}

@@ -1,0 +1,123 @@
+//! The `source` section: how a dataset's files are read.
+
+use chrono_tz::Tz;
+use encoding_rs::Encoding;
+use schemars::JsonSchema;
+use weir_value::{DateOrder, DecimalMark};
+
+use crate::json_schema::{OneOf, Scalar};
+
+/// How files are read. What is left out is detected for each file.
+#[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Source {
+    /// The file format.
+    #[schemars(with = "Option<OneOf<Format>>")]
+    pub format: Option<Format>,
+    /// The compression around it.
+    #[schemars(with = "Option<OneOf<Compression>>")]
+    pub compression: Option<Compression>,
+    /// The ASCII character between fields, or `tab`.
+    #[schemars(with = "Option<String>")]
+    pub delimiter: Option<u8>,
+    /// The text encoding, such as `utf-8`, `utf-16le` or `windows-1252`.
+    #[schemars(with = "Option<String>")]
+    pub encoding: Option<&'static Encoding>,
+    /// What ends a line.
+    #[schemars(with = "Option<OneOf<LineEnds>>")]
+    pub line_ends: Option<LineEnds>,
+    /// How many lines, blank ones included, come before the header.
+    pub title_rows: Option<usize>,
+    /// Whether files have a header. Without one, fields are taken in the order of `columns`.
+    #[schemars(with = "Option<bool>")]
+    pub header: bool,
+    /// The character around fields that hold delimiters: `"` by default, or `none`.
+    #[schemars(with = "Option<String>")]
+    pub quote: Option<u8>,
+    /// A character, such as `\`, that makes the next one ordinary text.
+    #[schemars(with = "Option<String>")]
+    pub escape: Option<u8>,
+    /// How many lines at the end of a file are not rows.
+    #[schemars(with = "Option<usize>")]
+    pub footer_lines: usize,
+    /// The name of the workbook's sheet to read, instead of the first.
+    #[schemars(with = "Option<Scalar>")]
+    pub sheet: Option<String>,
+    /// The decimal mark.
+    #[schemars(with = "Option<OneOf<DecimalMark>>")]
+    pub decimal: Option<DecimalMark>,
+    /// Whether 03/04/2026 has the day or the month first.
+    #[schemars(with = "Option<OneOf<DateOrder>>")]
+    pub date_order: Option<DateOrder>,
+    /// Texts that mean no value, besides the empty cell.
+    #[schemars(with = "Option<Vec<Option<Scalar>>>")]
+    pub nulls: Vec<String>,
+    /// The zone of timestamps that have no offset, and of derived partitions; UTC by default.
+    #[schemars(with = "Option<String>")]
+    pub timezone: Tz,
+    /// Whether files wait for a producer's manifest, and then load together.
+    #[schemars(with = "Option<bool>")]
+    pub manifest: bool,
+}
+
+impl Default for Source {
+    fn default() -> Self {
+        Self {
+            format: None,
+            compression: None,
+            delimiter: None,
+            encoding: None,
+            line_ends: None,
+            title_rows: None,
+            header: true,
+            quote: Some(b'"'),
+            escape: None,
+            footer_lines: 0,
+            sheet: None,
+            decimal: None,
+            date_order: None,
+            nulls: Vec::new(),
+            timezone: Tz::UTC,
+            manifest: false,
+        }
+    }
+}
+
+/// A file format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// Delimited text.
+    Csv,
+    /// Delimited text whose delimiter is a tab.
+    Tsv,
+    /// One JSON object on each line.
+    Jsonl,
+    /// One JSON array of objects.
+    Json,
+    /// Apache Parquet.
+    Parquet,
+    /// An Excel workbook.
+    Xlsx,
+}
+
+/// The compression around a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    /// Not compressed.
+    None,
+    /// One or more gzip members.
+    Gzip,
+    /// One or more Zstandard frames.
+    Zstd,
+}
+
+/// What ends a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LineEnds {
+    /// A line feed.
+    Lf,
+    /// A carriage return and a line feed.
+    CrLf,
+    /// A carriage return.
+    Cr,
+}

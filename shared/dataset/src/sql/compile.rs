@@ -1,0 +1,149 @@
+//! From SQL text to an [`Expression`], or to the reason why it cannot be one.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema};
+use chrono_tz::Tz;
+use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
+use weir_value::{ColumnType, Convention, Parser};
+
+use super::planner::Planner;
+use super::{Compiled, Expression, cause};
+use crate::problem::did_you_mean;
+
+/// Evaluation recurses once for each level, so this bounds a worker's stack.
+const MAX_DEPTH: usize = 100;
+
+/// What the SQL in a dataset file can refer to.
+pub(crate) struct Scope<'a> {
+    /// The declared columns. One has no type when the file has a mistake there.
+    pub(crate) columns: Vec<(&'a str, Option<ColumnType>)>,
+    pub(crate) timezone: Tz,
+    pub(crate) json_depth: usize,
+}
+
+impl Scope<'_> {
+    /// The position of the column with this name, in any case.
+    pub(crate) fn find(&self, name: &str) -> Result<usize, String> {
+        let names = || self.columns.iter().map(|(name, _)| *name);
+        let lowercase = name.to_lowercase();
+        names()
+            .position(|declared| declared.to_lowercase() == lowercase)
+            .ok_or_else(|| format!("there is no column {name:?}{}", did_you_mean(name, names())))
+    }
+
+    /// Compiles `text` to give values of type `output`.
+    ///
+    /// Gives `None` where a mistake in the columns leaves nothing to check the SQL against.
+    pub(crate) fn compile(
+        &self,
+        text: &str,
+        output: ColumnType,
+    ) -> Result<Option<Expression>, String> {
+        if self.columns.is_empty() {
+            return Ok(None);
+        }
+        let planner = Planner::of(self.timezone).map_err(|error| cause(&error))?;
+        let mut sql = planner.parse(text).map_err(|error| cause(&error))?;
+        if let Some(alias) = &sql.alias {
+            return Err(format!("unexpected {alias} after the end of the expression"));
+        }
+        let mut resolver = Resolver { scope: self, read: BTreeSet::new(), depth: 0 };
+        if let ControlFlow::Break(reason) = sql.expr.visit(&mut resolver) {
+            return Err(reason);
+        }
+        let read = resolver.read.iter().map(|&position| self.columns[position]);
+        let fields: Option<Vec<Field>> = read
+            .map(|(name, column_type)| {
+                Some(Field::new(name, planner.data_type(column_type?), true))
+            })
+            .collect();
+        let Some(fields) = fields else { return Ok(None) };
+
+        let inputs = Arc::new(Schema::new(fields));
+        let plan = planner.plan(sql, &inputs).map_err(|error| cause(&error))?;
+        check_result(&plan.data_type(&inputs).map_err(|error| cause(&error))?, output)?;
+        Ok(Some(Expression(Arc::new(Compiled {
+            text: text.trim().to_owned(),
+            columns: inputs.fields().iter().map(|field| field.name().clone()).collect(),
+            inputs,
+            plan,
+            output,
+            parser: Parser {
+                convention: Convention::DOT,
+                timezone: self.timezone,
+                json_depth: self.json_depth,
+                ..Parser::default()
+            },
+        }))))
+    }
+}
+
+/// Respells each column as it is declared, and refuses what looks beyond the row.
+struct Resolver<'a> {
+    scope: &'a Scope<'a>,
+    read: BTreeSet<usize>,
+    depth: usize,
+}
+
+impl VisitorMut for Resolver<'_> {
+    type Break = String;
+
+    fn pre_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<String> {
+        ControlFlow::Break("a subquery is not allowed; use only this row's columns".into())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<String> {
+        self.depth += 1;
+        if self.depth > MAX_DEPTH {
+            return ControlFlow::Break(format!(
+                "it nests more than {MAX_DEPTH} levels deep; split it, or use IN for a list"
+            ));
+        }
+        match expr {
+            ast::Expr::Identifier(ident) => match self.scope.find(&ident.value) {
+                Ok(position) => {
+                    self.read.insert(position);
+                    *ident = ast::Ident::with_quote('"', self.scope.columns[position].0);
+                }
+                Err(reason) => return ControlFlow::Break(reason),
+            },
+            ast::Expr::CompoundIdentifier(_) => {
+                return ControlFlow::Break(format!(
+                    "there is no column {expr}; put a name that holds a dot in double quotes"
+                ));
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, _: &mut ast::Expr) -> ControlFlow<String> {
+        self.depth -= 1;
+        ControlFlow::Continue(())
+    }
+}
+
+fn check_result(result: &DataType, output: ColumnType) -> Result<(), String> {
+    let (kind, fits) = match result {
+        DataType::Null => return Ok(()),
+        DataType::Boolean => ("true or false", output == ColumnType::Bool),
+        // Text is read like a cell, except as a condition, where it can only be a slip.
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
+            ("text", output != ColumnType::Bool)
+        }
+        DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => {
+            ("a date or timestamp", output.is_temporal())
+        }
+        number if number.is_numeric() => ("a number", output.is_number()),
+        _ => ("a type that no column has", false),
+    };
+    match output {
+        _ if fits => Ok(()),
+        ColumnType::String if !result.is_nested() => Ok(()),
+        ColumnType::Bool => Err(format!("it gives {kind}, not true or false; add a comparison")),
+        _ => Err(format!("it gives {kind}, not {output}; change it, or the column's type")),
+    }
+}
