@@ -1,0 +1,17 @@
+//! Servers and tools for Weir's tests.
+//!
+//! Each server listens on a loopback port of its own, keeps its data in a temporary folder, and is
+//! killed when dropped. Everything here panics on failure, a missing tool included, so a test that
+//! uses a tool is marked `#[ignore]` and `scripts/test` runs it.
+
+mod minio;
+mod nats;
+mod server;
+mod tools;
+mod wait;
+
+pub use crate::minio::Minio;
+pub use crate::nats::{Nats, NatsVersion};
+pub use crate::server::Port;
+pub use crate::tools::python;
+pub use crate::wait::{wait_for, wait_until, wait_until_blocking};

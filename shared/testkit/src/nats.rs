@@ -1,0 +1,103 @@
+//! A NATS server with JetStream.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::net::{SocketAddr, TcpStream};
+use std::process::Command;
+
+use crate::server::Server;
+use crate::tools::tool;
+
+const STORE: &str = "store";
+
+/// The releases of nats-server that Weir is tested on.
+#[derive(Clone, Copy, Debug)]
+pub enum NatsVersion {
+    /// 2.9, as in Debian 12.
+    V2_9,
+    /// 2.10, as in Debian 13.
+    V2_10,
+}
+
+impl NatsVersion {
+    fn number(self) -> &'static str {
+        match self {
+            Self::V2_9 => "2.9",
+            Self::V2_10 => "2.10",
+        }
+    }
+}
+
+/// A running nats-server.
+pub struct Nats {
+    server: Server,
+    version: NatsVersion,
+}
+
+impl Nats {
+    /// Starts nats-server 2.10.
+    pub fn start() -> Self {
+        Self::start_with(NatsVersion::V2_10, &[])
+    }
+
+    /// Starts a given release, with more arguments.
+    pub fn start_with(version: NatsVersion, arguments: &[&str]) -> Self {
+        let server = Server::start(|address, folder| {
+            let mut command = Command::new(tool(&format!("nats-{}/nats-server", version.number())));
+            command.arg("--jetstream").arg("--store_dir").arg(folder.join(STORE));
+            command.args(["--addr", &address.ip().to_string()]);
+            command.args(["--port", &address.port().to_string()]).args(arguments);
+            command
+        });
+        let nats = Self { server, version };
+        nats.await_greeting();
+        nats
+    }
+
+    /// The URL for a client.
+    pub fn url(&self) -> String {
+        format!("nats://{}", self.address())
+    }
+
+    /// The address that it listens on.
+    pub fn address(&self) -> SocketAddr {
+        self.server.address()
+    }
+
+    /// Kills the server. Its port stays reserved.
+    pub fn stop(&mut self) {
+        self.server.stop();
+    }
+
+    /// Kills the server if it runs, and starts it on the same port with the same data.
+    pub fn restart(&mut self) {
+        self.server.restart();
+        self.await_greeting();
+    }
+
+    /// As [`restart`](Self::restart), but with an empty disk.
+    pub fn wipe(&mut self) {
+        self.stop();
+        fs::remove_dir_all(self.server.folder().join(STORE)).expect("the store can be removed");
+        self.restart();
+    }
+
+    /// Freezes the server: its connections stay open, and it answers nothing.
+    pub fn pause(&self) {
+        self.server.signal("STOP");
+    }
+
+    /// Ends a [`pause`](Self::pause).
+    pub fn resume(&self) {
+        self.server.signal("CONT");
+    }
+
+    fn await_greeting(&self) {
+        let mut greeting = String::new();
+        TcpStream::connect(self.address())
+            .and_then(|stream| BufReader::new(stream).read_line(&mut greeting))
+            .expect("nats-server greets its clients");
+        let version = format!(r#""version":"{}."#, self.version.number());
+        assert!(greeting.contains(&version), "not nats-server {:?}: {greeting}", self.version);
+    }
+}
