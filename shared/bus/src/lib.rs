@@ -1,0 +1,46 @@
+//! The message bus of Weir: in-process queues or NATS JetStream.
+//!
+//! Every service that subscribes to a [`Topic`] gets each of its messages at least once, and the
+//! replicas of one service share them. A message is only a wake-up call, so both buses are
+//! bounded, and drop their oldest messages when full.
+
+#[cfg(test)]
+mod conformance;
+mod delivery;
+mod error;
+mod event;
+mod in_process;
+mod nats;
+mod subject;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+
+pub use crate::delivery::{DeadLetter, Delivery, Receipt};
+pub use crate::error::BusError;
+pub use crate::event::{Event, Topic};
+pub use crate::in_process::in_process;
+pub use crate::nats::nats;
+
+/// Carries events between services.
+#[async_trait]
+pub trait Bus: Send + Sync {
+    /// Sends an event, and returns `Ok` only once the bus has accepted it.
+    ///
+    /// With the broker down it fails within a few seconds, or at once if that is already known.
+    async fn publish(&self, event: Event) -> Result<(), BusError>;
+
+    /// The messages of `topic` for `service`, shared with its other subscriptions to that topic.
+    ///
+    /// The stream asks for one message at a time and only when polled, so a busy replica leaves
+    /// the rest to the others. It waits out an outage and never ends.
+    fn subscribe(&self, service: &'static str, topic: Topic) -> BoxStream<'static, Delivery>;
+
+    /// The messages that services gave up on, oldest first.
+    async fn dead_letters(&self) -> Result<Vec<DeadLetter>, BusError>;
+
+    /// Publishes a dead letter's message again, to all subscribers, and removes the letter.
+    ///
+    /// Returns whether there was a letter with this id.
+    async fn put_back(&self, id: u64) -> Result<bool, BusError>;
+}
