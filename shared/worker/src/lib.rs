@@ -1,0 +1,35 @@
+//! The loop that every Weir service runs in.
+//!
+//! A [`Service`] is one idempotent step. Messages, hints and sweeps of the bucket all just name
+//! tasks for it, so recovery is the normal path. A [`Crew`] runs services, and does the
+//! coalescing, acks, back-off, dead letters and shutdown for all of them.
+//!
+//! It uses only tokio's clock, ordered collections and biased selects, so a run on one thread with
+//! a paused clock repeats exactly.
+
+mod agenda;
+mod crew;
+mod inbox;
+mod service;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+use weir_bus::{Bus, BusError, Event};
+
+pub use crate::crew::{Crew, CrewError, Settings};
+pub use crate::service::{Malformed, Progress, Service};
+
+/// Publishes a wake-up call. A failure is only logged, since the next sweep finds the same work.
+pub async fn wake(bus: &dyn Bus, event: impl Into<Event>) {
+    let event = event.into();
+    let topic = event.topic();
+    match bus.publish(event).await {
+        Ok(()) => {}
+        // The bus reports an outage once, which is better than a warning for every call.
+        Err(error @ BusError::Unavailable { .. }) => {
+            tracing::debug!(%topic, %error, "a wake-up call was not sent");
+        }
+        Err(error) => tracing::warn!(%topic, %error, "a wake-up call was not sent"),
+    }
+}

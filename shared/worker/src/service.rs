@@ -1,0 +1,71 @@
+//! What a service gives the loop.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use weir_bus::{Event, Topic};
+
+/// One idempotent step, and the ways to learn that it needs taking.
+#[async_trait]
+pub trait Service: Send + Sync + 'static {
+    /// Names a piece of work. Equal tasks are coalesced, and never run at once in one worker.
+    type Task: Clone + Ord + Display + Send + Sync + 'static;
+
+    /// The name in logs and on the bus, where replicas of one name share their messages.
+    const NAME: &'static str;
+
+    /// The topics that wake the service.
+    const TOPICS: &'static [Topic];
+
+    /// How many steps may run at once.
+    fn concurrency(&self) -> usize {
+        4
+    }
+
+    /// The tasks that an event asks for. Its message is acked when they have all succeeded.
+    fn tasks(&self, event: &Event) -> Result<Vec<Self::Task>, Malformed>;
+
+    /// What the bucket says may need doing, in the order to do it.
+    async fn sweep(&self) -> weir_lake::Result<Vec<Self::Task>>;
+
+    /// Looks at the bucket and does what is missing. It may be stopped at any `await`.
+    ///
+    /// A transient error is retried for ever. After a few tries that end in any other error or a
+    /// panic, the task's messages are dead-lettered and only sweeps try it again, slowly.
+    async fn step(&self, task: &Self::Task) -> weir_lake::Result<Progress>;
+
+    /// Tasks from a source of the service's own, such as a folder watcher. Called once.
+    fn hints(&self) -> BoxStream<'static, Self::Task> {
+        stream::pending().boxed()
+    }
+}
+
+/// What a step came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// It changed the bucket.
+    Worked,
+    /// There was nothing to do.
+    Nothing,
+    /// There is work, but not yet. The task runs again after this long, or sooner if asked for,
+    /// and holds neither a slot nor a message meanwhile.
+    Later(Duration),
+    /// As [`Later`](Self::Later), but [`Crew::run_until_idle`](crate::Crew::run_until_idle) does
+    /// not wait for it.
+    Blocked(Duration),
+}
+
+/// An event that a service can make no sense of. Its message is dead-lettered at once.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(String);
+
+impl Malformed {
+    /// Says what is wrong with the event.
+    pub fn new(reason: impl Display) -> Self {
+        Self(reason.to_string())
+    }
+}

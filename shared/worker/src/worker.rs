@@ -1,0 +1,273 @@
+//! One service at work: it gathers tasks, runs them, and acts on how they end.
+
+use std::any::Any;
+use std::error::Error;
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::{BoxStream, Fuse};
+use futures::{FutureExt, StreamExt};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until, timeout};
+use tracing::{Instrument, Span};
+use weir_bus::{Bus, Delivery};
+
+use crate::agenda::{Agenda, Failure, Verdict, after};
+use crate::inbox::{Inbox, Reply};
+use crate::{CrewError, Malformed, Progress, Service};
+
+/// Hints are left in their stream while this many tasks wait for a slot.
+const MAX_QUEUED_FOR_HINTS: usize = 10_000;
+/// An outage fails every task at once, so it is logged no more often than this.
+const OUTAGE_LOG_INTERVAL: Duration = Duration::from_secs(10);
+/// What logs and errors call a sweep, where they would name a task.
+const SWEEP: &str = "its sweep";
+
+/// What a crew needs to know of something that happened in a worker.
+#[derive(Default)]
+pub(crate) struct News {
+    /// The bucket may have changed.
+    pub(crate) changed: bool,
+    /// An outage has lasted longer than the crew's patience.
+    pub(crate) long_outage: Option<CrewError>,
+}
+
+/// A [`ServiceWorker`], whatever its service.
+#[async_trait]
+pub(crate) trait Worker: Send {
+    /// Asks for a sweep that begins after now.
+    fn sweep(&mut self);
+
+    /// Starts what there is room for, waits for one thing to happen and deals with it. Without
+    /// `intake` that can only be the end of a run. Nothing is lost if the future is dropped.
+    async fn advance(&mut self, intake: bool) -> News;
+
+    /// Whether anything is running or queued.
+    fn is_busy(&self) -> bool;
+
+    /// Whether a task has put off work, or is to be retried.
+    fn is_waiting(&self) -> bool;
+
+    fn stuck(&self) -> Option<CrewError>;
+
+    /// Gives the running steps `grace` to end, stops the rest, and hands back their messages.
+    async fn stop(&mut self, grace: Duration);
+}
+
+enum Ended<T> {
+    Step(T, Result<Progress, Failure>),
+    Sweep(Result<Vec<T>, Failure>),
+}
+
+pub(crate) struct ServiceWorker<S: Service> {
+    service: Arc<S>,
+    concurrency: usize,
+    patience: Duration,
+    span: Span,
+    inbox: Inbox,
+    hints: Fuse<BoxStream<'static, S::Task>>,
+    tasks: Agenda<S::Task>,
+    /// The sweep is coalesced and retried like a task, but waits for no slot.
+    sweeps: Agenda<&'static str>,
+    running: JoinSet<Ended<S::Task>>,
+    next_outage_log: Instant,
+}
+
+impl<S: Service> ServiceWorker<S> {
+    pub(crate) fn new(service: S, bus: &dyn Bus, patience: Duration) -> Self {
+        Self {
+            concurrency: service.concurrency().max(1),
+            patience,
+            // At the highest level, so that warnings name their service under any log filter.
+            span: tracing::error_span!("worker", service = S::NAME),
+            inbox: Inbox::new(bus, S::NAME, S::TOPICS),
+            hints: service.hints().fuse(),
+            tasks: Agenda::new(),
+            sweeps: Agenda::new(),
+            running: JoinSet::new(),
+            next_outage_log: Instant::now(),
+            service: Arc::new(service),
+        }
+    }
+
+    fn start_runs(&mut self) {
+        if self.sweeps.start(1).is_some() {
+            let service = Arc::clone(&self.service);
+            let sweep = async move { Ended::Sweep(attempt(async { service.sweep().await }).await) };
+            self.running.spawn(sweep.instrument(self.span.clone()));
+        }
+        while let Some(task) = self.tasks.start(self.concurrency) {
+            let service = Arc::clone(&self.service);
+            let span = tracing::error_span!(parent: &self.span, "step", %task);
+            let step = async move {
+                let outcome = attempt(async { service.step(&task).await }).await;
+                Ended::Step(task, outcome)
+            };
+            self.running.spawn(step.instrument(span));
+        }
+    }
+
+    fn take(&mut self, Delivery { event, receipt }: Delivery) {
+        let _entered = self.span.enter();
+        let tasks = catch_unwind(AssertUnwindSafe(|| self.service.tasks(&event)))
+            .unwrap_or_else(|panic| Err(Malformed::new(describe_panic(&*panic))));
+        match tasks {
+            Ok(tasks) if tasks.is_empty() => self.inbox.send(receipt, Reply::Ack),
+            Ok(tasks) => {
+                let ticket = self.inbox.hold(receipt, tasks.len());
+                for task in tasks {
+                    self.tasks.request(task, Some(ticket));
+                }
+            }
+            Err(error) => {
+                tracing::error!(topic = %event.topic(), %error, "dead-lettering a malformed message");
+                self.inbox.send(receipt, Reply::DeadLetter(error.to_string()));
+            }
+        }
+    }
+
+    fn finish(&mut self, ended: Ended<S::Task>) -> News {
+        let _entered = self.span.clone().entered();
+        match ended {
+            Ended::Step(task, outcome) => {
+                let verdict = self.tasks.finish(task.clone(), &outcome);
+                self.act_on(verdict, &task, outcome.err(), self.tasks.is_stuck(&task))
+            }
+            Ended::Sweep(found) => {
+                let outcome = found.map(|tasks| {
+                    self.tasks.request_swept(tasks);
+                    Progress::Nothing
+                });
+                let verdict = self.sweeps.finish(SWEEP, &outcome);
+                self.act_on(verdict, &SWEEP, outcome.err(), self.sweeps.is_stuck(&SWEEP))
+            }
+        }
+    }
+
+    fn act_on(
+        &mut self,
+        verdict: Verdict,
+        task: &dyn Display,
+        failure: Option<Failure>,
+        stuck: bool,
+    ) -> News {
+        if let Some((tickets, reply)) = &verdict.reply {
+            self.inbox.settle(tickets, reply);
+        }
+        let mut news = News { changed: verdict.changed, long_outage: None };
+        match failure {
+            None => {}
+            Some(Failure::Fault(error)) if stuck => {
+                tracing::error!(%task, error, "a task is stuck; sweeps will try it now and then");
+            }
+            Some(Failure::Fault(error)) => tracing::warn!(%task, error, "a task failed; retrying"),
+            Some(Failure::Outage(cause)) => {
+                if Instant::now() >= self.next_outage_log {
+                    self.next_outage_log = after(OUTAGE_LOG_INTERVAL);
+                    tracing::warn!(%task, error = cause, "waiting out an outage");
+                }
+                news.long_outage = (verdict.outage >= self.patience).then(|| CrewError::Outage {
+                    service: S::NAME,
+                    task: task.to_string(),
+                    lasted: verdict.outage,
+                    cause,
+                });
+            }
+        }
+        news
+    }
+}
+
+#[async_trait]
+impl<S: Service> Worker for ServiceWorker<S> {
+    fn sweep(&mut self) {
+        self.sweeps.request_swept(vec![SWEEP]);
+    }
+
+    async fn advance(&mut self, intake: bool) -> News {
+        self.start_runs();
+        let timer = self.tasks.next_timer().into_iter().chain(self.sweeps.next_timer()).min();
+        // A short queue, rather than none, lets messages join a task while all slots are taken.
+        // A longer one would keep work from replicas that are free.
+        let wants_messages = intake && self.tasks.queued() < self.concurrency;
+        let wants_hints = intake && self.tasks.queued() < MAX_QUEUED_FOR_HINTS;
+        tokio::select! {
+            biased;
+            Some(Ok(ended)) = self.running.join_next() => return self.finish(ended),
+            Some(()) = sleep_until_some(timer), if intake => {
+                self.tasks.fire_timers();
+                self.sweeps.fire_timers();
+            }
+            Some(delivery) = self.inbox.next(), if wants_messages => self.take(delivery),
+            Some(task) = self.hints.next(), if wants_hints => self.tasks.request(task, None),
+            () = std::future::pending() => {}
+        }
+        News::default()
+    }
+
+    fn is_busy(&self) -> bool {
+        self.tasks.is_busy() || self.sweeps.is_busy()
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.tasks.is_waiting() || self.sweeps.is_waiting()
+    }
+
+    fn stuck(&self) -> Option<CrewError> {
+        let error = |task: &dyn Display, cause: &str| CrewError::Stuck {
+            service: S::NAME,
+            task: task.to_string(),
+            cause: cause.to_owned(),
+        };
+        let step = self.tasks.first_stuck().map(|(task, cause)| error(task, cause));
+        step.or_else(|| self.sweeps.first_stuck().map(|(task, cause)| error(task, cause)))
+    }
+
+    async fn stop(&mut self, grace: Duration) {
+        self.inbox.unsubscribe();
+        let finish_running = async {
+            while let Some(Ok(ended)) = self.running.join_next().await {
+                self.finish(ended);
+            }
+        };
+        if timeout(grace, finish_running).await.is_err() {
+            self.running.abort_all();
+        }
+        self.inbox.close().await;
+    }
+}
+
+async fn sleep_until_some(deadline: Option<Instant>) -> Option<()> {
+    sleep_until(deadline?).await;
+    Some(())
+}
+
+/// Runs a step or a sweep, and sorts its failure by what to do next.
+async fn attempt<T>(run: impl Future<Output = weir_lake::Result<T>>) -> Result<T, Failure> {
+    match AssertUnwindSafe(run).catch_unwind().await {
+        Ok(Ok(value)) => Ok(value),
+        Ok(Err(error)) if error.is_transient() => Err(Failure::Outage(describe(&error))),
+        Ok(Err(error)) => Err(Failure::Fault(describe(&error))),
+        Err(panic) => Err(Failure::Fault(describe_panic(&*panic))),
+    }
+}
+
+/// An error and its causes on one line. Many errors quote their cause, which is not repeated.
+fn describe(error: &dyn Error) -> String {
+    let mut text = error.to_string();
+    for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
+        let cause = cause.to_string();
+        if !text.contains(&cause) {
+            text = format!("{text}: {cause}");
+        }
+    }
+    text
+}
+
+fn describe_panic(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    format!("panicked: {}", text.or(panic.downcast_ref().copied()).unwrap_or("no message"))
+}
