@@ -41,6 +41,9 @@ pub struct Column {
     /// The unit of a date or timestamp that is written as a count since 1970.
     #[schemars(with = "Option<OneOf<EpochUnit>>")]
     pub epoch: Option<EpochUnit>,
+    /// Texts that mean no value in this column, besides those in `source.nulls`.
+    #[schemars(with = "Option<Vec<Option<Scalar>>>")]
+    pub nulls: Vec<String>,
     /// Other names that files use for it.
     #[schemars(with = "Option<Vec<Scalar>>")]
     pub aliases: Vec<String>,

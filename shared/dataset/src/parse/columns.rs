@@ -132,6 +132,7 @@ impl<'a> ColumnReader<'a> {
         let format = format.and_then(|value| value.read(str::parse));
         let epoch = epoch.and_then(Value::keyword);
 
+        let nulls = super::source::nulls(section);
         let aliases = section.items("aliases");
         let aliases = aliases.into_iter().filter_map(|value| self.alias(value, name?)).collect();
         let path = section.get("path").and_then(|value| value.read(path));
@@ -149,6 +150,7 @@ impl<'a> ColumnReader<'a> {
             pattern,
             format,
             epoch,
+            nulls,
             aliases,
             path,
             expr: None,

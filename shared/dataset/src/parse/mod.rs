@@ -137,9 +137,9 @@ fn share(text: &str) -> Result<f64, String> {
 
 fn size(text: &str) -> Result<usize, String> {
     // A record must fit in an Arrow string array, whose offsets are 32-bit.
-    let allowed = ByteSize::b(1)..=ByteSize::gib(1);
+    let allowed = ByteSize::b(1)..=ByteSize::mib(256);
     let size = text.parse::<ByteSize>().ok().filter(|size| allowed.contains(size));
     size.and_then(|size| size.as_u64().try_into().ok()).ok_or_else(|| {
-        format!("{text:?} is not a size of up to 1GiB; write it like 64KiB or 16MiB")
+        format!("{text:?} is not a size of up to 256MiB; write it like 64KiB or 16MiB")
     })
 }

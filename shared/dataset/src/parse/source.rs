@@ -26,12 +26,7 @@ pub(super) fn source(section: &mut Section) -> Source {
         sheet: section.get("sheet").and_then(Value::string),
         decimal: section.get("decimal").and_then(Value::keyword),
         date_order: section.get("date_order").and_then(Value::keyword),
-        nulls: section
-            .items("nulls")
-            .into_iter()
-            .filter_map(Value::string)
-            .filter(|text| !text.is_empty())
-            .collect(),
+        nulls: nulls(section),
         timezone: section
             .get("timezone")
             .and_then(|value| value.read(timezone))
@@ -47,6 +42,11 @@ pub(super) fn source(section: &mut Section) -> Source {
     }
     // A quote that escapes itself is the doubling that needs no setting.
     Source { escape: source.escape.filter(|&escape| Some(escape) != source.quote), ..source }
+}
+
+pub(super) fn nulls(section: &mut Section) -> Vec<String> {
+    let texts = section.items("nulls").into_iter().filter_map(Value::string);
+    texts.filter(|text| !text.is_empty()).collect()
 }
 
 fn character(text: &str) -> Result<u8, String> {

@@ -230,7 +230,7 @@ fn a_mistake_in_a_setting_is_named() {
         ("rules: [{name: r, check: true, else: hold}]", "use one of `quarantine`, `warn`"),
         ("rules: [{name: r, check: true}, {name: R, check: true}]", "already a rule"),
         ("quarantine: {alert_share: 5}", "write 5% as 0.05"),
-        ("limits: {record_size: 2GiB}", "up to 1GiB"),
+        ("limits: {record_size: 2GiB}", "up to 256MiB"),
         ("limits: {partitions: -1}", "1 or more"),
     ] {
         assert_one_problem(&format!("name: t\ncolumns: {columns}\n{setting}"), 3, expected);
