@@ -1,0 +1,291 @@
+//! Records that have been split into cells but not yet typed. Every format produces these.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::request::{Destination, Heading, Request};
+use crate::{Original, Reason, json};
+
+const MAX_ROWS: usize = 8192;
+const MAX_BYTES: usize = 8 << 20;
+/// How much is kept of a row past the size limit. Bronze has the rest.
+const EXCERPT_BYTES: usize = 1 << 10;
+
+/// What a file says about a value, beyond its text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// No value.
+    Missing,
+    /// Text that a person may have typed.
+    Text,
+    /// A JSON string, with its quotes and escapes.
+    JsonString,
+    /// A JSON object or array.
+    Nested,
+    Bool,
+    /// An exact number, with a decimal dot.
+    Number,
+    /// The shortest text that reads back as a 32-bit float.
+    Float32,
+    /// The shortest text that reads back as a 64-bit float.
+    Float64,
+    /// The same from a spreadsheet, where it stands for a decimal number.
+    SheetNumber,
+    /// A spreadsheet's error, such as `#DIV/0!`.
+    SheetError,
+    /// A date or a timestamp, in ISO 8601.
+    Moment,
+    /// One outside the years that ISO 8601 writes with four digits.
+    FarMoment,
+    /// Bytes that are not UTF-8, in hexadecimal.
+    Binary,
+}
+
+/// A value: its kind, and where its text lies in the block. `limits.record_size` is capped, so
+/// 32 bits are enough.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cell {
+    pub(crate) kind: Kind,
+    start: u32,
+    end: u32,
+}
+
+impl Cell {
+    pub(crate) const MISSING: Self = Self { kind: Kind::Missing, start: 0, end: 0 };
+
+    /// A part of this cell's text, as a cell of text.
+    pub(crate) fn part(self, range: Range<usize>) -> Self {
+        let (start, end) = (self.start + range.start as u32, self.start + range.end as u32);
+        Self { kind: if start == end { Kind::Missing } else { Kind::Text }, start, end }
+    }
+
+    pub(crate) fn len(self) -> usize {
+        (self.end - self.start) as usize
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Record {
+    pub(crate) row: u64,
+    pub(crate) line: u64,
+    /// Missing in a format that has no text of its own.
+    text: Cell,
+    /// Why the record could not be split. Its cells are then all missing.
+    pub(crate) fault: Option<Box<Reason>>,
+    /// Its place in `Block::extras`.
+    extras: Range<usize>,
+}
+
+/// Consecutive records of one file.
+pub(crate) struct Block {
+    request: Arc<Request>,
+    headings: Arc<[Heading]>,
+    next_row: u64,
+    text: String,
+    pub(crate) records: Vec<Record>,
+    /// For each declared column, a cell for each record.
+    pub(crate) columns: Vec<Vec<Cell>>,
+    /// The undeclared fields that have a value.
+    extras: Vec<(Arc<str>, Cell)>,
+    /// What the cells, and the names that `_rescued` will repeat, take besides `text`.
+    overhead_bytes: usize,
+}
+
+impl Block {
+    pub(crate) fn new(request: &Arc<Request>, headings: &Arc<[Heading]>, next_row: u64) -> Self {
+        Self {
+            request: Arc::clone(request),
+            headings: Arc::clone(headings),
+            next_row,
+            text: String::new(),
+            records: Vec::new(),
+            columns: vec![Vec::new(); request.columns.len()],
+            extras: Vec::new(),
+            overhead_bytes: 0,
+        }
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.records.len() >= MAX_ROWS || self.text.len() + self.overhead_bytes >= MAX_BYTES
+    }
+
+    /// Stores a value.
+    pub(crate) fn store(&mut self, kind: Kind, text: &str) -> Cell {
+        self.write(|out| {
+            out.push_str(text);
+            kind
+        })
+    }
+
+    /// Stores the value that `write` appends.
+    pub(crate) fn write(&mut self, write: impl FnOnce(&mut String) -> Kind) -> Cell {
+        let start = self.text.len() as u32;
+        let kind = write(&mut self.text);
+        Cell { kind, start, end: self.text.len() as u32 }
+    }
+
+    /// Starts a record, with all its cells missing.
+    pub(crate) fn begin(&mut self, line: u64, text: Cell) {
+        let extras = self.extras.len()..self.extras.len();
+        self.records.push(Record { row: self.next_row, line, text, fault: None, extras });
+        self.next_row += 1;
+        self.columns.iter_mut().for_each(|column| column.push(Cell::MISSING));
+        self.overhead_bytes += self.columns.len() * size_of::<Cell>();
+    }
+
+    /// Adds a record that could not be split.
+    pub(crate) fn broken(&mut self, line: u64, text: &str, reason: Reason) {
+        let text = self.store(Kind::Text, text);
+        self.begin(line, text);
+        self.fail(reason);
+    }
+
+    /// Adds a record past the size limit, which starts with `text`.
+    pub(crate) fn oversized(&mut self, line: u64, text: &str) {
+        let kept = EXCERPT_BYTES.min(self.request.limits.record_size_bytes);
+        let excerpt = format!("{}…", &text[..text.floor_char_boundary(kept)]);
+        self.broken(line, &excerpt, Reason::too_large(&self.request.limits));
+    }
+
+    /// Marks the current record as one that could not be split.
+    pub(crate) fn fail(&mut self, reason: Reason) {
+        let index = self.records.len() - 1;
+        if self.records[index].text.kind == Kind::Missing {
+            let text = self.as_json(index);
+            self.records[index].text = self.store(Kind::Text, &text);
+        }
+        let record = &mut self.records[index];
+        record.fault = Some(Box::new(reason));
+        record.extras.end = record.extras.start;
+        self.columns.iter_mut().for_each(|column| column[index] = Cell::MISSING);
+    }
+
+    /// Gives the current record a field. An error is for [`Block::fail`], once it has them all.
+    #[inline]
+    pub(crate) fn put(
+        &mut self,
+        to: &Destination,
+        name: &Arc<str>,
+        cell: Cell,
+    ) -> Result<(), Reason> {
+        if cell.kind == Kind::Missing {
+            return Ok(());
+        }
+        let index = self.records.len() - 1;
+        for &column in &to.columns {
+            let earlier = std::mem::replace(&mut self.columns[column][index], cell);
+            if earlier.kind != Kind::Missing && self.raw(earlier) != self.raw(cell) {
+                let column = &self.request.columns[column].name;
+                let message = format!("the row gives `{column}` two different values; remove one");
+                return Err(Reason::of_column("duplicate_key", column, message));
+            }
+        }
+        if !to.parts.is_empty() && self.put_parts(to, name, cell)? {
+            return Ok(());
+        }
+        if to.columns.is_empty() {
+            self.extras.push((Arc::clone(name), cell));
+            self.records[index].extras.end += 1;
+            self.overhead_bytes += name.len() + size_of::<(Arc<str>, Cell)>();
+        }
+        Ok(())
+    }
+
+    /// Hands out the parts of a nested value, if it is one. Those that nobody wants are rescued.
+    fn put_parts(&mut self, to: &Destination, name: &str, cell: Cell) -> Result<bool, Reason> {
+        let text = self.text(cell).map(Cow::into_owned).unwrap_or_default();
+        let Some(parts) = json::value::parts(&text) else { return Ok(false) };
+        for (key, value) in parts {
+            let unwanted = Destination::default();
+            let part = to.part(&key).map(|part| &to.parts[part]);
+            if let Some(part) = part.or(to.columns.is_empty().then_some(&unwanted)) {
+                let cell = self.store(json::value::kind(value), value);
+                self.put(part, &format!("{name}.{key}").into(), cell)?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Keeps the records that `keep` accepts.
+    pub(crate) fn retain(&mut self, keep: impl Fn(&Record) -> bool) {
+        let kept: Vec<_> = self.records.iter().map(&keep).collect();
+        for column in &mut self.columns {
+            let mut kept = kept.iter();
+            column.retain(|_| kept.next() == Some(&true));
+        }
+        self.records.retain(keep);
+    }
+
+    /// A cell as it is stored.
+    #[inline]
+    pub(crate) fn raw(&self, cell: Cell) -> &str {
+        &self.text[cell.start as usize..cell.end as usize]
+    }
+
+    /// A cell's text, or `None` for a JSON string that holds half of a surrogate pair.
+    #[inline]
+    pub(crate) fn text(&self, cell: Cell) -> Option<Cow<'_, str>> {
+        match cell.kind {
+            Kind::JsonString => json::value::unquote(self.raw(cell)),
+            _ => Some(Cow::Borrowed(self.raw(cell))),
+        }
+    }
+
+    pub(crate) fn extras(&self, record: &Record) -> &[(Arc<str>, Cell)] {
+        &self.extras[record.extras.clone()]
+    }
+
+    /// Appends the fields to `out` as a JSON object.
+    pub(crate) fn write_object<'a>(
+        &self,
+        fields: impl IntoIterator<Item = &'a (Arc<str>, Cell)>,
+        out: &mut String,
+    ) {
+        out.push('{');
+        for (index, (name, cell)) in fields.into_iter().enumerate() {
+            out.push_str(if index == 0 { "" } else { "," });
+            json::value::write(Kind::Text, name, out);
+            out.push(':');
+            json::value::write(cell.kind, self.raw(*cell), out);
+        }
+        out.push('}');
+    }
+
+    pub(crate) fn original(&self, index: usize) -> Original {
+        let record = &self.records[index];
+        let mut cells = BTreeMap::new();
+        for (column, cell) in self.cells(index) {
+            let text = self.text(cell).map_or_else(|| self.raw(cell).to_owned(), Cow::into_owned);
+            cells.insert(column.to_owned(), text);
+        }
+        let text = match record.text.kind {
+            Kind::Missing => self.as_json(index),
+            _ => self.raw(record.text).to_owned(),
+        };
+        Original { row: record.row, line: record.line, text, cells }
+    }
+
+    fn cells(&self, index: usize) -> impl Iterator<Item = (&str, Cell)> {
+        let names = self.request.columns.iter().map(|column| column.name.as_str());
+        let cells = names.zip(self.columns.iter().map(move |cells| cells[index]));
+        cells.filter(|(_, cell)| cell.kind != Kind::Missing)
+    }
+
+    /// A record under the file's names. Columns that come from a `path` go by their own.
+    fn as_json(&self, index: usize) -> String {
+        let mut names: Vec<Arc<str>> =
+            self.request.columns.iter().map(|column| column.name.as_str().into()).collect();
+        for heading in self.headings.iter() {
+            if let Some(&column) = heading.destination.columns.first() {
+                names[column] = Arc::clone(&heading.name);
+            }
+        }
+        let cells = names.into_iter().zip(self.columns.iter().map(|cells| cells[index]));
+        let declared: Vec<_> = cells.filter(|(_, cell)| cell.kind != Kind::Missing).collect();
+        let mut text = String::new();
+        self.write_object(declared.iter().chain(self.extras(&self.records[index])), &mut text);
+        text
+    }
+}

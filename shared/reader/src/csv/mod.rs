@@ -1,0 +1,258 @@
+//! Delimited text.
+
+mod recover;
+mod sniff;
+mod split;
+
+use std::sync::Arc;
+
+use weir_dataset::{Format, LineEnds};
+
+use self::recover::Scout;
+use self::split::{Dialect, Extent, Fields, Split, Stray};
+use crate::block::{Block, Kind};
+use crate::detected::Found;
+use crate::header::Repeats;
+use crate::records::{Opened, Records};
+use crate::request::{Heading, Request};
+use crate::text::{Sample, Text, TextFile};
+use crate::{Reason, Refusal};
+
+pub(crate) fn open(
+    request: &Arc<Request>,
+    file: &TextFile,
+    sample: &Sample,
+) -> Result<Opened, Refusal> {
+    let layout = sniff::layout(request, sample)?;
+    let mut text = file.open()?;
+    text.skip_to(layout.offset as u64)?;
+    let headings: Arc<[Heading]> = layout.headings.into();
+    let delimiter = layout.dialect.delimiter;
+    let found = Found {
+        delimiter: Some(delimiter),
+        line_ends: layout.line_ends,
+        has_header: layout.has_header,
+        title_rows: layout.title_rows,
+        ..Found::new(if delimiter == b'\t' { Format::Tsv } else { Format::Csv })
+    };
+    let records = Csv {
+        request: Arc::clone(request),
+        file: file.clone(),
+        text,
+        scout: None,
+        dialect: layout.dialect,
+        headings: Arc::clone(&headings),
+        repeats: layout.repeats,
+        width: layout.width,
+        // Room for a row that is merely ragged to be followed across its line breaks.
+        fields: Fields::new(layout.width * 2 + 16),
+        line: layout.lines + 1,
+    };
+    Ok(Opened { records: Box::new(records), headings, found })
+}
+
+struct Csv {
+    request: Arc<Request>,
+    file: TextFile,
+    text: Text,
+    scout: Option<Scout>,
+    dialect: Dialect,
+    headings: Arc<[Heading]>,
+    repeats: Repeats,
+    width: usize,
+    fields: Fields,
+    line: u64,
+}
+
+/// What comes next in the file.
+enum Next {
+    Blank(Extent),
+    Row(Extent),
+    Ragged(Extent),
+    Misquoted(Extent),
+    /// More text is needed than the window has.
+    Unknown,
+}
+
+impl Records for Csv {
+    fn push_next(&mut self, block: &mut Block) -> Result<bool, Refusal> {
+        loop {
+            if self.text.rest().is_empty() {
+                if self.text.fill()? {
+                    continue;
+                }
+                return Ok(false);
+            }
+            let (found, fault) = match self.next()? {
+                Next::Blank(found) => {
+                    self.line += 1;
+                    self.text.consume(found.next);
+                    continue;
+                }
+                Next::Row(found) => (found, self.fault(found)?),
+                Next::Ragged(found) => (found, Some(self.ragged())),
+                Next::Misquoted(found) => (found, Some(misquoted())),
+                Next::Unknown => return self.skip_oversized(block).map(|()| true),
+            };
+            let record = &self.text.rest()[..found.end];
+            self.line += 1;
+            let line = self.line - 1;
+            if fault.is_some() || self.fields.kept.iter().any(|field| field.quoted || field.escaped)
+            {
+                self.line += self.dialect.breaks(record.as_bytes());
+            }
+            match fault {
+                _ if record.len() > self.request.limits.record_size_bytes => {
+                    block.oversized(line, record);
+                }
+                Some(reason) => block.broken(line, record, reason),
+                None => self.push_row(block, line, record),
+            }
+            self.text.consume(found.next);
+            return Ok(true);
+        }
+    }
+}
+
+impl Csv {
+    /// Reads on until it can tell what comes next, or has seen more than a record may hold.
+    fn next(&mut self) -> Result<Next, Refusal> {
+        loop {
+            let next = self.look(self.dialect);
+            if matches!(next, Next::Row(_) | Next::Blank(_)) {
+                return Ok(next);
+            }
+            if matches!(next, Next::Unknown) && !self.sees_limit() {
+                self.text.fill()?;
+                continue;
+            }
+            // A file may change to bare carriage returns part of the way through.
+            let declared = self.request.source.line_ends.is_some_and(|ends| ends != LineEnds::Cr);
+            let mac = Dialect { bare_cr: true, ..self.dialect };
+            if self.dialect.bare_cr || declared || !self.is_rows_in(mac)? {
+                return Ok(self.look(self.dialect));
+            }
+            self.dialect = mac;
+        }
+    }
+
+    /// The text in which the next record must end: the limit, and a line break.
+    fn horizon(&self) -> usize {
+        self.request.limits.record_size_bytes + 2
+    }
+
+    fn sees_limit(&self) -> bool {
+        self.text.rest().len() > self.horizon()
+    }
+
+    fn look(&mut self, dialect: Dialect) -> Next {
+        let rest = self.text.rest();
+        let text = &rest.as_bytes()[..rest.len().min(self.horizon())];
+        let whole = self.text.ended() && !self.sees_limit();
+        match dialect.split(text, whole, Stray::Fails, &mut self.fields) {
+            Split::Record(found) if self.fields.are_blank(&rest[..found.end], &dialect) => {
+                Next::Blank(found)
+            }
+            Split::Record(found) if self.fits() => Next::Row(found),
+            Split::Record(found) => match recover::ragged(&dialect, text, found, self.width) {
+                Some(found) => Next::Ragged(found),
+                None => dialect.line(text, whole).map_or(Next::Unknown, Next::Misquoted),
+            },
+            Split::BadQuote => recover::misquoted(&dialect, text, whole, self.width)
+                .map_or(Next::Unknown, Next::Misquoted),
+            Split::Incomplete => Next::Unknown,
+        }
+    }
+
+    /// Whether the next two records are both rows in `dialect`, where the first is none in ours.
+    fn is_rows_in(&mut self, dialect: Dialect) -> Result<bool, Refusal> {
+        let Next::Row(first) = self.look(dialect) else { return Ok(false) };
+        loop {
+            let rest = &self.text.rest().as_bytes()[first.next..];
+            match dialect.split(rest, self.text.ended(), Stray::Fails, &mut self.fields) {
+                Split::Incomplete if rest.len() <= self.horizon() => self.text.fill()?,
+                second => return Ok(matches!(second, Split::Record(_)) && self.fits()),
+            };
+        }
+    }
+
+    fn fits(&self) -> bool {
+        self.fields.count == self.width
+            && (self.width <= self.headings.len() || self.fields.end_empty())
+    }
+
+    /// What is wrong with a record that has the right number of fields.
+    fn fault(&self, found: Extent) -> Result<Option<Reason>, Refusal> {
+        let record = self.text.rest();
+        let cells = self.fields.kept.iter().map(|field| &record[field.start..field.end]);
+        Ok(self.repeats.check(self.line, cells)?.or_else(|| self.text.undecodable(found.end)))
+    }
+
+    fn ragged(&self) -> Reason {
+        let (found, width) = (self.fields.count, self.width);
+        let message = if found == width {
+            "the row has a value past the last column; quote any value that holds the delimiter"
+                .into()
+        } else if found > width {
+            format!(
+                "the row has {found} fields, not {width}; quote any value that holds the delimiter"
+            )
+        } else {
+            format!("the row has {found} of {width} fields; add the missing ones, even if empty")
+        };
+        Reason::of_row("field_count", message)
+    }
+
+    fn push_row(&self, block: &mut Block, line: u64, record: &str) {
+        let text = block.store(Kind::Text, record);
+        block.begin(line, text);
+        for (field, heading) in self.fields.kept.iter().zip(self.headings.iter()) {
+            let cell = match field.escaped {
+                false => text.part(field.start..field.end),
+                true => block.write(|out| {
+                    self.dialect.unescape(record, *field, out);
+                    Kind::Text
+                }),
+            };
+            if let Err(reason) = block.put(&heading.destination, &heading.name, cell) {
+                return block.fail(reason);
+            }
+        }
+    }
+
+    /// Passes a record whose end is not within the size limit. If that is because a quote was left
+    /// open, only its first line goes.
+    fn skip_oversized(&mut self, block: &mut Block) -> Result<(), Refusal> {
+        let scout = match &mut self.scout {
+            Some(scout) => scout,
+            None => self.scout.insert(Scout(self.file.open()?)),
+        };
+        let end = scout.end(&self.dialect, self.text.offset())?;
+        let (text, line) = (&mut self.text, self.line);
+        let first = self.dialect.line(text.rest().as_bytes(), text.ended());
+        match first.filter(|first| first.end <= self.request.limits.record_size_bytes) {
+            Some(first) if end.is_none_or(|end| end - text.offset() <= first.next as u64) => {
+                block.broken(line, &text.rest()[..first.end], misquoted());
+            }
+            _ => block.oversized(line, text.rest()),
+        }
+        // Line by line, to keep count of them.
+        let end = end.unwrap_or(text.offset());
+        loop {
+            text.skip_until(b'\n', if self.dialect.bare_cr { b'\r' } else { b'\n' })?;
+            while text.rest().len() < 2 && text.fill()? {}
+            let line_break = self.dialect.line(text.rest().as_bytes(), true);
+            text.consume(line_break.map_or(0, |line_break| line_break.next));
+            self.line += 1;
+            if text.offset() > end || text.ended() && text.rest().is_empty() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn misquoted() -> Reason {
+    let message = "the row has a quote that is not closed, or text after a closing quote; \
+                   double any quote inside a value, or set `source.escape` or `source.quote`";
+    Reason::of_row("quote", message.to_owned())
+}

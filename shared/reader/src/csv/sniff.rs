@@ -1,0 +1,192 @@
+//! Works out a delimited file's dialect and header from its start.
+
+use weir_dataset::{Format, LineEnds};
+
+use super::split::{Dialect, Fields, Split, Stray};
+use crate::Refusal;
+use crate::header::{self, Repeats, Row, SAMPLE_ROWS, Start};
+use crate::request::{Heading, Request};
+use crate::text::Sample;
+
+/// In order of preference.
+const DELIMITERS: &[u8] = b",;\t|";
+
+/// How to read a file's rows.
+pub(super) struct Layout {
+    pub(super) dialect: Dialect,
+    pub(super) line_ends: Option<LineEnds>,
+    pub(super) has_header: bool,
+    pub(super) title_rows: u64,
+    pub(super) headings: Vec<Heading>,
+    pub(super) repeats: Repeats,
+    /// The fields in a row: one for each heading, give or take an empty one at the end.
+    pub(super) width: usize,
+    /// Where the rows start, in bytes and in lines passed.
+    pub(super) offset: usize,
+    pub(super) lines: u64,
+}
+
+/// The sample as one delimiter splits it.
+struct Reading<'a> {
+    dialect: Dialect,
+    rows: Vec<Row<'a>>,
+    /// For each row: where it starts, where its text ends, and where the next line starts.
+    places: Vec<[usize; 3]>,
+    start: Start,
+    width: usize,
+}
+
+pub(super) fn layout(request: &Request, sample: &Sample) -> Result<Layout, Refusal> {
+    let source = &request.source;
+    let text = sample.text.as_bytes();
+    let base = Dialect {
+        delimiter: b',',
+        quote: source.quote,
+        escape: source.escape.filter(|escape| Some(*escape) != source.quote),
+        bare_cr: source.line_ends.is_none_or(|ends| ends == LineEnds::Cr),
+        padded: source.header,
+    };
+    let line_at = |from: usize| base.line(&text[from..], sample.whole).filter(|line| line.next > 0);
+    let mut from = 0;
+    for _ in 0..source.title_rows.unwrap_or(0) {
+        let Some(line) = line_at(from) else { break };
+        from += line.next;
+    }
+    let mut declared = source.delimiter.or((source.format == Some(Format::Tsv)).then_some(b'\t'));
+    if let Some(line) = line_at(from)
+        && let Some(announced) = announced(&text[from..from + line.end])
+    {
+        declared = declared.or(Some(announced));
+        from += line.next;
+    }
+
+    let read = |delimiter| {
+        let padded = base.padded && delimiter != b' ';
+        Reading::new(request, Dialect { delimiter, padded, ..base }, sample, from)
+    };
+    let mut best = read(declared.unwrap_or(DELIMITERS[0]));
+    for delimiter in &DELIMITERS[1..] {
+        if declared.is_some() || best.is_certain(request) {
+            break;
+        }
+        let reading = read(*delimiter);
+        if reading.merit(request) > best.merit(request) {
+            best = reading;
+        }
+    }
+    request.check(&best.start.headings)?;
+    Ok(best.into_layout(request, text, from))
+}
+
+/// The delimiter in a line such as `sep=;`, which Excel reads and some programs write.
+fn announced(line: &[u8]) -> Option<u8> {
+    let line = line.strip_prefix(b"\"").and_then(|line| line.strip_suffix(b"\"")).unwrap_or(line);
+    match line.split_last()? {
+        (delimiter, start) if start.eq_ignore_ascii_case(b"sep=") => Some(*delimiter),
+        _ => None,
+    }
+}
+
+impl<'a> Reading<'a> {
+    fn new(request: &Request, dialect: Dialect, sample: &'a Sample, mut from: usize) -> Self {
+        let mut fields = Fields::new(request.limits.columns.saturating_add(1));
+        let (mut rows, mut places) = (Vec::<Row>::new(), Vec::new());
+        let mut tries = 0;
+        while from < sample.text.len() && tries < SAMPLE_ROWS {
+            let rest = &sample.text[from..];
+            let found =
+                match dialect.split(rest.as_bytes(), sample.whole, Stray::Fails, &mut fields) {
+                    Split::Record(found) if fields.are_blank(&rest[..found.end], &dialect) => found,
+                    Split::Record(found) => {
+                        rows.push(
+                            fields.kept.iter().map(|field| dialect.text(rest, *field)).collect(),
+                        );
+                        places.push([from, from + found.end, from + found.next]);
+                        tries += 1;
+                        found
+                    }
+                    Split::BadQuote | Split::Incomplete => {
+                        tries += 1;
+                        let Some(line) = dialect.line(rest.as_bytes(), sample.whole) else { break };
+                        line
+                    }
+                };
+            from += found.next;
+        }
+        let start = header::find(request, &rows);
+        let mut reading = Self { dialect, rows, places, width: start.headings.len(), start };
+        reading.width = reading.usual_width();
+        reading
+    }
+
+    fn header(&self) -> Option<&Row<'a>> {
+        self.rows.get(self.start.index).filter(|_| self.start.has_header)
+    }
+
+    fn data(&self) -> &[Row<'a>] {
+        self.rows.get(self.start.index + usize::from(self.start.has_header)..).unwrap_or_default()
+    }
+
+    /// The header's width, unless the rows all but always differ from it by a trailing delimiter.
+    ///
+    /// In a lone row, an empty field too many more likely means that the others have shifted.
+    fn usual_width(&self) -> usize {
+        let width = self.start.headings.len();
+        let ends_empty = |row: &Row| row.last().is_some_and(|cell| cell.is_empty());
+        let count =
+            |test: &dyn Fn(&Row) -> bool| self.data().iter().filter(|row| test(row)).count();
+        let exact = count(&|row| row.len() == width);
+        if count(&|row| row.len() == width + 1 && ends_empty(row)) > exact * 10 {
+            width + 1
+        } else if self.header().is_some_and(ends_empty)
+            && count(&|row| row.len() + 1 == width) > exact * 10
+        {
+            width - 1
+        } else {
+            width
+        }
+    }
+
+    fn is_certain(&self, request: &Request) -> bool {
+        let found = self.merit(request).0;
+        self.start.has_header && found > 1 && found * 2 > request.wanted().count()
+    }
+
+    /// Higher is likelier: columns found by name, then a table of several columns, then its size.
+    fn merit(&self, request: &Request) -> (usize, bool, usize, usize) {
+        let found = request.wanted().count() - request.absent(&self.start.headings).len();
+        let fitting = self.data().iter().filter(|row| row.len() == self.width).count();
+        let holds = fitting * 2 > self.data().len() || self.start.index == 0;
+        (found, self.width > 1 && holds, fitting, self.width)
+    }
+
+    fn into_layout(self, request: &Request, text: &[u8], from: usize) -> Layout {
+        let mut dialect = self.dialect;
+        let place = self.places.get(self.start.index).copied();
+        let [start, end, next] = place.unwrap_or([from; 3]);
+        let line_ends = request.source.line_ends.or(match &text[end..next] {
+            b"\n" => Some(LineEnds::Lf),
+            b"\r\n" => Some(LineEnds::CrLf),
+            b"\r" => Some(LineEnds::Cr),
+            _ => None,
+        });
+        dialect.bare_cr = line_ends == Some(LineEnds::Cr);
+        let mut pairs = text[start..end].windows(2).filter(|pair| pair[0] == dialect.delimiter);
+        dialect.padded &= pairs.clone().next().is_some() && pairs.all(|pair| pair[1] == b' ')
+            || text[start..end].windows(3).any(|w| w == [dialect.delimiter, b' ', b'"']);
+
+        // Without a header nothing is a title, not even a line that the sample could not split.
+        let (start, offset) = if self.start.has_header { (start, next) } else { (from, from) };
+        Layout {
+            dialect,
+            line_ends,
+            has_header: self.start.has_header,
+            title_rows: self.dialect.breaks(&text[..start]),
+            repeats: Repeats::new(self.header().map_or(&[], Vec::as_slice)),
+            width: self.width,
+            offset,
+            lines: self.dialect.breaks(&text[..offset]),
+            headings: self.start.headings,
+        }
+    }
+}

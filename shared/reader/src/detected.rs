@@ -1,0 +1,166 @@
+//! What was found out about a file.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use weir_dataset::{Compression, DateOrder, Format, LineEnds};
+use weir_value::Evidence;
+
+use crate::block::Block;
+use crate::records::Blocks;
+
+const MAX_RESCUED_NAMES: usize = 100;
+const MAX_NAME_BYTES: usize = 200;
+
+/// How a file was read, whether detected or declared. Values are spelled as under `source:`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Detected {
+    /// `csv`, `tsv`, `jsonl`, `json`, `parquet` or `xlsx`.
+    pub format: String,
+    /// `gzip` or `zstd`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compression: Option<String>,
+    /// The encoding of a text file, in lowercase.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
+    /// The character between fields.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delimiter: Option<char>,
+    /// `lf`, `crlf` or `cr`, as the header ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub line_ends: Option<String>,
+    /// How many lines come before the header.
+    pub title_rows: u64,
+    /// The sheet that was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
+    /// The decimal mark, where the numbers that were looked at agree on one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decimal: Option<char>,
+    /// `day_first` or `month_first`, where the dates that were looked at agree.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date_order: Option<String>,
+    /// The declared columns that the header lacks, and that are therefore null.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub absent: Vec<String>,
+    /// The first hundred undeclared fields that had a value.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rescued: Vec<String>,
+}
+
+/// What a format's reader finds on opening a file.
+#[derive(Clone, Debug)]
+pub(crate) struct Found {
+    pub(crate) format: Format,
+    pub(crate) compression: Compression,
+    pub(crate) delimiter: Option<u8>,
+    pub(crate) line_ends: Option<LineEnds>,
+    pub(crate) has_header: bool,
+    pub(crate) title_rows: u64,
+    pub(crate) sheet: Option<String>,
+}
+
+impl Found {
+    pub(crate) fn new(format: Format) -> Self {
+        Self {
+            format,
+            compression: Compression::None,
+            delimiter: None,
+            line_ends: None,
+            has_header: true,
+            title_rows: 0,
+            sheet: None,
+        }
+    }
+
+    /// Whether those who write this format write decimal dots, as a rule.
+    pub(crate) fn dot_is_usual(&self) -> bool {
+        self.delimiter.map_or(self.format != Format::Xlsx, |delimiter| delimiter == b',')
+    }
+}
+
+/// The names of the first undeclared fields.
+#[derive(Default)]
+pub(crate) struct Rescued(Vec<String>);
+
+impl Rescued {
+    pub(crate) fn note(&mut self, block: &Block) {
+        let mut previous: &[_] = &[];
+        for extras in block.records.iter().map(|record| block.extras(record)) {
+            for (position, (name, _)) in extras.iter().enumerate() {
+                if self.0.len() == MAX_RESCUED_NAMES {
+                    return;
+                }
+                let repeated = previous.get(position).is_some_and(|(known, _)| known == name);
+                let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+                if !repeated && !self.0.iter().any(|known| known == name) {
+                    self.0.push(name.to_owned());
+                }
+            }
+            previous = extras;
+        }
+    }
+}
+
+impl Detected {
+    pub(crate) fn new(blocks: &Blocks, evidence: Evidence, rescued: &Rescued) -> Self {
+        let Blocks { found, request, headings, text, .. } = blocks;
+        let format = match found.format {
+            Format::Csv => "csv",
+            Format::Tsv => "tsv",
+            Format::Jsonl => "jsonl",
+            Format::Json => "json",
+            Format::Parquet => "parquet",
+            Format::Xlsx => "xlsx",
+        };
+        let compression = match found.compression {
+            Compression::None => None,
+            Compression::Gzip => Some("gzip"),
+            Compression::Zstd => Some("zstd"),
+        };
+        let line_ends = found.line_ends.map(|ends| match ends {
+            LineEnds::Lf => "lf",
+            LineEnds::CrLf => "crlf",
+            LineEnds::Cr => "cr",
+        });
+        let date_order =
+            request.source.date_order.or(evidence.date_order()).map(|order| match order {
+                DateOrder::DayFirst => "day_first",
+                DateOrder::MonthFirst => "month_first",
+            });
+        let absent = if headings.is_empty() { Vec::new() } else { request.absent(headings) };
+        Self {
+            format: format.to_owned(),
+            compression: compression.map(str::to_owned),
+            encoding: text.as_ref().map(|text| text.encoding().name().to_lowercase()),
+            delimiter: found.delimiter.map(char::from),
+            line_ends: line_ends.map(str::to_owned),
+            title_rows: found.title_rows,
+            sheet: found.sheet.clone(),
+            decimal: request.source.decimal.or(evidence.decimal()).map(|mark| mark.as_char()),
+            date_order: date_order.map(str::to_owned),
+            absent: absent.into_iter().map(|column| column.name.clone()).collect(),
+            rescued: rescued.0.clone(),
+        }
+    }
+}
+
+/// One line, such as `csv, gzip, utf-8, delimiter ';', crlf, 2 title rows`, without the columns.
+impl fmt::Display for Detected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.title_rows == 1 { "" } else { "s" };
+        let parts = [
+            Some(self.format.clone()),
+            self.compression.clone(),
+            self.encoding.clone(),
+            self.sheet.as_ref().map(|sheet| format!("sheet {sheet:?}")),
+            self.delimiter.map(|delimiter| format!("delimiter {delimiter:?}")),
+            self.line_ends.clone(),
+            (self.title_rows > 0).then(|| format!("{} title row{plural}", self.title_rows)),
+            self.decimal.map(|mark| format!("decimal {mark:?}")),
+            self.date_order.as_ref().map(|order| order.replace('_', " ")),
+        ];
+        f.pad(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+    }
+}

@@ -1,0 +1,186 @@
+//! Finds the header among the first rows of delimited text or of a sheet.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use weir_dataset::header_key;
+
+use crate::request::{Heading, Request, needed};
+use crate::{Reason, Refusal};
+
+/// How many rows that are not blank are looked at. The header must be among them.
+pub(crate) const SAMPLE_ROWS: usize = 200;
+
+/// The cells of a row that is not blank.
+pub(crate) type Row<'a> = Vec<Cow<'a, str>>;
+
+/// Where a table starts.
+pub(crate) struct Start {
+    /// The position of its first row, which is the header if there is one.
+    pub(crate) index: usize,
+    pub(crate) has_header: bool,
+    pub(crate) headings: Vec<Heading>,
+}
+
+/// Finds the table in `rows`. Whether its header will do is for [`Request::check`] to say.
+pub(crate) fn find(request: &Request, rows: &[Row]) -> Start {
+    let (index, has_header) = if !request.source.header {
+        (0, false)
+    } else if request.source.title_rows.is_some() || rows.is_empty() {
+        (0, true)
+    } else if request.columns.is_empty() {
+        by_shape(rows)
+    } else {
+        (by_names(request, rows), true)
+    };
+    let first = rows.get(index).map_or(&[][..], Vec::as_slice);
+    let headings = match has_header {
+        true => request.headings(first),
+        false if request.columns.is_empty() => request.headings_by_position(first.len()),
+        false => request.headings_by_position(request.wanted().count()),
+    };
+    Start { index, has_header, headings }
+}
+
+/// The first row that names the columns about as well as any does.
+///
+/// It is not simply the best, or a fuller header further down would make titles of real rows.
+fn by_names(request: &Request, rows: &[Row]) -> usize {
+    let wanted = request.wanted().count();
+    let names: Vec<_> = request.wanted().map(|(_, column)| header_key(&column.name)).collect();
+    let known = |cell: &Cow<str>| {
+        request.root.part(cell.trim_start_matches('\u{feff}')).is_some()
+            || names.contains(&header_key(cell))
+    };
+    let mut candidates = Vec::new();
+    for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.iter().any(known)) {
+        let absent = request.absent(&request.headings(row));
+        let (found, complete) = (wanted - absent.len(), !absent.into_iter().any(needed));
+        candidates.push((index, found, complete));
+        if complete && found * 2 > wanted {
+            break;
+        }
+    }
+    let best = candidates.iter().map(|(_, found, _)| *found).max().unwrap_or(0);
+    let mut good = candidates.iter().filter(|(_, found, _)| found * 2 > best);
+    // A header that lacks a required column is still the header if rows follow it, and skipping it
+    // for a later one would drop those rows.
+    let heads_rows = |index: usize| {
+        rows.get(index + 1)
+            .is_some_and(|next| next.len() == rows[index].len() && !next.iter().any(known))
+    };
+    let first = good.clone().find(|(index, _, complete)| *complete || heads_rows(*index));
+    first.or(good.next()).map_or(0, |(index, ..)| *index)
+}
+
+/// With no names to go by: the first row as wide and about as full as the table, unless it looks
+/// like data, in which case there may be no header.
+fn by_shape(rows: &[Row]) -> (usize, bool) {
+    let mut counts = HashMap::new();
+    for row in rows.iter().filter(|row| row.len() > 1) {
+        *counts.entry(row.len()).or_insert(0) += 1;
+    }
+    let width = counts.into_iter().max_by_key(|&(width, count)| (count, width)).map_or(1, |w| w.0);
+    let filled = |row: &Row| row.iter().filter(|cell| !cell.trim().is_empty()).count();
+    let fullest = rows.iter().filter(|row| row.len() == width).map(filled).max().unwrap_or(0);
+    let is_title = |row: &Row| {
+        let narrow = row.len() + 1 < width || row.len() < width && row.len() < fullest;
+        let lone = fullest > 1 && filled(row) == 1 && !row[0].trim().is_empty();
+        narrow || lone || filled(row) * 2 < fullest
+    };
+    let mut index = rows.iter().position(|row| !is_title(row)).unwrap_or(0);
+
+    // A row with gaps above a fuller row of words numbers or groups the columns.
+    let has_values = |row: &Row| row.iter().any(|cell| is_value(cell));
+    while let [row, next, later @ ..] = &rows[index..]
+        && filled(row) < row.len()
+        && filled(row) < filled(next)
+        && !has_values(next)
+        && (has_values(row) || later.iter().filter(|row| has_values(row)).count() * 2 > later.len())
+    {
+        index += 1;
+    }
+    match is_data(&rows[index]) {
+        true if index > 0 => (index - 1, true),
+        data => (index, !data),
+    }
+}
+
+/// Whether a cell is a number, a date or a time.
+fn is_value(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit())
+        && !cell.contains(|c: char| c.is_alphabetic() && c != 'T' && c != 'Z')
+        && !cell.trim().starts_with(char::is_alphabetic)
+}
+
+/// Whether a row has values in it, other than the years or dates that head a wide table.
+fn is_data(row: &Row) -> bool {
+    let is_period = |cell: &str| {
+        let year = cell.parse().is_ok_and(|year: u32| (1900..=2100).contains(&year));
+        year || cell.get(1..).is_some_and(|rest| rest.contains(['-', '/']))
+    };
+    let values: Vec<_> = row.iter().map(|cell| cell.trim()).filter(|cell| is_value(cell)).collect();
+    !values.is_empty() && (is_value(&row[0]) || !values.into_iter().all(is_period))
+}
+
+/// Spots the header when it comes again among the rows, as it does in files joined end to end.
+pub(crate) struct Repeats {
+    keys: Vec<String>,
+    /// A bit for each first byte that a name may have, to dismiss most rows at a glance.
+    initials: [bool; 256],
+}
+
+impl Repeats {
+    /// Looks for `header`, which is empty if the file has none.
+    pub(crate) fn new(header: &[Cow<str>]) -> Self {
+        let keys: Vec<_> = header.iter().map(|name| key(name)).collect();
+        let mut initials = [false; 256];
+        for name in header.iter().map(AsRef::as_ref).chain(keys.iter().map(String::as_str)) {
+            initials[initial(name)] = true;
+        }
+        Self { keys, initials }
+    }
+
+    /// A reason to reject the row if it is the header again, and a refusal if it is the header in
+    /// another order: every row below it would be read into the wrong columns.
+    pub(crate) fn check<'a>(
+        &self,
+        line: u64,
+        mut cells: impl Iterator<Item = &'a str> + Clone,
+    ) -> Result<Option<Reason>, Refusal> {
+        if !cells.clone().all(|cell| self.initials[initial(cell)] || cell.is_empty()) {
+            return Ok(None);
+        }
+        let named = |key: &&String| !key.is_empty();
+        let found: Vec<_> = cells.by_ref().map(key).collect();
+        let mut found: Vec<_> = found.iter().filter(named).collect();
+        let mut keys: Vec<_> = self.keys.iter().filter(named).collect();
+        if keys.len() < 2 {
+            return Ok(None);
+        }
+        if found == keys {
+            let message = "the row repeats the header; remove it".to_owned();
+            return Ok(Some(Reason::of_row("repeated_header", message)));
+        }
+        found.sort();
+        keys.sort();
+        if found != keys {
+            return Ok(None);
+        }
+        let message = format!(
+            "line {line} is a second header, with the columns in another order; \
+             send each table as a file of its own"
+        );
+        Err(Refusal::new("second_header", message))
+    }
+}
+
+/// A joined file brings its byte order mark along, which hides a quote from the splitter.
+fn key(name: &str) -> String {
+    header_key(name.trim_matches(['\u{feff}', '"']))
+}
+
+fn initial(name: &str) -> usize {
+    let name = name.trim_start_matches(['\u{feff}', '"', ' ']);
+    name.bytes().next().map_or(0, |byte| byte.to_ascii_lowercase().into())
+}

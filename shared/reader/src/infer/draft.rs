@@ -1,0 +1,118 @@
+//! Writes a survey down as a dataset file.
+
+use weir_dataset::{ColumnType, DatasetName, DateOrder, header_key};
+use weir_value::Evidence;
+
+use super::profile::Verdict;
+use super::{Survey, names};
+
+/// How many files the opening comment names.
+const LISTED_FILES: usize = 5;
+
+pub(super) fn write(name: &DatasetName, survey: &Survey) -> String {
+    let mut evidence = Evidence::default();
+    survey.fields.iter().for_each(|field| evidence |= field.profile.evidence);
+    let fields: Vec<_> = survey.fields.iter().map(|field| field.name.as_str()).collect();
+    let verdicts = survey.fields.iter().map(|field| field.profile.verdict(evidence.decimal()));
+    let columns: Vec<_> = names::safe(&fields).into_iter().zip(verdicts).collect();
+
+    let mut lines = opening(survey);
+    lines.push(format!("name: {}", scalar(&name.to_string())));
+    lines.extend(source(survey, evidence, &columns));
+    lines.push("columns:".to_owned());
+    for ((name, verdict), field) in columns.iter().zip(fields) {
+        lines.extend(verdict.notes.iter().map(|note| format!("  # {name}: {note}.")));
+        let column_type = match verdict.column_type {
+            decimal @ ColumnType::Decimal { .. } => quoted(&decimal.to_string()),
+            other => other.to_string(),
+        };
+        let mut settings = format!("name: {}, type: {column_type}", scalar(name));
+        if !verdict.nulls.is_empty() {
+            let nulls: Vec<_> = verdict.nulls.iter().map(|null| quoted(null)).collect();
+            settings += &format!(", nulls: [{}]", nulls.join(", "));
+        }
+        if *name != header_key(field) && !field.trim().is_empty() {
+            settings += &format!(", aliases: [{}]", quoted(field));
+        }
+        lines.push(format!("  - {{{settings}}}"));
+    }
+    lines.push("# To set repeated rows aside, name the columns that identify a row:".to_owned());
+    lines.push(format!("# key: [{}]\n", scalar(&columns[0].0)));
+    lines.join("\n")
+}
+
+fn opening(survey: &Survey) -> Vec<String> {
+    let mut lines = vec!["# Drafted from every row of:".to_owned()];
+    for file in survey.files.iter().take(LISTED_FILES) {
+        let (name, plural) = (file.name.escape_debug(), if file.rows == 1 { "" } else { "s" });
+        lines.push(format!("#   {name}: {} row{plural}; {}", file.rows, file.detected));
+    }
+    if survey.files.len() > LISTED_FILES {
+        lines.push(format!("#   and {} more", survey.files.len() - LISTED_FILES));
+    }
+    let broken: u64 = survey.files.iter().map(|file| file.broken_rows).sum();
+    if broken > 0 {
+        lines.push(format!(
+            "# Rows that cannot be split into fields ({broken}) will be quarantined."
+        ));
+    }
+    lines
+}
+
+/// Declares only what a reader could not detect in each file for itself.
+fn source(survey: &Survey, evidence: Evidence, columns: &[(String, Verdict)]) -> Vec<String> {
+    let named = |test: fn(&Verdict) -> bool| {
+        let names =
+            columns.iter().filter(|(_, verdict)| test(verdict)).map(|(name, _)| name.as_str());
+        Some(names.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
+    };
+    let mut lines = Vec::new();
+    if survey.files.iter().any(|file| !file.has_header) {
+        lines.push("# The first row looks like data, not like a header.".to_owned());
+        lines.push("header: false".to_owned());
+    }
+    let mut settle =
+        |names: Option<String>, example, key, shown: Option<String>, choices: [&str; 2]| {
+            let Some(names) = names else { return };
+            let doubt = format!("# Values like {example} in {names} read two ways");
+            if let Some(value) = shown {
+                lines.push(format!("{doubt}; this is what the other values show."));
+                lines.push(format!("{key}: {value}"));
+            } else {
+                lines.push(format!("{doubt}, and are quarantined until you choose:"));
+                lines.extend(choices.map(|choice| format!("# {key}: {choice}")));
+            }
+        };
+    let mark = evidence.decimal().map(|mark| quoted(&mark.as_char().to_string()));
+    settle(named(|verdict| verdict.needs_decimal), "1,250", "decimal", mark, ["\".\"", "\",\""]);
+    let orders = ["day_first", "month_first"];
+    let order =
+        evidence.date_order().map(|order| orders[usize::from(order == DateOrder::MonthFirst)]);
+    let names = named(|verdict| verdict.needs_date_order);
+    settle(names, "03/04/2026", "date_order", order.map(str::to_owned), orders);
+    if let Some(names) = named(|verdict| verdict.has_local_times) {
+        lines.push(format!("# Times in {names} have no offset. Change this if they are local."));
+        lines.push("timezone: UTC".to_owned());
+    }
+    let heading = (!lines.is_empty()).then(|| "source:".to_owned());
+    heading.into_iter().chain(lines.iter().map(|line| format!("  {line}"))).collect()
+}
+
+/// A name, in quotes only if YAML might read it as something else.
+fn scalar(name: &str) -> String {
+    let is_word = name.starts_with(char::is_alphabetic)
+        && !["null", "true", "false", "yes", "no", "on", "off", "y", "n"].contains(&name);
+    if is_word { name.to_owned() } else { quoted(name) }
+}
+
+fn quoted(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+            format!("\\u{:04x}", u32::from(c))
+        }
+        _ if c.is_control() => format!("\\u{:04x}", u32::from(c)),
+        _ => c.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}

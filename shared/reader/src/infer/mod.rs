@@ -1,0 +1,160 @@
+//! Drafts a dataset file from the files that it should load.
+
+mod draft;
+mod names;
+mod profile;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use weir_dataset::{ColumnType, DatasetName, Format, header_key};
+use weir_value::Evidence;
+
+use self::profile::{Probe, Profile};
+use crate::detected::Rescued;
+use crate::input::Pages;
+use crate::records::Blocks;
+use crate::request::{Heading, Request};
+use crate::{Detected, Input, ReadError, Refusal, parquet};
+
+/// Why no dataset file could be drafted.
+#[derive(Debug, thiserror::Error)]
+#[error("{file}: {error}")]
+pub struct InferError {
+    /// The name of the file at fault.
+    pub file: String,
+    /// What is wrong with it.
+    pub error: ReadError,
+}
+
+/// Reads every row of the named files, and writes a commented dataset file that loads them.
+///
+/// No row is lost to the draft's types, unless the files themselves are ambiguous or broken, in
+/// which case a comment says so.
+pub fn infer(name: &DatasetName, files: &[(String, Arc<dyn Input>)]) -> Result<String, InferError> {
+    let mut survey = Survey::default();
+    for (file, input) in files {
+        let pages = Pages::new(Arc::clone(input));
+        survey.scan(file, pages).map_err(|error| InferError { file: file.clone(), error })?;
+    }
+    survey.fields.retain(|field| !(field.is_unnamed && field.profile.is_empty()));
+    if survey.fields.is_empty() {
+        let message = "there is no field to make a column of; give a file with a header or a row";
+        let names: Vec<_> = files.iter().map(|(file, _)| file.as_str()).collect();
+        let error = Refusal::new("empty", message).into();
+        return Err(InferError { file: names.join(", "), error });
+    }
+    Ok(draft::write(name, &survey))
+}
+
+/// What some files hold.
+#[derive(Default)]
+struct Survey {
+    files: Vec<File>,
+    /// In the order in which they were first met.
+    fields: Vec<Field>,
+    /// Positions in `fields`, by [`header_key`].
+    positions: HashMap<String, usize>,
+}
+
+struct File {
+    name: String,
+    detected: Detected,
+    has_header: bool,
+    rows: u64,
+    broken_rows: u64,
+}
+
+struct Field {
+    /// As the first file to have it spells it.
+    name: String,
+    /// Whether that name is made up, as for the empty field after a trailing delimiter.
+    is_unnamed: bool,
+    profile: Profile,
+}
+
+impl Survey {
+    fn scan(&mut self, name: &str, pages: Pages) -> Result<(), ReadError> {
+        let request = Arc::new(Request::default());
+        let mut blocks = Blocks::open(pages, Arc::clone(&request))?;
+        let has_header = blocks.found.has_header;
+        if let Some(other) = self.files.first().filter(|other| other.has_header != has_header) {
+            let message = format!(
+                "only one of this file and {} has a header; make a dataset for each kind",
+                other.name
+            );
+            return Err(Refusal::new("no_header", message).into());
+        }
+        let types = match blocks.found.format {
+            Format::Parquet => blocks.pages.blame(parquet::types(&blocks.pages))?,
+            _ => Vec::new(),
+        };
+        for (position, heading) in blocks.headings.iter().enumerate() {
+            let field = self.field(&request, &heading.name)?;
+            let field = &mut self.fields[field];
+            field.is_unnamed = has_header && heading.name == Heading::unnamed(position).name;
+            if let Some(data_type) = types.get(position) {
+                field.profile.stored_as(column_type(data_type));
+            }
+        }
+
+        let probe = Probe::new();
+        let (mut rows, mut broken_rows) = (0, 0);
+        let mut known: HashMap<Arc<str>, usize> = HashMap::new();
+        for block in &mut blocks {
+            let block = block?;
+            // Bounds the spellings that are remembered.
+            known.clear();
+            for record in &block.records {
+                rows += 1;
+                broken_rows += u64::from(record.fault.is_some());
+                for (name, cell) in block.extras(record) {
+                    let field = match known.get(name) {
+                        Some(field) => *field,
+                        None => {
+                            *known.entry(Arc::clone(name)).or_insert(self.field(&request, name)?)
+                        }
+                    };
+                    self.fields[field].profile.add(&probe, &block, *cell, types.is_empty());
+                }
+            }
+        }
+        let dot_is_usual = blocks.found.dot_is_usual();
+        self.fields.iter_mut().for_each(|field| field.profile.end_file(dot_is_usual));
+        let detected = Detected::new(&blocks, Evidence::default(), &Rescued::default());
+        self.files.push(File { name: name.to_owned(), detected, has_header, rows, broken_rows });
+        Ok(())
+    }
+
+    /// The position of the field with this name, which is added if it is new.
+    fn field(&mut self, request: &Request, name: &str) -> Result<usize, Refusal> {
+        let position = *self.positions.entry(header_key(name)).or_insert(self.fields.len());
+        if position == self.fields.len() {
+            request.check_width(position + 1)?;
+            let profile = Profile::default();
+            self.fields.push(Field { name: name.to_owned(), is_unnamed: false, profile });
+        }
+        Ok(position)
+    }
+}
+
+/// The column type that holds every value of a Parquet field.
+fn column_type(data_type: &DataType) -> ColumnType {
+    match data_type {
+        DataType::Boolean => ColumnType::Bool,
+        DataType::Int8 | DataType::Int16 | DataType::Int32 | DataType::UInt8 | DataType::UInt16 => {
+            ColumnType::Int32
+        }
+        DataType::Int64 | DataType::UInt32 => ColumnType::Int64,
+        DataType::UInt64 => ColumnType::Decimal { precision: 20, scale: 0 },
+        DataType::Float16 | DataType::Float32 | DataType::Float64 => ColumnType::Float64,
+        DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {
+            format!("decimal({precision},{scale})").parse().unwrap_or(ColumnType::String)
+        }
+        DataType::Date32 => ColumnType::Date,
+        DataType::Timestamp(..) => ColumnType::Timestamp,
+        nested if nested.is_nested() => ColumnType::Json,
+        _ => ColumnType::String,
+    }
+}

@@ -1,0 +1,76 @@
+//! Column names that need no quotes in SQL, made from whatever a header holds.
+
+use std::collections::HashSet;
+
+use weir_dataset::header_key;
+
+/// Several databases cut longer names short.
+const MAX_BYTES: usize = 60;
+
+/// Plain spellings of Latin letters, and of the signs that carry meaning in a heading.
+const SPELLINGS: [(&str, &str); 24] = [
+    ("àáâãäåāą", "a"),
+    ("çćč", "c"),
+    ("ďđð", "d"),
+    ("èéêëēęě", "e"),
+    ("ğ", "g"),
+    ("ìíîïı", "i"),
+    ("ł", "l"),
+    ("ñńň", "n"),
+    ("òóôõöøő", "o"),
+    ("ř", "r"),
+    ("śşšș", "s"),
+    ("ťț", "t"),
+    ("ùúûüůű", "u"),
+    ("ýÿ", "y"),
+    ("źżž", "z"),
+    ("æ", "ae"),
+    ("œ", "oe"),
+    ("ß", "ss"),
+    ("²", "2"),
+    ("³", "3"),
+    ("%", "_pct_"),
+    ("€", "_eur_"),
+    ("£", "_gbp_"),
+    ("#", "_no_"),
+];
+
+/// A distinct name for each field. None matches a field other than its own.
+pub(super) fn safe(fields: &[&str]) -> Vec<String> {
+    let mut taken: HashSet<_> = fields.iter().map(|field| header_key(field)).collect();
+    let name = |(position, field): (usize, &&str)| {
+        let base = plain(field).unwrap_or_else(|| format!("column_{}", position + 1));
+        let (mut name, mut count) = (base.clone(), 1);
+        while name != header_key(field) && !taken.insert(name.clone()) {
+            count += 1;
+            name = format!("{base}_{count}");
+        }
+        name
+    };
+    fields.iter().enumerate().map(name).collect()
+}
+
+fn plain(field: &str) -> Option<String> {
+    let mut spelled = String::new();
+    for c in field.to_lowercase().chars() {
+        match SPELLINGS.iter().find(|(letters, _)| letters.contains(c)) {
+            Some((_, spelling)) => spelled.push_str(spelling),
+            None => spelled.push(if c.is_alphabetic() || c.is_ascii_digit() { c } else { '_' }),
+        }
+    }
+    let mut name = spelled.split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+    if name.starts_with(|c: char| c.is_ascii_digit()) {
+        name.insert_str(0, "c_");
+    }
+    // The end of a long heading is what tells it from its neighbours, so the middle goes.
+    while name.len() > MAX_BYTES {
+        let mut words: Vec<_> = name.split('_').collect();
+        if words.len() < 3 {
+            name.truncate(name.floor_char_boundary(MAX_BYTES));
+        } else {
+            words.remove(words.len() / 2);
+            name = words.join("_");
+        }
+    }
+    (!name.is_empty()).then_some(name)
+}

@@ -1,0 +1,291 @@
+//! From a block of split records to typed rows and rejects. A judge does no I/O and is not changed
+//! by judging, so blocks may be judged in any order, or at once.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringBuilder, UInt32Array,
+};
+use arrow::compute::{self, filter_record_batch, nullif, take_record_batch};
+use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
+use arrow::error::ArrowError;
+use weir_dataset::sql::Expression;
+use weir_dataset::{Column, DatePart, Definition, Otherwise};
+use weir_value::{Evidence, Failure};
+
+use crate::block::{Block, Cell};
+use crate::reject::quote;
+use crate::typing::{Flaw, Typed, Typer};
+use crate::{Reason, Reject, constraint};
+
+/// Some consecutive rows of a file, judged.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    /// The accepted rows, in [`Definition::row_schema`].
+    pub rows: RecordBatch,
+    /// The others, in the file's order.
+    pub rejects: Vec<Reject>,
+    /// The values of `rejects`, in the same order and schema, null where they could not be read.
+    pub rejected: RecordBatch,
+    /// For each rule with `else: warn`, how many accepted rows broke it, if any did.
+    pub warnings: BTreeMap<String, u64>,
+}
+
+pub(crate) struct Judge {
+    definition: Arc<Definition>,
+    schema: SchemaRef,
+    typers: Vec<Typer>,
+    /// Whether the typers know what the whole file shows about each column.
+    settled: bool,
+}
+
+/// What is wrong with the rows of a block, by their positions in it.
+#[derive(Default)]
+struct Findings {
+    reasons: BTreeMap<usize, Vec<Reason>>,
+    /// Values that are null only because they could not be read, by column and row.
+    unreadable: HashSet<(usize, usize)>,
+}
+
+impl Findings {
+    fn add(&mut self, row: usize, reason: Reason) {
+        self.reasons.entry(row).or_default().push(reason);
+    }
+}
+
+impl Judge {
+    pub(crate) fn new(definition: Arc<Definition>) -> Self {
+        let typer = |column: &Column| {
+            let nulls = [&definition.source.nulls[..], &column.nulls].concat();
+            Typer::new(column.column_type, definition.parser(column), nulls)
+        };
+        let typers = definition.columns.iter().map(typer).collect();
+        Self { schema: definition.row_schema(), definition, typers, settled: false }
+    }
+
+    /// Adds what the first `rows` of a block show to each column's evidence.
+    pub(crate) fn gather(&self, block: &Block, rows: usize, evidence: &mut [Evidence]) {
+        for ((typer, cells), evidence) in self.typers.iter().zip(&block.columns).zip(evidence) {
+            if typer.column_type.is_number() || typer.column_type.is_temporal() {
+                cells.iter().take(rows).for_each(|cell| *evidence |= typer.evidence(block, *cell));
+            }
+        }
+    }
+
+    /// Takes in what the whole file shows about each column.
+    pub(crate) fn settle(&mut self, evidence: &[Evidence], dot_is_usual: bool) {
+        for (typer, evidence) in self.typers.iter_mut().zip(evidence) {
+            typer.settle(*evidence, dot_is_usual);
+        }
+        self.settled = true;
+    }
+
+    /// Reads a block's values, or gives `None` if one of them must wait for [`Judge::settle`].
+    pub(crate) fn read(&self, block: &Block) -> Option<Vec<Typed>> {
+        let read = |(typer, cells): (&Typer, &Vec<Cell>)| {
+            let mut typed = typer.read(block, cells);
+            (self.settled || dismiss_doubts(typer, block, cells, &mut typed)).then_some(typed)
+        };
+        self.typers.iter().zip(&block.columns).map(read).collect()
+    }
+
+    /// Applies expressions, constraints and rules to what [`Judge::read`] made of `block`.
+    pub(crate) fn judge(&self, block: &Block, typed: Vec<Typed>) -> Result<Chunk, ArrowError> {
+        let columns = &self.definition.columns;
+        let mut findings = Findings::default();
+        let mut arrays = Vec::with_capacity(self.schema.fields().len());
+        for (index, Typed { array, flaws }) in typed.into_iter().enumerate() {
+            let name = &columns[index].name;
+            for (row, flaw) in flaws {
+                let cell = block.columns[index][row];
+                let text = block.text(cell).unwrap_or_else(|| block.raw(cell).into());
+                let message = format!("{} {flaw}", quote(&text));
+                findings.add(row, Reason::of_column(flaw.code(), name, message));
+                findings.unreadable.insert((index, row));
+            }
+            arrays.push(array);
+        }
+        self.compute(block, &mut arrays, &mut findings)?;
+        for (index, (column, array)) in columns.iter().zip(&arrays).enumerate() {
+            for (row, reason) in constraint::check(column, array)? {
+                if !findings.unreadable.contains(&(index, row)) {
+                    findings.add(row, reason);
+                }
+            }
+        }
+        let warned = self.apply_rules(&arrays, &mut findings)?;
+        for (row, record) in block.records.iter().enumerate() {
+            if let Some(fault) = &record.fault {
+                findings.reasons.insert(row, vec![Reason::clone(fault)]);
+            }
+        }
+
+        arrays.extend(self.partitions(&arrays)?);
+        let numbers = block.records.iter().map(|record| record.row.cast_signed());
+        arrays.extend([Arc::new(Int64Array::from_iter_values(numbers)), rescued(block)]);
+        let batch = RecordBatch::try_new(Arc::clone(&self.schema), arrays)?;
+        divide(block, batch, findings.reasons, warned)
+    }
+
+    /// Replaces each column that has an `expr` with its result.
+    fn compute(
+        &self,
+        block: &Block,
+        arrays: &mut [ArrayRef],
+        findings: &mut Findings,
+    ) -> Result<(), ArrowError> {
+        for (index, column) in self.definition.columns.iter().enumerate() {
+            let Some(expr) = &column.expr else { continue };
+            let result = expr.evaluate(&self.declared(arrays)?)?;
+            // A value computed from one that could not be read is no value, whatever SQL says.
+            let mut void = self.unsound(expr, findings, block.records.len());
+            void.iter_mut().zip(&block.records).for_each(|(void, r)| *void |= r.fault.is_some());
+            for (row, cause) in result.errors {
+                if !std::mem::replace(&mut void[row], true) {
+                    let message = format!("`{expr}` fails on this row: {cause}");
+                    findings.add(row, Reason::of_column("expr", &column.name, message));
+                }
+            }
+            findings
+                .unreadable
+                .extend((0..void.len()).filter(|row| void[*row]).map(|row| (index, row)));
+            arrays[index] = nullif(&result.values, &BooleanArray::from(void))?;
+        }
+        Ok(())
+    }
+
+    /// Returns the rows that broke each rule that only warns.
+    fn apply_rules(
+        &self,
+        arrays: &[ArrayRef],
+        findings: &mut Findings,
+    ) -> Result<Vec<(&str, Vec<usize>)>, ArrowError> {
+        let batch = self.declared(arrays)?;
+        let mut warned = Vec::new();
+        for rule in &self.definition.rules {
+            let result = rule.check.evaluate(&batch)?;
+            let unsound = self.unsound(&rule.check, findings, batch.num_rows());
+            let failed = constraint::rows_where(&compute::not(result.values.as_boolean())?);
+            let failed = failed.into_iter().map(|row| (row, None));
+            let errors = result.errors.into_iter().map(|(row, cause)| (row, Some(cause)));
+            let broken = failed.chain(errors).filter(|(row, _)| !unsound[*row]);
+            if rule.otherwise == Otherwise::Warn {
+                warned.push((rule.name.as_str(), broken.map(|(row, _)| row).collect()));
+                continue;
+            }
+            for (row, cause) in broken {
+                let message = match cause {
+                    None => format!("`{}` is false", rule.check),
+                    Some(cause) => format!("`{}` fails on this row: {cause}", rule.check),
+                };
+                let column =
+                    (rule.check.columns().len() == 1).then(|| rule.check.columns()[0].clone());
+                findings.add(row, Reason { rule: rule.name.clone(), column, message });
+            }
+        }
+        Ok(warned)
+    }
+
+    fn declared(&self, arrays: &[ArrayRef]) -> Result<RecordBatch, ArrowError> {
+        let schema = self.schema.project(&(0..arrays.len()).collect::<Vec<_>>())?;
+        RecordBatch::try_new(Arc::new(schema), arrays.to_vec())
+    }
+
+    /// For each row, whether `sql` reads a value of it that could not be read.
+    fn unsound(&self, sql: &Expression, findings: &Findings, rows: usize) -> Vec<bool> {
+        let mut unsound = vec![false; rows];
+        for (column, row) in &findings.unreadable {
+            unsound[*row] |= sql.columns().contains(&self.definition.columns[*column].name);
+        }
+        unsound
+    }
+
+    fn partitions(&self, arrays: &[ArrayRef]) -> Result<Vec<ArrayRef>, ArrowError> {
+        let zone = self.definition.source.timezone;
+        let mut derived = Vec::new();
+        for partition in &self.definition.partition_by {
+            let part = match partition.part {
+                None => continue,
+                Some(DatePart::Year) => compute::DatePart::Year,
+                Some(DatePart::Month) => compute::DatePart::Month,
+                Some(DatePart::Day) => compute::DatePart::Day,
+            };
+            let array = &arrays[self.schema.index_of(&partition.column)?];
+            derived.push(match array.as_primitive_opt::<TimestampMicrosecondType>() {
+                Some(instants) => {
+                    // No zone at all gives the same answer as UTC, without a look-up for each row.
+                    let zone = (zone != chrono_tz::UTC).then(|| zone.name());
+                    compute::date_part(&instants.clone().with_timezone_opt(zone), part)?
+                }
+                None => compute::date_part(array, part)?,
+            });
+        }
+        Ok(derived)
+    }
+}
+
+/// Tries to spare a second scan for the cells that read two ways, and says whether it could.
+///
+/// One cell that shows a convention rules out the other for the whole file. A doubtful value that
+/// fails under the one that is left, like `10.005` among amounts in cents, is rejected whatever
+/// the rest of the file shows.
+fn dismiss_doubts(typer: &Typer, block: &Block, cells: &[Cell], typed: &mut Typed) -> bool {
+    let is_doubt = |flaw: &Flaw| matches!(flaw, Flaw::Value(Failure::Ambiguous(_)));
+    let mut doubts: Vec<_> = typed.flaws.iter_mut().filter(|(_, flaw)| is_doubt(flaw)).collect();
+    if doubts.is_empty() {
+        return true;
+    }
+    let mut shown = cells.iter().map(|cell| typer.evidence(block, *cell));
+    let Some(evidence) = shown.find(|shown| *shown != Evidence::default()) else { return false };
+    let mut typer = typer.clone();
+    typer.settle(evidence, false);
+    let doubtful: Vec<_> = doubts.iter().map(|(row, _)| cells[*row]).collect();
+    let flaws = typer.read(block, &doubtful).flaws;
+    if flaws.len() < doubts.len() || flaws.iter().any(|(_, flaw)| is_doubt(flaw)) {
+        return false;
+    }
+    doubts.iter_mut().zip(flaws).for_each(|(doubt, (_, flaw))| doubt.1 = flaw);
+    true
+}
+
+fn rescued(block: &Block) -> ArrayRef {
+    let mut builder = StringBuilder::with_capacity(block.records.len(), 0);
+    let mut text = String::new();
+    for extras in block.records.iter().map(|record| block.extras(record)) {
+        if extras.is_empty() {
+            builder.append_null();
+        } else {
+            text.clear();
+            block.write_object(extras, &mut text);
+            builder.append_value(&text);
+        }
+    }
+    Arc::new(builder.finish())
+}
+
+fn divide(
+    block: &Block,
+    batch: RecordBatch,
+    reasons: BTreeMap<usize, Vec<Reason>>,
+    warned: Vec<(&str, Vec<usize>)>,
+) -> Result<Chunk, ArrowError> {
+    let mut accepted = vec![true; batch.num_rows()];
+    reasons.keys().for_each(|row| accepted[*row] = false);
+    let warnings = warned.into_iter().filter_map(|(rule, rows)| {
+        let count = rows.into_iter().filter(|row| accepted[*row]).count();
+        (count > 0).then(|| (rule.to_owned(), count as u64))
+    });
+    let positions = UInt32Array::from_iter_values(reasons.keys().map(|row| *row as u32));
+    let reject = |(row, reasons)| Reject { original: block.original(row), reasons };
+    Ok(Chunk {
+        warnings: warnings.collect(),
+        rejected: take_record_batch(&batch, &positions)?,
+        rows: if positions.is_empty() {
+            batch
+        } else {
+            filter_record_batch(&batch, &accepted.into())?
+        },
+        rejects: reasons.into_iter().map(reject).collect(),
+    })
+}

@@ -1,0 +1,41 @@
+//! Turns the bytes of a file into typed rows and rejects.
+//!
+//! Reading has three stages, none of which keeps more than a block of the file:
+//!
+//! 1. A format (`csv`, `json`, `parquet` or `xlsx`) splits the file into blocks of cells, by
+//!    declared column. A record that cannot be split stays in the block, with its reason.
+//! 2. `typing` reads a block one column at a time, into Arrow arrays.
+//! 3. `judge` computes columns, applies constraints and rules, and divides the rows.
+//!
+//! Everything is synchronous, and nothing here knows of a lake.
+
+mod block;
+mod check;
+mod constraint;
+mod csv;
+mod detected;
+mod error;
+mod header;
+mod infer;
+mod input;
+mod json;
+mod judge;
+mod parquet;
+mod reader;
+mod records;
+mod reject;
+mod request;
+#[cfg(test)]
+mod tests;
+mod text;
+mod typing;
+mod xlsx;
+
+pub use check::{Example, ReasonCount, Report, check};
+pub use detected::Detected;
+pub use error::{ReadError, Refusal};
+pub use infer::{InferError, infer};
+pub use input::{Input, LocalFile};
+pub use judge::Chunk;
+pub use reader::{Reader, originals};
+pub use reject::{Original, Reason, Reject};

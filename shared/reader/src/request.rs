@@ -1,0 +1,201 @@
+//! What is wanted from a file, and which of its fields goes to which column.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use weir_dataset::{Column, Definition, Limits, Source, header_key};
+
+use crate::Refusal;
+
+/// The part of a definition that splitting needs. The default has no columns, and so takes every
+/// field of a file as undeclared.
+#[derive(Debug, Default)]
+pub(crate) struct Request {
+    pub(crate) source: Source,
+    pub(crate) limits: Limits,
+    pub(crate) columns: Vec<Column>,
+    /// The destination of a whole record.
+    pub(crate) root: Destination,
+}
+
+/// Where a value goes: to some columns whole, and in parts to those that have a `path`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Destination {
+    pub(crate) columns: Vec<usize>,
+    pub(crate) parts: Vec<Destination>,
+    keys: HashMap<String, usize>,
+}
+
+impl Destination {
+    /// The position in `parts` of the field called `name`.
+    pub(crate) fn part(&self, name: &str) -> Option<usize> {
+        self.keys.get(&header_key(name)).copied()
+    }
+
+    fn add(&mut self, path: &[String], column: usize) {
+        let Some((step, rest)) = path.split_first() else {
+            if !self.columns.contains(&column) {
+                self.columns.push(column);
+            }
+            return;
+        };
+        let part = *self.keys.entry(header_key(step)).or_insert_with(|| {
+            self.parts.push(Self::default());
+            self.parts.len() - 1
+        });
+        self.parts[part].add(rest, column);
+    }
+
+    /// Every column that this feeds, whole or in part.
+    fn reach(&self, found: &mut HashSet<usize>) {
+        found.extend(&self.columns);
+        self.parts.iter().for_each(|part| part.reach(found));
+    }
+}
+
+/// A field that every row of a file has.
+#[derive(Clone, Debug)]
+pub(crate) struct Heading {
+    /// Its name, made distinct: a blank one is `column_3`, and a second `note` is `note_2`.
+    pub(crate) name: Arc<str>,
+    pub(crate) destination: Destination,
+}
+
+impl Heading {
+    pub(crate) fn unnamed(position: usize) -> Self {
+        Self { name: unnamed(position).into(), destination: Destination::default() }
+    }
+}
+
+impl Request {
+    pub(crate) fn new(definition: &Definition) -> Self {
+        let mut root = Destination::default();
+        for (index, column) in definition.columns.iter().enumerate().filter(|(_, c)| c.in_file()) {
+            let name = column.path.as_ref().map_or_else(|| column.name.clone(), |p| p.join("."));
+            for name in column.aliases.iter().cloned().chain([name]) {
+                root.add(&[name], index);
+            }
+            if let Some(path) = &column.path {
+                root.add(path, index);
+            }
+        }
+        Self {
+            source: definition.source.clone(),
+            limits: definition.limits.clone(),
+            columns: definition.columns.clone(),
+            root,
+        }
+    }
+
+    /// The columns whose values are looked for in files.
+    pub(crate) fn wanted(&self) -> impl Iterator<Item = (usize, &Column)> {
+        self.columns.iter().enumerate().filter(|(_, column)| column.in_file())
+    }
+
+    /// Matches the names in a header with the columns. No column is fed by two fields.
+    pub(crate) fn headings(&self, names: &[impl AsRef<str>]) -> Vec<Heading> {
+        let names = distinct(names);
+        let keys: Vec<_> = names.iter().map(|name| header_key(name)).collect();
+        let positions: HashMap<_, _> = keys.iter().map(String::as_str).zip(0_usize..).collect();
+        let mut destinations = vec![Destination::default(); names.len()];
+        for (index, column) in self.wanted() {
+            let find = |name: &String| positions.get(header_key(name).as_str()).copied();
+            let nested = column.path.as_deref().and_then(|path| {
+                let (first, rest) = path.split_first()?;
+                let flattened = find(&path.join(".")).map(|field| (field, &[][..]));
+                flattened.or_else(|| Some((find(first)?, rest)))
+            });
+            let named = || [&column.name].into_iter().chain(&column.aliases).find_map(find);
+            if let Some((field, path)) = nested.or_else(|| Some((named()?, &[][..]))) {
+                destinations[field].add(path, index);
+            }
+        }
+        let heading = |(name, destination): (String, _)| Heading { name: name.into(), destination };
+        names.into_iter().zip(destinations).map(heading).collect()
+    }
+
+    /// The headings of a file that has no header.
+    pub(crate) fn headings_by_position(&self, width: usize) -> Vec<Heading> {
+        let mut wanted = self.wanted();
+        let heading = |position| match wanted.next() {
+            Some((index, column)) => Heading {
+                name: column.name.as_str().into(),
+                destination: Destination { columns: vec![index], ..Destination::default() },
+            },
+            None => Heading::unnamed(position),
+        };
+        (0..width).map(heading).collect()
+    }
+
+    /// The wanted columns that no heading feeds.
+    pub(crate) fn absent(&self, headings: &[Heading]) -> Vec<&Column> {
+        let mut found = HashSet::new();
+        headings.iter().for_each(|heading| heading.destination.reach(&mut found));
+        self.wanted().filter(|(index, _)| !found.contains(index)).map(|(_, c)| c).collect()
+    }
+
+    /// Refuses a header that is too wide, lacks a required column or has none of the columns.
+    pub(crate) fn check(&self, headings: &[Heading]) -> Result<(), Refusal> {
+        self.check_width(headings.len())?;
+        let absent = self.absent(headings);
+        let list = |columns: &[&Column]| {
+            columns.iter().map(|column| format!("`{}`", column.name)).collect::<Vec<_>>().join(", ")
+        };
+        if !absent.is_empty() && absent.len() == self.wanted().count() {
+            let message = format!(
+                "the file has no header that names any of the dataset's columns ({}); \
+                 add `aliases`, or set `source.delimiter` or `source.header: false`",
+                list(&absent[..absent.len().min(10)])
+            );
+            return Err(Refusal::new("no_header", message));
+        }
+        let required: Vec<_> = absent.into_iter().filter(|column| needed(column)).collect();
+        if required.is_empty() {
+            return Ok(());
+        }
+        let message = format!(
+            "the header lacks the required {} {}; add it to the file, \
+             or give the file's name for it under `aliases`",
+            if required.len() == 1 { "column" } else { "columns" },
+            list(&required)
+        );
+        Err(Refusal::new("missing_column", message))
+    }
+
+    pub(crate) fn check_width(&self, width: usize) -> Result<(), Refusal> {
+        let limit = self.limits.columns;
+        if width <= limit {
+            return Ok(());
+        }
+        let way_out = "remove some, or raise `limits.columns`";
+        Err(Refusal::new("columns", format!("the file has more than {limit} columns; {way_out}")))
+    }
+}
+
+/// Whether a header must have this column. An `expr` may supply a value that the file does not.
+pub(crate) fn needed(column: &Column) -> bool {
+    column.required && column.expr.is_none()
+}
+
+fn unnamed(position: usize) -> String {
+    format!("column_{}", position + 1)
+}
+
+/// Gives blank and repeated names ones that match no other.
+fn distinct(names: &[impl AsRef<str>]) -> Vec<String> {
+    let names = names.iter().map(|name| name.as_ref().trim_start_matches('\u{feff}').trim());
+    let mut taken: HashSet<_> = names.clone().map(header_key).collect();
+    let mut counts = HashMap::new();
+    let rename = |(position, name): (usize, &str)| {
+        let base = if name.is_empty() { unnamed(position) } else { name.to_owned() };
+        let count = counts.entry(header_key(&base)).or_insert(0);
+        loop {
+            *count += 1;
+            let candidate = if *count == 1 { base.clone() } else { format!("{base}_{count}") };
+            if taken.insert(header_key(&candidate)) || candidate == name {
+                return candidate;
+            }
+        }
+    };
+    names.enumerate().map(rename).collect()
+}

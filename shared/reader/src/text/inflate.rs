@@ -1,0 +1,99 @@
+//! A file's bytes, decompressed.
+
+use std::io::Read;
+
+use weir_dataset::Compression;
+
+use crate::Refusal;
+use crate::input::Pages;
+
+/// Small enough to stay in the processor's cache while it is decoded and split.
+const PIECE_BYTES: usize = 256 << 10;
+
+/// The compression that a file's first bytes announce.
+pub(crate) fn compression(head: &[u8]) -> Compression {
+    match head {
+        [0x1f, 0x8b, ..] => Compression::Gzip,
+        // The second is a skippable frame, with which parallel compressors start.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Compression::Zstd,
+        _ => Compression::None,
+    }
+}
+
+/// Refuses a file of `size_bytes` that expands to `expanded_bytes`, if that is past the limit.
+pub(crate) fn check_ratio(size_bytes: u64, expanded_bytes: u64, ratio: u64) -> Result<(), Refusal> {
+    if expanded_bytes <= size_bytes.saturating_mul(ratio) {
+        return Ok(());
+    }
+    let message = format!(
+        "the file expands to more than {ratio} times its size; \
+         compress it less, or raise `limits.decompression_ratio`"
+    );
+    Err(Refusal::new("decompression_ratio", message))
+}
+
+/// Decompressed bytes, in pieces that never end inside a UTF-8 sequence.
+pub(super) struct Pieces {
+    stream: Box<dyn Read + Send>,
+    what: &'static str,
+    piece: Vec<u8>,
+    given: usize,
+    piece_bytes: usize,
+    size_bytes: u64,
+    expanded_bytes: u64,
+    ratio: u64,
+}
+
+impl Pieces {
+    pub(super) fn new(
+        pages: &Pages,
+        compression: Compression,
+        ratio: u64,
+    ) -> Result<Self, Refusal> {
+        let cursor = pages.cursor(0);
+        let (what, stream): (_, Box<dyn Read + Send>) = match compression {
+            Compression::None => ("file", Box::new(cursor)),
+            Compression::Gzip => {
+                ("gzip file", Box::new(flate2::bufread::MultiGzDecoder::new(cursor)))
+            }
+            Compression::Zstd => {
+                let decoder = zstd::Decoder::with_buffer(cursor);
+                ("zstd file", Box::new(decoder.map_err(|e| Refusal::damaged("zstd file", e))?))
+            }
+        };
+        Ok(Self {
+            stream,
+            what,
+            piece: Vec::new(),
+            given: 0,
+            piece_bytes: PIECE_BYTES.min(pages.page_bytes()),
+            size_bytes: pages.size(),
+            expanded_bytes: 0,
+            ratio,
+        })
+    }
+
+    /// The next piece, of at least `min_bytes` if there are that many. It is empty at the end.
+    pub(super) fn next(&mut self, min_bytes: usize) -> Result<&[u8], Refusal> {
+        self.piece.drain(..self.given);
+        loop {
+            let wanted = self.piece_bytes.max(min_bytes);
+            let read = (&mut self.stream).take(wanted as u64).read_to_end(&mut self.piece);
+            let read = read.map_err(|error| Refusal::damaged(self.what, error))?;
+            self.expanded_bytes += read as u64;
+            check_ratio(self.size_bytes, self.expanded_bytes, self.ratio)?;
+            self.given =
+                if read < wanted { self.piece.len() } else { whole_sequences(&self.piece) };
+            if self.given >= min_bytes.max(1) || read < wanted {
+                return Ok(&self.piece[..self.given]);
+            }
+        }
+    }
+}
+
+/// The length of `bytes` without a last UTF-8 sequence that may go on.
+fn whole_sequences(bytes: &[u8]) -> usize {
+    let tail = bytes.len().saturating_sub(3)..bytes.len();
+    let lead = tail.rev().find(|at| bytes[*at] >= 0xc0);
+    lead.filter(|at| at + bytes[*at].leading_ones() as usize > bytes.len()).unwrap_or(bytes.len())
+}
