@@ -170,7 +170,8 @@ impl Block {
         name: &Arc<str>,
         cell: Cell,
     ) -> Result<(), Reason> {
-        if cell.kind == Kind::Missing {
+        // With no columns, the caller is after the names of fields as much as their values.
+        if cell.kind == Kind::Missing && !self.columns.is_empty() {
             return Ok(());
         }
         let index = self.records.len() - 1;

@@ -1,7 +1,7 @@
 //! Finds the header among the first rows of delimited text or of a sheet.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use weir_dataset::header_key;
 
@@ -47,7 +47,7 @@ pub(crate) fn find(request: &Request, rows: &[Row]) -> Start {
 /// It is not simply the best, or a fuller header further down would make titles of real rows.
 fn by_names(request: &Request, rows: &[Row]) -> usize {
     let wanted = request.wanted().count();
-    let names: Vec<_> = request.wanted().map(|(_, column)| header_key(&column.name)).collect();
+    let names: HashSet<_> = request.wanted().map(|(_, column)| header_key(&column.name)).collect();
     let known = |cell: &Cow<str>| {
         request.root.part(cell.trim_start_matches('\u{feff}')).is_some()
             || names.contains(&header_key(cell))
@@ -125,62 +125,66 @@ fn is_data(row: &Row) -> bool {
 
 /// Spots the header when it comes again among the rows, as it does in files joined end to end.
 pub(crate) struct Repeats {
-    keys: Vec<String>,
-    /// A bit for each first byte that a name may have, to dismiss most rows at a glance.
-    initials: [bool; 256],
+    /// The position of each name.
+    positions: HashMap<String, usize>,
+    /// For each first byte, a bit for each length of a name, to dismiss most cells at a glance.
+    outlines: Box<[u64; 256]>,
 }
 
 impl Repeats {
     /// Looks for `header`, which is empty if the file has none.
     pub(crate) fn new(header: &[Cow<str>]) -> Self {
-        let keys: Vec<_> = header.iter().map(|name| key(name)).collect();
-        let mut initials = [false; 256];
-        for name in header.iter().map(AsRef::as_ref).chain(keys.iter().map(String::as_str)) {
-            initials[initial(name)] = true;
+        let mut repeats = Self { positions: HashMap::new(), outlines: Box::new([0; 256]) };
+        let names = header.iter().map(|name| bare(name)).enumerate();
+        for (position, name) in names.filter(|(_, name)| !name.is_empty()) {
+            let (initial, length) = outline(name);
+            repeats.outlines[initial] |= length;
+            repeats.positions.entry(header_key(name)).or_insert(position);
         }
-        Self { keys, initials }
+        repeats
     }
 
-    /// A reason to reject the row if it is the header again, and a refusal if it is the header in
-    /// another order: every row below it would be read into the wrong columns.
+    /// A reason to reject the row if it is the header again, and a refusal if it has most of the
+    /// names, but in other places: every row below it would be read into the wrong columns.
     pub(crate) fn check<'a>(
         &self,
         line: u64,
-        mut cells: impl Iterator<Item = &'a str> + Clone,
+        cells: impl Iterator<Item = &'a str> + Clone,
     ) -> Result<Option<Reason>, Refusal> {
-        if !cells.clone().all(|cell| self.initials[initial(cell)] || cell.is_empty()) {
+        let most = (self.positions.len() / 2 + 1).max(2);
+        let plausible = cells.map(bare).enumerate().filter(|(_, cell)| {
+            let (initial, length) = outline(cell);
+            self.outlines[initial] & length != 0
+        });
+        if plausible.clone().count() < most {
             return Ok(None);
         }
-        let named = |key: &&String| !key.is_empty();
-        let found: Vec<_> = cells.by_ref().map(key).collect();
-        let mut found: Vec<_> = found.iter().filter(named).collect();
-        let mut keys: Vec<_> = self.keys.iter().filter(named).collect();
-        if keys.len() < 2 {
-            return Ok(None);
+        // For each name in the row, by its place in the header: whether it is in that place here.
+        let mut found = HashMap::new();
+        for (position, cell) in plausible {
+            if let Some(&place) = self.positions.get(&header_key(cell)) {
+                *found.entry(place).or_insert(false) |= place == position;
+            }
         }
-        if found == keys {
-            let message = "the row repeats the header; remove it".to_owned();
-            return Ok(Some(Reason::of_row("repeated_header", message)));
+        if found.len() >= most && found.values().any(|in_place| !in_place) {
+            let message = format!(
+                "line {line} is a second header, with the columns in another order; \
+                 send each table as a file of its own"
+            );
+            return Err(Refusal::new("second_header", message));
         }
-        found.sort();
-        keys.sort();
-        if found != keys {
-            return Ok(None);
-        }
-        let message = format!(
-            "line {line} is a second header, with the columns in another order; \
-             send each table as a file of its own"
-        );
-        Err(Refusal::new("second_header", message))
+        let message = "the row repeats the header; remove it";
+        let is_whole = found.len() == self.positions.len().max(most);
+        Ok(is_whole.then(|| Reason::of_row("repeated_header", message.to_owned())))
     }
 }
 
 /// A joined file brings its byte order mark along, which hides a quote from the splitter.
-fn key(name: &str) -> String {
-    header_key(name.trim_matches(['\u{feff}', '"']))
+fn bare(name: &str) -> &str {
+    name.strip_prefix('\u{feff}').map_or(name, |name| name.trim_matches('"')).trim_ascii()
 }
 
-fn initial(name: &str) -> usize {
-    let name = name.trim_start_matches(['\u{feff}', '"', ' ']);
-    name.bytes().next().map_or(0, |byte| byte.to_ascii_lowercase().into())
+fn outline(name: &str) -> (usize, u64) {
+    let initial = name.bytes().next().map_or(0, |byte| byte.to_ascii_lowercase());
+    (initial.into(), 1 << (name.len() % 64))
 }

@@ -25,7 +25,10 @@ pub(crate) enum Flaw {
     Value(#[from] Failure),
     #[error("is not text that UTF-8 can hold; correct it, or encode it, as base64 for instance")]
     NotText,
-    #[error("is a spreadsheet error; correct the formula, or list it in `source.nulls`")]
+    #[error(
+        "is a formula that has no value; \
+         correct it and save the workbook from a spreadsheet program, or list this in `nulls`"
+    )]
     SheetError,
     #[error(
         "is a float too large to be sure of its last digits; \

@@ -23,6 +23,9 @@ const ROWS_AHEAD: usize = 64;
 /// The day after 9999-12-31, as Excel counts.
 const LAST_SERIAL: f64 = 2_958_466.0;
 
+/// Stands for a formula whose result was not saved.
+pub(crate) const NO_RESULT: &str = "#NO_RESULT";
+
 /// A row that is not blank, up to its last value.
 #[derive(Default)]
 struct SheetRow {
@@ -89,8 +92,8 @@ fn decode(request: &Request, pages: &Pages, sender: &SyncSender<Message>) -> Res
     send(Message::Sheet(name))?;
     let mut row = SheetRow::default();
     loop {
-        let cell = cells.next_cell().map_err(damaged)?;
-        let position = cell.as_ref().map(|cell| cell.get_position());
+        let cell = cells.next_cell_with_formula_metadata().map_err(damaged)?;
+        let position = cell.as_ref().map(|cell| cell.pos);
         let number = position.map_or(u64::MAX, |(row, _)| u64::from(row) + 1);
         if number != row.number {
             if number < row.number {
@@ -102,7 +105,11 @@ fn decode(request: &Request, pages: &Pages, sender: &SyncSender<Message>) -> Res
             }
         }
         let (Some(cell), Some((_, column))) = (cell, position) else { return Ok(()) };
-        let (kind, text) = render(cell.get_value());
+        let (kind, text) = match cell.value {
+            // Libraries write formulas without their results, and that must not pass for no value.
+            DataRef::Empty if cell.formula.is_some() => (Kind::SheetError, NO_RESULT.to_owned()),
+            value => render(&value),
+        };
         if text.is_empty() || row.size_bytes > request.limits.record_size_bytes {
             continue;
         }

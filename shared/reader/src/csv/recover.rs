@@ -47,20 +47,19 @@ pub(super) fn misquoted(
     width: usize,
 ) -> Option<Extent> {
     let first = dialect.line(text, whole)?;
-    let mut fields = Fields::new(width);
     let mut end = first.next;
-    for _ in 0..MAX_STRAY_LINES {
-        if let Split::Record(found) = dialect.split(&text[..end], true, Stray::IsText, &mut fields)
-        {
-            return Some(if fields.count == width { found } else { first });
-        }
+    for _ in 1..MAX_STRAY_LINES {
         let line = dialect.line(&text[end..], whole)?;
         if line.next == 0 || is_row(dialect, &text[end..end + line.end], width) {
             break;
         }
         end += line.next;
     }
-    Some(first)
+    let mut fields = Fields::new(width);
+    match dialect.split(&text[..end], true, Stray::IsText, &mut fields) {
+        Split::Record(found) if fields.count == width => Some(found),
+        _ => Some(first),
+    }
 }
 
 fn is_row(dialect: &Dialect, line: &[u8], width: usize) -> bool {

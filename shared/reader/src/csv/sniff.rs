@@ -74,6 +74,13 @@ pub(super) fn layout(request: &Request, sample: &Sample) -> Result<Layout, Refus
             best = reading;
         }
     }
+    if source.header && best.rows.is_empty() && !sample.whole {
+        let count = |delimiter: &u8| memchr::memchr_iter(*delimiter, &text[from..]).count();
+        request.check_width(DELIMITERS.iter().chain(&declared).map(count).max().unwrap_or(0))?;
+        let message = "no line ends in the file's first MiB, where its header must be; \
+                       shorten the header, or set `source.format` or `source.header: false`";
+        return Err(Refusal::new("no_header", message));
+    }
     request.check(&best.start.headings)?;
     Ok(best.into_layout(request, text, from))
 }

@@ -36,8 +36,10 @@ pub(super) fn write(name: &DatasetName, survey: &Survey) -> String {
         }
         lines.push(format!("  - {{{settings}}}"));
     }
-    lines.push("# To set repeated rows aside, name the columns that identify a row:".to_owned());
-    lines.push(format!("# key: [{}]\n", scalar(&columns[0].0)));
+    lines.push(
+        "# To set repeated rows aside, list the columns that identify a row under `key`.\n"
+            .to_owned(),
+    );
     lines.join("\n")
 }
 

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use weir_dataset::header_key;
 
-/// Several databases cut longer names short.
-const MAX_BYTES: usize = 60;
+/// Catalogs take up to 255, and a name may yet need a number to make it distinct.
+const MAX_BYTES: usize = 240;
 
 /// Plain spellings of Latin letters, and of the signs that carry meaning in a heading.
 const SPELLINGS: [(&str, &str); 24] = [
@@ -62,15 +62,6 @@ fn plain(field: &str) -> Option<String> {
     if name.starts_with(|c: char| c.is_ascii_digit()) {
         name.insert_str(0, "c_");
     }
-    // The end of a long heading is what tells it from its neighbours, so the middle goes.
-    while name.len() > MAX_BYTES {
-        let mut words: Vec<_> = name.split('_').collect();
-        if words.len() < 3 {
-            name.truncate(name.floor_char_boundary(MAX_BYTES));
-        } else {
-            words.remove(words.len() / 2);
-            name = words.join("_");
-        }
-    }
+    name.truncate(name.floor_char_boundary(MAX_BYTES));
     (!name.is_empty()).then_some(name)
 }

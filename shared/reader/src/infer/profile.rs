@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use weir_dataset::{ColumnType, DecimalMark};
+use weir_dataset::{ColumnType, DateOrder, DecimalMark};
 use weir_value::{Convention, Evidence, Failure, Parser};
 
 use crate::block::{Block, Cell, Kind};
 use crate::reject::quote;
 use crate::typing::{Flaw, Typer};
+use crate::xlsx;
 
 /// What people and programs write for "no value", in lowercase.
 const PLACEHOLDERS: [&str; 15] = [
@@ -122,6 +123,9 @@ impl Profile {
 
     /// `untyped` says that the cell's file declares no types.
     pub(super) fn add(&mut self, probe: &Probe, block: &Block, cell: Cell, untyped: bool) {
+        if cell.kind == Kind::Missing {
+            return;
+        }
         if untyped && !self.stored.contains(&None) {
             self.stored.push(None);
         }
@@ -134,7 +138,9 @@ impl Profile {
                 self.has_floats = true;
                 return self.numbers.add(raw);
             }
-            Err(Flaw::SheetError) if self.sheet_errors.len() < MAX_PLACEHOLDERS => {
+            Err(Flaw::SheetError)
+                if raw != xlsx::NO_RESULT && self.sheet_errors.len() < MAX_PLACEHOLDERS =>
+            {
                 self.sheet_errors.insert(raw.to_owned());
                 return;
             }
@@ -230,17 +236,24 @@ impl Profile {
 
     fn moment(&mut self, parser: &Parser, text: &str) -> bool {
         let bytes = text.as_bytes();
-        let read = parser.timestamp(bytes);
-        if !matches!(read, Ok(_) | Err(Failure::Ambiguous(_))) {
+        let mut parser = parser.clone();
+        let mut read = parser.timestamp(bytes);
+        let is_doubtful = matches!(read, Err(Failure::Ambiguous(_)));
+        if is_doubtful {
+            // Either order will do to look at the time of day.
+            parser.convention.date_order = Some(DateOrder::DayFirst);
+            read = parser.timestamp(bytes);
+        }
+        if read.is_err() {
             return false;
         }
         self.moments.add(text);
         self.file.0 |= parser.evidence(ColumnType::Timestamp, bytes);
-        self.file.1.date |= read.is_err();
-        if text.contains(':') || read.is_ok() && parser.date(bytes).is_err() {
+        self.file.1.date |= is_doubtful;
+        if text.contains(':') || parser.date(bytes).is_err() {
             self.has_times = true;
-            let elsewhere = Parser { timezone: chrono_tz::Etc::GMTPlus1, ..Parser::default() };
-            self.has_local_times = self.has_local_times || elsewhere.timestamp(bytes) != read;
+            parser.timezone = chrono_tz::Etc::GMTPlus1;
+            self.has_local_times = self.has_local_times || parser.timestamp(bytes) != read;
         }
         true
     }
@@ -289,8 +302,9 @@ impl Profile {
             notes.push(format!("{} is taken to mean no value", listed.join(" or ")));
         }
         if self.unreadable.count > 0 {
-            let count = self.unreadable.count;
-            notes.push(format!("values that are not UTF-8 text ({count}) will be quarantined"));
+            let Tally { count, first } = &self.unreadable;
+            notes
+                .push(format!("unreadable values ({count}), such as {first}, will be quarantined"));
         }
         if is_stored && column_type.is_temporal() && self.words.count > 0 {
             notes.push(format!(

@@ -55,13 +55,14 @@ pub(crate) fn open(
     Ok(Opened { records: Box::new(records), headings: Arc::new([]), found: Found::new(format) })
 }
 
-/// Whether the first object is laid out over several lines, or shares its line with another.
+/// Whether the first object is laid out over several lines, or all of them are on one.
 fn spans_lines(text: &str) -> bool {
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
     match values.next() {
         Some(Ok(_)) => {
             let (first, rest) = text.split_at(values.byte_offset());
-            first.contains('\n') || rest.trim_start_matches(' ').starts_with('{')
+            first.contains('\n')
+                || rest.trim_start().starts_with('{') && !rest.trim_end().contains(['\n', '\r'])
         }
         Some(Err(error)) => error.is_eof() && text.lines().next().map(str::trim) == Some("{"),
         None => false,

@@ -1,5 +1,6 @@
 //! Parquet files.
 
+mod depth;
 mod render;
 
 use std::io::Read;
@@ -29,6 +30,8 @@ use crate::text::inflate::check_ratio;
 
 const MAX_BATCH_ROWS: u64 = 4096;
 const MAX_BATCH_BYTES: u64 = 8 << 20;
+/// A list takes two of these levels. Far more would overflow the decoder's stack.
+const MAX_SCHEMA_DEPTH: usize = 64;
 
 impl Length for Pages {
     fn len(&self) -> u64 {
@@ -58,8 +61,14 @@ fn damaged(cause: impl std::fmt::Display) -> Refusal {
     Refusal::damaged("Parquet file", cause)
 }
 
-/// A file's footer, read by Parquet's own types rather than by hints from the program that wrote it.
+/// A file's footer, read by Parquet's own types and not by hints from the program that wrote it.
 fn footer(pages: &Pages) -> Result<ArrowReaderMetadata, Refusal> {
+    if depth::exceeds(pages, MAX_SCHEMA_DEPTH).map_err(damaged)? {
+        let way_out = "flatten them, or send them as JSON text";
+        let message =
+            format!("the file's fields nest more than {MAX_SCHEMA_DEPTH} deep; {way_out}");
+        return Err(Refusal::new("too_deep", message));
+    }
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     ArrowReaderMetadata::load(pages, options).map_err(damaged)
 }

@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{
-    DataType, Date32Type, Float16Type, Float32Type, Float64Type, TimeUnit,
+    DataType, Date32Type, Float16Type, Float32Type, Float64Type, Int32Type, Int64Type, TimeUnit,
     TimestampMicrosecondType, TimestampMillisecondType, TimestampNanosecondType,
     TimestampSecondType,
 };
@@ -38,6 +38,12 @@ impl<'a> Value<'a> {
             DataType::Utf8View => show(out, Kind::Text, array.as_string_view().value(index)),
             DataType::BinaryView => bytes(out, array.as_binary_view().value(index)),
             DataType::FixedSizeBinary(_) => bytes(out, array.as_fixed_size_binary().value(index)),
+            DataType::Int32 => {
+                show(out, Kind::Number, array.as_primitive::<Int32Type>().value(index))
+            }
+            DataType::Int64 => {
+                show(out, Kind::Number, array.as_primitive::<Int64Type>().value(index))
+            }
             DataType::Float16 => {
                 float(out, Kind::Float32, array.as_primitive::<Float16Type>().value(index).to_f32())
             }

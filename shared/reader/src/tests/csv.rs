@@ -108,6 +108,8 @@ fn a_repeated_header_is_rejected_and_a_reordered_one_refuses_the_file() {
     read(dataset, "a,b\nb,c\n\u{feff}\"A\",\"b\"\nx,y\n")
         .is(&["b|c", "x|y"], &["3 repeated_header"]);
     assert_eq!(refusal(dataset, "a,b\n1,2\nb,a\n4,3\n").code, "second_header");
+    assert_eq!(refusal(STOCK, "id,item,qty\n1,a,2\nid,qty,price\n3,4,5\n").code, "second_header");
+    read(dataset, "a,b,c\na,b,x\nb,b,b\n").is(&["a|b", "b|b"], &[]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::io::{Cursor, Write};
 
 use arrow::array::{ArrayRef, RecordBatch};
-use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{ArrowWriter, ArrowWriterOptions};
 use parquet::data_type::{DataType, Int96, Int96Type};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
@@ -32,7 +32,9 @@ pub(super) fn windows_1252(text: &str) -> Vec<u8> {
 
 pub(super) fn parquet<const N: usize>(columns: [(&str, ArrayRef); N]) -> Vec<u8> {
     let batch = RecordBatch::try_from_iter(columns).unwrap();
-    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    let options = ArrowWriterOptions::new().with_skip_arrow_metadata(true);
+    let mut writer =
+        ArrowWriter::try_new_with_options(Vec::new(), batch.schema(), options).unwrap();
     writer.write(&batch).unwrap();
     writer.into_inner().unwrap()
 }
@@ -69,11 +71,13 @@ pub(super) fn zip(parts: &[(String, String)]) -> Vec<u8> {
 /// A workbook of named sheets, each a line per row with `|` between its cells.
 ///
 /// A cell is text unless it starts with `n:` (a number), `d:` (one shown as a date), `b:` (a
-/// boolean) or `e:` (an error). A sheet whose name starts with `.` is hidden.
+/// boolean), `e:` (an error) or `f:` (a formula that was never worked out).
+/// A sheet whose name starts with `.` is hidden.
 pub(super) fn xlsx(sheets: &[(&str, &str)]) -> Vec<u8> {
     let kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let cell = |cell: &str| match cell.split_once(':') {
         Some(("n", value)) => format!("<c><v>{value}</v></c>"),
+        Some(("f", formula)) => format!("<c><f>{formula}</f><v></v></c>"),
         Some(("d", value)) => format!(r#"<c s="1"><v>{value}</v></c>"#),
         Some((t @ ("b" | "e"), value)) => format!(r#"<c t="{t}"><v>{value}</v></c>"#),
         _ => format!(r#"<c t="inlineStr"><is><t xml:space="preserve">{cell}</t></is></c>"#),

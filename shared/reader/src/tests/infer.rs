@@ -52,8 +52,7 @@ columns:
   - {name: land, type: string}
   - {name: tag, type: date}
   - {name: zeit, type: timestamp}
-# To set repeated rows aside, name the columns that identify a row:
-# key: [plz]
+# To set repeated rows aside, list the columns that identify a row under `key`.
 "#;
     assert_eq!(draft(&[&windows_1252(text)]).unwrap(), expected);
     let (_, loaded) = load(text.replace("05.04.", "15.04."));
@@ -83,6 +82,7 @@ fn each_column_gets_the_type_that_loses_nothing() {
         ("F|F", "string"),
         ("2026-03-31|1 Apr 2026", "date"),
         ("2026-03-31|2026-03-31T00:00Z", "timestamp"),
+        ("01/02/2026 2 PM|13/02/2026", "timestamp"),
         ("2026-02-28|2026-02-30", "string"),
         ("[1]|{}", "json"),
         ("|", "string"),
@@ -133,7 +133,7 @@ fn typed_formats_keep_their_types() {
 
     let json = "{\"a\":1,\"b\":{\"c\":1},\"n\":null}\n{\"A\":1.250,\"b\":\"x\",\"d\":true}";
     let (columns, loaded) = load(json);
-    assert_eq!(columns, "a decimal(18,3), b json, d bool");
+    assert_eq!(columns, "a decimal(18,3), b json, n string, d bool");
     assert_eq!(loaded.rows.len(), 2);
 
     let book = xlsx(&[("s", "Report\nday|sum\nd:46096|n:0.30000000000000004\nd:46097|e:#N/A")]);

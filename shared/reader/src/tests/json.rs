@@ -46,6 +46,7 @@ fn a_broken_line_costs_one_row() {
         &["1 broken_json", "4 broken_json", "5 broken_json", "7 broken_json"],
     );
     read(STOCK, "d\":1}\n{\"id\":2}\n{\"id\":3}\n").is(&["2|~|~", "3|~|~"], &["1 broken_json"]);
+    read(STOCK, "{\"id\":1}{\"id\":1}\n{\"id\":2}\n").is(&["2|~|~"], &["1 broken_json"]);
     read(STOCK, "[d]}\n{\"id\":2}\n{\"id\":3}\n").is(&["2|~|~", "3|~|~"], &["1 broken_json"]);
 }
 
@@ -61,6 +62,7 @@ fn arrays_and_laid_out_objects_are_streamed() {
     let loaded = read(STOCK, text).is(&["1|],\"}|~", "5|~|~"], &["4 broken_json", "5 broken_json"]);
     assert_eq!(loaded.detected.format, "json");
     read(STOCK, "{\n \"id\": 1\n}\n{\n \"id\": 2\n}").is(&["1|~|~", "2|~|~"], &[]);
+    read(STOCK, "{\"id\":1}{\"id\":2}\n").is(&["1|~|~", "2|~|~"], &[]);
 }
 
 #[test]

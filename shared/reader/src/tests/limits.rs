@@ -66,7 +66,11 @@ fn lines_that_each_reopen_a_quote_each_cost_a_row() {
 #[test]
 fn too_many_columns_refuse_a_table_and_cost_a_json_row() {
     let dataset = with_limit("columns: 3");
-    for file in [b"id,item,qty,d\n1,a,2,3\n".into(), xlsx(&[("s", "id|item|qty|d")])] {
+    for file in [
+        b"id,item,qty,d\n1,a,2,3\n".into(),
+        xlsx(&[("s", "id|item|qty|d")]),
+        "id;".repeat(400_000).into(),
+    ] {
         let refused = refusal(&dataset, file);
         assert!(refused.code == "columns" && refused.message.contains("`limits.columns`"));
     }

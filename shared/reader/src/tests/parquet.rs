@@ -89,6 +89,21 @@ fn nested_values_are_json_and_a_path_reaches_into_them() {
 }
 
 #[test]
+fn a_schema_too_deep_for_the_decoder_is_refused() {
+    let nested = |depth| {
+        let wrap = |array: ArrayRef, _| -> ArrayRef {
+            Arc::new(StructArray::try_from(vec![("v", array)]).unwrap())
+        };
+        let write =
+            move || parquet([("v", (1..depth).fold(Arc::new(Int32Array::from(vec![1])), wrap))]);
+        // The writer needs more stack than the reader, which is left with a thread's usual amount.
+        std::thread::Builder::new().stack_size(64 << 20).spawn(write).unwrap().join().unwrap()
+    };
+    assert_eq!(read(&column("type: json"), nested(64)).rows.len(), 1);
+    assert_eq!(refusal(&column("type: json"), nested(65)).code, "too_deep");
+}
+
+#[test]
 fn a_cut_file_is_refused_and_no_damage_panics() {
     let whole = file(StringArray::from(vec![Some("a"), None, Some("bc")]));
     let dataset = column("type: string");

@@ -169,7 +169,7 @@ proptest! {
         for original in originals.map(Result::unwrap) {
             rows += 1;
             for (line, part) in (original.line as usize - 1..).zip(original.text.split('\n')) {
-                prop_assert_eq!(std::mem::replace(&mut left[line], "").trim(), part.trim());
+                prop_assert_eq!(std::mem::take(&mut left[line]).trim(), part.trim());
             }
         }
         prop_assert_eq!(rows, loaded.rows.len() + loaded.rejects.len());

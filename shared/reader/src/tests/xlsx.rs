@@ -46,6 +46,11 @@ fn a_number_is_what_the_sheet_shows_unless_digits_are_in_doubt() {
 }
 
 #[test]
+fn a_formula_without_its_result_is_not_null() {
+    read(&with_column("type: int32"), column(&["f:A2*2", ""])).is(&["2|~"], &["2 sheet_error"]);
+}
+
+#[test]
 fn date_cells_are_dates_whatever_the_format_for_text() {
     let book =
         column(&["d:46096", "d:46096.604166666664", "15.03.2026", "n:46096", "d:0.5", "d:-1"]);
