@@ -81,9 +81,11 @@ pub(crate) async fn every_kind_of_event_arrives_as_it_was_sent(bus: &dyn Bus) {
     let (dataset, id) = (|| "shop.orders".to_owned(), || "7".to_owned());
     let events: [Event; _] = [
         Event::Notification(r#"{"Records":[]}"#.into()),
+        weir_proto::Decided { dataset: dataset() }.into(),
         Landed { dataset: dataset(), keys: vec!["März +1.csv".to_owned()] }.into(),
         Ingested { dataset: dataset(), pass: id() }.into(),
         Validated { dataset: dataset(), pass: id() }.into(),
+        weir_proto::Held { dataset: dataset(), delivery: id(), reason: id() }.into(),
         cleared(7),
         Proposed { dataset: dataset(), schema_v: 1, run: id() }.into(),
         Declined { dataset: dataset(), schema_v: 1, run: id(), reason: "stale".to_owned() }.into(),

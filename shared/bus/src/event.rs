@@ -84,9 +84,11 @@ macro_rules! events {
 }
 
 events! {
+    Decided => "decided",
     Landed => "landed",
     Ingested => "ingested",
     Validated => "validated",
+    Held => "held",
     Cleared => "cleared",
     Proposed => "proposed",
     Declined => "declined",

@@ -30,6 +30,11 @@ pub trait Bus: Send + Sync {
     /// With the broker down it fails within a few seconds, or at once if that is already known.
     async fn publish(&self, event: Event) -> Result<(), BusError>;
 
+    /// Whether messages outlive this process, and so can reach subscribers outside it.
+    fn is_durable(&self) -> bool {
+        false
+    }
+
     /// The messages of `topic` for `service`, shared with its other subscriptions to that topic.
     ///
     /// The stream asks for one message at a time and only when polled, so a busy replica leaves

@@ -6,7 +6,9 @@ use bytesize::ByteSize;
 use weir_value::ColumnType;
 
 use crate::keyword::Keyword;
-use crate::{Column, Definition, Limits, Quarantine, Rule, Source};
+use crate::{
+    Breaker, Column, Compaction, Definition, Limits, Quarantine, Retention, Rule, Source, Write,
+};
 
 /// One difference between two versions of a definition. It displays as one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -152,7 +154,13 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         key,
         partition_by,
         rules: _,
-        quarantine: Quarantine { alert_share },
+        write: Write { mode, order_by, delete_when, same_name },
+        quarantine: Quarantine { alert_share, max_attempts },
+        breaker: Breaker { same_error, window, min_share },
+        approval,
+        cutoff,
+        retention: Retention { versions, grace },
+        compaction: Compaction { target_size_bytes },
         limits: Limits { record_size_bytes, columns, json_depth, decompression_ratio, partitions },
     } = definition;
     let record_size =
@@ -162,12 +170,34 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         structural("schema_v", Some(schema_v)),
         structural("key", list(key)),
         structural("partition_by", list(partition_by)),
+        structural("write.mode", Some(mode.word())),
+        structural("write.order_by", order_by.as_ref()),
+        additive("write.delete_when", delete_when.as_ref()),
+        additive("write.same_name", Some(same_name.word())),
         additive("owner", owner.as_ref()),
         additive("steward", steward.as_ref()),
         additive("description", description.as_ref()),
         additive("classification", classification.as_ref()),
         additive("freshness", freshness.map(humantime::format_duration)),
         additive("quarantine.alert_share", Some(alert_share)),
+        additive("quarantine.max_attempts", Some(max_attempts)),
+        additive("breaker.same_error", Some(same_error)),
+        additive("breaker.window", Some(humantime::format_duration(*window))),
+        additive("breaker.min_share", Some(min_share)),
+        additive("approval", Some(approval.word())),
+        additive(
+            "cutoff",
+            cutoff.as_ref().map(|end| format!("{} before {}", end.column, end.before)),
+        ),
+        additive(
+            "retention.versions",
+            Some(
+                versions
+                    .map_or("forever".into(), |span| humantime::format_duration(span).to_string()),
+            ),
+        ),
+        additive("retention.grace", Some(humantime::format_duration(*grace))),
+        additive("compaction.target_size", Some(format!("{target_size_bytes} bytes"))),
         additive("limits.record_size", Some(record_size)),
         additive("limits.columns", Some(columns)),
         additive("limits.json_depth", Some(json_depth)),

@@ -6,12 +6,15 @@ use std::fmt;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use weir_value::{Convention, Parser};
+use weir_value::{ColumnType, Convention, Parser};
 
 use crate::json_schema::{OneOf, Scalar};
 use crate::keyword::Keyword;
-use crate::sql::Expression;
-use crate::{Column, DatasetName, Source};
+use crate::sql::{Expression, Scope};
+use crate::{
+    Approval, Breaker, Column, Compaction, Cutoff, DatasetName, Retention, Source, Write,
+    header_key,
+};
 
 /// A dataset: what its table holds, how its files are read and which rows are good.
 #[derive(Clone, Debug, PartialEq, JsonSchema)]
@@ -44,6 +47,9 @@ pub struct Definition {
     /// The columns that identify a row. They are always required.
     #[schemars(with = "Option<Vec<String>>")]
     pub key: Vec<String>,
+    /// How a delivery's rows meet those already in the table.
+    #[schemars(with = "Option<Write>")]
+    pub write: Write,
     /// What divides the table into folders: a column, or `year()`, `month()` or `day()` of one.
     #[schemars(with = "Option<Vec<String>>")]
     pub partition_by: Vec<Partition>,
@@ -53,6 +59,20 @@ pub struct Definition {
     /// How rejected rows are handled.
     #[schemars(with = "Option<Quarantine>")]
     pub quarantine: Quarantine,
+    /// When so many rows fail in the same way that loading stops.
+    #[schemars(with = "Option<Breaker>")]
+    pub breaker: Breaker,
+    /// With `manual`, each delivery and each change of this file waits for `weir approve`.
+    #[schemars(with = "Option<OneOf<Approval>>")]
+    pub approval: Approval,
+    /// Quarantines rows that fall in a closed period.
+    pub cutoff: Option<Cutoff>,
+    /// How long files that the newest version does not need are kept.
+    #[schemars(with = "Option<Retention>")]
+    pub retention: Retention,
+    /// How small files are merged.
+    #[schemars(with = "Option<Compaction>")]
+    pub compaction: Compaction,
     /// Bounds past which a row or a file is set aside.
     #[schemars(with = "Option<Limits>")]
     pub limits: Limits,
@@ -64,6 +84,37 @@ impl Definition {
     /// `key` and `partition_by` hold names as declared, however the file typed them.
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name == name)
+    }
+
+    /// The place of the column that a file's field of this name would fill.
+    pub fn column_for(&self, field: &str) -> Option<usize> {
+        let field = header_key(field);
+        self.columns.iter().position(|column| {
+            column.aliases.iter().chain([&column.name]).any(|name| header_key(name) == field)
+        })
+    }
+
+    /// Every rule that a row is judged by: those declared, and that of the cutoff.
+    pub fn checks(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().chain(self.cutoff.as_ref().map(|cutoff| &cutoff.rule))
+    }
+
+    /// This definition, closing no day that `earlier` left open.
+    pub fn with_cutoff_no_later_than(&self, earlier: &Self) -> Self {
+        let cutoff =
+            self.cutoff.as_ref().zip(earlier.cutoff.as_ref()).and_then(|(ours, theirs)| {
+                let before = (&ours.before).min(&theirs.before);
+                Cutoff::new(ours.column.clone(), before.clone(), |sql| self.condition(sql).ok())
+            });
+        Self { cutoff, ..self.clone() }
+    }
+
+    /// Compiles a SQL condition on the declared columns, as a rule's would be.
+    pub fn condition(&self, sql: &str) -> Result<Expression, String> {
+        let columns = self.columns.iter().map(|column| (&*column.name, Some(column.column_type)));
+        let (timezone, json_depth) = (self.source.timezone, self.limits.json_depth);
+        let scope = Scope { columns: columns.collect(), timezone, json_depth };
+        scope.compile(sql, ColumnType::Bool)?.ok_or_else(|| "there are no columns".into())
     }
 
     /// A parser for the cells of `column`, which knows all that this definition declares.
@@ -147,6 +198,8 @@ pub enum Otherwise {
     Quarantine,
     /// It is counted, and published all the same.
     Warn,
+    /// Its whole delivery waits for a person to approve or reject it.
+    Hold,
 }
 
 /// How rejected rows are handled.
@@ -156,11 +209,21 @@ pub struct Quarantine {
     /// The share of a delivery's rows, 0 to 1, that may be rejected before it needs attention.
     #[schemars(with = "Option<f64>", range(min = 0, max = 1))]
     pub alert_share: f64,
+    /// A row that has failed this many times is condemned.
+    #[schemars(with = "Option<u32>", range(min = 1))]
+    pub max_attempts: u32,
+}
+
+impl Quarantine {
+    /// Whether a delivery of `received` rows with this many `rejected` needs attention.
+    pub fn is_alarming(&self, rejected: u64, received: u64) -> bool {
+        rejected as f64 > self.alert_share * received as f64
+    }
 }
 
 impl Default for Quarantine {
     fn default() -> Self {
-        Self { alert_share: 0.05 }
+        Self { alert_share: 0.05, max_attempts: 3 }
     }
 }
 

@@ -79,6 +79,11 @@ mod tests {
             ("/properties/columns/items", "columns: [{zzz: 1}]"),
             ("/properties/rules/items", "rules: [{zzz: 1}]"),
             ("/properties/quarantine", "quarantine: {zzz: 1}"),
+            ("/properties/write", "write: {zzz: 1}"),
+            ("/properties/breaker", "breaker: {zzz: 1}"),
+            ("/properties/cutoff", "cutoff: {zzz: 1}"),
+            ("/properties/retention", "retention: {zzz: 1}"),
+            ("/properties/compaction", "compaction: {zzz: 1}"),
             ("/properties/limits", "limits: {zzz: 1}"),
         ] {
             let section = schema.pointer(pointer).unwrap();

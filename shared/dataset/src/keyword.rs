@@ -2,7 +2,7 @@
 
 use weir_value::{DateOrder, DecimalMark, EpochUnit};
 
-use crate::{Compression, DatePart, Format, LineEnds, Otherwise};
+use crate::{Approval, Compression, DatePart, Format, LineEnds, Otherwise, SameName, WriteMode};
 
 /// One table gives the parser, its messages, the JSON Schema and the list of changes their words.
 pub(crate) trait Keyword: Copy + PartialEq + 'static {
@@ -64,7 +64,21 @@ impl Keyword for EpochUnit {
 }
 
 impl Keyword for Otherwise {
-    const WORDS: &[(&str, Self)] = &[("quarantine", Self::Quarantine), ("warn", Self::Warn)];
+    const WORDS: &[(&str, Self)] =
+        &[("quarantine", Self::Quarantine), ("warn", Self::Warn), ("hold", Self::Hold)];
+}
+
+impl Keyword for WriteMode {
+    const WORDS: &[(&str, Self)] =
+        &[("append", Self::Append), ("upsert", Self::Upsert), ("snapshot", Self::Snapshot)];
+}
+
+impl Keyword for SameName {
+    const WORDS: &[(&str, Self)] = &[("add", Self::Add), ("replace", Self::Replace)];
+}
+
+impl Keyword for Approval {
+    const WORDS: &[(&str, Self)] = &[("auto", Self::Auto), ("manual", Self::Manual)];
 }
 
 impl Keyword for DatePart {

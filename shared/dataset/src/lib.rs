@@ -11,11 +11,13 @@ mod keyword;
 mod literal;
 mod name;
 mod parse;
+mod policy;
 mod problem;
 mod schema;
 mod source;
 pub mod sql;
 pub mod system;
+mod upkeep;
 
 pub use change::Change;
 pub use column::{Column, Pattern, header_key};
@@ -23,7 +25,9 @@ pub use definition::{DatePart, Definition, Limits, Otherwise, Partition, Quarant
 pub use json_schema::json_schema;
 pub use literal::Literal;
 pub use name::{DatasetName, InvalidName};
+pub use policy::{Approval, Breaker, Cutoff, SameName, Write, WriteMode};
 pub use problem::{Problem, Problems};
 pub use schema::arrow_type;
 pub use source::{Compression, Format, LineEnds, Source};
+pub use upkeep::{Compaction, Retention};
 pub use weir_value::{ColumnType, DateFormat, DateOrder, DecimalMark, EpochUnit};

@@ -209,6 +209,25 @@ impl Block {
         Ok(true)
     }
 
+    /// Gives the record at `index` other text for some columns. One that could not be split is
+    /// then made of just these.
+    pub(crate) fn amend(
+        &mut self,
+        index: usize,
+        cells: &BTreeMap<String, String>,
+        place: impl Fn(&str) -> Option<usize>,
+    ) {
+        if self.records[index].text.kind == Kind::Missing {
+            let text = self.as_json(index);
+            self.records[index].text = self.store(Kind::Text, &text);
+        }
+        self.records[index].fault = None;
+        for (column, text) in cells.iter().filter_map(|(name, text)| Some((place(name)?, text))) {
+            self.columns[column][index] =
+                if text.is_empty() { Cell::MISSING } else { self.store(Kind::Text, text) };
+        }
+    }
+
     /// Keeps the records that `keep` accepts.
     pub(crate) fn retain(&mut self, keep: impl Fn(&Record) -> bool) {
         let kept: Vec<_> = self.records.iter().map(&keep).collect();

@@ -117,8 +117,8 @@ fn tally(definition: &Definition, reader: &mut Reader) -> Result<Report, ReadErr
         }
     }
     report.reasons.sort_by_key(|count| std::cmp::Reverse(count.rows));
-    let share = report.rejected as f64 / (report.accepted + report.rejected).max(1) as f64;
-    report.above_alert_share = share > definition.quarantine.alert_share;
+    report.above_alert_share =
+        definition.quarantine.is_alarming(report.rejected, report.accepted + report.rejected);
     Ok(report)
 }
 

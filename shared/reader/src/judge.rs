@@ -28,7 +28,7 @@ pub struct Chunk {
     pub rejects: Vec<Reject>,
     /// The values of `rejects`, in the same order and schema, null where they could not be read.
     pub rejected: RecordBatch,
-    /// For each rule with `else: warn`, how many accepted rows broke it, if any did.
+    /// For each rule that warns or holds, how many accepted rows broke it, if any did.
     pub warnings: BTreeMap<String, u64>,
 }
 
@@ -163,14 +163,29 @@ impl Judge {
     ) -> Result<Vec<(&str, Vec<usize>)>, ArrowError> {
         let batch = self.declared(arrays)?;
         let mut warned = Vec::new();
-        for rule in &self.definition.rules {
+        if let Some(condition) = &self.definition.write.delete_when {
+            // A row of which nobody can say whether it deletes its key must not be applied.
+            let unsound = self.unsound(condition, findings, batch.num_rows());
+            for (row, cause) in
+                condition.evaluate(&batch)?.errors.into_iter().filter(|(row, _)| !unsound[*row])
+            {
+                findings.add(
+                    row,
+                    Reason::of_row(
+                        "delete_when",
+                        format!("`{condition}` fails on this row: {cause}"),
+                    ),
+                );
+            }
+        }
+        for rule in self.definition.checks() {
             let result = rule.check.evaluate(&batch)?;
             let unsound = self.unsound(&rule.check, findings, batch.num_rows());
             let failed = constraint::rows_where(&compute::not(result.values.as_boolean())?);
             let failed = failed.into_iter().map(|row| (row, None));
             let errors = result.errors.into_iter().map(|(row, cause)| (row, Some(cause)));
             let broken = failed.chain(errors).filter(|(row, _)| !unsound[*row]);
-            if rule.otherwise == Otherwise::Warn {
+            if rule.otherwise != Otherwise::Quarantine {
                 warned.push((rule.name.as_str(), broken.map(|(row, _)| row).collect()));
                 continue;
             }

@@ -1,6 +1,6 @@
 //! The ways in: [`Reader`] and [`originals`].
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use weir_dataset::Definition;
@@ -27,6 +27,8 @@ pub struct Reader {
     /// For each column, what the rows looked at so far show.
     evidence: Vec<Evidence>,
     rescued: Rescued,
+    definition: Arc<Definition>,
+    fixes: BTreeMap<u64, BTreeMap<String, String>>,
 }
 
 impl Reader {
@@ -40,7 +42,9 @@ impl Reader {
         Ok(Self {
             rows: Selection { blocks, only: None },
             evidence: vec![Evidence::default(); definition.columns.len()],
-            judge: Judge::new(definition),
+            judge: Judge::new(Arc::clone(&definition)),
+            definition,
+            fixes: BTreeMap::new(),
             rescued: Rescued::default(),
         })
     }
@@ -50,6 +54,21 @@ impl Reader {
     pub fn only(mut self, rows: BTreeSet<u64>) -> Self {
         self.rows.only = Some(rows);
         self
+    }
+
+    /// Reads these rows as if the file had this text in the columns that are named.
+    pub fn amended(mut self, fixes: BTreeMap<u64, BTreeMap<String, String>>) -> Self {
+        self.fixes = fixes;
+        self
+    }
+
+    fn amend(&self, mut block: Block) -> Block {
+        for index in 0..block.records.len() {
+            if let Some(cells) = self.fixes.get(&block.records[index].row) {
+                block.amend(index, cells, |name| self.definition.column_for(name));
+            }
+        }
+        block
     }
 
     /// How the file is read. It is complete after the last chunk.
@@ -90,7 +109,7 @@ impl Iterator for Reader {
     type Item = Result<Chunk, ReadError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let chunk = self.rows.next()?.and_then(|block| self.chunk(&block));
+        let chunk = self.rows.next()?.and_then(|block| self.chunk(&self.amend(block)));
         Some(chunk.inspect_err(|_| self.rows.blocks.close()))
     }
 }

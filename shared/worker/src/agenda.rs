@@ -196,9 +196,9 @@ impl<T: Clone + Ord> Agenda<T> {
             self.awaited.insert(task.clone());
             false
         } else {
-            self.awaited.remove(&task) || progress == Progress::Worked
+            self.awaited.remove(&task) || matches!(progress, Progress::Worked | Progress::Again)
         };
-        if again {
+        if again || progress == Progress::Again {
             self.enqueue(task).tickets = tickets;
         } else if let Progress::Later(delay) | Progress::Blocked(delay) = progress {
             let until = after(delay);

@@ -48,6 +48,8 @@ pub trait Service: Send + Sync + 'static {
 pub enum Progress {
     /// It changed the bucket.
     Worked,
+    /// It changed the bucket, and should look again at once.
+    Again,
     /// There was nothing to do.
     Nothing,
     /// There is work, but not yet. The task runs again after this long, or sooner if asked for,
@@ -56,6 +58,27 @@ pub enum Progress {
     /// As [`Later`](Self::Later), but [`Crew::run_until_idle`](crate::Crew::run_until_idle) does
     /// not wait for it.
     Blocked(Duration),
+}
+
+impl Progress {
+    /// `Worked` if `worked`, and otherwise `Nothing`.
+    pub fn of(worked: bool) -> Self {
+        if worked { Self::Worked } else { Self::Nothing }
+    }
+
+    /// What a step came to whose two parts came to `self` and `other`.
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Nothing, only) | (only, Self::Nothing) => only,
+            (Self::Worked, Self::Worked) => Self::Worked,
+            (Self::Worked | Self::Again, _) | (_, Self::Worked | Self::Again) => Self::Again,
+            (Self::Blocked(a), Self::Blocked(b)) => Self::Blocked(a.min(b)),
+            (Self::Later(a) | Self::Blocked(a), Self::Later(b) | Self::Blocked(b)) => {
+                Self::Later(a.min(b))
+            }
+        }
+    }
 }
 
 /// An event that a service can make no sense of. Its message is dead-lettered at once.

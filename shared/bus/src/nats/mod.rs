@@ -70,6 +70,10 @@ async fn create_streams(link: &Link) {
 
 #[async_trait]
 impl Bus for Nats {
+    fn is_durable(&self) -> bool {
+        true
+    }
+
     async fn publish(&self, event: Event) -> Result<(), BusError> {
         let mut headers = HeaderMap::new();
         if let Event::Published(published) = &event {

@@ -2,9 +2,11 @@
 
 mod columns;
 mod layout;
+mod policy;
 mod source;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 mod value;
 mod yaml;
 
@@ -46,6 +48,8 @@ fn definition(file: &mut Section) -> Option<Definition> {
     let [key, partition_by] = ["key", "partition_by"]
         .map(|field| file.items(field))
         .map(|items| if scope.columns.is_empty() { Vec::new() } else { items });
+    let write =
+        optional_section(file, "write", |write| policy::write(write, &scope, !key.is_empty()));
     let key = layout::key(&key, &scope);
     for column in &mut columns {
         column.required |= key.contains(&column.name);
@@ -53,6 +57,11 @@ fn definition(file: &mut Section) -> Option<Definition> {
     let partition_by = layout::partitions(&partition_by, &scope);
     let rules = rules(&file.items("rules"), &scope);
     let quarantine = optional_section(file, "quarantine", quarantine);
+    let breaker = optional_section(file, "breaker", policy::breaker);
+    let approval = file.get("approval").and_then(Value::keyword).unwrap_or_default();
+    let cutoff = optional_section(file, "cutoff", |cutoff| policy::cutoff(cutoff, &scope));
+    let retention = optional_section(file, "retention", upkeep::retention);
+    let compaction = optional_section(file, "compaction", upkeep::compaction);
 
     Some(Definition {
         name: name?,
@@ -65,9 +74,15 @@ fn definition(file: &mut Section) -> Option<Definition> {
         source,
         columns,
         key,
+        write,
         partition_by,
         rules,
         quarantine,
+        breaker,
+        approval,
+        cutoff,
+        retention,
+        compaction,
         limits,
     })
 }
@@ -75,7 +90,7 @@ fn definition(file: &mut Section) -> Option<Definition> {
 fn optional_section<T: Default>(
     file: &mut Section,
     field: &'static str,
-    read: fn(&mut Section) -> T,
+    read: impl FnOnce(&mut Section) -> T,
 ) -> T {
     file.get(field).and_then(|value| value.section(read)).unwrap_or_default()
 }
@@ -106,7 +121,11 @@ fn rules(items: &[Value], scope: &Scope) -> Vec<Rule> {
 fn quarantine(section: &mut Section) -> Quarantine {
     let default = Quarantine::default();
     let alert_share = section.get("alert_share").and_then(|value| value.read(share));
-    Quarantine { alert_share: alert_share.unwrap_or(default.alert_share) }
+    let max_attempts = section.get("max_attempts").and_then(|value| value.at_least(1));
+    Quarantine {
+        alert_share: alert_share.unwrap_or(default.alert_share),
+        max_attempts: max_attempts.unwrap_or(default.max_attempts),
+    }
 }
 
 fn limits(section: &mut Section) -> Limits {

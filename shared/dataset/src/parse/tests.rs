@@ -164,7 +164,7 @@ quarantine: {alert_shar: 0.1}
             "line 8: key: there is no column \"totl\" (did you mean `total`?)",
             "line 11: check: it gives a number, not true or false; add a comparison",
             "line 12: quarantine: unknown field \"alert_shar\" (did you mean `alert_share`?); \
-             the fields here are alert_share",
+             the fields here are alert_share, max_attempts",
         ]
     );
 }
@@ -209,7 +209,14 @@ fn a_mistake_in_a_column_is_named() {
 fn a_mistake_in_a_setting_is_named() {
     let columns = "[{name: at, type: timestamp}, {name: on, type: date}, {name: Day, type: json}]";
     for (setting, expected) in [
-        ("write: {mode: upsert}", "unknown field \"write\""),
+        ("wrote: {mode: upsert}", "unknown field \"wrote\""),
+        ("write: {mode: upsert}", "add `key`"),
+        ("write: {order_by: at}", "only for `mode: upsert`"),
+        ("cutoff: {column: Day, before: 2026-04-01}", "name a date or timestamp column"),
+        ("cutoff: {column: at, before: 01/04/2026}", "write it like 2026-04-01"),
+        ("breaker: {min_share: 5}", "write 5% as 0.05"),
+        ("retention: {versions: always}", "or `forever`"),
+        ("compaction: {target_size: big}", "write it like 256MB"),
         ("freshness: daily", "like 15m, 6h or 1d"),
         ("schema_v: 0", "1 or more"),
         ("owner: [a, b]", "expected a single value"),
@@ -227,7 +234,7 @@ fn a_mistake_in_a_setting_is_named() {
         ("partition_by: [day(at)]", "already declared"),
         ("partition_by: [year(at), year(on)]", "already a partition \"year\""),
         ("rules: [{name: r}]", "`check` is missing"),
-        ("rules: [{name: r, check: true, else: hold}]", "use one of `quarantine`, `warn`"),
+        ("rules: [{name: r, check: true, else: drop}]", "use one of `quarantine`, `warn`, `hold`"),
         ("rules: [{name: r, check: true}, {name: R, check: true}]", "already a rule"),
         ("quarantine: {alert_share: 5}", "write 5% as 0.05"),
         ("limits: {record_size: 2GiB}", "up to 256MiB"),

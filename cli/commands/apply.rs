@@ -1,0 +1,106 @@
+//! `weir apply`.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use clap::Args;
+use weir_admin::{Applied, ApplyError, ApplyOutcome, DatasetFile};
+use weir_lake::IfAbsent;
+
+use crate::{
+    context::{Globals, Signature},
+    exit::Exit,
+    output::{printable, report},
+};
+
+#[derive(Args)]
+pub(crate) struct Apply {
+    /// Dataset files, or folders to search for *.yaml and *.yml
+    #[arg(required = true, value_name = "FILE|DIR")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    signature: Signature,
+}
+
+impl Apply {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        let mut files = Vec::new();
+        for path in &self.paths {
+            let found = dataset_files(path)?;
+            if found.is_empty() {
+                return Err(Exit::Mistake
+                    .because(format!("{} holds no *.yaml or *.yml file", path.display())));
+            }
+            files.extend(found);
+        }
+        let applied = globals
+            .admin(IfAbsent::Create)
+            .await?
+            .apply(&files, &self.signature.asker())
+            .await
+            .map_err(failure)?;
+        report(globals, &applied, |applied| {
+            let lines: String = applied.iter().map(describe).collect();
+            lines
+                + if self.signature.dry_run {
+                    "This was a dry run; nothing was registered."
+                } else {
+                    ""
+                }
+        })
+    }
+}
+
+pub(crate) fn failure(error: ApplyError) -> anyhow::Error {
+    match error {
+        ApplyError::Mistakes(_) => Exit::Mistake.because(error),
+        ApplyError::Lake(error) => error.into(),
+    }
+}
+
+/// The dataset file at `path`, or those in and below that folder.
+pub(crate) fn dataset_files(path: &Path) -> Result<Vec<DatasetFile>> {
+    let unreadable =
+        |cause| Exit::Mistake.because(format!("cannot read {}: {cause}", path.display()));
+    if !path.is_dir() {
+        return Ok(vec![DatasetFile {
+            label: path.display().to_string(),
+            text: fs::read_to_string(path).map_err(unreadable)?,
+        }]);
+    }
+    let mut entries =
+        fs::read_dir(path).and_then(Iterator::collect::<Result<Vec<_>, _>>).map_err(unreadable)?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    let mut files = Vec::new();
+    for entry in
+        entries.iter().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+    {
+        let is_yaml = entry
+            .path()
+            .extension()
+            .is_some_and(|extension| extension == "yaml" || extension == "yml");
+        if is_yaml || entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            files.extend(dataset_files(&entry.path())?);
+        }
+    }
+    Ok(files)
+}
+
+fn describe(applied: &Applied) -> String {
+    let Applied { dataset, schema_v, outcome, changes } = applied;
+    let what = match outcome {
+        ApplyOutcome::Created => "created".to_owned(),
+        ApplyOutcome::Unchanged => "unchanged".to_owned(),
+        ApplyOutcome::Changed => "changed".to_owned(),
+        ApplyOutcome::NewTable => format!(
+            "schema_v {schema_v} is built beside the table in force; `weir promote {dataset}` switches to it"
+        ),
+        ApplyOutcome::Waiting => format!("this change waits for `weir approve {dataset}`"),
+    };
+    changes.iter().fold(format!("{dataset}: {what}\n"), |text, change| {
+        text + "  " + &printable(change) + "\n"
+    })
+}

@@ -1,0 +1,76 @@
+//! `weir history`.
+
+use anyhow::Result;
+use clap::Args;
+use weir_admin::{AuditEntry, Version};
+use weir_dataset::DatasetName;
+
+use crate::{
+    context::Globals,
+    output::{heading, number, report, table, time},
+};
+
+#[derive(Args)]
+pub(crate) struct History {
+    /// The dataset, as domain.dataset
+    dataset: DatasetName,
+    /// The table whose versions to show [default: the one in force]
+    #[arg(long, value_name = "N")]
+    schema_v: Option<u32>,
+    /// Show at most this many versions, and this many decisions [default: 20, or all with --json]
+    #[arg(long, value_name = "N")]
+    limit: Option<u64>,
+}
+
+impl History {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        let limit = self.limit.unwrap_or(if globals.json { u64::MAX } else { 20 });
+        report(
+            globals,
+            &globals.reader()?.history(&self.dataset, self.schema_v, limit).await?,
+            |history| {
+                let header = [
+                    ">version",
+                    "time (UTC)",
+                    "operation",
+                    "files",
+                    ">rows written",
+                    ">rows removed",
+                    ">published",
+                    ">quarantined",
+                ];
+                let versions = table(&header, history.versions.iter().map(version));
+                let decisions = table(
+                    &["time (UTC)", "by", "action", "what", "why"],
+                    history.decisions.iter().map(decision),
+                );
+                let title = heading(format!(
+                    "Versions of {}, schema_v {}",
+                    history.dataset, history.schema_v
+                ));
+                format!("{title}\n{versions}\n\n{}\n{decisions}", heading("Audit trail"))
+            },
+        )
+    }
+}
+
+fn version(version: &Version) -> Vec<String> {
+    let more = version.deliveries.len() - version.files.len();
+    let files = version.files.join(", ")
+        + &if more > 0 { format!(" and {} more", number(more as u64)) } else { String::new() };
+    let counts = [
+        version.rows_added,
+        version.rows_removed,
+        version.totals.published,
+        version.totals.quarantined,
+    ];
+    [version.version.to_string(), time(version.committed_at), version.operation.clone(), files]
+        .into_iter()
+        .chain(counts.map(number))
+        .collect()
+}
+
+fn decision(entry: &AuditEntry) -> Vec<String> {
+    let AuditEntry { act, action, detail } = entry.clone();
+    vec![time(act.at), act.by, action.to_owned(), detail, act.reason.unwrap_or_default()]
+}

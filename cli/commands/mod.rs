@@ -1,0 +1,50 @@
+//! One module for each command, or family of commands.
+
+mod apply;
+mod history;
+mod put;
+mod services;
+mod sql;
+mod status;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use crate::context::Globals;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Register datasets, or change their definitions
+    Apply(apply::Apply),
+    /// Land files for a dataset
+    Put(put::Put),
+    /// Run all the services in this process
+    Up(services::Up),
+    /// Run some of the services, against NATS
+    Serve(services::Serve),
+    /// Query datasets and their rejected rows
+    Sql(sql::Sql),
+    /// Show the ledger of a dataset, or of all, and what needs attention
+    Status(status::Status),
+    /// Show a dataset's versions and its audit trail
+    History(history::History),
+}
+
+impl Command {
+    /// Whether it runs until it is stopped.
+    pub(crate) fn is_service(&self) -> bool {
+        matches!(self, Self::Serve(_) | Self::Up(services::Up { until_idle: false, .. }))
+    }
+
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        match self {
+            Self::Apply(command) => command.run(globals).await,
+            Self::Put(command) => command.run(globals).await,
+            Self::Up(command) => command.run(globals).await,
+            Self::Serve(command) => command.run(globals).await,
+            Self::Sql(command) => command.run(globals).await,
+            Self::Status(command) => command.run(globals).await,
+            Self::History(command) => command.run(globals).await,
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! `weir put`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::Args;
+use weir_dataset::DatasetName;
+use weir_lake::IfAbsent;
+
+use crate::{
+    context::Globals,
+    output::{count, report},
+    progress,
+};
+
+#[derive(Args)]
+pub(crate) struct Put {
+    /// The dataset, as domain.dataset
+    dataset: DatasetName,
+    /// The files, in the order in which they are to count
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
+
+impl Put {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        let (admin, name) = (globals.admin(IfAbsent::Create).await?, &self.dataset);
+        let is_registered = admin.datasets().get(name).find_catalog().await?.is_some();
+        let landed = progress::shown(
+            admin.datasets().lake().meter(),
+            "landing files",
+            admin.put(name, &self.files),
+        )
+        .await?;
+        report(globals, &landed, |landed| {
+            let size = ByteSize(landed.iter().map(|put| put.size_bytes).sum());
+            let next = match (is_registered, globals.broker()) {
+                (false, _) => {
+                    "There is no such dataset yet, so nothing loads until `weir apply` registers it."
+                }
+                (true, None) => "Unless `weir up` is running, load with `weir up --until-idle`.",
+                (true, Some(_)) => "",
+            };
+            format!("Landed {} ({size}) for {name}. {next}", count(landed.len() as u64, "file"))
+        })
+    }
+}

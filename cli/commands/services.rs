@@ -1,0 +1,146 @@
+//! `weir up` and `weir serve`.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use weir_admin::Admin;
+use weir_bus::Bus;
+use weir_lake::IfAbsent;
+use weir_ledger::Datasets;
+use weir_worker::{Crew, Settings};
+
+use crate::{commands::status, context::Globals, exit::Exit, output::report, progress};
+
+#[derive(Args)]
+pub(crate) struct Up {
+    /// Exit once nothing is left that the services can do
+    #[arg(long)]
+    pub(crate) until_idle: bool,
+    #[command(flatten)]
+    pace: Pace,
+}
+
+#[derive(Args)]
+pub(crate) struct Serve {
+    /// The services to run. Start as many replicas of each as you like
+    #[arg(required = true, value_name = "SERVICE")]
+    services: Vec<ServiceName>,
+    #[command(flatten)]
+    pace: Pace,
+}
+
+#[derive(Args)]
+struct Pace {
+    /// How often to search the bucket for work that no message announced
+    #[arg(long, env = "WEIR_SWEEP", default_value = "30s", value_name = "TIME", value_parser = interval)]
+    sweep: Duration,
+}
+
+impl Pace {
+    fn settings(&self) -> Settings {
+        Settings { sweep_interval: self.sweep, ..Settings::default() }
+    }
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|time| !time.is_zero())
+        .ok_or("write a length of time, such as 30s or 5m")
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum ServiceName {
+    /// Copies landed files into bronze
+    Ingestor,
+    /// Turns bronze into typed rows and rejects
+    Validator,
+    /// Holds or clears deliveries, keeps rejected rows and carries out decisions
+    Quarantine,
+    /// Merges cleared deliveries into a run
+    Compactor,
+    /// Commits runs and announces them
+    Publisher,
+    /// Deletes what nothing needs
+    Janitor,
+}
+
+fn crew(
+    datasets: &Datasets,
+    bus: &Arc<dyn Bus>,
+    settings: Settings,
+    wanted: &[ServiceName],
+) -> Crew {
+    let services = ServiceName::value_variants().iter().filter(|service| wanted.contains(service));
+    services.fold(Crew::new(bus.clone(), settings), |crew, service| {
+        let (datasets, bus) = (datasets.clone(), bus.clone());
+        match service {
+            ServiceName::Ingestor => crew.with(weir_ingestor::Ingestor::new(datasets, bus)),
+            ServiceName::Validator => crew.with(weir_validator::Validator::new(datasets, bus)),
+            ServiceName::Quarantine => crew.with(weir_quarantine::Quarantine::new(datasets, bus)),
+            ServiceName::Compactor => crew.with(weir_compactor::Compactor::new(datasets, bus)),
+            ServiceName::Publisher => crew.with(weir_publisher::Publisher::new(datasets, bus)),
+            ServiceName::Janitor => crew.with(weir_janitor::Janitor::new(datasets, bus)),
+        }
+    })
+}
+
+/// Cancelled by Ctrl-C or SIGTERM.
+fn shutdown() -> Result<CancellationToken> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let token = CancellationToken::new();
+    let cancels = token.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = interrupt.recv() => drop(cancels),
+            _ = terminate.recv() => drop(cancels),
+        }
+    });
+    Ok(token)
+}
+
+/// Runs all the services until nothing is left that they can do.
+pub(crate) async fn until_idle(
+    datasets: &Datasets,
+    bus: &Arc<dyn Bus>,
+    settings: Settings,
+) -> Result<()> {
+    let work =
+        crew(datasets, bus, settings, ServiceName::value_variants()).run_until_idle(shutdown()?);
+    Ok(progress::shown(datasets.lake().meter(), "loading", work).await?)
+}
+
+async fn until_stopped(globals: &Globals, pace: &Pace, services: &[ServiceName]) -> Result<()> {
+    let (datasets, stop) = (globals.datasets(IfAbsent::Create)?, shutdown()?);
+    let crew = crew(&datasets, &globals.bus().await?, pace.settings(), services);
+    tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
+    Ok(progress::shown(datasets.lake().meter(), "running", crew.run(stop)).await?)
+}
+
+impl Up {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        if !self.until_idle {
+            return until_stopped(globals, &self.pace, ServiceName::value_variants()).await;
+        }
+        let (datasets, bus) = (globals.datasets(IfAbsent::Fail)?, globals.bus().await?);
+        until_idle(&datasets, &bus, self.pace.settings()).await?;
+        report(globals, &Admin::new(datasets, bus).overview().await?, status::overview)
+    }
+}
+
+impl Serve {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        if globals.broker().is_none() {
+            return Err(Exit::Mistake.because("separate services meet on NATS; give --nats URL or WEIR_NATS, or run them all with `weir up`"));
+        }
+        if globals.lake.is_none() {
+            return Err(Exit::Mistake
+                .because("a service must be told its lake; give --lake URL or WEIR_LAKE"));
+        }
+        until_stopped(globals, &self.pace, &self.services).await
+    }
+}

@@ -1,0 +1,122 @@
+//! `weir sql`.
+
+use std::io::{self, BufWriter, Write};
+
+use anyhow::Result;
+use arrow::{
+    array::RecordBatch,
+    csv,
+    json::{
+        WriterBuilder,
+        writer::{JsonArray, JsonFormat, LineDelimited},
+    },
+    util::display::{ArrayFormatter, FormatOptions},
+};
+use clap::{Args, ValueEnum};
+use futures::TryStreamExt;
+use weir_lake::IfAbsent;
+use weir_query::Answer;
+
+use crate::{
+    context::Globals,
+    output::{count, grid, number, print},
+};
+
+/// A table is laid out whole, so it shows at most this many rows.
+const TABLE_ROWS: usize = 10_000;
+
+#[derive(Args)]
+#[command(after_help = "\
+A query can read:
+  DOMAIN.DATASET           the published rows
+  DOMAIN.DATASET__rejects  the quarantined and condemned rows, with their reasons
+  DOMAIN.DATASET__held     the rows of deliveries that wait for a person
+  DOMAIN.DATASET__v2       the table with that schema_v; __rejects and __held can follow")]
+pub(crate) struct Sql {
+    /// One SELECT
+    query: String,
+    /// How to print the rows. --json prints them as one array
+    #[arg(long, default_value = "table")]
+    format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Table,
+    Csv,
+    Jsonl,
+}
+
+impl Sql {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        let answer =
+            weir_query::Sql::new(&globals.datasets(IfAbsent::Fail)?)?.query(&self.query).await?;
+        match self.format {
+            Format::Table if globals.json => {
+                json::<JsonArray>(answer).await.and_then(|()| print(""))
+            }
+            Format::Table => print(table(answer).await?),
+            Format::Csv => csv(answer).await,
+            Format::Jsonl => json::<LineDelimited>(answer).await,
+        }
+    }
+}
+
+/// The rows laid out for people.
+pub(crate) async fn table(mut answer: Answer) -> Result<String> {
+    let (options, mut rows, mut total) = (FormatOptions::new().with_null("NULL"), Vec::new(), 0);
+    while let Some(batch) = answer.batches.try_next().await? {
+        let columns = batch
+            .columns()
+            .iter()
+            .map(|column| ArrayFormatter::try_new(column, &options))
+            .collect::<Result<Vec<_>, _>>()?;
+        let room = batch.num_rows().min(TABLE_ROWS - rows.len());
+        rows.extend((0..room).map(|row| {
+            columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>()
+        }));
+        total += batch.num_rows();
+    }
+    let header = answer
+        .schema
+        .fields()
+        .iter()
+        .map(|field| (field.name().as_str(), field.data_type().is_numeric()));
+    let cut = format!(
+        ", of which the first {} are shown; --format csv prints them all",
+        number(TABLE_ROWS as u64)
+    );
+    Ok(format!(
+        "{}\n{}{}",
+        grid(header, rows),
+        count(total as u64, "row"),
+        if total > TABLE_ROWS { &cut } else { "" }
+    ))
+}
+
+// Each batch is encoded in memory and then printed, so that a closed pipe is reported as one.
+
+async fn csv(mut answer: Answer) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout());
+    let mut write = |batch: &RecordBatch, header: bool| -> Result<()> {
+        let mut bytes = Vec::new();
+        csv::WriterBuilder::new().with_header(header).build(&mut bytes).write(batch)?;
+        out.write_all(&bytes)?;
+        Ok(out.flush()?)
+    };
+    write(&RecordBatch::new_empty(answer.schema), true)?;
+    while let Some(batch) = answer.batches.try_next().await? {
+        write(&batch, false)?;
+    }
+    Ok(())
+}
+
+async fn json<F: JsonFormat>(mut answer: Answer) -> Result<()> {
+    let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, F>(Vec::new());
+    while let Some(batch) = answer.batches.try_next().await? {
+        writer.write(&batch)?;
+        io::stdout().write_all(&std::mem::take(writer.get_mut()))?;
+    }
+    writer.finish()?;
+    Ok(io::stdout().write_all(writer.get_ref())?)
+}

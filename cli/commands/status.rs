@@ -1,0 +1,202 @@
+//! `weir status`.
+
+use anyhow::Result;
+use clap::Args;
+use console::style;
+use weir_admin::{Overview, Unclaimed};
+use weir_dataset::DatasetName;
+use weir_ledger::Hold;
+
+use crate::{
+    context::Globals,
+    output::{count, heading, number, printable, report, table, time},
+};
+
+/// At most this many held files are named.
+const HELD_FILES: usize = 10;
+
+#[derive(Args)]
+pub(crate) struct Status {
+    /// The dataset, as domain.dataset [default: all]
+    dataset: Option<DatasetName>,
+}
+
+impl Status {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        let admin = globals.reader()?;
+        match &self.dataset {
+            Some(name) => report(globals, &admin.status(name).await?, dataset),
+            None => report(globals, &admin.overview().await?, overview),
+        }
+    }
+}
+
+/// One dataset's ledger, and what needs attention.
+pub(crate) fn dataset(status: &weir_admin::Status) -> String {
+    let (rows, files) = (status.rows.counts, status.files);
+    let row_counts = [
+        ("received", rows.received),
+        ("published", rows.published),
+        ("quarantined", rows.quarantined),
+        ("condemned", rows.condemned),
+        ("withdrawn", rows.withdrawn),
+        ("pending", status.rows.pending),
+    ];
+    let file_counts = [
+        ("received", files.counts.received),
+        ("refused", files.counts.refused),
+        ("repeated", files.counts.repeated),
+        ("held", files.held),
+    ];
+    let mut file_counts =
+        file_counts.into_iter().chain(files.waiting.map(|waiting| ("in landing", waiting)));
+    let [left, right] = [rows.received, files.counts.received.max(files.waiting.unwrap_or(0))]
+        .map(|most| number(most).len());
+
+    let mut text = format!(
+        "{}  schema_v {}, version {}, {} UTC\n",
+        heading(&status.dataset),
+        status.schema_v,
+        status.version,
+        time(status.committed_at)
+    );
+    text += &format!(
+        "{}\n\n  {}{}\n",
+        status.table_uri,
+        heading(format!("{:1$}", "Rows", left + 20)),
+        heading("Files")
+    );
+    for (fate, rows) in row_counts {
+        let files = file_counts
+            .next()
+            .map(|(fate, files)| format!("      {fate:12}{:>right$}", number(files)))
+            .unwrap_or_default();
+        text += &format!("  {fate:14}{:>left$}{files}\n", number(rows));
+    }
+    text + &notes(attention(status))
+}
+
+/// A line for each dataset, and what needs attention.
+pub(crate) fn overview(overview: &Overview) -> String {
+    let line = |status: &weir_admin::Status| {
+        let rows = status.rows.counts;
+        let counts = [
+            status.version,
+            rows.received,
+            rows.published,
+            rows.quarantined,
+            rows.condemned,
+            rows.withdrawn,
+            status.rows.pending,
+        ];
+        [status.dataset.to_string()].into_iter().chain(counts.map(number)).collect()
+    };
+    let header = [
+        "dataset",
+        ">version",
+        ">received",
+        ">published",
+        ">quarantined",
+        ">condemned",
+        ">withdrawn",
+        ">pending",
+    ];
+    let ledgers = match overview.datasets.as_slice() {
+        [] => "There are no datasets yet; `weir apply` registers one.".to_owned(),
+        datasets => table(&header, datasets.iter().map(line)),
+    };
+    let named = |status: &weir_admin::Status| {
+        attention(status)
+            .into_iter()
+            .map(|note| format!("{}: {note}", status.dataset))
+            .collect::<Vec<_>>()
+    };
+    ledgers
+        + "\n"
+        + &notes(
+            overview
+                .datasets
+                .iter()
+                .flat_map(named)
+                .chain(overview.unclaimed.iter().map(unclaimed))
+                .collect(),
+        )
+}
+
+fn notes(notes: Vec<String>) -> String {
+    let lines: String = notes
+        .iter()
+        .map(|note| format!("{} {}\n", style("!").yellow().bold(), printable(note)))
+        .collect();
+    if lines.is_empty() { lines } else { format!("\n{lines}") }
+}
+
+fn unclaimed(Unclaimed { folder, dataset, files }: &Unclaimed) -> String {
+    let files = files.map_or_else(|| "many files".to_owned(), |files| count(files, "file"));
+    match dataset {
+        Some(name) => format!(
+            "{folder}/ has {files} for the unknown dataset {name}; `weir apply` its definition to load them"
+        ),
+        None => format!(
+            "{folder}/ has {files} that no dataset can take; move them to landing/DOMAIN/DATASET/, in lowercase"
+        ),
+    }
+}
+
+fn attention(status: &weir_admin::Status) -> Vec<String> {
+    let name = &status.dataset;
+    let mut notes = Vec::new();
+    if let Some(trip) = &status.breaker {
+        let (rejected, received) = (number(trip.rejected), count(trip.received, "row"));
+        notes.push(format!("the circuit breaker is open: {rejected} of {received} failed on {}; `weir resume {name}` closes it", trip.reason));
+    }
+    for held in status.held.iter().take(HELD_FILES) {
+        let way_out = if held.hold == Hold::Breaker {
+            String::new()
+        } else {
+            format!("; `weir approve {name}` or `weir reject {name}`")
+        };
+        notes.push(format!(
+            "{} ({}) is held, as {}{way_out}",
+            held.file,
+            count(held.rows, "row"),
+            held.hold
+        ));
+    }
+    if status.definition_waiting {
+        notes.push(format!("a changed definition waits for `weir approve {name}`"));
+    }
+    notes.extend(
+        status
+            .refused
+            .iter()
+            .map(|refused| format!("{} was refused: {}", refused.file, refused.reason)),
+    );
+    if !status.rescued.is_empty() {
+        notes.push(format!(
+            "undeclared fields went to _rescued: {}; declare them to give them columns",
+            status.rescued.join(", ")
+        ));
+    }
+    if status.decisions_pending > 0 {
+        notes.push(format!(
+            "the services have yet to carry out {}",
+            count(status.decisions_pending, "decision")
+        ));
+    }
+    for table in &status.tables {
+        let (schema_v, rows) = (table.schema_v, table.rows);
+        let ledger = format!(
+            "{} published, {} quarantined",
+            number(rows.published),
+            number(rows.quarantined)
+        );
+        notes.extend(match (table.built, schema_v == status.schema_v) {
+            (false, _) => Some(format!("schema_v {schema_v} is being built from bronze ({ledger})")),
+            (true, true) => None,
+            (true, false) if table.promoted => Some(format!("schema_v {schema_v} comes into force once it has caught up ({ledger})")),
+            (true, false) => Some(format!("schema_v {schema_v} is kept up to date but is not in force ({ledger}); `weir promote` or `weir retire` it")),
+        });
+    }
+    notes
+}

@@ -1,0 +1,84 @@
+//! The options that commands share, and what they open.
+
+use std::{env, sync::Arc};
+
+use anyhow::Result;
+use clap::Args;
+use weir_admin::{Admin, Asker};
+use weir_bus::Bus;
+use weir_lake::{IfAbsent, Lake, Store};
+use weir_ledger::Datasets;
+
+use crate::exit::Exit;
+
+/// The lake that is used when none is named.
+const DEFAULT_LAKE: &str = "weir-lake";
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Globals {
+    /// The lake: a folder, or s3://bucket/prefix [default: ./weir-lake]
+    #[arg(long, global = true, env = "WEIR_LAKE", value_name = "URL|DIR", hide_env_values = true)]
+    pub(crate) lake: Option<String>,
+    /// The NATS server that the services meet on
+    #[arg(long, global = true, env = "WEIR_NATS", value_name = "URL", hide_env_values = true)]
+    pub(crate) nats: Option<String>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+impl Globals {
+    pub(crate) fn datasets(&self, if_absent: IfAbsent) -> Result<Datasets> {
+        let address = self.lake.as_deref().filter(|lake| !lake.is_empty()).unwrap_or(DEFAULT_LAKE);
+        let settings = env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let store = Store::connect(address, settings, if_absent)
+            .map_err(|error| Exit::Mistake.because(error))?;
+        Ok(Datasets::new(Lake::new(store)))
+    }
+
+    pub(crate) fn broker(&self) -> Option<&str> {
+        self.nats.as_deref().filter(|url| !url.is_empty())
+    }
+
+    pub(crate) async fn bus(&self) -> Result<Arc<dyn Bus>> {
+        match self.broker() {
+            Some(url) => weir_bus::nats(url).await.map_err(|error| Exit::Mistake.because(error)),
+            None => Ok(weir_bus::in_process()),
+        }
+    }
+
+    /// For a command that changes the lake, and then wakes the services.
+    pub(crate) async fn admin(&self, if_absent: IfAbsent) -> Result<Admin> {
+        Ok(Admin::new(self.datasets(if_absent)?, self.bus().await?))
+    }
+
+    /// For a command that only reads, and so needs no broker.
+    pub(crate) fn reader(&self) -> Result<Admin> {
+        Ok(Admin::new(self.datasets(IfAbsent::Fail)?, weir_bus::in_process()))
+    }
+}
+
+/// The options of every command that goes in the audit trail.
+#[derive(Args, Clone, Default)]
+pub(crate) struct Signature {
+    /// Your name, for the audit trail [default: the system user's]
+    #[arg(long, visible_alias = "name", value_name = "NAME")]
+    pub(crate) by: Option<String>,
+    /// Why, for the audit trail
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) reason: Option<String>,
+    /// Show what would change, and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+}
+
+impl Signature {
+    pub(crate) fn asker(&self) -> Asker {
+        let by =
+            self.by.clone().or_else(|| whoami::username().ok()).unwrap_or_else(|| "unknown".into());
+        Asker { by, reason: self.reason.clone(), dry_run: self.dry_run }
+    }
+}

@@ -1,0 +1,44 @@
+//! Exit codes, and the last word on an error.
+
+use std::{io, process::ExitCode};
+
+use console::style;
+
+use crate::output::printable;
+
+/// How a command ended, when that is not success.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Exit {
+    /// Something failed.
+    Failed = 1,
+    /// The command line or a dataset file has a mistake. Clap uses this code too.
+    Mistake = 2,
+}
+
+impl Exit {
+    /// An error that ends the command with this code.
+    pub(crate) fn because(self, message: impl std::fmt::Display) -> anyhow::Error {
+        Ending { exit: self, message: message.to_string() }.into()
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct Ending {
+    exit: Exit,
+    message: String,
+}
+
+pub(crate) fn code(outcome: anyhow::Result<()>) -> ExitCode {
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    // Whoever read the output, such as `head`, has seen enough.
+    if error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    let lines: Vec<String> = format!("{error:#}").lines().map(printable).collect();
+    eprintln!("{} {}", style("error:").red().bold().for_stderr(), lines.join("\n       "));
+    ExitCode::from(error.downcast_ref::<Ending>().map_or(Exit::Failed, |ending| ending.exit) as u8)
+}

@@ -1,0 +1,53 @@
+//! What is about to become one delivery.
+
+use chrono::{DateTime, Utc};
+use weir_lake::DeliveryId;
+use weir_ledger::Landed;
+use weir_reader::Refusal;
+
+/// One landed file, or a producer's manifest with the parts that it names.
+#[derive(Clone, Debug)]
+pub(crate) struct Bundle {
+    pub(crate) id: DeliveryId,
+    /// The file, or the manifest.
+    pub(crate) head: Landed,
+    pub(crate) contents: Option<Contents>,
+}
+
+/// What a manifest came to.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Contents {
+    pub(crate) as_of: Option<DateTime<Utc>>,
+    pub(crate) parts: Vec<Part>,
+    pub(crate) refusal: Option<Refusal>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    /// Its name in the manifest.
+    pub(crate) name: String,
+    pub(crate) landed: Landed,
+    pub(crate) promised_rows: Option<u64>,
+}
+
+impl Bundle {
+    pub(crate) fn lone(file: Landed) -> Self {
+        Self { id: file.id, head: file, contents: None }
+    }
+
+    /// A manifest with one part mended is another delivery, so the parts are in its id.
+    pub(crate) fn of_manifest(manifest: Landed, contents: Contents) -> Self {
+        let ids = [&manifest].into_iter().chain(contents.parts.iter().map(|part| &part.landed));
+        let identity: String = ids.map(|file| file.id.to_string()).collect();
+        Self {
+            id: DeliveryId::of(&manifest.name, &identity),
+            head: manifest,
+            contents: Some(contents),
+        }
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Landed> {
+        let parts = self.contents.iter().flat_map(|contents| &contents.parts);
+        [&self.head].into_iter().chain(parts.map(|part| &part.landed))
+    }
+}

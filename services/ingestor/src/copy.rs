@@ -1,0 +1,54 @@
+//! Reads exactly the object that was seen in landing.
+
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use weir_lake::{Lake, Path, Result, Stored};
+use weir_ledger::Landed;
+
+const PIECE_BYTES: u64 = 8 << 20;
+const PIECES_AHEAD: usize = 2;
+
+/// The file's bytes in order. A `None` means that it was changed or removed meanwhile.
+pub(crate) fn pieces<'a>(
+    lake: &'a Lake,
+    file: &'a Landed,
+) -> impl Stream<Item = Result<Option<Bytes>>> + Send + 'a {
+    let size = file.object.size;
+    let ranges = (0..size)
+        .step_by(PIECE_BYTES as usize)
+        .map(move |start| start..size.min(start + PIECE_BYTES));
+    stream::iter(ranges)
+        .map(|range| lake.store().range_of(&file.object, range))
+        .buffered(PIECES_AHEAD)
+}
+
+/// Copies a file to `key`. `None` means that it changed, and so is another arrival by now.
+pub(crate) async fn copy(lake: &Lake, file: &Landed, key: Path) -> Result<Option<Stored>> {
+    let gauge = lake
+        .meter()
+        .begin(format!("copying {}", weir_lake::keys::split_put(&file.name).1), file.object.size);
+    let mut upload = lake.store().upload(key);
+    let whole = async {
+        let mut pieces = std::pin::pin!(pieces(lake, file));
+        while let Some(piece) = pieces.try_next().await? {
+            let Some(bytes) = piece else { return Ok(false) };
+            gauge.advance(bytes.len() as u64);
+            upload.write(bytes).await?;
+        }
+        // A local file can be written in place while a piece of it is being read.
+        let local = lake.store().local_path(&file.object.location).is_some();
+        Ok(!local
+            || lake
+                .store()
+                .head(&file.object.location)
+                .await?
+                .is_some_and(|now| now.e_tag == file.object.e_tag))
+    };
+    match whole.await {
+        Ok(true) => upload.finish().await.map(Some),
+        failed => {
+            upload.abandon().await;
+            failed.map(|_| None)
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The ingestor: landing to bronze.
+//!
+//! It learns of files from notifications, from watching a local folder, and by listing. All three
+//! lead to the same step, which takes whatever has arrived and has no record yet.
+
+mod arrival;
+mod copy;
+mod intake;
+mod manifest;
+mod notification;
+mod watch;
+mod writing;
+
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use weir_bus::{Bus, Event, Topic};
+use weir_dataset::DatasetName;
+use weir_lake::{LEASE_PAUSE, Path, Result, each, keys};
+use weir_ledger::{Dataset, Datasets, Delivery, Landed};
+use weir_worker::{Malformed, Progress, Service, dataset_of};
+
+use crate::{
+    intake::Intake,
+    writing::{QUIET, Unready},
+};
+
+/// How many deliveries are copied before their passes are opened, together and in order.
+const BATCH: usize = 64;
+
+/// The ingestor service.
+pub struct Ingestor {
+    datasets: Datasets,
+    bus: Arc<dyn Bus>,
+    digests: manifest::Digests,
+}
+
+/// A look at one dataset's landing.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Look {
+    dataset: DatasetName,
+    /// The keys that a hint named. With none, the whole folder is listed.
+    keys: BTreeSet<Path>,
+}
+
+impl Look {
+    fn all(dataset: DatasetName) -> Self {
+        Self { dataset, keys: BTreeSet::new() }
+    }
+}
+
+impl fmt::Display for Look {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.keys.first() {
+            Some(key) => key.fmt(f),
+            None => write!(f, "the landing of {}", self.dataset),
+        }
+    }
+}
+
+impl Ingestor {
+    /// An ingestor for `datasets`.
+    pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
+        Self { datasets, bus, digests: manifest::Digests::default() }
+    }
+
+    /// Copies what is new, a batch at a time, and says how many deliveries that made.
+    async fn take(&self, intake: &Intake<'_>, arrivals: &[arrival::Bundle]) -> Result<usize> {
+        let mut taken = 0;
+        for batch in arrivals.chunks(BATCH) {
+            let copied: Vec<Delivery> =
+                each(batch, |bundle| intake.begin(bundle)).await?.into_iter().flatten().collect();
+            taken += copied.len();
+            intake.finish(copied).await?;
+        }
+        Ok(taken)
+    }
+
+    async fn bundles(
+        &self,
+        dataset: &Dataset,
+        landed: Vec<Landed>,
+        with_manifests: bool,
+    ) -> Result<Vec<arrival::Bundle>> {
+        let new = dataset.unrecorded(&landed).await?;
+        if with_manifests {
+            manifest::bundles(dataset, &landed, &new, &self.digests).await
+        } else {
+            Ok(new.into_iter().map(arrival::Bundle::lone).collect())
+        }
+    }
+}
+
+#[async_trait]
+impl Service for Ingestor {
+    type Task = Look;
+    const NAME: &'static str = "ingestor";
+    const TOPICS: &'static [Topic] = &[Topic::Notification, Topic::Landed, Topic::Decided];
+
+    fn concurrency(&self) -> usize {
+        8
+    }
+
+    fn tasks(&self, event: &Event) -> Result<Vec<Look>, Malformed> {
+        let store = self.datasets.lake().store();
+        match event {
+            Event::Notification(body) => {
+                let keys = notification::created(body)?
+                    .into_iter()
+                    .filter_map(|(bucket, key)| store.key_in(&bucket, &key));
+                let look = |key| {
+                    Some(Look {
+                        dataset: keys::dataset_below(&keys::landing(), &key)?.0,
+                        keys: [key].into(),
+                    })
+                };
+                Ok(keys.filter_map(look).collect())
+            }
+            Event::Landed(landed) => {
+                let keys = landed
+                    .keys
+                    .iter()
+                    .map(|key| keys::parse(key))
+                    .collect::<Result<_>>()
+                    .map_err(Malformed::new)?;
+                Ok(vec![Look { dataset: dataset_of(event)?, keys }])
+            }
+            _ => Ok(vec![Look::all(dataset_of(event)?)]),
+        }
+    }
+
+    async fn sweep(&self) -> Result<Vec<Look>> {
+        Ok(self.datasets.names().await?.into_iter().map(Look::all).collect())
+    }
+
+    async fn step(&self, look: &Look) -> Result<Progress> {
+        let dataset = self.datasets.get(&look.dataset);
+        // Files for a dataset that nobody has registered stay where they are until somebody does.
+        let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
+        let definition = dataset.definition(catalog.promoted()?.definition).await?;
+        let intake = Intake::new(&dataset, &*self.bus, &catalog, &definition).await?;
+
+        if look.keys.is_empty() && intake.recover().await? {
+            return Ok(Progress::Again);
+        }
+        let landed = if look.keys.is_empty() || definition.source.manifest {
+            dataset.landed().await?
+        } else {
+            dataset.landed_at(&look.keys).await?
+        };
+        let bundles = self.bundles(&dataset, landed, definition.source.manifest).await?;
+        let (ready, unready) = writing::finished(&dataset.lake, bundles).await?;
+        let taken = self.take(&intake, &ready).await?;
+        let left = taken < ready.len();
+        Ok(match unready {
+            Unready::None if !left && taken > 0 => Progress::Worked,
+            _ if taken > 0 => Progress::Again,
+            Unready::Fresh => Progress::Later(QUIET / 4),
+            _ if left => Progress::Later(LEASE_PAUSE),
+            Unready::Open => Progress::Blocked(QUIET),
+            Unready::None => Progress::Nothing,
+        })
+    }
+
+    fn hints(&self) -> BoxStream<'static, Look> {
+        watch::landing(self.datasets.lake().store())
+    }
+}

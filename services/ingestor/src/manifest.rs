@@ -1,0 +1,273 @@
+//! Producers' manifests: which parts each names, and whether they are all there and whole.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::{Mutex, PoisonError},
+};
+
+use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use futures::TryStreamExt;
+use md5::Md5;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use weir_lake::{DeliveryId, Result, keys};
+use weir_ledger::{Arrival, Dataset, Landed};
+use weir_reader::Refusal;
+
+use crate::{
+    arrival::{Bundle, Contents, Part},
+    copy::pieces,
+};
+
+const ENDING: &str = ".manifest.json";
+const MANIFEST_BYTES: u64 = 8 << 20;
+const REMEMBERED_DIGESTS: usize = 10_000;
+
+#[derive(Debug, Deserialize)]
+struct Manifest {
+    as_of: Option<String>,
+    files: Vec<Promise>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Promise {
+    name: String,
+    size: u64,
+    sha256: Option<String>,
+    md5: Option<String>,
+    rows: Option<u64>,
+}
+
+/// The checksums of parts, so that waiting for one part does not read the others again and again.
+#[derive(Default)]
+pub(crate) struct Digests(Mutex<BTreeMap<DeliveryId, [String; 2]>>);
+
+impl Digests {
+    /// SHA-256 and MD5, or `None` if the file changed meanwhile.
+    async fn of(&self, dataset: &Dataset, file: &Landed) -> Result<Option<[String; 2]>> {
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(digests) = known().get(&file.id) {
+            return Ok(Some(digests.clone()));
+        }
+        let (mut sha256, mut md5) = (Sha256::new(), Md5::new());
+        let mut pieces = std::pin::pin!(pieces(&dataset.lake, file));
+        while let Some(piece) = pieces.try_next().await? {
+            let Some(bytes) = piece else { return Ok(None) };
+            sha256.update(&bytes);
+            md5.update(&bytes);
+        }
+        let digests = [hex::encode(sha256.finalize()), hex::encode(md5.finalize())];
+        let mut known = known();
+        if known.len() == REMEMBERED_DIGESTS {
+            known.clear();
+        }
+        known.insert(file.id, digests.clone());
+        Ok(Some(digests))
+    }
+}
+
+/// The deliveries that the `new` arrivals complete, given all that has `landed`.
+pub(crate) async fn bundles(
+    dataset: &Dataset,
+    landed: &[Landed],
+    new: &[Landed],
+    digests: &Digests,
+) -> Result<Vec<Bundle>> {
+    let new: HashSet<DeliveryId> = new.iter().map(|file| file.id).collect();
+    let (manifests, parts): (Vec<&Landed>, Vec<&Landed>) =
+        landed.iter().partition(|file| file.name.ends_with(ENDING));
+    let any_new_part = parts.iter().any(|part| new.contains(&part.id));
+    let search = Search { dataset, parts, new: &new, digests };
+    let mut bundles = Vec::new();
+    for manifest in manifests {
+        let is_new = new.contains(&manifest.id);
+        if !(is_new || (any_new_part && was_refused(dataset, manifest).await?)) {
+            continue;
+        }
+        let Some(contents) = search.contents(manifest).await? else { continue };
+        // An old manifest gets another go only when a new part makes it whole.
+        let mended = contents.refusal.is_none()
+            && contents.parts.iter().any(|part| new.contains(&part.landed.id));
+        if is_new || mended {
+            bundles.push(Bundle::of_manifest(manifest.clone(), contents));
+        }
+    }
+    Ok(bundles)
+}
+
+async fn was_refused(dataset: &Dataset, manifest: &Landed) -> Result<bool> {
+    let Some(Arrival::Part { of }) = dataset.arrival(manifest.id).await? else { return Ok(false) };
+    Ok(
+        matches!(dataset.arrival(of).await?, Some(Arrival::Delivery(delivery)) if delivery.refusal.is_some()),
+    )
+}
+
+struct Search<'a> {
+    dataset: &'a Dataset,
+    /// Oldest first.
+    parts: Vec<&'a Landed>,
+    new: &'a HashSet<DeliveryId>,
+    digests: &'a Digests,
+}
+
+impl Search<'_> {
+    /// What a manifest comes to, or `None` while a part is still to come.
+    async fn contents(&self, file: &Landed) -> Result<Option<Contents>> {
+        let parsed = match file.object.size {
+            0 => Err("it is empty".to_owned()),
+            1..=MANIFEST_BYTES => {
+                match self.dataset.store().range_of(&file.object, 0..file.object.size).await? {
+                    Some(json) => parse(&json),
+                    None => return Ok(None),
+                }
+            }
+            _ => Err(format!("it is larger than {MANIFEST_BYTES} bytes")),
+        };
+        let (as_of, promises) = match parsed {
+            Ok(parsed) => parsed,
+            Err(why) => {
+                let shape = r#"{"files": [{"name": …, "size": …, "sha256": …}]}"#;
+                let refusal = Refusal::new(
+                    "manifest",
+                    format!("the manifest cannot be used ({why}); send it again as {shape}"),
+                );
+                return Ok(Some(Contents { refusal: Some(refusal), ..Contents::default() }));
+            }
+        };
+        let mut contents = Contents { as_of, ..Contents::default() };
+        for promise in promises {
+            let Some((landed, fault)) = self.part(file, &promise).await? else { return Ok(None) };
+            let refusal = |fault| {
+                Refusal::new(
+                    "manifest",
+                    format!(
+                        "{} {fault}; send that part again, or a corrected manifest",
+                        promise.name
+                    ),
+                )
+            };
+            contents.refusal = contents.refusal.or(fault.map(refusal));
+            contents.parts.push(Part {
+                name: promise.name,
+                landed: landed.clone(),
+                promised_rows: promise.rows,
+            });
+        }
+        Ok(Some(contents))
+    }
+
+    /// The file that keeps `promise`; or else a new one of its name, with what is wrong with it.
+    ///
+    /// A file that an earlier delivery used is never blamed, as its successor may be on the way.
+    async fn part(
+        &self,
+        manifest: &Landed,
+        promise: &Promise,
+    ) -> Result<Option<(&Landed, Option<String>)>> {
+        // Beside the manifest; and `weir put` gives each file a folder of its own, which is ignored.
+        let folder = keys::split_put(&manifest.name)
+            .1
+            .rsplit_once('/')
+            .map(|(folder, _)| format!("{folder}/"));
+        let name = folder.unwrap_or_default() + &promise.name;
+        let mut candidates: Vec<&Landed> = self
+            .parts
+            .iter()
+            .rev()
+            .copied()
+            .filter(|part| keys::split_put(&part.name).1 == name)
+            .collect();
+        candidates.sort_by_key(|part| !self.new.contains(&part.id));
+        let mut faulty = None;
+        for part in candidates {
+            let fault = if part.object.size == promise.size {
+                let Some([sha256, md5]) = self.digests.of(self.dataset, part).await? else {
+                    return Ok(None);
+                };
+                let differs = |promised: &Option<String>, found: &str| {
+                    promised.as_ref().is_some_and(|hex| !hex.eq_ignore_ascii_case(found))
+                };
+                (differs(&promise.sha256, &sha256) || differs(&promise.md5, &md5))
+                    .then(|| "does not have the checksum that the manifest gives".to_owned())
+            } else {
+                Some(format!(
+                    "has {} bytes, but the manifest says {}",
+                    part.object.size, promise.size
+                ))
+            };
+            match fault {
+                None => return Ok(Some((part, None))),
+                Some(fault) if self.new.contains(&part.id) => {
+                    faulty = faulty.or(Some((part, Some(fault))))
+                }
+                Some(_) => {}
+            }
+        }
+        Ok(faulty)
+    }
+}
+
+fn parse(json: &[u8]) -> Result<(Option<DateTime<Utc>>, Vec<Promise>), String> {
+    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    let manifest: Manifest = serde_json::from_slice(json).map_err(|error| error.to_string())?;
+    if manifest.files.is_empty() {
+        return Err("it names no file".into());
+    }
+    let mut names = BTreeSet::new();
+    for Promise { name, sha256, md5, .. } in &manifest.files {
+        if !keys::parse(name).is_ok_and(|key| key.as_ref() == name)
+            || name.is_empty()
+            || Landed::is_ignored(name)
+            || name.ends_with(ENDING)
+        {
+            return Err(format!("{name:?} is not the name of a data file in or below its folder"));
+        } else if !names.insert(name) {
+            return Err(format!("it names {name} twice"));
+        } else if sha256.is_none() && md5.is_none() {
+            return Err(format!("{name} has neither sha256 nor md5"));
+        }
+    }
+    let as_of = manifest.as_of.map(|text| {
+        let day = || text.parse::<NaiveDate>().map(|day| day.and_time(NaiveTime::MIN).and_utc());
+        text.parse()
+            .or_else(|_| day())
+            .map_err(|_| format!("as_of {text:?} is not like 2026-03-31 or 2026-03-31T18:00:00Z"))
+    });
+    Ok((as_of.transpose()?, manifest.files))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn as_of_is_a_day_or_an_instant() {
+        for (as_of, instant) in [
+            ("2026-03-31", "2026-03-31T00:00:00Z"),
+            ("2026-03-31T18:00:00+02:00", "2026-03-31T16:00:00Z"),
+        ] {
+            let json = format!(
+                r#"{{"as_of": "{as_of}", "files": [{{"name": "a.csv", "size": 1, "md5": "00"}}]}}"#
+            );
+            assert_eq!(parse(json.as_bytes()).unwrap().0, Some(instant.parse().unwrap()));
+        }
+    }
+
+    #[test]
+    fn a_manifest_that_cannot_be_checked_says_why() {
+        for (files, why) in [
+            ("", "names no file"),
+            (r#"{"name": "../other/a.csv", "size": 1, "md5": "00"}"#, "in or below its folder"),
+            (r#"{"name": "/a.csv", "size": 1, "md5": "00"}"#, "in or below its folder"),
+            (r#"{"name": "a.csv", "size": 1}"#, "neither sha256 nor md5"),
+            (r#"{"name": "a.csv", "md5": "00"}"#, "missing field `size`"),
+            (
+                r#"{"name": "a", "size": 1, "md5": "00"}, {"name": "a", "size": 1, "md5": "00"}"#,
+                "twice",
+            ),
+        ] {
+            let error = parse(format!(r#"{{"files": [{files}]}}"#).as_bytes()).unwrap_err();
+            assert!(error.contains(why), "{error}");
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The commit protocol.
+
+use bytes::Bytes;
+use weir_lake::{Result, RunId, each};
+use weir_ledger::{
+    Dataset, Fate, Manifest, Outcome, PassKind, Purpose, Receipt, Silver, SilverNote, SilverVersion,
+};
+use weir_table::{Add, Commit};
+
+use crate::rules::{self, Decline, Found};
+
+/// A commit remembers at most this many undeclared fields, and this many refused deliveries.
+const REMEMBERED: usize = 100;
+
+/// Makes `run` the next version, or says why it must be computed again. It is never forced.
+pub(crate) async fn commit(
+    dataset: &Dataset,
+    silver: &Silver,
+    run: RunId,
+) -> Result<Result<(), Decline>> {
+    let Some(manifest) = dataset.store().read::<Manifest>(&silver.log.keys().manifest(run)).await?
+    else {
+        return Ok(Err(Decline::Missing(silver.log.keys().manifest(run))));
+    };
+    loop {
+        let read = silver.latest().await?;
+        // Nobody commits past an unsettled version. So from here on, receipts and `_SUCCESS` marks
+        // tell the whole truth up to `read`; and if there is a later version, the create fails.
+        settle(dataset, silver, &read).await?;
+        if dataset.store().head(&silver.log.keys().success(run)).await?.is_some() {
+            return Ok(Ok(()));
+        }
+        if let Err(decline) = rules::check(&manifest, &read, &look(dataset, &manifest).await?) {
+            return Ok(Err(decline));
+        }
+        if let Some(committed) =
+            silver.log.commit(&read, entry(dataset, silver, &manifest, &read).await?).await?
+        {
+            tracing::info!(%run, version = committed.version, "committed");
+            return settle(dataset, silver, &committed).await.map(|_| Ok(()));
+        }
+    }
+}
+
+/// Writes a receipt for each pass of a version, unless that is done, and says whether it did.
+pub(crate) async fn settle(
+    dataset: &Dataset,
+    silver: &Silver,
+    version: &SilverVersion,
+) -> Result<bool> {
+    let (store, commit) = (dataset.store(), &version.commit);
+    let Some(run) = commit.note.run else { return Ok(false) };
+    let success = silver.log.keys().success(run);
+    if store.head(&success).await?.is_some() {
+        return Ok(false);
+    }
+    let receipt = |outcome| async move {
+        let receipt = Receipt {
+            version: version.version,
+            committed_at: commit.at,
+            run,
+            verdicts_version: commit.note.verdicts_version,
+            outcome,
+        };
+        store.offer(&dataset.keys.receipt(receipt.outcome.pass.id), &receipt).await
+    };
+    each(silver.manifest(run).await?.passes, receipt).await?;
+    // Last: whoever sees this mark takes the receipts for complete.
+    store.put(&success, Bytes::new()).await?;
+    Ok(true)
+}
+
+/// Looks up what the rules need to know besides the log.
+async fn look(dataset: &Dataset, manifest: &Manifest) -> Result<Found> {
+    let store = dataset.store();
+    let passes = manifest
+        .passes
+        .iter()
+        .flat_map(|outcome| outcome.pass.id.previous().into_iter().chain([outcome.pass.id]));
+    let receipts = each(passes.collect::<Vec<_>>(), |pass| async move {
+        Ok(store.head(&dataset.keys.receipt(pass)).await?.map(|_| pass))
+    });
+    let sizes = each(manifest.files().collect::<Vec<_>>(), |file| async move {
+        Ok(store.head(&file.stored.key).await?.map(|object| (object.location, object.size)))
+    });
+    let (receipts, sizes) = futures::try_join!(receipts, sizes)?;
+    Ok(Found {
+        receipts: receipts.into_iter().flatten().collect(),
+        sizes: sizes.into_iter().flatten().collect(),
+    })
+}
+
+/// The log entry that puts `manifest` on top of `read`.
+async fn entry(
+    dataset: &Dataset,
+    silver: &Silver,
+    manifest: &Manifest,
+    read: &SilverVersion,
+) -> Result<Commit<SilverNote>> {
+    let (before, version, now) = (&read.commit.note, read.version + 1, dataset.lake.now());
+    let removed: Vec<&Add> =
+        manifest.removes.iter().filter_map(|path| read.files.get(path)).collect();
+    let changes_data = manifest.purpose != Purpose::Compact;
+    let changes_files =
+        !manifest.adds.is_empty() || !removed.is_empty() || manifest.reserve.is_some();
+    let has_verdicts = manifest.passes.iter().any(|outcome| !outcome.verdicts.is_empty());
+    let corrections = manifest
+        .passes
+        .iter()
+        .map(|outcome| &outcome.pass)
+        .filter(|pass| pass.kind != PassKind::Load);
+
+    let definition = before.definition.max(manifest.definition);
+    let columns = dataset.definition(definition).await?;
+    let mut rescued = before.rescued.clone();
+    rescued.extend(
+        manifest
+            .passes
+            .iter()
+            .flat_map(|outcome| outcome.detected.values())
+            .flat_map(|file| file.rescued.clone()),
+    );
+    let mut refused = before.refused.clone();
+    for Outcome { pass, account, .. } in &manifest.passes {
+        refused.retain(|id| *id != pass.id.delivery);
+        refused.extend(matches!(account.fate, Fate::Refused(_)).then_some(pass.id.delivery));
+    }
+    let note = SilverNote {
+        refused: refused.split_off(refused.len().saturating_sub(REMEMBERED)),
+        run: Some(manifest.run),
+        deliveries: manifest.passes.iter().map(|outcome| outcome.pass.id.delivery).collect(),
+        decisions: corrections.map(|pass| pass.decision).collect(),
+        rows_added: manifest.adds.iter().map(|file| file.rows).sum(),
+        rows_removed: removed.iter().map(|file| file.stats().num_records).sum(),
+        definition,
+        totals: manifest.passes.iter().fold(before.totals, |totals, outcome| {
+            totals.replace(outcome.before, outcome.account.tally())
+        }),
+        rows_version: if changes_data && changes_files { version } else { before.rows_version },
+        verdicts_version: if has_verdicts { version } else { before.verdicts_version },
+        reserve: manifest.reserve.as_ref().map_or(before.reserve, |_| Some(manifest.run)),
+        rescued: rescued
+            .into_iter()
+            .filter(|field| columns.column_for(field).is_none())
+            .take(REMEMBERED)
+            .collect(),
+    };
+
+    let mut commit = Commit::new(now, manifest.operation(), note);
+    if let Purpose::Expire { fence, horizon } = manifest.purpose {
+        commit.txns = read.raise(fence, horizon);
+    }
+    commit.metadata = Some(read.metadata.with_columns(&columns.table_schema())?)
+        .filter(|metadata| *metadata != read.metadata);
+    commit.removes = removed.iter().map(|file| file.removal(now, changes_data)).collect();
+    commit.adds = manifest
+        .adds
+        .iter()
+        .map(|file| Add::of(file, silver.log.keys().root(), now, changes_data))
+        .collect::<Result<_>>()?;
+    Ok(commit)
+}

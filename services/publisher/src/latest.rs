@@ -1,0 +1,57 @@
+//! `_LATEST.json`: which table is in force.
+
+use std::time::Duration;
+
+use weir_lake::{PassId, Result};
+use weir_ledger::{Catalog, Dataset, Latest, TableEntry};
+use weir_worker::Progress;
+
+const PAUSE: Duration = Duration::from_secs(2);
+
+/// Keeps the pointer's version recent, and moves it to the promoted table once that has caught up.
+pub(crate) async fn point(dataset: &Dataset, catalog: &Catalog) -> Result<Progress> {
+    let (key, promoted) = (dataset.keys.latest(), catalog.promoted()?);
+    let seen: Option<Latest> = dataset.store().read(&key).await?;
+    let in_force =
+        seen.and_then(|latest| catalog.with_schema_v(latest.schema_v)).unwrap_or(promoted);
+    let waits = in_force != promoted && !has_caught_up(dataset, promoted, in_force).await?;
+    let table = if waits { in_force } else { promoted };
+    let (schema_v, version) = (table.schema_v, dataset.silver(table).latest().await?.version);
+
+    let next = |now: Option<Latest>| match now {
+        None => Latest { epoch: 1, schema_v, table: table.no, version, revision: catalog.revision },
+        Some(now) if now.table == table.no => Latest { version: now.version.max(version), ..now },
+        // A publisher that was paused must not undo what a later revision brought about.
+        Some(now) if now.revision >= catalog.revision || (waits && now.schema_v != schema_v) => now,
+        Some(now) => Latest {
+            epoch: now.epoch + 1,
+            schema_v,
+            table: table.no,
+            version,
+            revision: catalog.revision,
+        },
+    };
+    let changes = Some(next(seen)) != seen;
+    if changes {
+        dataset.store().update(&key, |now| async move { Ok(next(now)) }).await?;
+    }
+    Ok(Progress::of(changes).and(if waits { Progress::Blocked(PAUSE) } else { Progress::Nothing }))
+}
+
+/// Whether `new` has every delivery and decision that `old` has.
+async fn has_caught_up(dataset: &Dataset, new: TableEntry, old: TableEntry) -> Result<bool> {
+    let (theirs, ours) = (dataset.cursor(old).await?, dataset.cursor(new).await?);
+    if !ours.built || ours.decisions < theirs.decisions {
+        return Ok(false);
+    }
+    for &load in
+        dataset.open_work().await?.passes.keys().filter(|pass| pass.table == new.no && pass.n == 0)
+    {
+        if dataset.receipt(PassId { table: old.no, ..load }).await?.is_some()
+            && dataset.receipt(load).await?.is_none()
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}

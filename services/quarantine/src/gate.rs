@@ -1,0 +1,281 @@
+//! The gate: clears validated passes, or holds them for a person.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use weir_bus::Bus;
+use weir_dataset::{Approval, Definition, Otherwise};
+use weir_lake::{
+    Created, PassId, Result, each,
+    keys::{Entry, Step},
+};
+use weir_ledger::{
+    Act, Action, BreakerState, Catalog, Cleared, Dataset, Decision, Delivery, Fate, Held, Hold,
+    OpenWork, Pass, PassKind, Staged, Standing, TableEntry,
+};
+use weir_worker::{alert, wake};
+
+use crate::breaker;
+
+/// A validated pass that is not cleared yet.
+struct Waiting {
+    pass: Pass,
+    staged: Staged,
+    delivery: Arc<Delivery>,
+    definition: Arc<Definition>,
+    was_held: bool,
+    /// It loads a delivery that another table has let through already.
+    is_vetted: bool,
+    /// It loads a new delivery into a table that must first replay the old ones.
+    is_early: bool,
+}
+
+impl Waiting {
+    /// Whether it brings rows that no person or gate has seen.
+    fn is_new(&self) -> bool {
+        self.pass.kind == PassKind::Load
+            && !self.is_vetted
+            && self.staged.account.fate == Fate::Loaded
+    }
+
+    /// What only an approval can lift.
+    fn needs_approval(&self) -> Option<Hold> {
+        let mut holding =
+            self.definition.rules.iter().filter(|rule| rule.otherwise == Otherwise::Hold);
+        let broken = holding.find_map(|rule| {
+            Some(Hold::Rule {
+                rule: rule.name.clone(),
+                rows: *self.staged.warnings.get(&rule.name)?,
+            })
+        });
+        broken
+            .or((self.definition.approval == Approval::Manual).then_some(Hold::Approval))
+            .filter(|_| self.is_new())
+    }
+}
+
+/// Decides on a pass, given what people have said of its delivery.
+fn decide(waiting: &Waiting, standing: &Standing, breaker_is_open: bool) -> Result<Cleared, Hold> {
+    let replaces = !waiting.delivery.replaces.is_empty()
+        && matches!(waiting.staged.account.fate, Fate::Loaded | Fate::Deferred);
+    if waiting.pass.kind != PassKind::Load {
+        Ok(Cleared::AsStaged)
+    } else if standing.replacing {
+        Ok(Cleared::Deferred)
+    } else if standing.withdrawn && !waiting.is_vetted {
+        Ok(Cleared::Withdrawn)
+    } else if let Some(hold) = waiting.needs_approval().filter(|_| !standing.approved) {
+        Err(hold)
+    } else if breaker_is_open && waiting.is_new() {
+        Err(Hold::Breaker)
+    } else if replaces && !waiting.is_vetted {
+        Ok(Cleared::Deferred)
+    } else {
+        Ok(Cleared::AsStaged)
+    }
+}
+
+/// Clears or holds all that is at a dataset's gate, and says whether that changed anything.
+pub(crate) async fn gate(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) -> Result<bool> {
+    let gate = Gate { dataset, bus, catalog };
+    // The breaker first, the open work second. The reverse could take a delivery that another
+    // replica has counted since for one that has left the gate, and so count it twice.
+    let counted = dataset
+        .store()
+        .read::<BreakerState>(&dataset.keys.breaker())
+        .await?
+        .unwrap_or_default()
+        .counted;
+    let work = dataset.open_work().await?;
+    let waiting = gate.waiting(&work).await?;
+    if waiting.is_empty() {
+        return Ok(false);
+    }
+
+    let promoted = catalog.promoted()?;
+    let to_count = waiting
+        .iter()
+        .filter(|pass| pass.is_new() && !pass.was_held && pass.pass.id.table == promoted.no);
+    let to_count: Vec<_> = to_count.map(|pass| (pass.delivery.id, &pass.staged)).collect();
+    let gone = counted
+        .into_iter()
+        .filter(|id| work.reached(PassId::first(*id, promoted.no)).is_none())
+        .collect::<BTreeSet<_>>();
+    let settings = &dataset.definition(promoted.definition).await?.breaker;
+    let breaker_is_open = breaker::count(dataset, bus, settings, &to_count, &gone).await?;
+
+    // Most loads concern no decision, and are spared reading them all.
+    let concerned = |pass: &Waiting| {
+        pass.was_held || pass.needs_approval().is_some() || !pass.delivery.replaces.is_empty()
+    };
+    let decisions =
+        if waiting.iter().any(concerned) { dataset.decisions.after(0).await? } else { Vec::new() };
+    let mut rulings = Vec::new();
+    for pass in &waiting {
+        let standing = if concerned(pass) {
+            Standing::of(pass.delivery.id, &decisions)
+        } else {
+            Standing::default()
+        };
+        let ruling = decide(pass, &standing, breaker_is_open);
+        if ruling == Ok(Cleared::Deferred) && !standing.replacing {
+            gate.record_swap(&pass.delivery).await?;
+        }
+        rulings.push((pass, ruling));
+    }
+    Ok(each(rulings, |(pass, ruling)| gate.record(pass, ruling)).await?.contains(&true))
+}
+
+struct Gate<'a> {
+    dataset: &'a Dataset,
+    bus: &'a dyn Bus,
+    catalog: &'a Catalog,
+}
+
+impl Gate<'_> {
+    /// The passes to decide on, in the order of their deliveries.
+    async fn waiting(&self, work: &OpenWork) -> Result<Vec<Waiting>> {
+        let mut waiting = Vec::new();
+        for table in self.catalog.live() {
+            let ids = [Step::Validated, Step::Held]
+                .into_iter()
+                .flat_map(|step| work.at_step(step))
+                .filter(|id| id.table == table.no);
+            let ids: Vec<PassId> = ids.collect();
+            if !ids.is_empty() {
+                let built = self.dataset.cursor(table).await?.built;
+                waiting.extend(
+                    each(ids, |id| {
+                        self.read(table, built, id, work.reached(id) == Some(Step::Held))
+                    })
+                    .await?
+                    .into_iter()
+                    .flatten(),
+                );
+            }
+        }
+        waiting.retain(|pass| !pass.is_early);
+        waiting.sort_by(|a, b| a.delivery.rank().cmp(&b.delivery.rank()));
+        Ok(waiting)
+    }
+
+    async fn read(
+        &self,
+        table: TableEntry,
+        built: bool,
+        id: PassId,
+        was_held: bool,
+    ) -> Result<Option<Waiting>> {
+        let dataset = self.dataset;
+        let (Some(pass), Some(staged)) = futures::try_join!(dataset.pass(id), dataset.staged(id))?
+        else {
+            return Ok(None);
+        };
+        let (delivery, definition) =
+            (dataset.delivery(id.delivery).await?, dataset.definition(pass.definition).await?);
+        let (is_load, is_replay) = (pass.kind == PassKind::Load, table.began_after(&delivery));
+        let mut is_vetted = false;
+        if is_load && is_replay {
+            let then = dataset.catalog_at(delivery.catalog).await?;
+            let others: BTreeSet<_> = then
+                .live()
+                .chain(self.catalog.live())
+                .map(|other| other.no)
+                .filter(|no| *no != table.no)
+                .collect();
+            is_vetted = each(others, |no| dataset.receipt(PassId::first(id.delivery, no)))
+                .await?
+                .iter()
+                .any(Option::is_some);
+        }
+        Ok(Some(Waiting {
+            pass,
+            staged,
+            delivery,
+            definition,
+            was_held,
+            is_vetted,
+            is_early: is_load && !is_replay && !built,
+        }))
+    }
+
+    /// Records the decision that swaps a delivery for those it replaces, unless that is there.
+    async fn record_swap(&self, delivery: &Delivery) -> Result<()> {
+        let dataset = self.dataset;
+        loop {
+            let decisions = dataset.decisions.after(0).await?;
+            if Standing::of(delivery.id, &decisions).replacing {
+                return Ok(());
+            }
+            let reason = Some(format!("new bytes came under the name {}", delivery.source()));
+            let decision = Decision {
+                act: Act { by: "weir".into(), at: dataset.lake.now(), reason },
+                catalog: self.catalog.revision,
+                deliveries: delivery.replaces.iter().copied().chain([delivery.id]).collect(),
+                action: Action::Retract { replacement: Some(delivery.id) },
+            };
+            dataset.decisions.append(decisions.len() as u64, &decision).await?;
+        }
+    }
+
+    /// Records a ruling, and says whether it is news.
+    async fn record(&self, waiting: &Waiting, ruling: Result<Cleared, Hold>) -> Result<bool> {
+        let (store, id) = (self.dataset.store(), waiting.pass.id);
+        let (dataset, key) =
+            (self.dataset.name.to_string(), |step| self.dataset.keys.entry(Entry::Pass(id, step)));
+        match ruling {
+            Ok(cleared) => {
+                if store.offer(&key(Step::Cleared), &cleared).await? == Created::Won {
+                    wake(self.bus, weir_proto::Cleared { dataset, pass: id.to_string() }).await;
+                }
+            }
+            Err(hold) => {
+                let held = Held { hold };
+                if waiting.was_held && store.read(&key(Step::Held)).await?.as_ref() == Some(&held) {
+                    return Ok(false);
+                }
+                store.write(&key(Step::Held), &held).await?;
+                wake(
+                    self.bus,
+                    weir_proto::Held {
+                        dataset,
+                        delivery: id.delivery.to_string(),
+                        reason: held.hold.to_string(),
+                    },
+                )
+                .await;
+            }
+        }
+        if !waiting.was_held && !waiting.is_vetted {
+            self.raise_alerts(waiting).await;
+        }
+        Ok(true)
+    }
+
+    async fn raise_alerts(&self, waiting: &Waiting) {
+        let Waiting { staged, delivery, definition, .. } = waiting;
+        let (name, file, rows) = (&self.dataset.name, delivery.source(), staged.account.rows);
+        let rejected = rows.quarantined + rows.condemned;
+        // A refusal's message can quote the file, so only its code goes in an alert.
+        if let Some(refusal) = &staged.passed_over {
+            let message = format!(
+                "{file} keeps the rows it had, as the present definition cannot read it ({})",
+                refusal.code
+            );
+            alert(self.bus, name, "passed_over", message).await;
+        } else if let Fate::Refused(refusal) = &staged.account.fate {
+            alert(
+                self.bus,
+                name,
+                "refused",
+                format!("{file} was refused ({}); `weir status {name}` says why", refusal.code),
+            )
+            .await;
+        } else if waiting.is_new() && definition.quarantine.is_alarming(rejected, rows.received) {
+            let message = format!(
+                "{rejected} of the {} rows of {file} were rejected; see `weir quarantine list {name}`",
+                rows.received
+            );
+            alert(self.bus, name, "rejected_share", message).await;
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Takes the text of purged rows out of their earlier verdicts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use arrow::array::{AsArray, RecordBatch};
+use futures::TryStreamExt;
+use weir_dataset::system;
+use weir_lake::{Path, Result, Store};
+use weir_ledger::{State, Verdict, identities};
+use weir_table::{Add, FileWriter};
+
+/// The rows that new verdicts purge: their places, by file, by delivery.
+#[derive(Default)]
+pub(crate) struct Purged(BTreeMap<String, BTreeMap<String, BTreeSet<u64>>>);
+
+impl Purged {
+    pub(crate) fn note(&mut self, verdicts: &RecordBatch) {
+        for ((delivery, source, row), state) in
+            identities(verdicts).zip(verdicts["state"].as_string::<i32>())
+        {
+            if state == Some(State::Purged.name()) {
+                self.0
+                    .entry(delivery.to_owned())
+                    .or_default()
+                    .entry(source.to_owned())
+                    .or_default()
+                    .insert(row);
+            }
+        }
+    }
+
+    /// Writes `file` again without their text if it may have any, and says whether it did.
+    pub(crate) async fn blank(
+        &self,
+        store: &Store,
+        file: &Add,
+        root: &Path,
+        writer: &mut FileWriter,
+    ) -> Result<bool> {
+        if !self.0.keys().any(|delivery| file.stats().may_hold(system::DELIVERY_ID, delivery)) {
+            return Ok(false);
+        }
+        let is_purged = |(delivery, source, row): (&str, &str, u64)| {
+            self.0
+                .get(delivery)
+                .and_then(|files| files.get(source))
+                .is_some_and(|rows| rows.contains(&row))
+        };
+        let mut batches = file.part(root)?.read(store, Verdict::schema()).await?;
+        while let Some(batch) = batches.try_next().await? {
+            let purged = identities(&batch).map(is_purged).collect();
+            writer.write(&Verdict::blank_where(&batch, &purged)?).await?;
+        }
+        Ok(true)
+    }
+}

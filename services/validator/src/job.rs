@@ -1,0 +1,104 @@
+//! One pass, with what it needs to know, and the choice of what to do for it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use weir_dataset::{Definition, WriteMode};
+use weir_lake::{PassId, Result};
+use weir_ledger::{
+    Account, Action, Dataset, Decision, Delivery, Fate, Pass, PassKind, RowId, Scope, Staged,
+    TableEntry, Verdict,
+};
+
+use crate::{judge, restore, review};
+
+pub(crate) struct Job<'a> {
+    pub(crate) dataset: &'a Dataset,
+    pub(crate) table: TableEntry,
+    pub(crate) pass: Pass,
+    pub(crate) delivery: Arc<Delivery>,
+    pub(crate) definition: Arc<Definition>,
+}
+
+/// Where the delivery stood before a pass that is not its first.
+pub(crate) struct Before {
+    pub(crate) account: Account,
+    pub(crate) set_aside: BTreeMap<RowId, Verdict>,
+    /// The decision that the pass carries out.
+    pub(crate) decision: Option<Arc<Decision>>,
+}
+
+impl Before {
+    /// The result of a pass that changes nothing.
+    pub(crate) fn unchanged(self) -> Staged {
+        Staged::bare(self.account, Scope::Nothing)
+    }
+
+    pub(crate) fn action(&self) -> Option<&Action> {
+        self.decision.as_ref().map(|decision| &decision.action)
+    }
+}
+
+impl<'a> Job<'a> {
+    /// The pass `id`, unless it needs no validating.
+    pub(crate) async fn open(dataset: &'a Dataset, id: PassId) -> Result<Option<Self>> {
+        let (pass, staged, receipt) =
+            futures::try_join!(dataset.pass(id), dataset.staged(id), dataset.receipt(id))?;
+        let (Some(pass), None, None) = (pass, staged, receipt) else { return Ok(None) };
+        let Some(table) = dataset.catalog().await?.numbered(id.table) else { return Ok(None) };
+        let delivery = dataset.delivery(id.delivery).await?;
+        let mut definition = dataset.definition(pass.definition).await?;
+        if definition.cutoff.is_some() && pass.kind != PassKind::Retry {
+            // A period that closed after the delivery came must not take its rows out again.
+            let then = dataset.catalog_at(delivery.catalog).await?;
+            let then = then.with_schema_v(table.schema_v).map_or_else(|| then.promoted(), Ok)?;
+            let then = dataset.definition(then.definition).await?;
+            definition = Arc::new(definition.with_cutoff_no_later_than(&then));
+        }
+        Ok(Some(Self { dataset, table, pass, delivery, definition }))
+    }
+
+    pub(crate) async fn run(&self) -> Result<Staged> {
+        let id = self.pass.id;
+        let Some(receipt) = self.dataset.receipt_before(id).await? else {
+            return self.load().await;
+        };
+        let set_aside =
+            self.dataset.quarantine.set_aside(id.table, id.delivery, receipt.version).await?;
+        let decision = match self.pass.kind {
+            PassKind::Reseat => None,
+            _ => Some(self.dataset.decisions.get(self.pass.decision).await?),
+        };
+        let before = Before { account: receipt.outcome.account, set_aside, decision };
+        let swaps = matches!(before.action(), Some(Action::Retract { .. }));
+        match (self.pass.kind, &before.account.fate) {
+            (PassKind::Withdraw, _) => review::withdraw(self, before).await,
+            (PassKind::Restore { as_after }, _) => restore::restore(self, before, as_after).await,
+            (PassKind::Replace, Fate::Deferred) if swaps => judge::judge(self, Some(before)).await,
+            (PassKind::Replace, Fate::Refused(_)) if self.delivery.refusal.is_none() => {
+                judge::judge(self, Some(before)).await
+            }
+            (PassKind::Review, Fate::Loaded) => review::review(self, before).await,
+            (PassKind::Delete, Fate::Loaded) => review::delete(self, before).await,
+            (_, Fate::Loaded) => judge::judge(self, Some(before)).await,
+            _ => Ok(before.unchanged()),
+        }
+    }
+
+    async fn load(&self) -> Result<Staged> {
+        let fate = match &*self.delivery {
+            Delivery { refusal: Some(refusal), .. } => Fate::Refused(refusal.clone()),
+            Delivery { repeat_of: Some(of), .. }
+                if self.definition.write.mode == WriteMode::Append =>
+            {
+                Fate::Repeat { of: *of }
+            }
+            Delivery { by_hand: true, .. } => Fate::Deferred,
+            _ => return judge::judge(self, None).await,
+        };
+        Ok(self.without_rows(fate))
+    }
+
+    pub(crate) fn without_rows(&self, fate: Fate) -> Staged {
+        Staged::bare(Account::without_rows(fate, self.delivery.file_count()), Scope::Nothing)
+    }
+}

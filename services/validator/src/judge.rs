@@ -1,0 +1,365 @@
+//! The passes that read bronze: loads, retries, fixes and backfills.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use arrow::{
+    array::{Array, AsArray, BooleanArray, RecordBatch},
+    compute::filter_record_batch,
+    datatypes::Int64Type,
+};
+use chrono::SecondsFormat;
+use weir_dataset::{WriteMode, sql::Expression, system};
+use weir_lake::{Error, Result};
+use weir_ledger::{
+    Account, Action, BronzeFile, Fate, PassKind, RowCounts, RowId, Scope, Staged, Standing, State,
+    Verdict, reserve::Mark,
+};
+use weir_reader::{Chunk, Detected, Refusal, Reject};
+use weir_table::{Partition, conform, is_in_partition};
+
+use crate::{
+    job::{Before, Job},
+    read::{Reading, Wanted},
+    restore,
+    stage::Stage,
+};
+
+/// Judges the rows that the pass is about.
+pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Staged> {
+    let loaded = before.as_ref().filter(|before| before.account.fate == Fate::Loaded);
+    let only = match loaded {
+        Some(before) => chosen(job, before).await?,
+        None => None,
+    };
+    let standing = match before {
+        Some(_) => Standing::of(
+            job.delivery.id,
+            &job.dataset.decisions.range(1..=job.pass.decision).await?,
+        ),
+        None => Standing::default(),
+    };
+    let partition = match loaded.and_then(Before::action) {
+        Some(Action::Backfill { partition, .. }) => partition.clone(),
+        _ => Partition::new(),
+    };
+    // A retry that was asked of an older `schema_v` was no attempt under this one.
+    let asked_here = loaded
+        .and_then(|before| before.decision.as_ref())
+        .is_some_and(|decision| decision.catalog >= job.table.first_definition);
+    let mut judge = Judge {
+        job,
+        stage: Stage::new(job),
+        counts: loaded
+            .filter(|_| only.is_some())
+            .map(|before| before.account.rows)
+            .unwrap_or_default(),
+        set_aside: loaded.map(|before| before.set_aside.clone()).unwrap_or_default(),
+        // A condition on columns that this table lacks cannot apply. The rows it named still do.
+        deletes: standing
+            .delete_conditions
+            .iter()
+            .filter_map(|sql| job.definition.condition(sql).ok())
+            .collect(),
+        is_attempt: job.pass.kind == PassKind::Retry && asked_here,
+        only,
+        partition,
+        standing,
+        reasons: BTreeMap::new(),
+        warnings: BTreeMap::new(),
+    };
+
+    let mut detected = BTreeMap::new();
+    for file in &job.delivery.files {
+        match judge.file(file).await {
+            Ok(Ok(found)) => detected.extend(found.map(|found| (file.source.clone(), found))),
+            Ok(Err(refusal)) => {
+                judge.stage.abandon().await;
+                return Ok(match before {
+                    // Rows that are already accounted for are never lost to a later definition.
+                    Some(before) if before.account.fate == Fate::Loaded => {
+                        Staged { passed_over: Some(refusal), ..before.unchanged() }
+                    }
+                    _ => job.without_rows(Fate::Refused(refusal)),
+                });
+            }
+            Err(error) => {
+                judge.stage.abandon().await;
+                return Err(error);
+            }
+        }
+    }
+    judge.finish(before.is_none(), detected).await
+}
+
+/// The rows to judge, or `None` for all.
+async fn chosen(job: &Job<'_>, before: &Before) -> Result<Option<BTreeSet<RowId>>> {
+    let state = |id: &RowId| before.set_aside.get(id).map(|verdict| verdict.state);
+    let named = |action: &Action| action.rows_of(job.delivery.id).into_iter();
+    Ok(Some(match before.action() {
+        None => before
+            .set_aside
+            .values()
+            .filter(|verdict| verdict.duplicate_of.is_some())
+            .map(|verdict| verdict.id.clone())
+            .collect(),
+        Some(action @ Action::Retry { .. }) => {
+            named(action).filter(|id| state(id) == Some(State::Quarantined)).collect()
+        }
+        // In another `schema_v`, the row that was fixed may never have been set aside.
+        Some(action @ Action::Fix { .. }) => named(action).collect(),
+        Some(Action::Backfill { partition, .. }) if !partition.is_empty() => {
+            let mut rows = restore::rows_in(job, partition).await?;
+            rows.extend(before.set_aside.keys().cloned());
+            rows
+        }
+        Some(_) => return Ok(None),
+    }))
+}
+
+/// What becomes of a row that the reader accepted.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Table,
+    Deleted,
+    /// It stays set aside, as it was.
+    Aside,
+}
+
+struct Judge<'a> {
+    job: &'a Job<'a>,
+    stage: Stage<'a>,
+    only: Option<BTreeSet<RowId>>,
+    /// Rows that are set aside are judged only if they belong here.
+    partition: Partition,
+    standing: Standing,
+    deletes: Vec<Expression>,
+    /// The rows that are set aside and that this pass has not come to yet.
+    set_aside: BTreeMap<RowId, Verdict>,
+    is_attempt: bool,
+    /// From nothing if all rows are judged, and otherwise from where the delivery stood.
+    counts: RowCounts,
+    reasons: BTreeMap<String, u64>,
+    warnings: BTreeMap<String, u64>,
+}
+
+impl Judge<'_> {
+    /// Judges one file, unless none of its rows is wanted.
+    async fn file(&mut self, file: &BronzeFile) -> Result<Result<Option<Detected>, Refusal>> {
+        let (job, source) = (self.job, &file.source);
+        let only = self.only.as_ref().map(|rows| {
+            rows.iter().filter(|id| id.source == *source).map(|id| id.row).collect::<BTreeSet<_>>()
+        });
+        if only.as_ref().is_some_and(BTreeSet::is_empty) {
+            return Ok(Ok(None));
+        }
+        let fixes = self
+            .standing
+            .fixes
+            .iter()
+            .filter(|(id, _)| id.source == *source)
+            .map(|(id, cells)| (id.row, cells.clone()))
+            .collect();
+        let named = |refusal: Refusal| match job.delivery.manifest {
+            Some(_) => Refusal { message: format!("{source}: {}", refusal.message), ..refusal },
+            None => refusal,
+        };
+
+        let input = job.dataset.bronze(file, "validating").await?;
+        let mut reading = Reading::begin(input, job.definition.clone(), Wanted { only, fixes });
+        let (mut rows, limit) = (0, job.definition.limits.partitions);
+        while let Some(chunk) = reading.next().await {
+            rows += (chunk.rows.num_rows() + chunk.rejects.len()) as u64;
+            self.chunk(source, chunk).await?;
+            if self.stage.rows.partitions() > limit {
+                return Ok(Err(Refusal::too_many_partitions(limit)));
+            }
+        }
+        Ok(match (reading.end().await?, file.promised_rows) {
+            (Ok(_), Some(promised)) if promised != rows && self.only.is_none() => {
+                let message = format!(
+                    "it has {rows} rows, but the manifest says {promised}; send the delivery again"
+                );
+                Err(named(Refusal::new("manifest", message)))
+            }
+            (ended, _) => ended.map(Some).map_err(named),
+        })
+    }
+
+    async fn chunk(&mut self, source: &str, chunk: Chunk) -> Result<()> {
+        let delivery = &self.job.delivery;
+        let ingested_at = delivery.ingested_at.to_rfc3339_opts(SecondsFormat::Micros, true);
+        let lineage = [
+            (system::DELIVERY_ID, delivery.id.to_string()),
+            (system::SOURCE, source.to_owned()),
+            (system::INGESTED_AT, ingested_at),
+        ];
+        let lineage = lineage.map(|(column, value)| (column.to_owned(), Some(value))).into();
+        let schema = self.job.definition.table_schema();
+        let complete = |rows| conform(rows, &schema, &lineage).map_err(Error::internal);
+        let (accepted, rejected) = (complete(&chunk.rows)?, complete(&chunk.rejected)?);
+
+        for (rule, rows) in chunk.warnings {
+            *self.warnings.entry(rule).or_default() += rows;
+        }
+        self.accept(source, &accepted).await?;
+        for (place, reject) in chunk.rejects.into_iter().enumerate() {
+            self.reject(source, reject, is_in_partition(&rejected, place, &self.partition)?)
+                .await?;
+        }
+        self.keep_keys(&rejected).await
+    }
+
+    async fn accept(&mut self, source: &str, rows: &RecordBatch) -> Result<()> {
+        let definition = &self.job.definition;
+        let mut ways = vec![Way::Table; rows.num_rows()];
+        for condition in self.deletes.iter().chain(&definition.write.delete_when) {
+            let met = condition.evaluate(rows).map_err(Error::internal)?.values;
+            ways.iter_mut()
+                .zip(met.as_boolean())
+                .filter(|(_, met)| *met == Some(true))
+                .for_each(|(way, _)| *way = Way::Deleted);
+        }
+        if self.set_aside.is_empty() && self.standing.deleted.is_empty() {
+            if self.only.is_none() {
+                self.counts.receive(State::Published, rows.num_rows() as u64);
+            }
+        } else {
+            for (place, row) in
+                rows[system::ROW].as_primitive::<Int64Type>().values().iter().enumerate()
+            {
+                let id = RowId { source: source.to_owned(), row: row.cast_unsigned() };
+                let way =
+                    if self.standing.deleted.contains(&id) { Way::Deleted } else { ways[place] };
+                ways[place] =
+                    self.admit(id, way, is_in_partition(rows, place, &self.partition)?).await?;
+            }
+        }
+
+        let going = |to: Way| {
+            filter_record_batch(rows, &BooleanArray::from_iter(ways.iter().map(|way| *way == to)))
+                .map_err(Error::internal)
+        };
+        self.stage.rows.write(&going(Way::Table)?).await?;
+        let deletion =
+            if definition.write.mode == WriteMode::Upsert { Mark::Tombstone } else { Mark::Erase };
+        self.stage.mark(deletion, &going(Way::Deleted)?).await?;
+        self.keep_keys(&going(Way::Aside)?).await
+    }
+
+    /// Accounts for an accepted row that may have been set aside, and says where it goes.
+    async fn admit(&mut self, id: RowId, way: Way, in_partition: bool) -> Result<Way> {
+        let Some(was) = self.set_aside.remove(&id) else {
+            self.count(State::Published, State::Published);
+            return Ok(way);
+        };
+        let repeats_a_deleted_row = way == Way::Deleted && was.duplicate_of.is_some();
+        if is_final(&was) || !in_partition || repeats_a_deleted_row {
+            self.count(was.state, was.state);
+            return Ok(Way::Aside);
+        }
+        let mut cells = was.cells();
+        cells.extend(self.standing.fixes.get(&id).cloned().unwrap_or_default());
+        let cells = serde_json::to_string(&cells).map_err(Error::internal)?;
+        let attempt = was.attempt + u32::from(self.is_attempt);
+        self.count(was.state, State::Published);
+        self.stage
+            .verdicts
+            .write(Verdict {
+                cells,
+                attempt,
+                definition: self.job.pass.definition,
+                ..was.then(State::Published)
+            })
+            .await?;
+        Ok(way)
+    }
+
+    async fn reject(&mut self, source: &str, reject: Reject, in_partition: bool) -> Result<()> {
+        let Job { delivery, pass, definition, .. } = self.job;
+        let mut verdict =
+            Verdict::first(delivery, source, reject.original, &reject.reasons, pass.definition)?;
+        let was = self.set_aside.remove(&verdict.id);
+        if let Some(was) = &was {
+            let nothing_new = !self.is_attempt
+                && was.state == State::Quarantined
+                && was.reasons == verdict.reasons;
+            if is_final(was) || !in_partition || nothing_new {
+                self.count(was.state, was.state);
+                return Ok(());
+            }
+            (verdict.previous_state, verdict.attempt) =
+                (Some(was.state), was.attempt + u32::from(self.is_attempt));
+        }
+        for reason in reject.reasons {
+            let name = reason.column.map_or_else(
+                || reason.rule.clone(),
+                |column| format!("{} in {column}", reason.rule),
+            );
+            *self.reasons.entry(name).or_default() += 1;
+        }
+        let verdict = verdict.limited_to(definition.quarantine.max_attempts);
+        self.count(was.map_or(State::Published, |was| was.state), verdict.state);
+        self.stage.verdicts.write(verdict).await
+    }
+
+    fn count(&mut self, was: State, now: State) {
+        match self.only {
+            None => self.counts.receive(now, 1),
+            Some(_) => self.counts.shift(was, now),
+        }
+    }
+
+    /// Marks the keys of rows that a snapshot has but the table does not get.
+    async fn keep_keys(&mut self, rows: &RecordBatch) -> Result<()> {
+        let definition = &self.job.definition;
+        if definition.write.mode != WriteMode::Snapshot || definition.key.is_empty() {
+            return Ok(());
+        }
+        for (mark, readable) in [(Mark::Kept, true), (Mark::AllKept, false)] {
+            let has_key =
+                |row| definition.key.iter().all(|column| rows[column.as_str()].is_valid(row));
+            let wanted =
+                BooleanArray::from_iter((0..rows.num_rows()).map(|row| has_key(row) == readable));
+            self.stage
+                .mark(mark, &filter_record_batch(rows, &wanted).map_err(Error::internal)?)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn finish(
+        mut self,
+        is_first: bool,
+        detected: BTreeMap<String, Detected>,
+    ) -> Result<Staged> {
+        let whole = self.only.is_none();
+        if whole {
+            // Under other `source` settings, what was a row may be none.
+            for gone in self.set_aside.values() {
+                self.stage.verdicts.write(gone.then(State::Withdrawn)).await?;
+            }
+            if self.job.definition.write.mode == WriteMode::Snapshot {
+                self.stage
+                    .mark_ids(Mark::Snapshot, &[RowId { source: String::new(), row: 0 }])
+                    .await?;
+            }
+        }
+        let scope = match (is_first, whole) {
+            (true, _) => Scope::Nothing,
+            (false, true) => Scope::Delivery,
+            (false, false) => Scope::Rows,
+        };
+        let account = Account {
+            fate: Fate::Loaded,
+            files: self.job.delivery.file_count(),
+            rows: self.counts,
+        };
+        let staged = self.stage.finish(account, scope).await?;
+        Ok(Staged { reasons: self.reasons, warnings: self.warnings, detected, ..staged })
+    }
+}
+
+/// Whether only a person can move this row. A repeat is condemned just while its twin stands.
+fn is_final(verdict: &Verdict) -> bool {
+    verdict.state != State::Quarantined && verdict.duplicate_of.is_none()
+}

@@ -1,0 +1,85 @@
+//! Reads a delivery's rows back out of silver, as they are or as they were.
+
+use std::collections::BTreeSet;
+
+use futures::TryStreamExt;
+use weir_lake::{PassId, Result};
+use weir_ledger::{
+    Fate, Receipt, RowId, Scope, Staged, State, Verdict, identities, of_delivery,
+    reserve::marks_schema,
+};
+use weir_table::{Partition, is_in_partition};
+
+use crate::{
+    job::{Before, Job},
+    stage::Stage,
+};
+
+/// Stages every row and verdict of the delivery as they were after its pass number `as_after`.
+pub(crate) async fn restore(job: &Job<'_>, before: Before, as_after: u32) -> Result<Staged> {
+    let (dataset, delivery) = (job.dataset, job.delivery.id);
+    let then: Receipt = dataset
+        .store()
+        .require(&dataset.keys.receipt(PassId { n: as_after, ..job.pass.id }))
+        .await?;
+    if as_after + 1 == job.pass.id.n {
+        return Ok(before.unchanged());
+    }
+    let mut stage = Stage::new(job);
+
+    // Any version before its next pass has the same rows. The latest is the likeliest to be kept.
+    let next = dataset.keys.receipt(PassId { n: as_after + 1, ..job.pass.id });
+    let version = dataset.store().require::<Receipt>(&next).await?.version - 1;
+    let silver = dataset.silver(job.table);
+    let version = silver.log.version(version).await?;
+    for part in silver.parts_of(&version, delivery).await? {
+        let mut batches = part.read(dataset.store(), &job.definition.table_schema()).await?;
+        while let Some(batch) = batches.try_next().await? {
+            stage.rows.write(&of_delivery(&batch, delivery)?).await?;
+        }
+    }
+    for file in silver.reserve(&version).await?.marks {
+        let mut batches = file.part().read(dataset.store(), &marks_schema(&job.definition)).await?;
+        while let Some(batch) = batches.try_next().await? {
+            stage.marks.write(&of_delivery(&batch, delivery)?).await?;
+        }
+    }
+
+    let mut now = before.set_aside;
+    for (id, verdict) in dataset.quarantine.set_aside(job.table.no, delivery, then.version).await? {
+        stage
+            .verdicts
+            .write(Verdict { previous_state: now.remove(&id).map(|now| now.state), ..verdict })
+            .await?;
+    }
+    let account = then.outcome.account;
+    let others = if account.fate == Fate::Loaded { State::Published } else { State::Withdrawn };
+    for verdict in now.values() {
+        stage.verdicts.write(verdict.then(others)).await?;
+    }
+    stage.finish(account, Scope::Delivery).await
+}
+
+/// The delivery's published rows that are in `partition` now.
+pub(crate) async fn rows_in(job: &Job<'_>, partition: &Partition) -> Result<BTreeSet<RowId>> {
+    let silver = job.dataset.silver(job.table);
+    let mut rows = BTreeSet::new();
+    for part in silver.parts_of(&*silver.latest().await?, job.delivery.id).await? {
+        if partition
+            .iter()
+            .any(|(column, value)| part.partition.get(column).is_some_and(|found| found != value))
+        {
+            continue;
+        }
+        let mut batches = part.read(job.dataset.store(), &job.definition.table_schema()).await?;
+        while let Some(batch) = batches.try_next().await? {
+            let batch = of_delivery(&batch, job.delivery.id)?;
+            for (place, (_, source, row)) in identities(&batch).enumerate() {
+                if is_in_partition(&batch, place, partition)? {
+                    rows.insert(RowId { source: source.to_owned(), row });
+                }
+            }
+        }
+    }
+    Ok(rows)
+}

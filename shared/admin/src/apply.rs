@@ -1,0 +1,281 @@
+//! Registers datasets, and changes their definitions.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::Serialize;
+use weir_dataset::{Approval, DatasetName, Definition};
+use weir_lake::{Error, PassId, Result, TableNo, keys};
+use weir_ledger::{Act, Catalog, Dataset, Latest, Revision, RevisionKind, TableEntry};
+
+use crate::{Admin, Asker};
+
+/// The text of a dataset file, and what to call it in messages.
+#[derive(Clone, Debug)]
+pub struct DatasetFile {
+    /// Its path, or another name that the person knows it by.
+    pub label: String,
+    /// Its text.
+    pub text: String,
+}
+
+/// What applying one dataset file came to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Applied {
+    /// The dataset.
+    pub dataset: DatasetName,
+    /// The table that the file defines.
+    pub schema_v: u32,
+    /// What happened.
+    pub outcome: ApplyOutcome,
+    /// How it differs from the definition before, a line each.
+    pub changes: Vec<String>,
+}
+
+/// What happened to a dataset file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApplyOutcome {
+    /// It made a new dataset.
+    Created,
+    /// It says what is already in effect.
+    Unchanged,
+    /// It changed an existing table's definition.
+    Changed,
+    /// It began a new table beside the old one.
+    NewTable,
+    /// It waits for approval.
+    Waiting,
+}
+
+/// Why nothing was applied.
+#[derive(Debug, thiserror::Error)]
+pub enum ApplyError {
+    /// The files have these mistakes, each with its place.
+    #[error("{}\nnothing was registered", .0.join("\n"))]
+    Mistakes(Vec<String>),
+    /// The lake failed.
+    #[error(transparent)]
+    Lake(#[from] Error),
+}
+
+/// What a file would do to the catalog as it was read.
+struct Step {
+    applied: Applied,
+    after: u64,
+    revision: Option<Revision>,
+}
+
+impl Admin {
+    /// Registers or changes datasets. If any file has a mistake, none is applied.
+    pub async fn apply(
+        &self,
+        files: &[DatasetFile],
+        asker: &Asker,
+    ) -> Result<Vec<Applied>, ApplyError> {
+        let (mut mistakes, mut parsed, mut labels) = (Vec::new(), Vec::new(), BTreeMap::new());
+        for file in files {
+            let at = |what: &dyn fmt::Display| format!("{}: {what}", file.label);
+            match Definition::parse(&file.text) {
+                Err(problems) => mistakes.extend(problems.iter().map(|problem| {
+                    format!("{}:{}: {}", file.label, problem.line, problem.message)
+                })),
+                Ok(definition)
+                    if let Some(other) = labels.insert(definition.name.clone(), &file.label) =>
+                {
+                    mistakes.push(at(&format_args!(
+                        "{other} also defines {}; apply only one of them",
+                        definition.name
+                    )));
+                }
+                Ok(definition) => match self.step(file, &definition, asker).await {
+                    Ok(_) => parsed.push((file, definition)),
+                    Err(Error::Invalid(why)) => mistakes.push(at(&why)),
+                    Err(error) => return Err(error.into()),
+                },
+            }
+        }
+        if !mistakes.is_empty() {
+            return Err(ApplyError::Mistakes(mistakes));
+        }
+        let mut applied = Vec::new();
+        for (file, definition) in parsed {
+            applied.push(self.apply_one(file, &definition, asker).await?);
+        }
+        Ok(applied)
+    }
+
+    async fn apply_one(
+        &self,
+        file: &DatasetFile,
+        definition: &Definition,
+        asker: &Asker,
+    ) -> Result<Applied> {
+        let dataset = self.datasets.get(&definition.name);
+        loop {
+            let Step { applied, after, revision } = self.step(file, definition, asker).await?;
+            if asker.dry_run {
+                return Ok(applied);
+            }
+            if let Some(revision) = revision
+                && !dataset.revisions.append(after, &revision).await?
+            {
+                continue;
+            }
+            // Also when nothing changed, which completes an apply that was interrupted.
+            self.begin_tables(&dataset).await?;
+            return Ok(applied);
+        }
+    }
+
+    async fn step(&self, file: &DatasetFile, new: &Definition, asker: &Asker) -> Result<Step> {
+        let dataset = self.datasets.get(&new.name);
+        let applied = |outcome, changes| Applied {
+            dataset: new.name.clone(),
+            schema_v: new.schema_v,
+            outcome,
+            changes,
+        };
+        let text = Some(file.text.clone());
+        let Some(catalog) = dataset.find_catalog().await? else {
+            let tables = vec![new_table(1, new.schema_v, 1, 0)];
+            let revision = Revision {
+                act: self.act(asker),
+                kind: RevisionKind::Apply,
+                schema_v: new.schema_v,
+                text,
+                tables,
+                promoted: new.schema_v,
+                waiting: None,
+            };
+            return Ok(Step {
+                applied: applied(ApplyOutcome::Created, Vec::new()),
+                after: 0,
+                revision: Some(revision),
+            });
+        };
+
+        let (changes, is_new_table) = compare(&dataset, &catalog, new).await?;
+        let is_waiting = match catalog.entry.waiting {
+            Some(waiting) => *dataset.definition(waiting).await? == *new,
+            None => false,
+        };
+        let (act, next) = (self.act(asker), catalog.revision + 1);
+        let (outcome, revision) = if changes.is_empty() {
+            (ApplyOutcome::Unchanged, None)
+        } else if is_waiting {
+            (ApplyOutcome::Waiting, None)
+        } else if dataset.definition(catalog.promoted()?.definition).await?.approval
+            == Approval::Manual
+        {
+            (
+                ApplyOutcome::Waiting,
+                Some(Revision {
+                    text,
+                    waiting: Some(next),
+                    ..catalog.next(act, RevisionKind::Propose, new.schema_v)
+                }),
+            )
+        } else {
+            let revision =
+                in_effect(&dataset, &catalog, act, RevisionKind::Apply, new.schema_v, next).await?;
+            (
+                if is_new_table { ApplyOutcome::NewTable } else { ApplyOutcome::Changed },
+                Some(Revision { text, ..revision }),
+            )
+        };
+        Ok(Step { applied: applied(outcome, changes), after: catalog.revision.into(), revision })
+    }
+
+    /// Creates the tables that the catalog names and that never were, and wakes the services.
+    pub(crate) async fn begin_tables(&self, dataset: &Dataset) -> Result<()> {
+        let catalog = dataset.catalog().await?;
+        for table in catalog.live() {
+            // One that had commits was lost, and an empty table in its place would hide that.
+            if !dataset.silver(table).log.exists().await?
+                && !has_receipts(dataset, table.no).await?
+            {
+                dataset.begin_silver(table).await?;
+            }
+        }
+        dataset.begin_quarantine().await?;
+        let TableEntry { no: table, schema_v, .. } = catalog.promoted()?;
+        dataset
+            .store()
+            .offer(
+                &dataset.keys.latest(),
+                &Latest { epoch: 1, schema_v, table, version: 0, revision: catalog.revision },
+            )
+            .await?;
+        self.decided(dataset).await;
+        Ok(())
+    }
+}
+
+async fn has_receipts(dataset: &Dataset, table: TableNo) -> Result<bool> {
+    let receipts = dataset.store().list(&dataset.keys.receipts()).await?;
+    Ok(receipts
+        .iter()
+        .filter_map(|object| keys::record_name::<PassId>(&object.location))
+        .any(|pass| pass.table == table))
+}
+
+fn new_table(revision: u32, schema_v: u32, definition: u32, earlier_decisions: u64) -> TableEntry {
+    TableEntry {
+        no: TableNo(revision),
+        schema_v,
+        definition,
+        first_definition: definition,
+        earlier_decisions,
+        retired: false,
+    }
+}
+
+/// What `new` changes, and whether it begins a table.
+pub(crate) async fn compare(
+    dataset: &Dataset,
+    catalog: &Catalog,
+    new: &Definition,
+) -> Result<(Vec<String>, bool)> {
+    let newest = catalog.entry.tables.iter().map(|table| table.schema_v).max().unwrap_or(0);
+    let same = catalog.with_schema_v(new.schema_v);
+    let old = dataset.definition(same.map_or_else(|| catalog.promoted(), Ok)?.definition).await?;
+    let changes = new.changes_from(&old);
+    let breaking: Vec<String> =
+        changes.iter().filter(|change| !change.is_additive()).map(ToString::to_string).collect();
+    let (name, next) = (&dataset.name, newest + 1);
+    if same.is_none() && new.schema_v <= newest {
+        return Err(Error::Invalid(format!(
+            "{name} has no live table with schema_v {}, and numbers are not used again; set `schema_v: {next}`",
+            new.schema_v
+        )));
+    }
+    if same.is_some() && !breaking.is_empty() {
+        return Err(Error::Invalid(format!(
+            "the table of {name} cannot take this change as it is ({}); set `schema_v: {next}` to build a new one beside it",
+            breaking.join("; ")
+        )));
+    }
+    Ok((changes.iter().map(ToString::to_string).collect(), same.is_none()))
+}
+
+/// The revision after `catalog` that gives `schema_v` the definition in the revision `definition`.
+pub(crate) async fn in_effect(
+    dataset: &Dataset,
+    catalog: &Catalog,
+    act: Act,
+    kind: RevisionKind,
+    schema_v: u32,
+    definition: u32,
+) -> Result<Revision> {
+    let mut revision = Revision { waiting: None, ..catalog.next(act, kind, schema_v) };
+    match revision.tables.iter_mut().find(|table| table.schema_v == schema_v) {
+        Some(table) => table.definition = definition,
+        None => revision.tables.push(new_table(
+            catalog.revision + 1,
+            schema_v,
+            definition,
+            dataset.decisions.newest().await?,
+        )),
+    }
+    Ok(revision)
+}

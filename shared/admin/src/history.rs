@@ -1,0 +1,179 @@
+//! What happened to a dataset: its versions, and its audit trail.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use weir_dataset::DatasetName;
+use weir_lake::{DeliveryId, Result, RunId, each};
+use weir_ledger::{Act, Action, Dataset, Decision, RevisionKind, RowCounts, Rows, Silver};
+
+use crate::Admin;
+
+/// An entry names at most this many files.
+const NAMED_FILES: usize = 3;
+
+/// The latest of what happened to a dataset, newest first.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct History {
+    /// The dataset.
+    pub dataset: DatasetName,
+    /// The table whose versions these are.
+    pub schema_v: u32,
+    /// The versions.
+    pub versions: Vec<Version>,
+    /// What people did.
+    pub decisions: Vec<AuditEntry>,
+}
+
+/// One version of a table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Version {
+    /// Its number.
+    pub version: u64,
+    /// When it was committed.
+    pub committed_at: DateTime<Utc>,
+    /// What its passes did.
+    pub operation: String,
+    /// Whether a reader sees other rows than in the version before.
+    pub data_changed: bool,
+    /// The run that it commits.
+    pub run: Option<RunId>,
+    /// The deliveries whose rows it decides.
+    pub deliveries: Vec<DeliveryId>,
+    /// The names of the first few of those.
+    pub files: Vec<String>,
+    /// How many rows are in the files that it adds.
+    pub rows_added: u64,
+    /// How many rows are in the files that it removes.
+    pub rows_removed: u64,
+    /// The ledger after it.
+    pub totals: RowCounts,
+}
+
+/// One entry of the audit trail.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct AuditEntry {
+    /// Who, when and why.
+    #[serde(flatten)]
+    pub act: Act,
+    /// The command.
+    pub action: &'static str,
+    /// What it concerned.
+    pub detail: String,
+}
+
+impl Admin {
+    /// The last `limit` versions of a table, and the last `limit` things that people did.
+    pub async fn history(
+        &self,
+        name: &DatasetName,
+        schema_v: Option<u32>,
+        limit: u64,
+    ) -> Result<History> {
+        let dataset = self.datasets.get(name);
+        let table = dataset.table(schema_v).await?;
+        let silver = dataset.silver(table);
+        let last = |newest: u64, first: u64| {
+            (first..=newest).rev().take(limit as usize).collect::<Vec<_>>()
+        };
+        let versions =
+            each(last(silver.latest().await?.version, 0), |n| version(&dataset, &silver, n))
+                .await?;
+
+        let mut decisions =
+            each(last(dataset.decisions.newest().await?, 1), |n| decision(&dataset, n)).await?;
+        decisions.extend(
+            each(last(dataset.revisions.newest().await?, 1), |n| revision(&dataset, n as u32))
+                .await?,
+        );
+        decisions.sort_by_key(|entry| std::cmp::Reverse(entry.act.at));
+        decisions.truncate(limit as usize);
+        Ok(History { dataset: name.clone(), schema_v: table.schema_v, versions, decisions })
+    }
+}
+
+async fn names(dataset: &Dataset, deliveries: &[DeliveryId]) -> Result<Vec<String>> {
+    let first = dataset
+        .deliveries(deliveries.iter().copied().take(NAMED_FILES).collect::<Vec<_>>())
+        .await?;
+    Ok(first.iter().map(|delivery| delivery.source().to_owned()).collect())
+}
+
+async fn version(dataset: &Dataset, silver: &Silver, version: u64) -> Result<Version> {
+    let commit = silver.log.commit_of(version).await?;
+    Ok(Version {
+        version,
+        committed_at: commit.at,
+        data_changed: commit.changes_data(),
+        operation: commit.operation,
+        run: commit.note.run,
+        files: names(dataset, &commit.note.deliveries).await?,
+        deliveries: commit.note.deliveries,
+        rows_added: commit.note.rows_added,
+        rows_removed: commit.note.rows_removed,
+        totals: commit.note.totals.rows,
+    })
+}
+
+async fn revision(dataset: &Dataset, n: u32) -> Result<AuditEntry> {
+    let revision = dataset.catalog_at(n).await?.entry;
+    let mut detail = format!("schema_v {}", revision.schema_v);
+    if revision.text.is_some() {
+        detail += &format!(", definition {n}");
+    }
+    if revision.text.is_some() && n > 1 {
+        let before = dataset.catalog_at(n - 1).await?;
+        let (changes, _) =
+            crate::apply::compare(dataset, &before, &*dataset.definition(n).await?).await?;
+        detail += &format!(": {}", changes.join("; "));
+    }
+    let action = match revision.kind {
+        RevisionKind::Apply => "apply",
+        RevisionKind::Propose => "propose",
+        RevisionKind::Approve => "approve",
+        RevisionKind::Reject => "reject",
+        RevisionKind::Promote => "promote",
+        RevisionKind::Retire => "retire",
+        RevisionKind::Rebuild => "rebuild",
+    };
+    Ok(AuditEntry { act: revision.act.clone(), action, detail })
+}
+
+async fn decision(dataset: &Dataset, n: u64) -> Result<AuditEntry> {
+    let Decision { act, deliveries, action, .. } = &*dataset.decisions.get(n).await?;
+    let listed = async |deliveries: &[DeliveryId]| {
+        let more = deliveries
+            .len()
+            .checked_sub(NAMED_FILES)
+            .filter(|more| *more > 0)
+            .map(|more| format!(" and {more} more"));
+        Ok::<_, weir_lake::Error>(
+            names(dataset, deliveries).await?.join(", ") + &more.unwrap_or_default(),
+        )
+    };
+    let some = |rows: usize| if rows == 1 { "1 row".to_owned() } else { format!("{rows} rows") };
+    let count = |rows: &Rows| {
+        some(rows.values().flat_map(|files| files.values()).map(|rows| rows.len()).sum())
+    };
+    let files = listed(deliveries).await?;
+    let detail = match action {
+        Action::Retry { rows } if rows.is_empty() => files,
+        Action::Retry { rows } | Action::Review { rows, .. } => {
+            format!("{} of {files}", count(rows))
+        }
+        Action::Fix { amendments, .. } => format!("{} of {files}", some(amendments.len())),
+        Action::Delete { condition, rows } => format!("{} where {condition}", count(rows)),
+        Action::Resume { .. } => "the circuit breaker".into(),
+        Action::Retract { replacement: Some(new) } => {
+            let old: Vec<_> = deliveries.iter().copied().filter(|id| id != new).collect();
+            format!("{}, replaced with {}", listed(&old).await?, listed(&[*new]).await?)
+        }
+        Action::Rollback { version, .. } => format!("to version {version}"),
+        Action::Backfill { partition, .. } if !partition.is_empty() => {
+            weir_table::partition_name(partition, &[])
+        }
+        Action::Backfill { .. } | Action::Retract { .. } | Action::Approve | Action::Reject => {
+            files
+        }
+    };
+    Ok(AuditEntry { act: act.clone(), action: action.name(), detail })
+}

@@ -1,0 +1,70 @@
+//! What people ask of a Weir lake: the library behind its commands.
+//!
+//! Nothing here changes a row. A request to do so is recorded, and the services carry it out.
+
+mod apply;
+mod history;
+mod overview;
+mod put;
+mod status;
+mod tables;
+
+use std::sync::Arc;
+
+use weir_bus::{Bus, Event};
+use weir_ledger::{Act, Dataset, Datasets};
+use weir_proto::Decided;
+
+pub use crate::{
+    apply::{Applied, ApplyError, ApplyOutcome, DatasetFile},
+    history::{AuditEntry, History, Version},
+    overview::{Overview, Unclaimed},
+    put::Put,
+    status::{FileStatus, HeldFile, RefusedFile, RowStatus, Status, TableStatus},
+    tables::TableChange,
+};
+
+/// A lake, as the people who run it see it.
+#[derive(Clone)]
+pub struct Admin {
+    datasets: Datasets,
+    bus: Arc<dyn Bus>,
+}
+
+/// Who asks for a change, and why.
+#[derive(Clone, Debug)]
+pub struct Asker {
+    /// Their name, for the audit trail.
+    pub by: String,
+    /// Their reason, for the audit trail.
+    pub reason: Option<String>,
+    /// Only say what would change.
+    pub dry_run: bool,
+}
+
+impl Admin {
+    /// Administers `datasets`, and wakes the services over `bus`.
+    pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
+        Self { datasets, bus }
+    }
+
+    /// The lake's datasets.
+    pub fn datasets(&self) -> &Datasets {
+        &self.datasets
+    }
+
+    fn act(&self, asker: &Asker) -> Act {
+        Act { by: asker.by.clone(), at: self.datasets.lake().now(), reason: asker.reason.clone() }
+    }
+
+    /// The change is in the bucket by now, so a broker that is down only delays it until a sweep.
+    async fn wake(&self, event: impl Into<Event>) {
+        if let Err(error) = self.bus.publish(event.into()).await {
+            tracing::warn!(%error, "the services were not woken, and will find this at their next sweep");
+        }
+    }
+
+    async fn decided(&self, dataset: &Dataset) {
+        self.wake(Decided { dataset: dataset.name.to_string() }).await;
+    }
+}

@@ -1,0 +1,68 @@
+//! The whole lake at a glance.
+
+use serde::Serialize;
+use weir_dataset::DatasetName;
+use weir_lake::{Path, Result, each, keys};
+use weir_ledger::Landed;
+
+use crate::{Admin, Status, status::LANDING_PAGE};
+
+/// Every dataset, and what lies in landing for none.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Overview {
+    /// Where each dataset stands.
+    pub datasets: Vec<Status>,
+    /// The folders of landing whose files no dataset takes.
+    pub unclaimed: Vec<Unclaimed>,
+}
+
+/// Files in landing that no dataset takes. They stay where they are.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Unclaimed {
+    /// The folder that they are in or below.
+    pub folder: String,
+    /// The dataset that would take them. `None` if they are not in `landing/{domain}/{dataset}/`.
+    pub dataset: Option<DatasetName>,
+    /// How many there are; `None` if too many to count cheaply.
+    pub files: Option<u64>,
+}
+
+impl Admin {
+    /// Every dataset, and what lies in landing for none.
+    pub async fn overview(&self) -> Result<Overview> {
+        let (names, store) = (self.datasets.names().await?, self.datasets.lake().store());
+        let datasets = each(&names, |name| self.status(name)).await?;
+
+        let (domains, loose) = store.children(&keys::landing()).await?;
+        let mut found = vec![(keys::landing(), None, Some(loose))];
+        for domain in domains {
+            let (folders, loose) = store.children(&domain).await?;
+            found.push((domain, None, Some(loose)));
+            for folder in folders {
+                let dataset = keys::dataset_below(&keys::landing(), &keys::join(&folder, "file")?)
+                    .map(|(name, _)| name);
+                if dataset.as_ref().is_none_or(|name| !names.contains(name)) {
+                    let files = if store.has_more_than(&folder, LANDING_PAGE).await? {
+                        None
+                    } else {
+                        Some(store.list(&folder).await?)
+                    };
+                    found.push((folder, dataset, files));
+                }
+            }
+        }
+        let is_taken = |key: &Path| {
+            keys::below(&keys::landing(), key).is_some_and(|name| !Landed::is_ignored(name))
+        };
+        let unclaimed = found.into_iter().map(|(folder, dataset, files)| Unclaimed {
+            folder: folder.to_string(),
+            dataset,
+            files: files
+                .map(|files| files.iter().filter(|file| is_taken(&file.location)).count() as u64),
+        });
+        Ok(Overview {
+            datasets,
+            unclaimed: unclaimed.filter(|folder| folder.files != Some(0)).collect(),
+        })
+    }
+}

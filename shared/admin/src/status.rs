@@ -1,0 +1,275 @@
+//! Where a dataset stands. It costs what is open, not what is stored.
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use weir_dataset::DatasetName;
+use weir_lake::{
+    DeliveryId, Error, PassId, Result, each,
+    keys::{Entry, Step},
+};
+use weir_ledger::{
+    Catalog, Dataset, Fate, FileCounts, Held, Hold, RowCounts, SilverVersion, TableEntry, Trip,
+};
+
+use crate::Admin;
+
+/// A status tells why for at most this many refused files.
+const REFUSALS: usize = 10;
+
+/// Landing is searched for waiting files only while it fits in one page of a listing.
+pub(crate) const LANDING_PAGE: usize = 1_000;
+
+/// Where a dataset stands, by the table in force.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Status {
+    /// The dataset.
+    pub dataset: DatasetName,
+    /// Where a Delta reader finds the table.
+    pub table_uri: String,
+    /// Its newest version.
+    pub version: u64,
+    /// Its `schema_v`.
+    pub schema_v: u32,
+    /// When that version was committed.
+    pub committed_at: DateTime<Utc>,
+    /// Who answers for the data.
+    pub owner: Option<String>,
+    /// The ledger.
+    pub rows: RowStatus,
+    /// The files.
+    pub files: FileStatus,
+    /// The latest files that were refused.
+    pub refused: Vec<RefusedFile>,
+    /// The deliveries that wait for a person.
+    pub held: Vec<HeldFile>,
+    /// Undeclared fields that went to `_rescued`.
+    pub rescued: Vec<String>,
+    /// Why the circuit breaker is open, if it is.
+    pub breaker: Option<Trip>,
+    /// Whether a changed definition waits for approval.
+    pub definition_waiting: bool,
+    /// How many decisions are not yet carried out.
+    pub decisions_pending: u64,
+    /// The live tables, the one in force among them.
+    pub tables: Vec<TableStatus>,
+}
+
+/// Rows by fate. `received` is the sum of the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct RowStatus {
+    /// Those that a commit has decided; `received` also counts the pending.
+    #[serde(flatten)]
+    pub counts: RowCounts,
+    /// Validated, and not yet committed.
+    pub pending: u64,
+}
+
+/// Files by fate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct FileStatus {
+    /// Those that were taken from landing.
+    #[serde(flatten)]
+    pub counts: FileCounts,
+    /// Of those, the ones that wait for a person.
+    pub held: u64,
+    /// In landing and not yet taken; `None` if landing holds too many files to tell cheaply.
+    pub waiting: Option<u64>,
+}
+
+/// A delivery that was set aside whole.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct RefusedFile {
+    /// Its id.
+    pub delivery: DeliveryId,
+    /// Its name.
+    pub file: String,
+    /// A short, stable name for the cause.
+    pub code: String,
+    /// The cause and the way out.
+    pub reason: String,
+}
+
+/// A delivery that waits for a person.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct HeldFile {
+    /// Its id.
+    pub delivery: DeliveryId,
+    /// Its name.
+    pub file: String,
+    /// How many rows it has.
+    pub rows: u64,
+    /// How many of those would be set aside.
+    pub rejected: u64,
+    /// What holds it.
+    #[serde(flatten)]
+    pub hold: Hold,
+}
+
+/// One live table of a dataset.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct TableStatus {
+    /// Its `schema_v`.
+    pub schema_v: u32,
+    /// Where a Delta reader finds it.
+    pub table_uri: String,
+    /// Whether it has replayed all that came before it began.
+    pub built: bool,
+    /// Whether it is in force, or will be once it has caught up.
+    pub promoted: bool,
+    /// Its ledger, without pending rows.
+    pub rows: RowCounts,
+}
+
+impl Admin {
+    /// Where a dataset stands.
+    pub async fn status(&self, name: &DatasetName) -> Result<Status> {
+        let dataset = self.datasets.get(name);
+        let waiting = waiting(&dataset).await?;
+        let catalog = match (dataset.catalog().await, waiting) {
+            (Err(Error::Invalid(_)), Some(files @ 1..)) => {
+                return Err(Error::Invalid(format!(
+                    "there is no dataset {name} yet, and files wait for it in landing ({files}); `weir apply` a definition to load them"
+                )));
+            }
+            (catalog, _) => catalog?,
+        };
+        let table = dataset.in_force(&catalog).await?;
+        let (silver, definition) =
+            (dataset.silver(table), dataset.definition(table.definition).await?);
+        // The open work first, the table second: a pass that has left the one is then in the other.
+        let work = dataset.open_work().await?;
+        let loads = work
+            .passes
+            .keys()
+            .filter(|pass| pass.table == table.no && pass.n == 0 && work.reached(**pass).is_some());
+        let loads = each(loads.collect::<Vec<_>>(), |pass| {
+            open_load(&dataset, *pass, work.reached(*pass) == Some(Step::Held))
+        })
+        .await?;
+        let version = silver.latest().await?;
+        let note = &version.commit.note;
+
+        let mut rows = RowStatus { counts: note.totals.rows, pending: 0 };
+        let mut files = FileStatus { counts: note.totals.files, held: 0, waiting };
+        let mut held = Vec::new();
+        let committed = each(&loads, |load| is_committed(&dataset, load.pass, &version)).await?;
+        for (load, _) in loads.into_iter().zip(committed).filter(|(_, committed)| !committed) {
+            rows.counts.received += load.rows;
+            rows.pending += load.rows;
+            files.counts.received += load.files;
+            files.held += if load.held.is_some() { load.files } else { 0 };
+            held.extend(load.held);
+        }
+        held.sort_by(|a, b| a.file.cmp(&b.file));
+
+        Ok(Status {
+            dataset: name.clone(),
+            table_uri: silver.log.uri(),
+            version: version.version,
+            schema_v: table.schema_v,
+            committed_at: version.commit.at,
+            owner: definition.owner.clone(),
+            rows,
+            files,
+            refused: each(note.refused.iter().rev().take(REFUSALS), |id| {
+                refused(&dataset, table, *id)
+            })
+            .await?
+            .into_iter()
+            .flatten()
+            .collect(),
+            held,
+            rescued: note
+                .rescued
+                .iter()
+                .filter(|field| definition.column_for(field).is_none())
+                .cloned()
+                .collect(),
+            breaker: dataset.open_breaker().await?,
+            definition_waiting: catalog.entry.waiting.is_some(),
+            decisions_pending: dataset
+                .decisions
+                .newest()
+                .await?
+                .saturating_sub(dataset.cursor(table).await?.decisions),
+            tables: each(catalog.live().collect::<Vec<_>>(), |table| {
+                table_status(&dataset, &catalog, table)
+            })
+            .await?,
+        })
+    }
+}
+
+pub(crate) async fn waiting(dataset: &Dataset) -> Result<Option<u64>> {
+    if dataset.store().has_more_than(&dataset.keys.landing(), LANDING_PAGE).await? {
+        return Ok(None);
+    }
+    Ok(Some(dataset.unrecorded(&dataset.landed().await?).await?.len() as u64))
+}
+
+struct OpenLoad {
+    pass: PassId,
+    files: u64,
+    rows: u64,
+    held: Option<HeldFile>,
+}
+
+async fn open_load(dataset: &Dataset, pass: PassId, is_held: bool) -> Result<OpenLoad> {
+    let (delivery, staged) =
+        futures::try_join!(dataset.delivery(pass.delivery), dataset.staged(pass))?;
+    let rows = staged.map(|staged| staged.account.rows).unwrap_or_default();
+    let held: Option<Held> = if is_held {
+        dataset.store().read(&dataset.keys.entry(Entry::Pass(pass, Step::Held))).await?
+    } else {
+        None
+    };
+    let file = delivery.source().to_owned();
+    let held = held.map(|Held { hold }| HeldFile {
+        delivery: pass.delivery,
+        file,
+        rows: rows.received,
+        rejected: rows.received - rows.published,
+        hold,
+    });
+    Ok(OpenLoad { pass, files: delivery.file_count(), rows: rows.received, held })
+}
+
+/// Only the newest version can lack its receipts.
+async fn is_committed(dataset: &Dataset, load: PassId, version: &SilverVersion) -> Result<bool> {
+    Ok(version.commit.note.deliveries.contains(&load.delivery)
+        || dataset.receipt(load).await?.is_some_and(|receipt| receipt.version <= version.version))
+}
+
+/// Why a delivery is refused, if it is.
+pub(crate) async fn refused(
+    dataset: &Dataset,
+    table: TableEntry,
+    id: DeliveryId,
+) -> Result<Option<RefusedFile>> {
+    let Some(Fate::Refused(refusal)) =
+        dataset.receipts(id, table.no).await?.pop().map(|receipt| receipt.outcome.account.fate)
+    else {
+        return Ok(None);
+    };
+    Ok(Some(RefusedFile {
+        delivery: id,
+        file: dataset.delivery(id).await?.source().to_owned(),
+        code: refusal.code,
+        reason: refusal.message,
+    }))
+}
+
+async fn table_status(
+    dataset: &Dataset,
+    catalog: &Catalog,
+    table: TableEntry,
+) -> Result<TableStatus> {
+    let silver = dataset.silver(table);
+    Ok(TableStatus {
+        schema_v: table.schema_v,
+        table_uri: silver.log.uri(),
+        built: dataset.cursor(table).await?.built,
+        promoted: table.schema_v == catalog.entry.promoted,
+        rows: silver.latest().await?.commit.note.totals.rows,
+    })
+}

@@ -1,0 +1,128 @@
+//! Chooses among a dataset's tables: promotes, retires and rebuilds them.
+
+use serde::Serialize;
+use weir_dataset::DatasetName;
+use weir_lake::{Error, Result, TableNo};
+use weir_ledger::{Catalog, Dataset, Revision, RevisionKind, TableEntry};
+
+use crate::{Admin, Asker};
+
+/// What was, or in a dry run would be, done to a table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct TableChange {
+    /// The dataset.
+    pub dataset: DatasetName,
+    /// The tables concerned, by `schema_v`. Empty if there was nothing to do.
+    pub schema_vs: Vec<u32>,
+}
+
+impl Admin {
+    /// Puts a table in force, once it has caught up. The default is the newest.
+    pub async fn promote(
+        &self,
+        name: &DatasetName,
+        schema_v: Option<u32>,
+        asker: &Asker,
+    ) -> Result<TableChange> {
+        let dataset = self.datasets.get(name);
+        self.revise(&dataset, asker, async |catalog| {
+            let newest = catalog.live().map(|table| table.schema_v).max();
+            let schema_v = dataset.table(schema_v.or(newest)).await?.schema_v;
+            let revision = Revision {
+                promoted: schema_v,
+                ..catalog.next(self.act(asker), RevisionKind::Promote, schema_v)
+            };
+            Ok((catalog.entry.promoted != schema_v).then_some((revision, vec![schema_v])))
+        })
+        .await
+    }
+
+    /// Stops a table from taking deliveries. Its files stay where they are.
+    pub async fn retire(
+        &self,
+        name: &DatasetName,
+        schema_v: u32,
+        asker: &Asker,
+    ) -> Result<TableChange> {
+        let dataset = self.datasets.get(name);
+        self.revise(&dataset, asker, async |catalog| {
+            if catalog.entry.tables.iter().any(|table| table.schema_v == schema_v && table.retired) {
+                return Ok(None);
+            }
+            let table = dataset.table(Some(schema_v)).await?;
+            if [catalog.promoted()?, dataset.in_force(catalog).await?].contains(&table) {
+                return Err(Error::Invalid(format!("schema_v {schema_v} of {name} is in force or about to be; `weir promote` another first, and let it catch up")));
+            }
+            let mut revision = catalog.next(self.act(asker), RevisionKind::Retire, schema_v);
+            revision.tables.iter_mut().for_each(|other| other.retired |= other.no == table.no);
+            Ok(Some((revision, vec![schema_v])))
+        })
+        .await
+    }
+
+    /// Begins each table whose log is gone again, to be filled from bronze by the same history.
+    pub async fn rebuild(&self, name: &DatasetName, asker: &Asker) -> Result<TableChange> {
+        let dataset = self.datasets.get(name);
+        let mut lost = Vec::new();
+        for table in dataset.catalog().await?.live() {
+            if !dataset.silver(table).log.exists().await? {
+                require_empty(&dataset, table).await?;
+                lost.push(table);
+            }
+        }
+        // A table is numbered by the revision that begins it, so each needs its own.
+        for table in &lost {
+            self.revise(&dataset, asker, async |catalog| {
+                let mut revision =
+                    catalog.next(self.act(asker), RevisionKind::Rebuild, table.schema_v);
+                let Some(entry) = revision.tables.iter_mut().find(|entry| entry.no == table.no)
+                else {
+                    return Ok(None);
+                };
+                (entry.no, entry.earlier_decisions) =
+                    (TableNo(catalog.revision + 1), dataset.decisions.newest().await?);
+                Ok(Some((revision, Vec::new())))
+            })
+            .await?;
+        }
+        Ok(TableChange {
+            dataset: name.clone(),
+            schema_vs: lost.iter().map(|table| table.schema_v).collect(),
+        })
+    }
+
+    /// Appends the revision that `change` makes of the newest, if it makes one.
+    pub(crate) async fn revise(
+        &self,
+        dataset: &Dataset,
+        asker: &Asker,
+        change: impl AsyncFn(&Catalog) -> Result<Option<(Revision, Vec<u32>)>>,
+    ) -> Result<TableChange> {
+        let done = |schema_vs| Ok(TableChange { dataset: dataset.name.clone(), schema_vs });
+        loop {
+            let catalog = dataset.catalog().await?;
+            let Some((revision, schema_vs)) = change(&catalog).await? else {
+                return done(Vec::new());
+            };
+            if asker.dry_run {
+                return done(schema_vs);
+            }
+            if dataset.revisions.append(catalog.revision.into(), &revision).await? {
+                self.begin_tables(dataset).await?;
+                return done(schema_vs);
+            }
+        }
+    }
+}
+
+/// What is left of an old log would be taken for later versions of the new one.
+async fn require_empty(dataset: &Dataset, table: TableEntry) -> Result<()> {
+    let log = &dataset.silver(table).log;
+    if dataset.store().list(&log.keys().log()).await?.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Invalid(format!(
+        "{} still has part of its log; delete that whole folder, then run `weir rebuild` again",
+        log.uri()
+    )))
+}

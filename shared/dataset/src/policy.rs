@@ -1,0 +1,105 @@
+//! How rows reach the table, and what stops them on the way.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+
+use crate::json_schema::OneOf;
+use crate::sql::Expression;
+use crate::{Otherwise, Rule};
+
+/// How a delivery's rows meet those already in the table.
+#[derive(Clone, Debug, Default, PartialEq, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Write {
+    /// `append` adds rows, `upsert` keeps the latest row of each key, and with `snapshot` each
+    /// delivery is the whole table.
+    #[schemars(with = "Option<OneOf<WriteMode>>")]
+    pub mode: WriteMode,
+    /// For `upsert`, the column that says which row of a key is the latest.
+    pub order_by: Option<String>,
+    /// For `upsert`, a SQL condition. A row that meets it deletes its key.
+    #[schemars(with = "Option<String>")]
+    pub delete_when: Option<Expression>,
+    /// Whether new bytes under an old file name `add` to the earlier delivery or `replace` it.
+    #[schemars(with = "Option<OneOf<SameName>>")]
+    pub same_name: SameName,
+}
+
+/// How a delivery's rows meet those already in the table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum WriteMode {
+    /// They are added. With a key, the first row keeps it.
+    #[default]
+    Append,
+    /// The latest row of each key is kept.
+    Upsert,
+    /// They are the whole table.
+    Snapshot,
+}
+
+/// What new bytes under an old file name mean.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SameName {
+    /// Another delivery.
+    #[default]
+    Add,
+    /// A correction of the earlier one.
+    Replace,
+}
+
+/// Who lets deliveries, and changes of the definition, through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Approval {
+    /// Nobody need do so.
+    #[default]
+    Auto,
+    /// A person.
+    Manual,
+}
+
+/// When so many rows fail in the same way that loading stops.
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Breaker {
+    /// It opens when more than this many rows fail for one reason within the window.
+    #[schemars(with = "Option<u64>")]
+    pub same_error: u64,
+    /// How far back it counts, such as `1h`.
+    #[schemars(with = "Option<String>")]
+    pub window: Duration,
+    /// Those rows must also exceed this share, 0 to 1, of all rows in the window.
+    #[schemars(with = "Option<f64>", range(min = 0, max = 1))]
+    pub min_share: f64,
+}
+
+impl Default for Breaker {
+    fn default() -> Self {
+        Self { same_error: 100, window: Duration::from_hours(1), min_share: 0.05 }
+    }
+}
+
+/// The end of the period that takes no more rows.
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Cutoff {
+    /// The date or timestamp column that places a row in time.
+    pub column: String,
+    /// The first open day, such as `2026-04-01`. Earlier rows are quarantined.
+    pub before: String,
+    /// The rule that this comes to.
+    #[schemars(skip)]
+    pub(crate) rule: Rule,
+}
+
+impl Cutoff {
+    pub(crate) fn new(
+        column: String,
+        before: String,
+        compile: impl FnOnce(&str) -> Option<Expression>,
+    ) -> Option<Self> {
+        let check = compile(&format!("\"{}\" >= DATE '{before}'", column.replace('"', "\"\"")))?;
+        let rule = Rule { name: "closed_period".into(), check, otherwise: Otherwise::Quarantine };
+        Some(Self { column, before, rule })
+    }
+}

@@ -1,0 +1,75 @@
+//! Failures, sorted by what the caller does next.
+
+use object_store::path::Path;
+
+/// Any error, as the source of another.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// The result of an operation on a lake.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation on a lake failed. Bad rows and unreadable files are outcomes, never errors.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The store or the broker did not do what was asked. Trying again may help.
+    #[error("{what}: {cause}")]
+    Unavailable {
+        /// What could not be done, and where.
+        what: String,
+        /// What the client reported.
+        cause: BoxError,
+    },
+    /// An object that a record refers to is not there.
+    #[error("{key} is missing from the lake; restore it from a copy")]
+    Missing {
+        /// The absent object.
+        key: Path,
+    },
+    /// An object does not hold what Weir wrote.
+    #[error("{key} is damaged ({cause}); restore it from a copy")]
+    Damaged {
+        /// The damaged object.
+        key: Path,
+        /// What is wrong with it.
+        cause: BoxError,
+    },
+    /// A newer Weir wrote this record.
+    #[error("{key} uses record format {found}, newer than {supported}; upgrade weir")]
+    FormatTooNew {
+        /// The record.
+        key: Path,
+        /// Its format.
+        found: u32,
+        /// The newest format that this build reads.
+        supported: u32,
+    },
+    /// The request cannot be met as it stands. The message says what to change.
+    #[error("{0}")]
+    Invalid(String),
+    /// Weir broke a promise of its own.
+    #[error("internal error: {0}; please report this")]
+    Internal(BoxError),
+}
+
+impl Error {
+    /// An outage of the store or the broker.
+    pub fn unavailable(what: impl Into<String>, cause: impl Into<BoxError>) -> Self {
+        Self::Unavailable { what: what.into(), cause: cause.into() }
+    }
+
+    /// An object that cannot be decoded.
+    pub fn damaged(key: &Path, cause: impl Into<BoxError>) -> Self {
+        Self::Damaged { key: key.clone(), cause: cause.into() }
+    }
+
+    /// A failure that no input should be able to cause.
+    pub fn internal(cause: impl Into<BoxError>) -> Self {
+        Self::Internal(cause.into())
+    }
+
+    /// Whether this is an outage, to be waited out.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unavailable { .. })
+    }
+}

@@ -1,0 +1,361 @@
+//! The one place that spells and parses object keys.
+
+use chrono::NaiveDate;
+use object_store::path::Path;
+use weir_dataset::DatasetName;
+
+use crate::{DeliveryId, Error, PassId, PutId, Result, RunId, TableNo};
+
+/// Parses a key, keeping its text. (`Path::from` would escape it, and so name another object.)
+pub fn parse(key: &str) -> Result<Path> {
+    Path::parse(key).map_err(|cause| {
+        Error::Invalid(format!("{key:?} cannot be an object key ({cause}); rename it"))
+    })
+}
+
+/// A key made only of Weir's own words, ids and dataset names, none of which needs escaping.
+fn plain(key: String) -> Path {
+    Path::from(key)
+}
+
+/// The part of `key` below `prefix`.
+pub fn below<'k>(prefix: &Path, key: &'k Path) -> Option<&'k str> {
+    key.as_ref().strip_prefix(prefix.as_ref())?.strip_prefix('/')
+}
+
+/// The key `relative` below `prefix`.
+pub fn join(prefix: &Path, relative: &str) -> Result<Path> {
+    parse(&format!("{prefix}/{relative}"))
+}
+
+/// Where producers drop files.
+pub fn landing() -> Path {
+    Path::from("landing")
+}
+
+/// Where every dataset's definitions are.
+pub fn catalogs() -> Path {
+    Path::from("control/catalog")
+}
+
+/// The dataset that `key` is filed under below `prefix`, and the rest of the key.
+pub fn dataset_below<'k>(prefix: &Path, key: &'k Path) -> Option<(DatasetName, &'k str)> {
+    let (domain, rest) = below(prefix, key)?.split_once('/')?;
+    let (dataset, rest) = rest.split_once('/')?;
+    let name: DatasetName = format!("{domain}.{dataset}").parse().ok()?;
+    (name.domain() == domain && name.dataset() == dataset).then_some((name, rest))
+}
+
+/// Splits a name in landing into the folder that `weir put` made for it, if any, and the rest.
+pub fn split_put(name: &str) -> (Option<PutId>, &str) {
+    name.split_once('/')
+        .and_then(|(folder, rest)| Some((Some(folder.parse().ok()?), rest)))
+        .unwrap_or((None, name))
+}
+
+/// What a record's file name, such as `0000000007.json`, says.
+pub fn record_name<T: std::str::FromStr>(key: &Path) -> Option<T> {
+    key.filename()?.strip_suffix(".json")?.parse().ok()
+}
+
+/// An entry in a dataset's index of open work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Entry {
+    /// A delivery that is in bronze, whose passes may not be open yet.
+    Intake(DeliveryId),
+    /// A pass, or the result of one of its steps.
+    Pass(PassId, Step),
+    /// A run that waits for the publisher.
+    Proposal(TableNo, RunId),
+}
+
+/// How far a pass has come. Each step has a folder of its own, so that one role writes each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Step {
+    /// The pass itself: written first and removed last.
+    Opened,
+    /// Its rows are staged.
+    Validated,
+    /// The gate stopped it.
+    Held,
+    /// The gate let it through.
+    Cleared,
+}
+
+impl Step {
+    const ALL: [Self; 4] = [Self::Opened, Self::Validated, Self::Held, Self::Cleared];
+
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Opened => "passes",
+            Self::Validated => "validated",
+            Self::Held => "held",
+            Self::Cleared => "cleared",
+        }
+    }
+}
+
+/// The keys of one dataset.
+#[derive(Clone, Debug)]
+pub struct Keys {
+    dataset: String,
+}
+
+impl Keys {
+    /// The keys of the dataset `name`.
+    pub fn of(name: &DatasetName) -> Self {
+        Self { dataset: format!("{}/{}", name.domain(), name.dataset()) }
+    }
+
+    fn zone(&self, zone: &str, rest: std::fmt::Arguments<'_>) -> Path {
+        plain(format!("{zone}/{}/{rest}", self.dataset))
+    }
+
+    /// The folder that its producers write to.
+    pub fn landing(&self) -> Path {
+        self.zone("landing", format_args!(""))
+    }
+
+    /// The folder for one attempt at copying a delivery into bronze.
+    pub fn bronze(&self, day: NaiveDate, run: RunId) -> Path {
+        self.zone("bronze", format_args!("ingest_date={day}/run_id={run}"))
+    }
+
+    /// The folder of all its staging.
+    pub fn staging(&self) -> Path {
+        self.zone("staging", format_args!(""))
+    }
+
+    /// The folder for one attempt at staging something for a pass.
+    pub fn staged(&self, pass: PassId, run: RunId) -> Path {
+        let PassId { delivery, table, n } = pass;
+        self.zone("staging", format_args!("delivery={delivery}/pass={table}.{n}/run_id={run}"))
+    }
+
+    /// The pass that a key in staging belongs to.
+    pub fn parse_staged(&self, key: &Path) -> Option<PassId> {
+        let mut folders = below(&self.staging(), key)?.split('/');
+        let delivery = folders.next()?.strip_prefix("delivery=")?;
+        let pass = folders.next()?.strip_prefix("pass=")?;
+        folders.next()?.strip_prefix("run_id=")?.parse::<RunId>().ok()?;
+        format!("{delivery}.{pass}").parse().ok()
+    }
+
+    /// The root of a silver table.
+    pub fn silver(&self, schema_v: u32) -> Path {
+        self.zone("silver", format_args!("schema_v={schema_v}"))
+    }
+
+    /// The pointer to the table in force.
+    pub fn latest(&self) -> Path {
+        self.zone("silver", format_args!("_LATEST.json"))
+    }
+
+    /// The root of the table of quarantined rows.
+    pub fn quarantined(&self) -> Path {
+        self.zone("quarantine", format_args!("rows"))
+    }
+
+    /// The root of the table of condemned rows.
+    pub fn condemned(&self) -> Path {
+        self.zone("quarantine", format_args!("condemned"))
+    }
+
+    /// The folder of its catalog revisions.
+    pub fn catalog(&self) -> Path {
+        self.zone("control/catalog", format_args!(""))
+    }
+
+    /// The folder of its decisions.
+    pub fn decisions(&self) -> Path {
+        self.zone("control/decisions", format_args!(""))
+    }
+
+    /// The folder of its arrivals.
+    pub fn deliveries(&self) -> Path {
+        self.zone("control/deliveries", format_args!(""))
+    }
+
+    /// What became of one arrival.
+    pub fn delivery(&self, id: DeliveryId) -> Path {
+        self.zone("control/deliveries", format_args!("{id}.json"))
+    }
+
+    /// The latest arrivals under one name in landing.
+    pub fn arrivals(&self, name: &str) -> Path {
+        self.zone(
+            "control/arrivals",
+            format_args!("{}.json", &blake3::hash(name.as_bytes()).to_hex()[..32]),
+        )
+    }
+
+    /// The claim on some bytes; `turn` counts the earlier claimants that were withdrawn.
+    pub fn claim(&self, hash: &str, turn: u32) -> Path {
+        self.zone("control/hashes", format_args!("{hash}.{turn}.json"))
+    }
+
+    /// The folder of its open work.
+    pub fn open(&self) -> Path {
+        self.zone("control/open", format_args!(""))
+    }
+
+    /// An entry of its open work.
+    pub fn entry(&self, entry: Entry) -> Path {
+        let name = match entry {
+            Entry::Intake(delivery) => format!("intake/{delivery}"),
+            Entry::Pass(pass, step) => format!("{}/{pass}", step.folder()),
+            Entry::Proposal(table, run) => format!("proposed/{table}.{run}"),
+        };
+        self.zone("control/open", format_args!("{name}.json"))
+    }
+
+    /// The entry that a key of its open work names.
+    pub fn parse_entry(&self, key: &Path) -> Option<Entry> {
+        let (folder, name) = below(&self.open(), key)?.strip_suffix(".json")?.split_once('/')?;
+        Some(match folder {
+            "intake" => Entry::Intake(name.parse().ok()?),
+            "proposed" => {
+                let (table, run) = name.split_once('.')?;
+                Entry::Proposal(TableNo(table.parse().ok()?), run.parse().ok()?)
+            }
+            _ => Entry::Pass(
+                name.parse().ok()?,
+                Step::ALL.into_iter().find(|step| step.folder() == folder)?,
+            ),
+        })
+    }
+
+    /// The folder of its receipts.
+    pub fn receipts(&self) -> Path {
+        self.zone("control/receipts", format_args!(""))
+    }
+
+    /// The proof that a pass was committed.
+    pub fn receipt(&self, pass: PassId) -> Path {
+        self.zone("control/receipts", format_args!("{pass}.json"))
+    }
+
+    /// How far a table's versions have been announced.
+    pub fn announced(&self, table: TableNo) -> Path {
+        self.zone("control/announced", format_args!("{table}.json"))
+    }
+
+    /// How far the decisions have been carried out on a table.
+    pub fn carried_out(&self, table: TableNo) -> Path {
+        self.zone("control/gate", format_args!("decisions.{table}.json"))
+    }
+
+    /// The state of its circuit breaker.
+    pub fn breaker(&self) -> Path {
+        self.zone("control/gate", format_args!("breaker.json"))
+    }
+
+    /// The folder of its pins.
+    pub fn pins(&self) -> Path {
+        self.zone("control/pins", format_args!(""))
+    }
+
+    /// The lease on the work called `name`.
+    pub fn lease(&self, name: &str) -> Path {
+        self.zone("control/leases", format_args!("{name}.json"))
+    }
+}
+
+/// The `n`th record of an append-only sequence in `folder`.
+pub fn numbered(folder: &Path, n: u64) -> Path {
+    plain(format!("{folder}/{n:010}.json"))
+}
+
+/// The keys inside one Delta table.
+#[derive(Clone, Debug)]
+pub struct TableKeys {
+    root: Path,
+}
+
+impl TableKeys {
+    /// The keys of the table at `root`.
+    pub fn at(root: Path) -> Self {
+        Self { root }
+    }
+
+    /// The table's folder.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The folder of its log.
+    pub fn log(&self) -> Path {
+        plain(format!("{}/_delta_log", self.root))
+    }
+
+    /// The commit entry of a version.
+    pub fn commit(&self, version: u64) -> Path {
+        plain(format!("{}/_delta_log/{version:020}.json", self.root))
+    }
+
+    /// The checkpoint of a version.
+    pub fn checkpoint(&self, version: u64) -> Path {
+        plain(format!("{}/_delta_log/{version:020}.checkpoint.parquet", self.root))
+    }
+
+    /// The hint at the newest checkpoint.
+    pub fn last_checkpoint(&self) -> Path {
+        plain(format!("{}/_delta_log/_last_checkpoint", self.root))
+    }
+
+    /// The folder of a run.
+    pub fn run(&self, run: RunId) -> Path {
+        plain(format!("{}/run_id={run}", self.root))
+    }
+
+    /// What a run wrote and why; the last thing it writes.
+    pub fn manifest(&self, run: RunId) -> Path {
+        plain(format!("{}/_manifest.json", self.run(run)))
+    }
+
+    /// The mark of a run that is committed and settled.
+    pub fn success(&self, run: RunId) -> Path {
+        plain(format!("{}/_SUCCESS", self.run(run)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn keys() -> Keys {
+        Keys::of(&"finance.transactions".parse().unwrap())
+    }
+
+    #[test]
+    fn entries_and_staging_parse_back() {
+        let delivery = DeliveryId::of("a.csv", "1");
+        let pass = PassId::first(delivery, TableNo(2)).next();
+        let run = RunId { read_version: 4, random: 5 };
+        let passes = Step::ALL.map(|step| Entry::Pass(pass, step));
+        for entry in
+            [Entry::Intake(delivery), Entry::Proposal(TableNo(2), run)].into_iter().chain(passes)
+        {
+            assert_eq!(keys().parse_entry(&keys().entry(entry)), Some(entry));
+        }
+        let staged = join(&keys().staged(pass, run), "year=2026/rows-0000.parquet").unwrap();
+        assert_eq!(keys().parse_staged(&staged), Some(pass));
+    }
+
+    #[test]
+    fn foreign_keys_do_not_parse() {
+        assert_eq!(keys().parse_entry(&join(&keys().open(), "passes/notes.json").unwrap()), None);
+        assert_eq!(keys().parse_staged(&join(&keys().staging(), "backup/x/y").unwrap()), None);
+    }
+
+    #[test]
+    fn a_landed_key_keeps_its_text() {
+        let key = join(&keys().landing(), "day=1/März +1%.csv").unwrap();
+        let (dataset, name) = dataset_below(&landing(), &key).unwrap();
+        assert_eq!(
+            (dataset.to_string().as_str(), name),
+            ("finance.transactions", "day=1/März +1%.csv")
+        );
+        assert!(dataset_below(&landing(), &parse("landing/loose.csv").unwrap()).is_none());
+    }
+}

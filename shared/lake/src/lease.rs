@@ -1,0 +1,65 @@
+//! Leases keep two workers from doing the same long work. Nothing is wrong if both do.
+
+use std::{convert::Infallible, time::Duration};
+
+use chrono::{DateTime, Utc};
+use object_store::path::Path;
+use serde::{Deserialize, Serialize};
+
+use crate::{Created, Lake, Result};
+
+/// How long a killed worker's lease keeps others away.
+const TERM: Duration = Duration::from_secs(20);
+const RENEW_EVERY: Duration = Duration::from_secs(5);
+
+/// Below this much data, a lease costs more requests than a repeat of the work.
+const WORTH_A_LEASE_BYTES: u64 = 8 << 20;
+
+/// How soon to look again at work that another worker holds.
+pub const LEASE_PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(Serialize, Deserialize)]
+struct Lease {
+    holder: u64,
+    expires_at: DateTime<Utc>,
+}
+
+impl Lake {
+    /// Does `work` on `size_bytes` of data, unless another worker holds the lease at `key`.
+    pub async fn leased<T>(
+        &self,
+        key: &Path,
+        size_bytes: u64,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<Option<T>> {
+        if size_bytes < WORTH_A_LEASE_BYTES {
+            return work.await.map(Some);
+        }
+        let holder = self.random();
+        let lease = || Lease { holder, expires_at: self.now() + TERM };
+        if let Created::Lost(other) = self.store().offer(key, &lease()).await? {
+            // A lease that ends far ahead came from a wrong clock, and would never let anyone in.
+            if (self.now()..self.now() + 2 * TERM).contains(&other.expires_at) {
+                return Ok(None);
+            }
+            self.store().write(key, &lease()).await?;
+        }
+        let renew = async {
+            loop {
+                tokio::time::sleep(RENEW_EVERY).await;
+                if let Err(error) = self.store().write(key, &lease()).await {
+                    tracing::warn!(%error, "cannot renew a lease");
+                }
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = work => outcome,
+            never = renew => { let never: Infallible = never; match never {} }
+        };
+        if let Err(error) = self.store().delete(vec![key.clone()]).await {
+            tracing::warn!(%error, "cannot release a lease");
+        }
+        outcome.map(Some)
+    }
+}

@@ -1,0 +1,96 @@
+//! The object store, keys and records of a Weir lake.
+//!
+//! The bucket is a lake's only state. Workers agree through two conditional writes,
+//! [`Store::create`] and [`Store::swap`], and through nothing else.
+
+mod connect;
+mod error;
+mod folder;
+mod ids;
+pub mod keys;
+mod lease;
+mod meter;
+pub mod record;
+mod store;
+mod upload;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use chrono::{DateTime, Utc};
+pub use object_store::{ObjectMeta, path::Path};
+use rand::{Rng, SeedableRng, rngs::StdRng};
+
+pub use crate::{
+    connect::IfAbsent,
+    error::{BoxError, Error, Result},
+    ids::{BadId, DeliveryId, PassId, PutId, RunId, TableNo},
+    lease::LEASE_PAUSE,
+    meter::{Gauge, Meter},
+    store::{CONCURRENT_REQUESTS, Created, Seen, Store, blocking, each},
+    upload::{Stored, Upload},
+};
+
+/// Tells the time. No promise rests on its being right.
+pub type Clock = Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>;
+
+/// Everything outside that a worker touches: the store, the clock and randomness.
+#[derive(Clone)]
+pub struct Lake {
+    store: Store,
+    clock: Clock,
+    random: Arc<Mutex<StdRng>>,
+    meter: Arc<Meter>,
+}
+
+impl Lake {
+    /// A lake on the system's clock and randomness.
+    pub fn new(store: Store) -> Self {
+        Self::with(store, Arc::new(Utc::now), rand::random())
+    }
+
+    /// A lake on a given clock, whose ids follow from `seed`. No two workers may share a seed.
+    pub fn with(store: Store, clock: Clock, seed: u64) -> Self {
+        Self {
+            store,
+            clock,
+            random: Arc::new(Mutex::new(StdRng::seed_from_u64(seed))),
+            meter: Arc::default(),
+        }
+    }
+
+    /// The bucket or folder.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// The long work under way in this process.
+    pub fn meter(&self) -> &Arc<Meter> {
+        &self.meter
+    }
+
+    /// The time now.
+    pub fn now(&self) -> DateTime<Utc> {
+        (self.clock)()
+    }
+
+    /// A random number.
+    pub fn random(&self) -> u64 {
+        self.random.lock().unwrap_or_else(PoisonError::into_inner).next_u64()
+    }
+
+    /// A fresh id for a run that read `read_version` of its table.
+    pub fn fresh_run(&self, read_version: u64) -> RunId {
+        RunId { read_version, random: self.random() }
+    }
+
+    /// A fresh folder for landing a file.
+    pub fn fresh_put(&self) -> PutId {
+        PutId { micros: self.now().timestamp_micros().max(0) as u64, random: self.random() as u32 }
+    }
+}
+
+impl std::fmt::Debug for Lake {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Lake").field(&self.store.url().as_str()).finish()
+    }
+}

@@ -1,0 +1,230 @@
+//! Reads and writes, with the two conditional writes that all coordination rests on.
+
+use std::{ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::{
+    GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, UpdateVersion, path::Path,
+};
+use url::Url;
+
+use crate::{Error, Result, Upload, folder::Folder};
+
+/// How many requests one step makes at a time.
+pub const CONCURRENT_REQUESTS: usize = 16;
+
+/// How often a conditional write is tried while it fails and leaves no trace.
+const WRITE_ATTEMPTS: usize = 3;
+
+/// The outcome of a create-if-absent. Losing is ordinary.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Created<T> {
+    /// The object holds what was offered.
+    Won,
+    /// The object holds this instead.
+    Lost(T),
+}
+
+/// An object as it was read: the ticket for a compare-and-swap.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    /// Its content.
+    pub bytes: Bytes,
+    version: UpdateVersion,
+}
+
+/// A bucket or a folder.
+#[derive(Clone, Debug)]
+pub struct Store {
+    objects: Arc<dyn ObjectStore>,
+    url: Url,
+    folder: Option<Folder>,
+}
+
+impl Store {
+    /// A store over `objects`, which other engines reach at `url`.
+    pub fn new(objects: Arc<dyn ObjectStore>, url: Url) -> Self {
+        Self { objects, url, folder: None }
+    }
+
+    pub(crate) fn with_folder(self, folder: Folder) -> Self {
+        Self { folder: Some(folder), ..self }
+    }
+
+    /// The client underneath.
+    pub fn objects(&self) -> &Arc<dyn ObjectStore> {
+        &self.objects
+    }
+
+    /// Where the lake is.
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// The address at which other engines find `key`.
+    pub fn url_of(&self, key: &Path) -> String {
+        format!("{}/{key}", self.url.as_str().trim_end_matches('/'))
+    }
+
+    /// Where `key` is on this machine, if the lake is a folder.
+    pub fn local_path(&self, key: &Path) -> Option<std::path::PathBuf> {
+        self.folder.as_ref().map(|folder| folder.path(key))
+    }
+
+    /// Names a failed request.
+    pub fn failure(&self, verb: &str, key: &Path, cause: object_store::Error) -> Error {
+        Error::unavailable(format!("cannot {verb} {}", self.url_of(key)), cause)
+    }
+
+    fn found<T>(&self, key: &Path, reply: object_store::Result<T>) -> Result<Option<T>> {
+        match reply {
+            Ok(value) => Ok(Some(value)),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(cause) => Err(self.failure("read", key, cause)),
+        }
+    }
+
+    /// The object's size and version, if it exists.
+    pub async fn head(&self, key: &Path) -> Result<Option<ObjectMeta>> {
+        self.found(key, self.objects.head(key).await)
+    }
+
+    /// The whole object, if it exists.
+    pub async fn get(&self, key: &Path) -> Result<Option<Seen>> {
+        let read = async {
+            let reply = self.objects.get(key).await?;
+            let version = UpdateVersion {
+                e_tag: reply.meta.e_tag.clone(),
+                version: reply.meta.version.clone(),
+            };
+            Ok(Seen { bytes: reply.bytes().await?, version })
+        };
+        self.found(key, read.await)
+    }
+
+    /// Parts of an object that must exist.
+    pub async fn ranges(&self, key: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.found(key, self.objects.get_ranges(key, ranges).await)?
+            .ok_or_else(|| Error::Missing { key: key.clone() })
+    }
+
+    /// A part of exactly the object that `meta` describes; `None` once it is changed or gone.
+    pub async fn range_of(&self, meta: &ObjectMeta, range: Range<u64>) -> Result<Option<Bytes>> {
+        let options = GetOptions {
+            if_match: meta.e_tag.clone(),
+            range: Some(range.into()),
+            ..Default::default()
+        };
+        match async { self.objects.get_opts(&meta.location, options).await?.bytes().await }.await {
+            Err(object_store::Error::Precondition { .. }) => Ok(None),
+            reply => self.found(&meta.location, reply),
+        }
+    }
+
+    /// Every object below `prefix`, in key order.
+    pub async fn list(&self, prefix: &Path) -> Result<Vec<ObjectMeta>> {
+        let listed = self.objects.list(Some(prefix)).try_collect::<Vec<_>>().await;
+        let mut objects = listed.map_err(|cause| self.failure("list", prefix, cause))?;
+        objects.sort_unstable_by(|a, b| a.location.cmp(&b.location));
+        Ok(objects)
+    }
+
+    /// Whether more than `count` objects lie below `prefix`. It lists no further than it must.
+    pub async fn has_more_than(&self, prefix: &Path, count: usize) -> Result<bool> {
+        let listed = self.objects.list(Some(prefix)).take(count + 1).try_collect::<Vec<_>>().await;
+        Ok(listed.map_err(|cause| self.failure("list", prefix, cause))?.len() > count)
+    }
+
+    /// The folders and the objects directly below `prefix`.
+    pub async fn children(&self, prefix: &Path) -> Result<(Vec<Path>, Vec<ObjectMeta>)> {
+        let listed = self.objects.list_with_delimiter(Some(prefix)).await;
+        let mut listed = listed.map_err(|cause| self.failure("list", prefix, cause))?;
+        listed.common_prefixes.sort_unstable();
+        Ok((listed.common_prefixes, listed.objects))
+    }
+
+    /// Writes without a condition. For hints and marks only, where any writer's value will do.
+    pub async fn put(&self, key: &Path, bytes: Bytes) -> Result<()> {
+        self.objects
+            .put(key, bytes.into())
+            .await
+            .map(drop)
+            .map_err(|cause| self.failure("write", key, cause))
+    }
+
+    /// Begins an object of any size, under a key that nobody else writes.
+    pub fn upload(&self, key: Path) -> Upload {
+        Upload::new(self.clone(), key)
+    }
+
+    /// Creates the object unless it exists.
+    pub async fn create(&self, key: &Path, bytes: Bytes) -> Result<Created<Bytes>> {
+        let mut attempts = 1;
+        loop {
+            let Err(cause) =
+                self.objects.put_opts(key, bytes.clone().into(), PutMode::Create.into()).await
+            else {
+                return Ok(Created::Won);
+            };
+            // No error says who won: a client that retries can lose to its own first request.
+            match self.get(key).await? {
+                Some(seen) if seen.bytes == bytes => return Ok(Created::Won),
+                Some(seen) => return Ok(Created::Lost(seen.bytes)),
+                None if attempts == WRITE_ATTEMPTS => return Err(self.failure("write", key, cause)),
+                None => attempts += 1,
+            }
+        }
+    }
+
+    /// Replaces the object if it is still as `seen`, and says whether it now holds `bytes`.
+    pub async fn swap(&self, key: &Path, seen: &Seen, bytes: Bytes) -> Result<bool> {
+        if let Some(folder) = &self.folder {
+            return folder.swap(key, seen.bytes.clone(), bytes).await;
+        }
+        let mode = PutMode::Update(seen.version.clone());
+        let Err(cause) = self.objects.put_opts(key, bytes.clone().into(), mode.into()).await else {
+            return Ok(true);
+        };
+        match self.get(key).await? {
+            Some(now) if now.bytes == bytes => Ok(true),
+            Some(now) if now.version == seen.version => Err(self.failure("write", key, cause)),
+            _ => Ok(false),
+        }
+    }
+
+    /// Deletes objects. One that is already gone is no error.
+    pub async fn delete(&self, keys: Vec<Path>) -> Result<()> {
+        let Some(first) = keys.first().cloned() else { return Ok(()) };
+        let mut replies = self.objects.delete_stream(stream::iter(keys.clone()).map(Ok).boxed());
+        while let Some(reply) = replies.next().await {
+            match reply {
+                Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+                Err(cause) => return Err(self.failure("delete", &first, cause)),
+            }
+        }
+        if let Some(folder) = &self.folder {
+            folder.prune(keys).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Runs `request` on every item, several at a time, and gives the results in the items' order.
+pub async fn each<T, R, F>(
+    items: impl IntoIterator<Item = T>,
+    request: impl FnMut(T) -> F,
+) -> Result<Vec<R>>
+where
+    F: Future<Output = Result<R>>,
+{
+    let requests: Vec<F> = items.into_iter().map(request).collect();
+    stream::iter(requests).buffered(CONCURRENT_REQUESTS).try_collect().await
+}
+
+/// Runs work that computes or blocks, away from the threads that serve requests.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}

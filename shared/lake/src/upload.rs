@@ -1,0 +1,98 @@
+//! Writes an object of any size in bounded memory, and checksums it on the way.
+
+use bytes::Bytes;
+use object_store::{ObjectStoreExt, PutPayload, WriteMultipart, path::Path};
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, Store};
+
+/// An object up to this size is one request. Cloud stores allow 10,000 parts, so 160 GiB in all.
+const PART_BYTES: usize = 16 << 20;
+const PARTS_IN_FLIGHT: usize = 2;
+
+/// An object that was written whole.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stored {
+    /// Its key in the lake.
+    #[serde(with = "crate::record::key")]
+    pub key: Path,
+    /// Its length.
+    pub size_bytes: u64,
+    /// The BLAKE3 hash of its bytes, in hexadecimal.
+    pub blake3: String,
+    /// The version that a versioned bucket gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object_version: Option<String>,
+}
+
+/// An object being written. It appears whole at [`Upload::finish`], or not at all.
+#[derive(Debug)]
+pub struct Upload {
+    store: Store,
+    key: Path,
+    hasher: blake3::Hasher,
+    held: Vec<Bytes>,
+    parts: Option<WriteMultipart>,
+}
+
+impl Upload {
+    pub(crate) fn new(store: Store, key: Path) -> Self {
+        Self { store, key, hasher: blake3::Hasher::new(), held: Vec::new(), parts: None }
+    }
+
+    /// How many bytes were written so far.
+    pub fn size_bytes(&self) -> u64 {
+        self.hasher.count()
+    }
+
+    /// At most how many of them are still in memory.
+    pub fn held_bytes(&self) -> usize {
+        (self.size_bytes() as usize).min(PART_BYTES)
+    }
+
+    /// Appends to the object.
+    pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        self.hasher.update(&bytes);
+        self.held.push(bytes);
+        self.send().await.map_err(|cause| self.store.failure("write", &self.key, cause))
+    }
+
+    async fn send(&mut self) -> object_store::Result<()> {
+        if self.parts.is_none() && self.size_bytes() > PART_BYTES as u64 {
+            let upload = self.store.objects().put_multipart(&self.key).await?;
+            self.parts = Some(WriteMultipart::new_with_chunk_size(upload, PART_BYTES));
+        }
+        if let Some(parts) = &mut self.parts {
+            for bytes in self.held.drain(..) {
+                parts.wait_for_capacity(PARTS_IN_FLIGHT).await?;
+                parts.put(bytes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the object appear.
+    pub async fn finish(self) -> Result<Stored> {
+        let reply = match self.parts {
+            Some(parts) => parts.finish().await,
+            None => self.store.objects().put(&self.key, PutPayload::from_iter(self.held)).await,
+        };
+        Ok(Stored {
+            object_version: reply
+                .map_err(|cause| self.store.failure("write", &self.key, cause))?
+                .version,
+            key: self.key,
+            size_bytes: self.hasher.count(),
+            blake3: self.hasher.finalize().to_hex().to_string(),
+        })
+    }
+
+    /// Gives up, and frees the parts already sent.
+    pub async fn abandon(self) {
+        if let Some(parts) = self.parts
+            && let Err(error) = parts.abort().await
+        {
+            tracing::warn!(key = %self.key, %error, "cannot abort an upload");
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! The way in to a dataset's records, and what a process remembers of them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use weir_dataset::{DatasetName, Definition};
+use weir_lake::{
+    DeliveryId, Lake, Result, Store, TableNo,
+    keys::{self, Keys},
+};
+
+use crate::{Arrival, Decision, Journal, Quarantine, Revision, Silver};
+
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The datasets of a lake. Clones share what they have read.
+#[derive(Clone, Debug)]
+pub struct Datasets {
+    lake: Lake,
+    opened: Arc<Mutex<BTreeMap<DatasetName, Arc<Dataset>>>>,
+}
+
+impl Datasets {
+    /// The datasets of `lake`.
+    pub fn new(lake: Lake) -> Self {
+        Self { lake, opened: Arc::default() }
+    }
+
+    /// The lake they are in.
+    pub fn lake(&self) -> &Lake {
+        &self.lake
+    }
+
+    /// The names of those that are registered.
+    pub async fn names(&self) -> Result<Vec<DatasetName>> {
+        let folder = keys::catalogs();
+        let revisions = self.lake.store().list(&folder).await?;
+        let names = revisions
+            .iter()
+            .filter_map(|object| Some(keys::dataset_below(&folder, &object.location)?.0));
+        Ok(names.collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    /// The dataset `name`, registered or not.
+    pub fn get(&self, name: &DatasetName) -> Arc<Dataset> {
+        let open = || Arc::new(Dataset::new(self.lake.clone(), name.clone()));
+        locked(&self.opened).entry(name.clone()).or_insert_with(open).clone()
+    }
+}
+
+/// One dataset's records.
+///
+/// Only what can never change is remembered between calls, so no worker acts on a stale copy.
+#[derive(Debug)]
+pub struct Dataset {
+    /// Its name.
+    pub name: DatasetName,
+    /// The lake it is in.
+    pub lake: Lake,
+    /// Its keys.
+    pub keys: Keys,
+    /// Every revision of its catalog entry.
+    pub revisions: Journal<Revision>,
+    /// Every decision on its rows.
+    pub decisions: Journal<Decision>,
+    /// Its two tables of rows set aside.
+    pub quarantine: Quarantine,
+    pub(crate) definitions: Mutex<BTreeMap<u32, Arc<Definition>>>,
+    pub(crate) arrivals: Mutex<BTreeMap<DeliveryId, Arrival>>,
+    pub(crate) recorded: Mutex<HashSet<DeliveryId>>,
+    pub(crate) tables: Mutex<BTreeMap<TableNo, Arc<Silver>>>,
+}
+
+impl Dataset {
+    fn new(lake: Lake, name: DatasetName) -> Self {
+        let (keys, store) = (Keys::of(&name), lake.store());
+        Self {
+            revisions: Journal::new(store.clone(), keys.catalog()),
+            decisions: Journal::new(store.clone(), keys.decisions()),
+            quarantine: Quarantine::new(store, &keys),
+            definitions: Mutex::default(),
+            arrivals: Mutex::default(),
+            recorded: Mutex::default(),
+            tables: Mutex::default(),
+            name,
+            keys,
+            lake,
+        }
+    }
+
+    /// The lake's store.
+    pub fn store(&self) -> &Store {
+        self.lake.store()
+    }
+}

@@ -1,0 +1,185 @@
+//! Decisions: what people asked to be done about a dataset's rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use weir_lake::{DeliveryId, Result, Stored, TableNo};
+use weir_table::Partition;
+
+use crate::{Act, Dataset, RowId, TableEntry};
+
+/// Some rows: their places, by file, by delivery.
+pub type Rows = BTreeMap<DeliveryId, BTreeMap<String, BTreeSet<u64>>>;
+
+/// One entry of a dataset's audit trail.
+///
+/// It names every delivery and row that it concerns, so that it means the same whenever, and on
+/// whichever table, it is carried out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    /// Who made it.
+    #[serde(flatten)]
+    pub act: Act,
+    /// The catalog revision at the time.
+    pub catalog: u32,
+    /// The deliveries that it concerns, in their fixed order.
+    pub deliveries: Vec<DeliveryId>,
+    /// What is to be done.
+    #[serde(flatten)]
+    pub action: Action,
+}
+
+/// What a [`Decision`] asks for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum Action {
+    /// Judge quarantined rows, and refused deliveries, again.
+    Retry {
+        /// The rows.
+        rows: Rows,
+    },
+    /// Judge quarantined rows again with other values.
+    Fix {
+        /// The file that the values came in, in bronze.
+        file: Stored,
+        /// The values.
+        amendments: Vec<Amendment>,
+    },
+    /// Move rows that are set aside to another state.
+    Review {
+        /// Which move.
+        review: Review,
+        /// The table in which the person saw the rows.
+        schema_v: u32,
+        /// The rows.
+        rows: Rows,
+    },
+    /// Let held deliveries through.
+    Approve,
+    /// Withdraw held deliveries.
+    Reject,
+    /// Close the circuit breaker.
+    Resume {
+        /// The [number](crate::Trip::number) of the opening that it ends.
+        trip: u64,
+    },
+    /// Withdraw deliveries.
+    Retract {
+        /// The one among them that is loaded instead, in the same commit.
+        replacement: Option<DeliveryId>,
+    },
+    /// Put deliveries back as they were at a version.
+    Rollback {
+        /// The table whose version that is.
+        table: TableNo,
+        /// The version.
+        version: u64,
+        /// Where each delivery stood then. One that is not here had not come, and is withdrawn.
+        rewinds: BTreeMap<DeliveryId, Rewind>,
+    },
+    /// Judge deliveries afresh from bronze.
+    Backfill {
+        /// The table to do it in.
+        schema_v: u32,
+        /// If not empty, only rows with these partition values.
+        partition: Partition,
+    },
+    /// Remove rows from silver.
+    Delete {
+        /// The SQL condition. It also catches rows of these deliveries that are accepted later.
+        condition: String,
+        /// The rows that met it. They stay deleted even if their values or columns change.
+        rows: Rows,
+    },
+}
+
+/// New values for one row.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Amendment {
+    /// The row's delivery.
+    pub delivery: DeliveryId,
+    /// Its file.
+    pub source: String,
+    /// Its place in the file.
+    pub row: u64,
+    /// The new text of the columns that change.
+    pub cells: BTreeMap<String, String>,
+}
+
+/// A move of rows that are set aside.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Review {
+    /// From quarantined to condemned.
+    Condemn,
+    /// From condemned to quarantined.
+    Revive,
+    /// From condemned to purged.
+    Purge,
+}
+
+/// Where a delivery stood at the version that a rollback returns to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rewind {
+    /// The number of its last pass.
+    pub pass: u32,
+    /// The last decision which that pass heeded. Later ones are void for this delivery.
+    pub decision: u64,
+}
+
+impl Action {
+    /// The command that records it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Retry { .. } => "retry",
+            Self::Fix { .. } => "fix",
+            Self::Review { review: Review::Condemn, .. } => "condemn",
+            Self::Review { review: Review::Revive, .. } => "revive",
+            Self::Review { review: Review::Purge, .. } => "purge",
+            Self::Approve => "approve",
+            Self::Reject => "reject",
+            Self::Resume { .. } => "resume",
+            Self::Retract { .. } => "retract",
+            Self::Rollback { .. } => "rollback",
+            Self::Backfill { .. } => "backfill",
+            Self::Delete { .. } => "delete",
+        }
+    }
+
+    /// The rows of `delivery` that it names.
+    pub fn rows_of(&self, delivery: DeliveryId) -> BTreeSet<RowId> {
+        let id = |source: &String, row| RowId { source: source.clone(), row };
+        match self {
+            Self::Retry { rows } | Self::Review { rows, .. } | Self::Delete { rows, .. } => {
+                let files = rows.get(&delivery).into_iter().flatten();
+                files
+                    .flat_map(|(source, rows)| rows.iter().map(move |row| id(source, *row)))
+                    .collect()
+            }
+            Self::Fix { amendments, .. } => {
+                let ours = amendments.iter().filter(|amendment| amendment.delivery == delivery);
+                ours.map(|amendment| id(&amendment.source, amendment.row)).collect()
+            }
+            _ => BTreeSet::new(),
+        }
+    }
+}
+
+/// How far the decisions have been carried out on one table. It only moves forward.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Cursor {
+    /// Every decision up to this one is done.
+    pub decisions: u64,
+    /// Whether the table has replayed all that happened before it began.
+    pub built: bool,
+    /// How many deliveries of the next decision are done.
+    pub deliveries: usize,
+}
+
+impl Dataset {
+    /// How far the decisions have been carried out on `table`.
+    pub async fn cursor(&self, table: TableEntry) -> Result<Cursor> {
+        let stored = self.store().read(&self.keys.carried_out(table.no)).await?;
+        Ok(stored.unwrap_or(Cursor { built: table.is_original(), ..Cursor::default() }))
+    }
+}

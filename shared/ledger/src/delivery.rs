@@ -1,0 +1,224 @@
+//! Deliveries: what arrived, and where its bytes are kept.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::{Deserialize, Serialize};
+use weir_lake::{DeliveryId, Error, Result, Store, Stored, each, keys};
+use weir_reader::Refusal;
+
+use crate::{Dataset, dataset::locked};
+
+/// A process remembers at most this many arrivals of a dataset.
+const REMEMBERED: usize = 50_000;
+
+/// A delivery's fixed place among the others.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Order {
+    /// The `as_of` of its manifest, or else when it landed.
+    pub at: DateTime<Utc>,
+    /// Its name in landing, which breaks a tie.
+    pub name: String,
+}
+
+impl Order {
+    /// The place of what landed as `name`.
+    pub fn new(
+        as_of: Option<DateTime<Utc>>,
+        landed_at: DateTime<Utc>,
+        name: &str,
+        store: &Store,
+    ) -> Self {
+        // A bucket gives a time in milliseconds when it lists, and in seconds when asked for one
+        // object. The order must not depend on which of the two a worker happened to use.
+        let is_folder = store.local_path(&keys::landing()).is_some();
+        let landed_at = if is_folder { landed_at } else { landed_at.trunc_subsecs(0) };
+        Self { at: as_of.unwrap_or(landed_at), name: name.to_owned() }
+    }
+}
+
+/// One file of a delivery, as it is kept in bronze.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BronzeFile {
+    /// The name that its rows carry in `_source`.
+    pub source: String,
+    /// Its bytes.
+    #[serde(flatten)]
+    pub stored: Stored,
+    /// How many rows its producer says it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub promised_rows: Option<u64>,
+}
+
+/// One landed file, or the files that a producer's manifest names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    /// Its id.
+    pub id: DeliveryId,
+    /// The name of the file or manifest, below the dataset's folder in landing.
+    pub name: String,
+    /// When it landed.
+    pub landed_at: DateTime<Utc>,
+    /// When it was copied to bronze.
+    pub ingested_at: DateTime<Utc>,
+    /// Its place among the deliveries. A replacement has that of what it replaces.
+    pub order: Order,
+    /// The hash of all its bytes.
+    pub hash: String,
+    /// The files that hold its rows.
+    pub files: Vec<BronzeFile>,
+    /// The producer's manifest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<Stored>,
+    /// The arrivals that it is made of, if it has a manifest: that, and the parts it names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub parts: Vec<DeliveryId>,
+    /// The catalog revision when it was ingested.
+    pub catalog: u32,
+    /// How many decisions had been made by then.
+    pub decisions: u64,
+    /// Why none of it may be loaded, whatever the definition.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
+    /// The earlier delivery of the same bytes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat_of: Option<DeliveryId>,
+    /// The deliveries that it takes the place of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replaces: Vec<DeliveryId>,
+    /// Whether a person handed it in as a correction. It then never was in landing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_hand: bool,
+}
+
+impl Delivery {
+    /// A delivery of the one file `stored`, which came as `name` at the time `at`.
+    pub fn new(id: DeliveryId, name: String, stored: Stored, at: DateTime<Utc>) -> Self {
+        Self {
+            id,
+            landed_at: at,
+            ingested_at: at,
+            order: Order { at, name: name.clone() },
+            hash: stored.blake3.clone(),
+            files: vec![BronzeFile {
+                source: keys::split_put(&name).1.to_owned(),
+                stored,
+                promised_rows: None,
+            }],
+            name,
+            manifest: None,
+            parts: Vec::new(),
+            catalog: 0,
+            decisions: 0,
+            refusal: None,
+            repeat_of: None,
+            replaces: Vec::new(),
+            by_hand: false,
+        }
+    }
+
+    /// How many files it counts as. A manifest counts only if it is all there is.
+    pub fn file_count(&self) -> u64 {
+        self.files.len().max(1) as u64
+    }
+
+    /// Its name as its producer knows it, without the folder that `weir put` adds.
+    pub fn source(&self) -> &str {
+        keys::split_put(&self.name).1
+    }
+
+    /// The last part of its name.
+    pub fn base_name(&self) -> &str {
+        self.name.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// The size of its files together.
+    pub fn size_bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.stored.size_bytes).sum()
+    }
+
+    /// Sorts deliveries into their fixed order.
+    pub fn rank(&self) -> (&Order, DateTime<Utc>, DeliveryId) {
+        (&self.order, self.landed_at, self.id)
+    }
+}
+
+/// What became of something that arrived in landing. It is recorded once, for ever.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "arrival", rename_all = "snake_case")]
+pub enum Arrival {
+    /// It became a delivery.
+    Delivery(Arc<Delivery>),
+    /// It is an earlier arrival under a new ETag, as in a lake that was copied.
+    Copy {
+        /// That arrival.
+        of: DeliveryId,
+    },
+    /// It is a manifest, or a part that one named.
+    Part {
+        /// The manifest's delivery.
+        of: DeliveryId,
+    },
+}
+
+impl Dataset {
+    /// The ids of everything that has arrived. This reads no record.
+    pub async fn arrival_ids(&self) -> Result<Vec<DeliveryId>> {
+        let listed = self.store().list(&self.keys.deliveries()).await?;
+        Ok(listed.iter().filter_map(|object| keys::record_name(&object.location)).collect())
+    }
+
+    /// What became of an arrival, if that is recorded yet.
+    pub async fn arrival(&self, id: DeliveryId) -> Result<Option<Arrival>> {
+        if let Some(arrival) = locked(&self.arrivals).get(&id) {
+            return Ok(Some(arrival.clone()));
+        }
+        let arrival = self.store().read(&self.keys.delivery(id)).await?;
+        Ok(arrival.map(|arrival| self.remember(id, arrival)))
+    }
+
+    /// Records what became of an arrival, and gives the record that counts.
+    pub async fn record_arrival(&self, id: DeliveryId, arrival: Arrival) -> Result<Arrival> {
+        Ok(self.remember(id, self.store().agree(&self.keys.delivery(id), arrival).await?))
+    }
+
+    fn remember(&self, id: DeliveryId, arrival: Arrival) -> Arrival {
+        locked(&self.recorded).insert(id);
+        let mut arrivals = locked(&self.arrivals);
+        if arrivals.len() == REMEMBERED {
+            arrivals.clear();
+        }
+        arrivals.insert(id, arrival.clone());
+        arrival
+    }
+
+    /// A delivery that must exist.
+    pub async fn delivery(&self, id: DeliveryId) -> Result<Arc<Delivery>> {
+        match self.arrival(id).await? {
+            Some(Arrival::Delivery(delivery)) => Ok(delivery),
+            _ => Err(Error::Missing { key: self.keys.delivery(id) }),
+        }
+    }
+
+    /// The deliveries among these arrivals, in their fixed order.
+    pub async fn deliveries(
+        &self,
+        ids: impl IntoIterator<Item = DeliveryId>,
+    ) -> Result<Vec<Arc<Delivery>>> {
+        let delivery = |arrival| {
+            if let Some(Arrival::Delivery(delivery)) = arrival { Some(delivery) } else { None }
+        };
+        let mut deliveries: Vec<_> =
+            each(ids, |id| self.arrival(id)).await?.into_iter().filter_map(delivery).collect();
+        deliveries.sort_by(|a, b| a.rank().cmp(&b.rank()));
+        Ok(deliveries)
+    }
+
+    /// The deliveries whose file has this base name, in their fixed order.
+    pub async fn deliveries_named(&self, base_name: &str) -> Result<Vec<Arc<Delivery>>> {
+        let likely = self.arrival_ids().await?.into_iter().filter(|id| id.may_be_named(base_name));
+        let mut deliveries = self.deliveries(likely).await?;
+        deliveries.retain(|delivery| delivery.base_name() == base_name);
+        Ok(deliveries)
+    }
+}

@@ -1,0 +1,117 @@
+//! What lies in a dataset's landing. Weir's services only ever read there.
+
+use std::collections::{BTreeSet, HashSet};
+
+use weir_lake::{DeliveryId, ObjectMeta, Path, Result, each, keys};
+
+use crate::{Dataset, dataset::locked};
+
+/// Up to this many unknown arrivals are looked up one by one; for more, a listing is cheaper.
+const LOOKUPS: usize = 8;
+
+/// The endings that tools give a file while they are still writing it.
+const TEMPORARY_ENDINGS: [&str; 12] = [
+    ".tmp",
+    ".temp",
+    ".part",
+    ".partial",
+    ".filepart",
+    ".crdownload",
+    ".download",
+    ".swp",
+    ".uploading",
+    "._copying_",
+    "_$folder$",
+    "~",
+];
+
+/// A file in landing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Landed {
+    /// Names this arrival: its key, ETag and size.
+    pub id: DeliveryId,
+    /// Its name below the dataset's folder.
+    pub name: String,
+    /// What the store says of it.
+    pub object: ObjectMeta,
+}
+
+impl Landed {
+    /// Whether `name` is hidden, temporary or in such a folder, and so never taken.
+    pub fn is_ignored(name: &str) -> bool {
+        let ignored = |part: &str| {
+            let lowercase = part.to_ascii_lowercase();
+            part.starts_with(['.', '_'])
+                || part.starts_with("~$")
+                || TEMPORARY_ENDINGS.iter().any(|end| lowercase.ends_with(end))
+        };
+        // A local folder hides names that end in `#` and digits, as those of its own unfinished writes.
+        let is_staged = name.rsplit_once('#').is_some_and(|(_, end)| end.parse::<u64>().is_ok());
+        is_staged || name.split('/').any(ignored)
+    }
+
+    fn of(folder: &Path, object: ObjectMeta) -> Option<Self> {
+        let name = keys::below(folder, &object.location)
+            .filter(|name| !Self::is_ignored(name))?
+            .to_owned();
+        // A listing and a HEAD may quote the same ETag differently.
+        let etag = object.e_tag.as_deref().unwrap_or_default().trim_matches('"');
+        Some(Self { id: DeliveryId::of(&name, &format!("{etag} {}", object.size)), name, object })
+    }
+}
+
+fn in_landing_order(mut landed: Vec<Landed>) -> Vec<Landed> {
+    landed
+        .sort_by(|a, b| (a.object.last_modified, &a.name).cmp(&(b.object.last_modified, &b.name)));
+    landed
+}
+
+impl Dataset {
+    /// Everything in landing, taken or not, oldest first.
+    pub async fn landed(&self) -> Result<Vec<Landed>> {
+        let folder = self.keys.landing();
+        let listed = self.store().list(&folder).await?;
+        // Some tools mark a folder with an empty object, which lists under the folder's own name.
+        let folders: HashSet<Path> = listed
+            .iter()
+            .flat_map(|object| std::iter::successors(object.location.parent(), Path::parent))
+            .collect();
+        let files = listed
+            .into_iter()
+            .filter(|object| object.size > 0 || !folders.contains(&object.location));
+        let mut landed = Vec::new();
+        for file in files.filter_map(|object| Landed::of(&folder, object)) {
+            let unknown = file.object.size == 0 && !locked(&self.recorded).contains(&file.id);
+            // The marker of a folder that is still empty: nothing answers to the name it lists under.
+            if !unknown || self.store().head(&file.object.location).await?.is_some() {
+                landed.push(file);
+            }
+        }
+        Ok(in_landing_order(landed))
+    }
+
+    /// What is in landing at these keys, oldest first.
+    pub async fn landed_at(&self, keys: &BTreeSet<Path>) -> Result<Vec<Landed>> {
+        let folder = self.keys.landing();
+        let found = each(keys, |key| self.store().head(key)).await?;
+        Ok(in_landing_order(
+            found.into_iter().flatten().filter_map(|object| Landed::of(&folder, object)).collect(),
+        ))
+    }
+
+    /// Those of `landed` that have no record yet.
+    pub async fn unrecorded(&self, landed: &[Landed]) -> Result<Vec<Landed>> {
+        let unknown = || -> Vec<Landed> {
+            let recorded = locked(&self.recorded);
+            landed.iter().filter(|file| !recorded.contains(&file.id)).cloned().collect()
+        };
+        let doubtful = unknown();
+        if doubtful.len() > LOOKUPS {
+            let ids = self.arrival_ids().await?;
+            locked(&self.recorded).extend(ids);
+        } else {
+            each(&doubtful, |file| self.arrival(file.id)).await?;
+        }
+        Ok(unknown())
+    }
+}

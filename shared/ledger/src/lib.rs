@@ -1,0 +1,49 @@
+//! The records by which Weir accounts for every row.
+//!
+//! A file that lands becomes a [`Delivery`]. Each [`Pass`] takes one delivery through the services
+//! to one table: it is [`Staged`], then [`Cleared`], then part of a run's [`Manifest`], and has a
+//! [`Receipt`] once that run is committed. People steer by the [`Catalog`] and by [`Decision`]s,
+//! which only ever cause more passes.
+//!
+//! This crate reads and writes those records. What to write is for the services to decide.
+
+mod breaker;
+mod bronze;
+mod catalog;
+mod dataset;
+mod decision;
+mod delivery;
+mod identity;
+mod journal;
+mod landing;
+mod open;
+mod pass;
+mod pin;
+mod quarantine;
+pub mod reserve;
+mod run;
+mod silver;
+mod standing;
+mod tally;
+mod verdict;
+
+pub use crate::{
+    breaker::{BreakerState, Trip},
+    bronze::refusal,
+    catalog::{Catalog, Revision, RevisionKind, TableEntry},
+    dataset::{Dataset, Datasets},
+    decision::{Action, Amendment, Cursor, Decision, Review, Rewind, Rows},
+    delivery::{Arrival, BronzeFile, Delivery, Order},
+    identity::{RowId, identities, of_delivery},
+    journal::{Act, Journal},
+    landing::Landed,
+    open::{OpenPass, OpenWork},
+    pass::{Cleared, Held, Hold, Pass, PassKind, Scope, Staged},
+    pin::Pin,
+    quarantine::Quarantine,
+    run::{Manifest, Outcome, Proposal, Purpose, Receipt},
+    silver::{Latest, Silver, SilverNote, SilverVersion},
+    standing::Standing,
+    tally::{Account, Fate, FileCounts, RowCounts, Tally},
+    verdict::{State, Verdict, VerdictWriter},
+};

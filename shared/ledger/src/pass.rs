@@ -1,0 +1,221 @@
+//! Passes, and what each step records of one.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use weir_lake::{
+    PassId, Result,
+    keys::{Entry, Step},
+};
+use weir_reader::{Detected, Refusal};
+use weir_table::DataFile;
+
+use crate::{Account, Dataset, Delivery, TableEntry};
+
+/// The unit of work: one delivery, one table, one definition.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pass {
+    /// Its id.
+    pub id: PassId,
+    /// What it does.
+    #[serde(flatten)]
+    pub kind: PassKind,
+    /// The catalog revision that holds the definition it is pinned to.
+    pub definition: u32,
+    /// The decision that it carries out; for a load, the last one made before its delivery came.
+    /// It heeds every decision up to this one.
+    pub decision: u64,
+    /// How many passes of its decision must be committed together, if it cannot go alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub together: Option<usize>,
+}
+
+/// What a [`Pass`] does. Where it concerns only some rows, its decision names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum PassKind {
+    /// Judges every row for the first time.
+    Load,
+    /// Judges quarantined rows again, perhaps with amended values.
+    Retry,
+    /// Judges repeats and conflicts again, because rows that they clashed with have gone.
+    Reseat,
+    /// Judges the rows afresh from bronze.
+    Replace,
+    /// Takes the delivery back.
+    Withdraw,
+    /// Puts every row back as it was after an earlier pass.
+    Restore {
+        /// The number of that pass.
+        as_after: u32,
+    },
+    /// Condemns, revives or purges rows.
+    Review,
+    /// Removes rows from the table.
+    Delete,
+}
+
+impl PassKind {
+    /// The word for it in the log.
+    pub fn operation(self) -> &'static str {
+        match self {
+            Self::Load => "load",
+            Self::Retry => "retry",
+            Self::Reseat => "reseat",
+            Self::Replace => "replace",
+            Self::Withdraw => "withdraw",
+            Self::Restore { .. } => "restore",
+            Self::Review => "review",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+/// Which of its delivery's earlier rows a pass displaces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    /// None: there are none, or they all stay.
+    Nothing,
+    /// Those for which it staged a row, a mark or a verdict.
+    Rows,
+    /// All.
+    Delivery,
+}
+
+/// What the validator made of a pass.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Staged {
+    /// Where the delivery will stand, before keys are compared.
+    pub account: Account,
+    /// Which earlier rows give way.
+    pub scope: Scope,
+    /// The accepted rows, in the table's columns.
+    pub rows: Vec<DataFile>,
+    /// The [marks](crate::reserve::Mark).
+    pub marks: Vec<DataFile>,
+    /// A [verdict](crate::Verdict) for each row that is set aside, or no longer is.
+    pub verdicts: Vec<DataFile>,
+    /// How many rows were rejected for each reason.
+    pub reasons: BTreeMap<String, u64>,
+    /// How many accepted rows broke each rule that only warns or holds.
+    pub warnings: BTreeMap<String, u64>,
+    /// What was detected in each file.
+    pub detected: BTreeMap<String, Detected>,
+    /// Why the pass changes nothing, if its definition cannot read a delivery that is loaded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passed_over: Option<Refusal>,
+}
+
+impl Staged {
+    /// A result with no rows.
+    pub fn bare(account: Account, scope: Scope) -> Self {
+        Self {
+            account,
+            scope,
+            rows: Vec::new(),
+            marks: Vec::new(),
+            verdicts: Vec::new(),
+            reasons: BTreeMap::new(),
+            warnings: BTreeMap::new(),
+            detected: BTreeMap::new(),
+            passed_over: None,
+        }
+    }
+}
+
+/// Why the gate stopped a pass.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "held_by", rename_all = "snake_case")]
+pub enum Hold {
+    /// The dataset asks for approval of every delivery.
+    Approval,
+    /// Rows broke a rule that holds.
+    Rule {
+        /// The rule's name.
+        rule: String,
+        /// How many.
+        rows: u64,
+    },
+    /// The circuit breaker is open.
+    Breaker,
+}
+
+impl std::fmt::Display for Hold {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Approval => f.write_str("it waits for approval"),
+            Self::Rule { rule, rows } => {
+                write!(f, "the rule {rule} holds it for {rows} of its rows")
+            }
+            Self::Breaker => f.write_str("the circuit breaker is open"),
+        }
+    }
+}
+
+/// The gate's note that it stopped a pass. It is void once the pass is cleared.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Held {
+    /// Why.
+    #[serde(flatten)]
+    pub hold: Hold,
+}
+
+/// How the gate let a pass through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "cleared", rename_all = "snake_case")]
+pub enum Cleared {
+    /// With all that was staged.
+    AsStaged,
+    /// With none of it: a person rejected the delivery.
+    Withdrawn,
+    /// With none of it: see [`Fate::Deferred`](crate::Fate::Deferred).
+    Deferred,
+}
+
+impl Cleared {
+    /// What is to be committed of `staged`.
+    pub fn apply(self, staged: Staged) -> Staged {
+        let account = match self {
+            Self::AsStaged => return staged,
+            Self::Withdrawn => staged.account.withdrawn(),
+            Self::Deferred => Account::without_rows(crate::Fate::Deferred, staged.account.files),
+        };
+        Staged { detected: staged.detected, ..Staged::bare(account, Scope::Nothing) }
+    }
+}
+
+impl Dataset {
+    /// Opens a pass, unless one with its id is open.
+    pub async fn open_pass(&self, pass: &Pass) -> Result<()> {
+        self.store()
+            .offer(&self.keys.entry(Entry::Pass(pass.id, Step::Opened)), pass)
+            .await
+            .map(drop)
+    }
+
+    /// Opens the pass that loads `delivery` into `table`. Every worker would open the same one.
+    pub async fn open_load(&self, delivery: &Delivery, table: TableEntry) -> Result<PassId> {
+        let id = PassId::first(delivery.id, table.no);
+        let definition = self.definition_then(table, delivery.catalog).await?;
+        self.open_pass(&Pass {
+            id,
+            kind: PassKind::Load,
+            definition,
+            decision: delivery.decisions,
+            together: None,
+        })
+        .await?;
+        Ok(id)
+    }
+
+    /// The pass `id`, if it is open.
+    pub async fn pass(&self, id: PassId) -> Result<Option<Pass>> {
+        self.store().read(&self.keys.entry(Entry::Pass(id, Step::Opened))).await
+    }
+
+    /// What was staged for the pass `id`, if it is open and validated.
+    pub async fn staged(&self, id: PassId) -> Result<Option<Staged>> {
+        self.store().read(&self.keys.entry(Entry::Pass(id, Step::Validated))).await
+    }
+}

@@ -1,0 +1,172 @@
+//! The two quarantine tables: histories of verdicts that follow the silver logs.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use arrow::{
+    array::{AsArray, Int32Array, RecordBatch},
+    compute::{filter_record_batch, kernels::cmp::eq},
+    datatypes::SchemaRef,
+};
+use futures::TryStreamExt;
+use weir_dataset::system;
+use weir_lake::{DeliveryId, Error, Result, RunId, Store, TableNo, keys::Keys};
+use weir_table::{Commit, Metadata, Stats, Table, rows};
+
+use crate::{Dataset, Receipt, RowId, State, Verdict, of_delivery};
+
+/// A dataset's tables of quarantined and of condemned rows. Each commit notes its run.
+///
+/// A verdict goes to the table of the state that its row enters, and to that of the state it
+/// leaves, so either table alone says which rows are in it now.
+#[derive(Debug)]
+pub struct Quarantine {
+    store: Store,
+    quarantined: Table<Option<RunId>>,
+    condemned: Table<Option<RunId>>,
+}
+
+impl Quarantine {
+    /// The column that both tables are partitioned by.
+    pub const PARTITION: &str = "ingest_date";
+
+    pub(crate) fn new(store: &Store, keys: &Keys) -> Self {
+        let table = |root| Table::at(store.clone(), root);
+        Self {
+            store: store.clone(),
+            quarantined: table(keys.quarantined()),
+            condemned: table(keys.condemned()),
+        }
+    }
+
+    /// Each table, with the states whose rows it holds.
+    pub fn tables(&self) -> [(&Table<Option<RunId>>, &'static [State]); 2] {
+        [
+            (&self.quarantined, &[State::Quarantined]),
+            (&self.condemned, &[State::Condemned, State::Purged]),
+        ]
+    }
+
+    /// The name of the counter that holds how far a table has followed the log of `silver`.
+    pub fn counter(silver: TableNo) -> String {
+        format!("weir.silver.{silver}")
+    }
+
+    /// The version of `silver` up to which both tables have every verdict.
+    pub async fn followed(&self, silver: TableNo) -> Result<u64> {
+        let (quarantined, condemned) =
+            futures::try_join!(self.quarantined.latest(), self.condemned.latest())?;
+        let counter = Self::counter(silver);
+        Ok(quarantined.txn(&counter).min(condemned.txn(&counter)))
+    }
+
+    /// The rows of a delivery that were set aside at `version` of `silver`, with their verdicts.
+    pub async fn set_aside(
+        &self,
+        silver: TableNo,
+        delivery: DeliveryId,
+        version: u64,
+    ) -> Result<BTreeMap<RowId, Verdict>> {
+        let id = delivery.to_string();
+        let mut latest = BTreeMap::<RowId, Verdict>::new();
+        let likely = |stats: &Stats| stats.may_hold(system::DELIVERY_ID, &id);
+        self.scan(Verdict::schema(), likely, |batch| {
+            let batch = of_delivery(&batch, delivery)?;
+            let wanted = eq(&batch["table_no"], &Int32Array::new_scalar(silver.0.cast_signed()));
+            let wanted = wanted
+                .and_then(|wanted| filter_record_batch(&batch, &wanted))
+                .map_err(Error::internal)?;
+            for verdict in rows::from_batch::<Verdict>(&wanted)? {
+                if verdict.version <= version
+                    && latest.get(&verdict.id).is_none_or(|seen| seen.version < verdict.version)
+                {
+                    latest.insert(verdict.id.clone(), verdict);
+                }
+            }
+            Ok(())
+        })
+        .await?;
+        latest.retain(|_, verdict| verdict.state.is_set_aside());
+        Ok(latest)
+    }
+
+    /// The deliveries that ever had a row set aside for clashing with a row of one of `holders`.
+    pub async fn clashed_with(
+        &self,
+        holders: &BTreeSet<DeliveryId>,
+    ) -> Result<BTreeSet<DeliveryId>> {
+        let columns = [system::DELIVERY_ID, "duplicate_of"]
+            .map(|name| Verdict::schema().index_of(name).unwrap_or_default());
+        let schema = Verdict::schema().project(&columns).map_err(Error::internal)?.into();
+        let mut found = BTreeSet::new();
+        self.scan(
+            &schema,
+            |_| true,
+            |batch| {
+                let ids = |column: usize| {
+                    batch
+                        .column(column)
+                        .as_string::<i32>()
+                        .iter()
+                        .map(|id| id?.parse::<DeliveryId>().ok())
+                };
+                let clashes = ids(0)
+                    .zip(ids(1))
+                    .filter(|(_, holder)| holder.is_some_and(|holder| holders.contains(&holder)));
+                found.extend(clashes.filter_map(|(delivery, _)| delivery));
+                Ok(())
+            },
+        )
+        .await?;
+        Ok(found)
+    }
+
+    async fn scan(
+        &self,
+        schema: &SchemaRef,
+        likely: impl Fn(&Stats) -> bool,
+        mut visit: impl FnMut(RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        for (table, _) in self.tables() {
+            let version = table.latest().await?;
+            for file in version.files.values() {
+                if likely(&file.stats()) {
+                    let mut batches =
+                        file.part(table.keys().root())?.read(&self.store, schema).await?;
+                    while let Some(batch) = batches.try_next().await? {
+                        visit(batch)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Dataset {
+    /// Creates version 0 of the quarantine tables, unless they have one.
+    pub async fn begin_quarantine(&self) -> Result<()> {
+        for (table, states) in self.quarantine.tables() {
+            let name = format!("{} ({})", self.name, states[0].name());
+            let metadata = Metadata::new(
+                &self.lake,
+                name,
+                Verdict::schema(),
+                vec![Quarantine::PARTITION.into()],
+            )?;
+            table
+                .begin(&Commit {
+                    metadata: Some(metadata),
+                    ..Commit::new(self.lake.now(), "create", None)
+                })
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Whether a committed pass is closed: the quarantine tables have caught up with it.
+    pub async fn is_closed(&self, receipt: &Receipt) -> Result<bool> {
+        Ok(receipt.verdicts_version == 0
+            || receipt.verdicts_version
+                <= self.quarantine.followed(receipt.outcome.pass.id.table).await?)
+    }
+}

@@ -1,0 +1,159 @@
+//! A dataset's silver tables, and Weir's note on each of their commits.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use weir_lake::{DeliveryId, Error, Result, RunId, Store, TableNo};
+use weir_table::{Commit, Metadata, Part, Snapshot, Table};
+
+use crate::{Catalog, Dataset, Manifest, TableEntry, Tally, dataset::locked, reserve::Reserve};
+
+/// What each commit carries, so that the newest one alone says where the table stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SilverNote {
+    /// The run that it commits; none for version 0.
+    pub run: Option<RunId>,
+    /// The deliveries whose passes it commits.
+    pub deliveries: Vec<DeliveryId>,
+    /// The decisions that those passes carry out.
+    pub decisions: BTreeSet<u64>,
+    /// How many rows are in the files that it adds.
+    pub rows_added: u64,
+    /// How many rows are in the files that it removes.
+    pub rows_removed: u64,
+    /// The catalog revision whose columns the table has.
+    pub definition: u32,
+    /// The running totals.
+    pub totals: Tally,
+    /// The last version, up to this one, that changed the rows or the reserve.
+    pub rows_version: u64,
+    /// The last version, up to this one, that had verdicts.
+    pub verdicts_version: u64,
+    /// The run whose manifest lists the reserve.
+    pub reserve: Option<RunId>,
+    /// The latest of the deliveries that stand refused, oldest first.
+    pub refused: Vec<DeliveryId>,
+    /// Some of the undeclared fields that files have had.
+    pub rescued: BTreeSet<String>,
+}
+
+/// A silver table at one version.
+pub type SilverVersion = Snapshot<SilverNote>;
+
+/// The content of `_LATEST.json`: the table in force.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Latest {
+    /// Rises each time another table comes into force.
+    pub epoch: u64,
+    /// That table.
+    pub schema_v: u32,
+    /// Its number, which changes when it is rebuilt.
+    pub table: TableNo,
+    /// A recent version of it. Only a hint, which may lag.
+    pub version: u64,
+    /// The catalog revision that the epoch began under.
+    pub revision: u32,
+}
+
+/// One of a dataset's silver tables.
+#[derive(Debug)]
+pub struct Silver {
+    /// Its Delta log.
+    pub log: Table<SilverNote>,
+    store: Store,
+}
+
+impl Silver {
+    /// The newest version.
+    pub async fn latest(&self) -> Result<Arc<SilverVersion>> {
+        self.log.latest().await.map_err(|error| match error {
+            Error::Missing { key } if key == self.log.keys().commit(0) => Error::Invalid(format!(
+                "the table {} has no log; run `weir apply` again if that was interrupted, or `weir rebuild` if the table was lost",
+                self.log.uri()
+            )),
+            other => other,
+        })
+    }
+
+    /// The manifest of a run that must exist.
+    pub async fn manifest(&self, run: RunId) -> Result<Manifest> {
+        self.store.require(&self.log.keys().manifest(run)).await
+    }
+
+    /// The data files of a version.
+    pub fn parts(&self, version: &SilverVersion) -> Result<Vec<Part>> {
+        version.files.values().map(|add| add.part(self.log.keys().root())).collect()
+    }
+
+    /// The reserve of a version.
+    pub async fn reserve(&self, version: &SilverVersion) -> Result<Reserve> {
+        let Some(run) = version.commit.note.reserve else { return Ok(Reserve::default()) };
+        Ok(self.manifest(run).await?.reserve.unwrap_or_default())
+    }
+
+    /// The files of a version that may hold rows of `delivery`, in the table or superseded.
+    pub async fn parts_of(
+        &self,
+        version: &SilverVersion,
+        delivery: DeliveryId,
+    ) -> Result<Vec<Part>> {
+        let id = delivery.to_string();
+        let likely =
+            |stats: weir_table::Stats| stats.may_hold(weir_dataset::system::DELIVERY_ID, &id);
+        let live = version
+            .files
+            .values()
+            .filter(|add| likely(add.stats()))
+            .map(|add| add.part(self.log.keys().root()));
+        let reserve = self.reserve(version).await?;
+        live.chain(
+            reserve
+                .superseded
+                .iter()
+                .filter(|file| likely(file.stats()))
+                .map(|file| Ok(file.part())),
+        )
+        .collect()
+    }
+}
+
+impl Dataset {
+    /// The silver table that `table` describes.
+    pub fn silver(&self, table: TableEntry) -> Arc<Silver> {
+        let store = self.store();
+        let open = || {
+            Arc::new(Silver {
+                log: Table::at(store.clone(), self.keys.silver(table.schema_v)),
+                store: store.clone(),
+            })
+        };
+        locked(&self.tables).entry(table.no).or_insert_with(open).clone()
+    }
+
+    /// Creates version 0 of a silver table, unless it has one.
+    pub async fn begin_silver(&self, table: TableEntry) -> Result<()> {
+        let definition = self.definition(table.definition).await?;
+        let metadata = Metadata::new(
+            &self.lake,
+            self.name.to_string(),
+            &definition.table_schema(),
+            definition.partition_columns(),
+        )?;
+        let note = SilverNote { definition: table.definition, ..SilverNote::default() };
+        self.silver(table)
+            .log
+            .begin(&Commit {
+                metadata: Some(metadata),
+                ..Commit::new(self.lake.now(), "create", note)
+            })
+            .await
+    }
+
+    /// The table that readers should use.
+    pub async fn in_force(&self, catalog: &Catalog) -> Result<TableEntry> {
+        let latest: Option<Latest> = self.store().read(&self.keys.latest()).await?;
+        latest
+            .and_then(|latest| catalog.with_schema_v(latest.schema_v))
+            .map_or_else(|| catalog.promoted(), Ok)
+    }
+}

@@ -1,0 +1,83 @@
+//! What the decisions so far add up to, for one delivery.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use weir_lake::{DeliveryId, Result};
+
+use crate::{Action, Dataset, Decision, RowId};
+
+/// The decisions that stay in force on a delivery, through any later pass.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Standing {
+    /// It was approved.
+    pub approved: bool,
+    /// It was retracted, rejected or rolled back.
+    pub withdrawn: bool,
+    /// A decision to load it in place of others is recorded.
+    pub replacing: bool,
+    /// The new text of fixed cells, by row.
+    pub fixes: BTreeMap<RowId, BTreeMap<String, String>>,
+    /// The rows that were deleted.
+    pub deleted: BTreeSet<RowId>,
+    /// The conditions that they were deleted by.
+    pub delete_conditions: Vec<String>,
+}
+
+impl Standing {
+    /// Folds `decisions`, which are numbered and in order.
+    pub fn of(delivery: DeliveryId, decisions: &[(u64, Arc<Decision>)]) -> Self {
+        let mut standing = Self::default();
+        for (_, decision) in
+            decisions.iter().filter(|(_, decision)| decision.deliveries.contains(&delivery))
+        {
+            match &decision.action {
+                Action::Approve => standing.approved = true,
+                Action::Rollback { rewinds, .. } if let Some(rewind) = rewinds.get(&delivery) => {
+                    // A rollback can itself be rolled back, so fold afresh up to where this one goes.
+                    let then = decisions.partition_point(|(n, _)| *n <= rewind.decision);
+                    standing = Self {
+                        approved: standing.approved,
+                        replacing: standing.replacing,
+                        ..Self::of(delivery, &decisions[..then])
+                    };
+                }
+                action => standing.heed(delivery, action),
+            }
+        }
+        standing
+    }
+
+    fn heed(&mut self, delivery: DeliveryId, action: &Action) {
+        match action {
+            Action::Retract { replacement } if *replacement == Some(delivery) => {
+                self.replacing = true
+            }
+            Action::Retract { .. } | Action::Reject | Action::Rollback { .. } => {
+                self.withdrawn = true
+            }
+            Action::Fix { amendments, .. } => {
+                for amendment in
+                    amendments.iter().filter(|amendment| amendment.delivery == delivery)
+                {
+                    let row = RowId { source: amendment.source.clone(), row: amendment.row };
+                    self.fixes.entry(row).or_default().extend(amendment.cells.clone());
+                }
+            }
+            Action::Delete { condition, .. } => {
+                self.delete_conditions.push(condition.clone());
+                self.deleted.extend(action.rows_of(delivery));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Dataset {
+    /// What all the decisions so far add up to for `delivery`, carried out yet or not.
+    pub async fn standing(&self, delivery: DeliveryId) -> Result<Standing> {
+        Ok(Standing::of(delivery, &self.decisions.after(0).await?))
+    }
+}

@@ -1,0 +1,310 @@
+//! Verdicts: the rows of the quarantine tables.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
+
+use arrow::{
+    array::{ArrayRef, BooleanArray, RecordBatch, StringArray},
+    compute::kernels::zip::zip,
+    datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit},
+};
+use chrono::NaiveDate;
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+use weir_dataset::system;
+use weir_lake::{DeliveryId, Error, Path, Result, Store};
+use weir_reader::{Original, Reason};
+use weir_table::{DataFile, FileWriter, rows};
+
+use crate::{Delivery, RowId};
+
+/// Verdicts are turned into Arrow this many at a time, or sooner if they hold this much text.
+const BATCH_ROWS: usize = 4096;
+const BATCH_BYTES: usize = 4 << 20;
+
+/// The columns that can quote a row, and what is left in each once it is purged.
+const BLANKS: [(&str, &str); 4] =
+    [("original", ""), ("cells", "{}"), ("reason", ""), ("reasons", "[]")];
+
+/// Where a row stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    /// Applied to the table.
+    Published,
+    /// Set aside, and open to a retry.
+    Quarantined,
+    /// Set aside for good.
+    Condemned,
+    /// Condemned, and its text removed.
+    Purged,
+    /// Taken back with its delivery.
+    Withdrawn,
+}
+
+impl State {
+    /// Whether the row is kept out of the table while its delivery stands.
+    pub fn is_set_aside(self) -> bool {
+        matches!(self, Self::Quarantined | Self::Condemned | Self::Purged)
+    }
+
+    /// The word for it in the quarantine tables.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Published => "published",
+            Self::Quarantined => "quarantined",
+            Self::Condemned => "condemned",
+            Self::Purged => "purged",
+            Self::Withdrawn => "withdrawn",
+        }
+    }
+}
+
+/// One step in the life of a row that was set aside. The latest says where the row stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    /// The row's delivery.
+    #[serde(rename = "_delivery_id")]
+    pub delivery: DeliveryId,
+    /// The row.
+    #[serde(flatten)]
+    pub id: RowId,
+    /// The line of the file that it begins on.
+    pub line: u64,
+    /// Where it stands now.
+    pub state: State,
+    /// Where it stood before, if it was set aside.
+    pub previous_state: Option<State>,
+    /// The first rule that it broke.
+    pub rule: String,
+    /// The column that it broke that rule in.
+    pub column_name: Option<String>,
+    /// How it broke that rule.
+    pub reason: String,
+    /// Every rule that it broke, as a JSON array.
+    pub reasons: String,
+    /// Its text in the file.
+    pub original: String,
+    /// The text of each declared column, with any fixes, as a JSON object.
+    pub cells: String,
+    /// How often it has been judged.
+    pub attempt: u32,
+    /// The catalog revision that judged it.
+    pub definition: u32,
+    /// The delivery of the row whose key it has.
+    pub duplicate_of: Option<DeliveryId>,
+    /// That row's file.
+    pub duplicate_of_source: Option<String>,
+    /// That row's place in its file.
+    pub duplicate_of_row: Option<u64>,
+    /// The day that its delivery was ingested.
+    pub ingest_date: NaiveDate,
+    /// The silver version that decided it; 0 while it is in staging.
+    #[serde(default)]
+    pub version: u64,
+}
+
+static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
+    use DataType::{Date32, Int32, Int64, Timestamp, Utf8};
+    let columns = [
+        (system::DELIVERY_ID, Utf8),
+        (system::SOURCE, Utf8),
+        (system::ROW, Int64),
+        ("line", Int64),
+        ("state", Utf8),
+        ("previous_state", Utf8),
+        ("rule", Utf8),
+        ("column_name", Utf8),
+        ("reason", Utf8),
+        ("reasons", Utf8),
+        ("original", Utf8),
+        ("cells", Utf8),
+        ("attempt", Int32),
+        ("definition", Int32),
+        ("duplicate_of", Utf8),
+        ("duplicate_of_source", Utf8),
+        ("duplicate_of_row", Int64),
+        ("ingest_date", Date32),
+        ("schema_v", Int32),
+        ("table_no", Int32),
+        ("version", Int64),
+        ("decided_at", Timestamp(TimeUnit::Microsecond, Some("UTC".into()))),
+    ];
+    Arc::new(Schema::new(
+        columns.map(|(name, data_type)| Field::new(name, data_type, true)).to_vec(),
+    ))
+});
+
+/// The last four columns come from the commit, so staging lacks them.
+static STAGED_SCHEMA: LazyLock<SchemaRef> =
+    LazyLock::new(|| Arc::new(Schema::new(&SCHEMA.fields()[..SCHEMA.fields().len() - 4])));
+
+impl Verdict {
+    /// The columns of the quarantine tables.
+    pub fn schema() -> &'static SchemaRef {
+        &SCHEMA
+    }
+
+    /// The first verdict on a row of `source`: quarantined, for `reasons`.
+    pub fn first(
+        delivery: &Delivery,
+        source: &str,
+        row: Original,
+        reasons: &[Reason],
+        definition: u32,
+    ) -> Result<Self> {
+        let mut verdict = Self {
+            delivery: delivery.id,
+            id: RowId { source: source.to_owned(), row: row.row },
+            line: row.line,
+            state: State::Quarantined,
+            previous_state: None,
+            rule: String::new(),
+            column_name: None,
+            reason: String::new(),
+            reasons: String::new(),
+            cells: serde_json::to_string(&row.cells).map_err(Error::internal)?,
+            original: row.text,
+            attempt: 1,
+            definition,
+            duplicate_of: None,
+            duplicate_of_source: None,
+            duplicate_of_row: None,
+            ingest_date: delivery.ingested_at.date_naive(),
+            version: 0,
+        };
+        verdict.give(reasons)?;
+        Ok(verdict)
+    }
+
+    /// Replaces its reasons.
+    pub fn give(&mut self, reasons: &[Reason]) -> Result<()> {
+        let first =
+            reasons.first().ok_or_else(|| Error::internal("a verdict without a reason"))?.clone();
+        (self.rule, self.column_name, self.reason) = (first.rule, first.column, first.message);
+        self.reasons = serde_json::to_string(reasons).map_err(Error::internal)?;
+        Ok(())
+    }
+
+    /// The verdict that moves the same row on to `state`, whatever row it clashed with.
+    pub fn then(&self, state: State) -> Self {
+        let (duplicate_of, duplicate_of_source, duplicate_of_row) = (None, None, None);
+        Self {
+            state,
+            previous_state: Some(self.state),
+            duplicate_of,
+            duplicate_of_source,
+            duplicate_of_row,
+            ..self.clone()
+        }
+    }
+
+    /// Condemns a quarantined row that has used up its attempts.
+    pub fn limited_to(self, max_attempts: u32) -> Self {
+        let spent = self.state == State::Quarantined && self.attempt >= max_attempts;
+        if spent {
+            Self { previous_state: self.previous_state, ..self.then(State::Condemned) }
+        } else {
+            self
+        }
+    }
+
+    /// The same verdict with nothing of the row's content.
+    pub fn blanked(self) -> Self {
+        let [original, cells, reason, reasons] = BLANKS.map(|(_, blank)| blank.to_owned());
+        Self { original, cells, reason, reasons, ..self }
+    }
+
+    /// `verdicts`, with those that `blank` picks as [`Verdict::blanked`] would leave them.
+    pub fn blank_where(verdicts: &RecordBatch, blank: &BooleanArray) -> Result<RecordBatch> {
+        let column = |(field, column): (&FieldRef, &ArrayRef)| match BLANKS
+            .iter()
+            .find(|(name, _)| name == field.name())
+        {
+            Some((_, text)) => zip(blank, &StringArray::new_scalar(text), column),
+            None => Ok(column.clone()),
+        };
+        let columns = verdicts
+            .schema_ref()
+            .fields()
+            .iter()
+            .zip(verdicts.columns())
+            .map(column)
+            .collect::<Result<_, _>>();
+        columns
+            .and_then(|columns| RecordBatch::try_new(verdicts.schema(), columns))
+            .map_err(Error::internal)
+    }
+
+    /// The text of each declared column.
+    pub fn cells(&self) -> BTreeMap<String, String> {
+        serde_json::from_str(&self.cells).unwrap_or_default()
+    }
+
+    /// Every rule that the row broke.
+    pub fn reasons(&self) -> Vec<Reason> {
+        serde_json::from_str(&self.reasons).unwrap_or_default()
+    }
+
+    /// The verdicts in files of staging.
+    pub async fn read_staged(store: &Store, files: &[DataFile]) -> Result<Vec<Self>> {
+        let mut verdicts = Vec::new();
+        for file in files {
+            let mut batches = file.part().read(store, &STAGED_SCHEMA).await?;
+            while let Some(batch) = batches.try_next().await? {
+                verdicts.extend(rows::from_batch(&batch)?);
+            }
+        }
+        Ok(verdicts)
+    }
+}
+
+/// Writes verdicts to staging.
+#[derive(Debug)]
+pub struct VerdictWriter {
+    files: FileWriter,
+    waiting: Vec<Verdict>,
+    waiting_bytes: usize,
+}
+
+impl VerdictWriter {
+    /// A writer into `folder`, which must be fresh.
+    pub fn new(store: &Store, folder: Path) -> Self {
+        Self {
+            files: FileWriter::new(store, folder, "verdicts", Vec::new()),
+            waiting: Vec::new(),
+            waiting_bytes: 0,
+        }
+    }
+
+    /// Adds one.
+    pub async fn write(&mut self, verdict: Verdict) -> Result<()> {
+        self.waiting_bytes += verdict.original.len();
+        self.waiting.push(verdict);
+        if self.waiting.len() == BATCH_ROWS || self.waiting_bytes > BATCH_BYTES {
+            self.flush().await?;
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        self.waiting_bytes = 0;
+        match std::mem::take(&mut self.waiting) {
+            waiting if waiting.is_empty() => Ok(()),
+            waiting => self.files.write(&rows::to_batch(&STAGED_SCHEMA, &waiting)?).await,
+        }
+    }
+
+    /// Writes what is left, and gives the files.
+    pub async fn finish(mut self) -> Result<Vec<DataFile>> {
+        self.flush().await?;
+        self.files.finish().await
+    }
+
+    /// Gives up.
+    pub async fn abandon(self) {
+        self.files.abandon().await;
+    }
+}

@@ -1,0 +1,317 @@
+//! The entries of a Delta log.
+
+use std::collections::BTreeMap;
+
+use arrow::datatypes::{Schema, SchemaRef};
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use weir_lake::{BoxError, Error, Lake, Path, Result, keys, record};
+
+use crate::{DataFile, Part, Partition, Stats, schema};
+
+/// A path in the log is a URI reference.
+const URI_PATH: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'=').remove(b'-').remove(b'_').remove(b'.');
+
+/// A data file that joins the table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Add {
+    /// Where it is below the table's root, as a URI reference.
+    pub path: String,
+    /// Its partition.
+    pub partition_values: Partition,
+    /// Its length in bytes.
+    pub size: u64,
+    modification_time: i64,
+    data_change: bool,
+    stats: String,
+}
+
+impl Add {
+    /// The entry for `file`, which must lie below `root`.
+    pub fn of(file: &DataFile, root: &Path, at: DateTime<Utc>, data_change: bool) -> Result<Self> {
+        let key = &file.stored.key;
+        let path = keys::below(root, key)
+            .ok_or_else(|| Error::internal(format!("{key} is outside {root}")))?;
+        Ok(Self {
+            path: utf8_percent_encode(path, URI_PATH).to_string(),
+            partition_values: file.partition.clone(),
+            size: file.stored.size_bytes,
+            modification_time: at.timestamp_millis(),
+            data_change,
+            stats: file.stats.clone(),
+        })
+    }
+
+    /// The file, ready to be read.
+    pub fn part(&self, root: &Path) -> Result<Part> {
+        let key = keys::join(root, &percent_decode_str(&self.path).decode_utf8_lossy())?;
+        Ok(Part { key, size_bytes: self.size, partition: self.partition_values.clone() })
+    }
+
+    /// What is known of its rows without reading them.
+    pub fn stats(&self) -> Stats {
+        Stats::parse(&self.stats)
+    }
+
+    /// The entry that takes this file out of the table.
+    pub fn removal(&self, at: DateTime<Utc>, data_change: bool) -> Remove {
+        Remove {
+            path: self.path.clone(),
+            partition_values: self.partition_values.clone(),
+            size: self.size,
+            deletion_timestamp: at.timestamp_millis(),
+            data_change,
+            extended_file_metadata: true,
+        }
+    }
+}
+
+/// A data file that leaves the table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Remove {
+    /// As in [`Add::path`].
+    pub path: String,
+    /// Its partition.
+    pub partition_values: Partition,
+    size: u64,
+    deletion_timestamp: i64,
+    data_change: bool,
+    extended_file_metadata: bool,
+}
+
+/// A table's identity and columns.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata {
+    /// A UUID that no other table has.
+    pub id: String,
+    name: String,
+    format: FileFormat,
+    schema_string: String,
+    /// The columns that divide it into folders.
+    pub partition_columns: Vec<String>,
+    configuration: BTreeMap<String, String>,
+    created_time: i64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct FileFormat {
+    provider: String,
+    options: BTreeMap<String, String>,
+}
+
+impl Metadata {
+    /// The metadata of a new table.
+    pub fn new(
+        lake: &Lake,
+        name: String,
+        columns: &Schema,
+        partition_columns: Vec<String>,
+    ) -> Result<Self> {
+        let hex = format!("{:016x}{:016x}", lake.random(), lake.random());
+        Ok(Self {
+            id: format!(
+                "{}-{}-4{}-8{}-{}",
+                &hex[..8],
+                &hex[8..12],
+                &hex[13..16],
+                &hex[17..20],
+                &hex[20..]
+            ),
+            name,
+            format: FileFormat { provider: "parquet".into(), options: BTreeMap::new() },
+            schema_string: schema::to_delta(columns)?,
+            partition_columns,
+            // Asks other engines to keep the log whole, as a freed version number could be reused.
+            configuration: [("delta.enableExpiredLogCleanup".into(), "false".into())].into(),
+            created_time: lake.now().timestamp_millis(),
+        })
+    }
+
+    /// The same table with other columns.
+    pub fn with_columns(&self, columns: &Schema) -> Result<Self> {
+        Ok(Self { schema_string: schema::to_delta(columns)?, ..self.clone() })
+    }
+
+    /// Its columns, the partition columns among them.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        schema::from_delta(&self.schema_string)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Protocol {
+    min_reader_version: u32,
+    min_writer_version: u32,
+}
+
+pub(crate) const PROTOCOL: Protocol = Protocol { min_reader_version: 1, min_writer_version: 2 };
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Txn {
+    pub(crate) app_id: String,
+    pub(crate) version: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct CommitInfo<N> {
+    timestamp: i64,
+    operation: String,
+    operation_parameters: BTreeMap<String, String>,
+    engine_info: String,
+    weir_format: u32,
+    weir: N,
+}
+
+/// One line of a commit entry, or one row of a checkpoint. Exactly one field is set.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Action {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    commit_info: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) protocol: Option<Protocol>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) meta_data: Option<Metadata>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) txn: Option<Txn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remove: Option<Remove>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) add: Option<Add>,
+}
+
+/// What one version changes. `N` is the writer's own note on it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Commit<N> {
+    /// When it was made, by its writer's clock.
+    pub at: DateTime<Utc>,
+    /// A word for what it does.
+    pub operation: String,
+    /// The writer's note.
+    pub note: N,
+    /// New metadata, if that changes.
+    pub metadata: Option<Metadata>,
+    /// Counters that it sets, by name.
+    pub txns: BTreeMap<String, u64>,
+    /// The files that leave.
+    pub removes: Vec<Remove>,
+    /// The files that join.
+    pub adds: Vec<Add>,
+}
+
+impl<N: Serialize + DeserializeOwned> Commit<N> {
+    /// A commit that changes nothing yet.
+    pub fn new(at: DateTime<Utc>, operation: impl Into<String>, note: N) -> Self {
+        let (operation, txns) = (operation.into(), BTreeMap::new());
+        Self { at, operation, note, metadata: None, txns, removes: Vec::new(), adds: Vec::new() }
+    }
+
+    /// Whether a reader sees other rows after it.
+    pub fn changes_data(&self) -> bool {
+        self.adds.iter().any(|add| add.data_change)
+            || self.removes.iter().any(|remove| remove.data_change)
+    }
+
+    pub(crate) fn encode(&self, version: u64) -> serde_json::Result<Bytes> {
+        let info = CommitInfo {
+            timestamp: self.at.timestamp_millis(),
+            operation: self.operation.clone(),
+            operation_parameters: BTreeMap::new(),
+            engine_info: format!("weir/{}", env!("CARGO_PKG_VERSION")),
+            weir_format: record::FORMAT,
+            weir: &self.note,
+        };
+        let mut actions =
+            vec![Action { commit_info: Some(serde_json::to_value(info)?), ..Action::default() }];
+        if version == 0 {
+            actions.push(Action { protocol: Some(PROTOCOL), ..Action::default() });
+        }
+        actions.extend(
+            self.metadata
+                .clone()
+                .map(|metadata| Action { meta_data: Some(metadata), ..Action::default() }),
+        );
+        actions.extend(
+            self.removes
+                .iter()
+                .map(|remove| Action { remove: Some(remove.clone()), ..Action::default() }),
+        );
+        actions.extend(txns_and_adds(&self.txns, &self.adds));
+        let mut lines = Vec::new();
+        for action in actions {
+            serde_json::to_writer(&mut lines, &action)?;
+            lines.push(b'\n');
+        }
+        Ok(lines.into())
+    }
+
+    pub(crate) fn decode(key: &Path, lines: &[u8]) -> Result<Self> {
+        let actions = serde_json::Deserializer::from_slice(lines)
+            .into_iter()
+            .collect::<Result<Vec<Action>, _>>();
+        let mut actions = actions.map_err(|cause| Error::damaged(key, cause))?;
+        let info =
+            actions.iter_mut().find_map(|action| action.commit_info.take()).unwrap_or_default();
+        let Some(format) = info["weirFormat"].as_u64() else {
+            return Err(Error::damaged(
+                key,
+                "it was not written by Weir, which must be the table's only writer",
+            ));
+        };
+        record::check_format(key, format.try_into().unwrap_or(u32::MAX))?;
+        Self::assemble(info, actions).map_err(|cause| Error::damaged(key, cause))
+    }
+
+    fn assemble(info: serde_json::Value, actions: Vec<Action>) -> Result<Self, BoxError> {
+        let info: CommitInfo<N> = serde_json::from_value(info)?;
+        let at =
+            DateTime::from_timestamp_millis(info.timestamp).ok_or("its time is out of range")?;
+        let mut commit = Self::new(at, info.operation, info.weir);
+        for action in actions {
+            commit.metadata = action.meta_data.or(commit.metadata);
+            commit.txns.extend(action.txn.map(|txn| (txn.app_id, txn.version)));
+            commit.removes.extend(action.remove);
+            commit.adds.extend(action.add);
+        }
+        Ok(commit)
+    }
+}
+
+pub(crate) fn txns_and_adds<'a>(
+    txns: &'a BTreeMap<String, u64>,
+    adds: impl IntoIterator<Item = &'a Add>,
+) -> impl Iterator<Item = Action> {
+    let txns = txns.iter().map(|(app_id, &version)| Txn { app_id: app_id.clone(), version });
+    let adds = adds.into_iter().map(|add| Action { add: Some(add.clone()), ..Action::default() });
+    txns.map(|txn| Action { txn: Some(txn), ..Action::default() }).chain(adds)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commit_reads_back() {
+        let mut commit =
+            Commit::new(DateTime::from_timestamp_millis(1_000).unwrap(), "LOAD", 7_u32);
+        commit.txns.insert("follower".into(), 3);
+        assert_eq!(Commit::decode(&"entry".into(), &commit.encode(1).unwrap()).unwrap(), commit);
+    }
+
+    #[test]
+    fn a_commit_by_another_engine_is_named_as_such() {
+        let error =
+            Commit::<u32>::decode(&"entry".into(), br#"{"commitInfo":{"operation":"OPTIMIZE"}}"#)
+                .unwrap_err();
+        assert!(error.to_string().contains("not written by Weir"), "{error}");
+    }
+}

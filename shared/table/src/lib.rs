@@ -1,0 +1,25 @@
+//! Reads and writes the plainest Delta tables, for Weir.
+//!
+//! Reader version 1, writer version 2, copy-on-write and classic checkpoints: each newer feature
+//! would lose readers. Weir is its tables' only writer, so this reads only what it writes.
+
+mod action;
+mod checkpoint;
+mod log;
+mod partition;
+mod read;
+pub mod rows;
+mod schema;
+mod snapshot;
+mod stats;
+mod write;
+
+pub use crate::{
+    action::{Add, Commit, Metadata, Remove},
+    log::{Note, Table},
+    partition::{Partition, is_in_partition, partition_name},
+    read::{Part, conform, read_parts},
+    snapshot::Snapshot,
+    stats::Stats,
+    write::{DataFile, FileWriter},
+};

@@ -1,0 +1,165 @@
+//! A table's log: finding its versions, and adding one.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Serialize, de::DeserializeOwned};
+use weir_lake::{Created, Error, Path, Result, Store, blocking, each, keys::TableKeys};
+
+use crate::{
+    Commit, Snapshot,
+    checkpoint::{self, LastCheckpoint},
+};
+
+/// Every version that is a multiple of this gets a checkpoint.
+const CHECKPOINT_EVERY: u64 = 10;
+
+/// What a table's writer notes on each commit.
+pub trait Note: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {}
+impl<N: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Note for N {}
+
+/// A Delta table.
+///
+/// Commit entries are never deleted, so the newest version is found by reading on from the last one
+/// seen until an entry is absent. Nothing here lists the log.
+#[derive(Debug)]
+pub struct Table<N> {
+    store: Store,
+    keys: TableKeys,
+    seen: Mutex<Option<Arc<Snapshot<N>>>>,
+}
+
+impl<N: Note> Table<N> {
+    /// The table at `root`, which need not exist yet.
+    pub fn at(store: Store, root: Path) -> Self {
+        Self { store, keys: TableKeys::at(root), seen: Mutex::default() }
+    }
+
+    /// Its keys.
+    pub fn keys(&self) -> &TableKeys {
+        &self.keys
+    }
+
+    /// The address that other engines read it at.
+    pub fn uri(&self) -> String {
+        self.store.url_of(self.keys.root())
+    }
+
+    /// Whether it has a version 0.
+    pub async fn exists(&self) -> Result<bool> {
+        Ok(self.store.head(&self.keys.commit(0)).await?.is_some())
+    }
+
+    /// The commit that made `version`, which must exist.
+    pub async fn commit_of(&self, version: u64) -> Result<Commit<N>> {
+        self.entry(version).await?.ok_or_else(|| Error::Missing { key: self.keys.commit(version) })
+    }
+
+    async fn entry(&self, version: u64) -> Result<Option<Commit<N>>> {
+        let key = self.keys.commit(version);
+        self.store.get(&key).await?.map(|seen| Commit::decode(&key, &seen.bytes)).transpose()
+    }
+
+    /// The newest version.
+    pub async fn latest(&self) -> Result<Arc<Snapshot<N>>> {
+        let seen = self.seen().clone();
+        let mut snapshot = match seen {
+            Some(snapshot) => snapshot,
+            None => Arc::new(self.checkpoint_up_to(self.last_checkpoint().await?).await?),
+        };
+        while let Some(commit) = self.entry(snapshot.version + 1).await? {
+            Arc::make_mut(&mut snapshot).advance(commit);
+        }
+        self.remember(&snapshot);
+        Ok(snapshot)
+    }
+
+    /// An earlier version, which must exist.
+    pub async fn version(&self, version: u64) -> Result<Snapshot<N>> {
+        let mut snapshot = self.checkpoint_up_to(version).await?;
+        for commit in
+            each(snapshot.version + 1..=version, |version| self.commit_of(version)).await?
+        {
+            snapshot.advance(commit);
+        }
+        Ok(snapshot)
+    }
+
+    /// Creates version 0, unless the table exists.
+    pub async fn begin(&self, commit: &Commit<N>) -> Result<()> {
+        self.store
+            .create(&self.keys.commit(0), commit.encode(0).map_err(Error::internal)?)
+            .await
+            .map(drop)
+    }
+
+    /// Creates the version after `read`. `None` means that another writer did so first.
+    pub async fn commit(
+        &self,
+        read: &Snapshot<N>,
+        commit: Commit<N>,
+    ) -> Result<Option<Arc<Snapshot<N>>>> {
+        let version = read.version + 1;
+        let entry = commit.encode(version).map_err(Error::internal)?;
+        if self.store.create(&self.keys.commit(version), entry).await? != Created::Won {
+            return Ok(None);
+        }
+        let mut snapshot = read.clone();
+        snapshot.advance(commit);
+        let snapshot = Arc::new(snapshot);
+        self.remember(&snapshot);
+        // A checkpoint only saves reading, and the next one makes up for one that is missed.
+        if version.is_multiple_of(CHECKPOINT_EVERY)
+            && let Err(error) = self.checkpoint(snapshot.clone()).await
+        {
+            tracing::warn!(%error, version, "cannot write a checkpoint");
+        }
+        Ok(Some(snapshot))
+    }
+
+    async fn checkpoint(&self, snapshot: Arc<Snapshot<N>>) -> Result<()> {
+        let (parquet, last) =
+            blocking(move || checkpoint::encode(&snapshot).map_err(Error::Internal)).await?;
+        // The file first: a reader that follows the hint must find it.
+        self.store.put(&self.keys.checkpoint(last.version), parquet).await?;
+        self.store
+            .put(
+                &self.keys.last_checkpoint(),
+                serde_json::to_vec(&last).map_err(Error::internal)?.into(),
+            )
+            .await
+    }
+
+    async fn last_checkpoint(&self) -> Result<u64> {
+        let hint = self.store.get(&self.keys.last_checkpoint()).await?;
+        Ok(hint
+            .and_then(|hint| serde_json::from_slice(&hint.bytes).ok())
+            .map_or(0, |last: LastCheckpoint| last.version))
+    }
+
+    /// The newest readable checkpoint at or before `version`, or else version 0.
+    async fn checkpoint_up_to(&self, version: u64) -> Result<Snapshot<N>> {
+        for version in (1..=version / CHECKPOINT_EVERY).rev().map(|n| n * CHECKPOINT_EVERY) {
+            let key = self.keys.checkpoint(version);
+            let Some(parquet) = self.store.get(&key).await? else { continue };
+            let commit = self.commit_of(version).await?;
+            let actions = blocking(move || Ok(checkpoint::decode(parquet.bytes).ok())).await?;
+            match actions.and_then(|actions| Snapshot::restore(version, commit, actions)) {
+                Some(snapshot) => return Ok(snapshot),
+                None => tracing::warn!(%key, "passing over a damaged checkpoint"),
+            }
+        }
+        Snapshot::begin(self.commit_of(0).await?)
+            .ok_or_else(|| Error::damaged(&self.keys.commit(0), "it has no metadata"))
+    }
+
+    fn remember(&self, snapshot: &Arc<Snapshot<N>>) {
+        let mut seen = self.seen();
+        if seen.as_ref().is_none_or(|seen| seen.version < snapshot.version) {
+            *seen = Some(snapshot.clone());
+        }
+    }
+
+    fn seen(&self) -> MutexGuard<'_, Option<Arc<Snapshot<N>>>> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,154 @@
+//! Partition values: in rows, in the log and in folder names.
+
+use std::collections::{BTreeMap, HashMap};
+
+use arrow::{
+    array::{Array, ArrayRef, RecordBatch, StringArray, UInt32Array},
+    compute::{CastOptions, cast_with_options, take, take_record_batch},
+    datatypes::Field,
+    error::ArrowError,
+    row::{RowConverter, SortField},
+    util::display::array_value_to_string,
+};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+/// The values of a file's partition columns, as text, by column.
+pub type Partition = BTreeMap<String, Option<String>>;
+
+const FOLDER_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// File systems allow 255 bytes in a name. Readers take the value from the log, so it may be cut.
+const FOLDER_NAME_BYTES: usize = 200;
+
+/// The partition value of one cell. Delta reads the empty string as null, so that is null here too.
+fn partition_value(column: &dyn Array, row: usize) -> Result<Option<String>, ArrowError> {
+    Ok(Some(array_value_to_string(column, row)?).filter(|text| !text.is_empty()))
+}
+
+/// A partition as people write it, such as `year=2026/month=3`. Columns in `order` come first.
+pub fn partition_name(partition: &Partition, order: &[String]) -> String {
+    let mut values: Vec<_> = partition.iter().collect();
+    values.sort_by_key(|(column, _)| {
+        order.iter().position(|name| name == *column).unwrap_or(order.len())
+    });
+    let values = values
+        .into_iter()
+        .map(|(column, value)| format!("{column}={}", value.as_deref().unwrap_or_default()));
+    values.collect::<Vec<_>>().join("/")
+}
+
+/// Whether a row of `batch` has every value that `partition` gives.
+pub fn is_in_partition(
+    batch: &RecordBatch,
+    row: usize,
+    partition: &Partition,
+) -> weir_lake::Result<bool> {
+    for (name, value) in partition {
+        let Some(column) = batch.column_by_name(name) else { return Ok(false) };
+        if partition_value(column, row).map_err(weir_lake::Error::internal)? != *value {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// The rows of `batch` by partition, without the partition columns.
+pub(crate) fn split(
+    batch: &RecordBatch,
+    columns: &[String],
+) -> Result<Vec<(Partition, RecordBatch)>, ArrowError> {
+    if columns.is_empty() {
+        return Ok(vec![(Partition::new(), batch.clone())]);
+    }
+    let schema = batch.schema();
+    let places = columns.iter().map(|name| schema.index_of(name)).collect::<Result<Vec<_>, _>>()?;
+    let values: Vec<ArrayRef> = places.iter().map(|&place| batch.column(place).clone()).collect();
+    let data = batch.project(
+        &(0..batch.num_columns()).filter(|place| !places.contains(place)).collect::<Vec<_>>(),
+    )?;
+
+    let converter = RowConverter::new(
+        values.iter().map(|column| SortField::new(column.data_type().clone())).collect(),
+    )?;
+    let encoded = converter.convert_columns(&values)?;
+    let mut groups: Vec<Vec<u32>> = Vec::new();
+    let mut known = HashMap::new();
+    for (row, value) in (0..).zip(encoded.iter()) {
+        let group = *known.entry(value).or_insert_with(|| {
+            groups.push(Vec::new());
+            groups.len() - 1
+        });
+        groups[group].push(row);
+    }
+
+    let piece = |rows: Vec<u32>| {
+        let value = |(name, column): (&String, &ArrayRef)| {
+            Ok((name.clone(), partition_value(column, rows[0] as usize)?))
+        };
+        let partition =
+            columns.iter().zip(&values).map(value).collect::<Result<_, ArrowError>>()?;
+        let whole = rows.len() == data.num_rows();
+        Ok((
+            partition,
+            if whole { data.clone() } else { take_record_batch(&data, &UInt32Array::from(rows))? },
+        ))
+    };
+    groups.into_iter().map(piece).collect()
+}
+
+/// The folders of a partition, such as `year=2026/month=03/`.
+pub(crate) fn folders(partition: &Partition, columns: &[String]) -> String {
+    let folder = |column: &String| {
+        let value = match partition.get(column).and_then(Option::as_deref) {
+            None => "__HIVE_DEFAULT_PARTITION__".to_owned(),
+            // So that a listing is in calendar order.
+            Some(digit)
+                if matches!(column.as_str(), "month" | "day") && digit.parse::<u8>().is_ok() =>
+            {
+                format!("{digit:0>2}")
+            }
+            Some(value) => utf8_percent_encode(value, FOLDER_NAME).to_string(),
+        };
+        let mut name = format!("{}={value}", utf8_percent_encode(column, FOLDER_NAME));
+        if name.len() > FOLDER_NAME_BYTES {
+            // Never in the middle of an escape.
+            let escape = name[FOLDER_NAME_BYTES - 2..FOLDER_NAME_BYTES].find('%');
+            name.truncate(FOLDER_NAME_BYTES - 2 + escape.unwrap_or(2));
+        }
+        name + "/"
+    };
+    columns.iter().map(folder).collect()
+}
+
+/// A column of `rows` cells that all hold the partition value `text`.
+pub(crate) fn repeated(
+    field: &Field,
+    text: Option<&str>,
+    rows: usize,
+) -> Result<ArrayRef, ArrowError> {
+    let strict = CastOptions { safe: false, ..Default::default() };
+    let value = cast_with_options(&StringArray::from(vec![text]), field.data_type(), &strict)?;
+    take(&value, &UInt32Array::from_value(0, rows), None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn folder(column: &str, value: Option<&str>) -> String {
+        folders(&[(column.into(), value.map(Into::into))].into(), &[column.into()])
+    }
+
+    #[test]
+    fn a_value_never_leaves_its_folder() {
+        assert_eq!(folder("city", Some("../a b:é")), "city=..%2Fa%20b%3A%C3%A9/");
+        assert_eq!(folder("city", None), "city=__HIVE_DEFAULT_PARTITION__/");
+        assert_eq!(folder("month", Some("3")), "month=03/");
+    }
+
+    #[test]
+    fn a_long_value_fits_in_a_file_name() {
+        let name = folder("city", Some(&"é".repeat(500)));
+        assert!(name.len() <= FOLDER_NAME_BYTES + 1 && name.ends_with("%C3/"), "{name}");
+    }
+}

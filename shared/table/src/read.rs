@@ -1,0 +1,177 @@
+//! Reads one Parquet file as rows of its table.
+
+use std::{ops::Range, sync::Arc};
+
+use arrow::{
+    array::{RecordBatch, RecordBatchOptions},
+    datatypes::{FieldRef, SchemaRef},
+    error::ArrowError,
+};
+use bytes::Bytes;
+use futures::{
+    FutureExt, StreamExt, TryFutureExt, TryStreamExt,
+    future::BoxFuture,
+    stream::{self, BoxStream},
+};
+use parquet::{
+    arrow::{
+        ParquetRecordBatchStreamBuilder, ProjectionMask, arrow_reader::ArrowReaderOptions,
+        async_reader::AsyncFileReader,
+    },
+    errors::ParquetError,
+    file::metadata::{ParquetMetaData, ParquetMetaDataReader},
+};
+use weir_lake::{CONCURRENT_REQUESTS, Error, Path, Result, Store};
+
+use crate::{Partition, partition};
+
+const BATCH_ROWS: usize = 8192;
+
+/// The first request reads this much of a file's end: its footer, or all of a small file.
+const TAIL_BYTES: u64 = 256 << 10;
+
+/// A Parquet file to read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Part {
+    /// Where it is.
+    pub key: Path,
+    /// Its length.
+    pub size_bytes: u64,
+    /// The values of the partition columns, which are not in the file.
+    pub partition: Partition,
+}
+
+impl Part {
+    /// Its rows in order, with the columns of `schema`. One that the file lacks reads as null.
+    pub async fn read(
+        &self,
+        store: &Store,
+        schema: &SchemaRef,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let tail_start = self.size_bytes.saturating_sub(TAIL_BYTES);
+        let tail = store
+            .ranges(&self.key, std::slice::from_ref(&(tail_start..self.size_bytes)))
+            .await?
+            .remove(0);
+        if tail_start + tail.len() as u64 != self.size_bytes {
+            return Err(Error::damaged(&self.key, "it is shorter than it was written"));
+        }
+        let source = Source { store: store.clone(), part: self.clone(), tail_start, tail };
+        let builder = ParquetRecordBatchStreamBuilder::new(source)
+            .await
+            .map_err(|cause| self.failure(cause))?;
+        let wanted =
+            schema.fields().iter().filter_map(|field| builder.schema().index_of(field.name()).ok());
+        let mask = ProjectionMask::roots(builder.parquet_schema(), wanted);
+        let batches = builder
+            .with_projection(mask)
+            .with_batch_size(BATCH_ROWS)
+            .build()
+            .map_err(|cause| self.failure(cause))?;
+        let (part, schema) = (self.clone(), schema.clone());
+        let complete = move |batch: parquet::errors::Result<RecordBatch>| {
+            let batch = batch.map_err(|cause| part.failure(cause))?;
+            conform(&batch, &schema, &part.partition)
+                .map_err(|cause| Error::damaged(&part.key, cause))
+        };
+        Ok(batches.map(complete).boxed())
+    }
+
+    /// Tells an outage, which travels through the decoder, from a damaged file.
+    fn failure(&self, cause: ParquetError) -> Error {
+        match cause {
+            ParquetError::External(cause) => {
+                cause.downcast().map_or_else(|other| Error::damaged(&self.key, other), |ours| *ours)
+            }
+            other => Error::damaged(&self.key, other),
+        }
+    }
+}
+
+/// The rows of `parts` in order, each batch with the place of its part. Files are opened ahead.
+pub fn read_parts(
+    store: &Store,
+    parts: Vec<Part>,
+    schema: &SchemaRef,
+) -> BoxStream<'static, Result<(usize, RecordBatch)>> {
+    let (store, schema) = (store.clone(), schema.clone());
+    let open = move |(place, part): (usize, Part)| {
+        let (store, schema) = (store.clone(), schema.clone());
+        async move {
+            Ok::<_, Error>(part.read(&store, &schema).await?.map_ok(move |batch| (place, batch)))
+        }
+    };
+    stream::iter(parts.into_iter().enumerate())
+        .map(open)
+        .buffered(CONCURRENT_REQUESTS)
+        .try_flatten()
+        .boxed()
+}
+
+/// `batch` with the columns of `schema`, taking those it lacks from `constants`, or else null.
+pub fn conform(
+    batch: &RecordBatch,
+    schema: &SchemaRef,
+    constants: &Partition,
+) -> Result<RecordBatch, ArrowError> {
+    let column = |field: &FieldRef| match batch.column_by_name(field.name()) {
+        Some(column) => Ok(column.clone()),
+        None => partition::repeated(
+            field,
+            constants.get(field.name()).and_then(Option::as_deref),
+            batch.num_rows(),
+        ),
+    };
+    let columns = schema.fields().iter().map(column).collect::<Result<_, _>>()?;
+    RecordBatch::try_new_with_options(
+        schema.clone(),
+        columns,
+        &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
+    )
+}
+
+struct Source {
+    store: Store,
+    part: Part,
+    tail_start: u64,
+    tail: Bytes,
+}
+
+impl AsyncFileReader for Source {
+    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, parquet::errors::Result<Bytes>> {
+        self.get_byte_ranges(vec![range]).map_ok(|mut parts| parts.remove(0)).boxed()
+    }
+
+    fn get_byte_ranges(
+        &mut self,
+        ranges: Vec<Range<u64>>,
+    ) -> BoxFuture<'_, parquet::errors::Result<Vec<Bytes>>> {
+        Box::pin(async move {
+            if ranges
+                .iter()
+                .any(|range| range.start > range.end || range.end > self.part.size_bytes)
+            {
+                return Err(ParquetError::EOF("its footer points outside the file".into()));
+            }
+            if ranges.iter().all(|range| range.start >= self.tail_start) {
+                let offset = |at| (at - self.tail_start) as usize;
+                return Ok(ranges
+                    .iter()
+                    .map(|range| self.tail.slice(offset(range.start)..offset(range.end)))
+                    .collect());
+            }
+            self.store
+                .ranges(&self.part.key, &ranges)
+                .await
+                .map_err(|error| ParquetError::External(Box::new(error)))
+        })
+    }
+
+    fn get_metadata<'a>(
+        &'a mut self,
+        _: Option<&'a ArrowReaderOptions>,
+    ) -> BoxFuture<'a, parquet::errors::Result<Arc<ParquetMetaData>>> {
+        let size_bytes = self.part.size_bytes;
+        ParquetMetaDataReader::new().load_and_finish(self, size_bytes).map_ok(Arc::new).boxed()
+    }
+}

@@ -1,0 +1,87 @@
+//! A table as it stands at one version.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{Add, Commit, Metadata, action::Action};
+
+const FENCE: &str = "weir.fence";
+const HORIZON: &str = "weir.horizon";
+
+/// A table as it stands at one version.
+#[derive(Clone, Debug)]
+pub struct Snapshot<N> {
+    /// The version.
+    pub version: u64,
+    /// The commit that made it.
+    pub commit: Arc<Commit<N>>,
+    /// The table's identity and columns.
+    pub metadata: Metadata,
+    /// The live data files, by [`Add::path`].
+    pub files: BTreeMap<String, Add>,
+    /// The counters that commits have set, by name.
+    pub txns: BTreeMap<String, u64>,
+}
+
+impl<N> Snapshot<N> {
+    /// Version 0, or `None` if `commit` does not begin a table.
+    pub(crate) fn begin(commit: Commit<N>) -> Option<Self> {
+        let files = commit.adds.iter().map(|add| (add.path.clone(), add.clone())).collect();
+        Some(Self {
+            version: 0,
+            metadata: commit.metadata.clone()?,
+            files,
+            txns: commit.txns.clone(),
+            commit: Arc::new(commit),
+        })
+    }
+
+    /// The version that a checkpoint holds, or `None` if that lacks the table's metadata.
+    pub(crate) fn restore(
+        version: u64,
+        commit: Commit<N>,
+        checkpoint: Vec<Action>,
+    ) -> Option<Self> {
+        let (mut metadata, mut files, mut txns) = (None, BTreeMap::new(), BTreeMap::new());
+        for action in checkpoint {
+            metadata = action.meta_data.or(metadata);
+            files.extend(action.add.map(|add| (add.path.clone(), add)));
+            txns.extend(action.txn.map(|txn| (txn.app_id, txn.version)));
+        }
+        Some(Self { version, commit: Arc::new(commit), metadata: metadata?, files, txns })
+    }
+
+    /// Moves on to the next version.
+    pub(crate) fn advance(&mut self, commit: Commit<N>) {
+        if let Some(metadata) = &commit.metadata {
+            self.metadata = metadata.clone();
+        }
+        for remove in &commit.removes {
+            self.files.remove(&remove.path);
+        }
+        self.files.extend(commit.adds.iter().map(|add| (add.path.clone(), add.clone())));
+        self.txns.extend(commit.txns.clone());
+        self.version += 1;
+        self.commit = Arc::new(commit);
+    }
+
+    /// A run that read a version before this one can no longer be committed.
+    pub fn fence(&self) -> u64 {
+        self.txn(FENCE)
+    }
+
+    /// A version before this one can no longer be restored, or newly pinned.
+    pub fn horizon(&self) -> u64 {
+        self.txn(HORIZON)
+    }
+
+    /// The counters by which the next commit raises the fence and the horizon. Neither ever falls.
+    pub fn raise(&self, fence: u64, horizon: u64) -> BTreeMap<String, u64> {
+        [(FENCE.into(), fence.max(self.fence())), (HORIZON.into(), horizon.max(self.horizon()))]
+            .into()
+    }
+
+    /// The counter called `name`; 0 until a commit sets it.
+    pub fn txn(&self, name: &str) -> u64 {
+        self.txns.get(name).copied().unwrap_or(0)
+    }
+}

@@ -1,0 +1,249 @@
+//! File statistics. Readers skip files by them, so a bound is either true or left out.
+
+use std::{cmp::Ordering, collections::BTreeMap};
+
+use arrow::{
+    array::{Array, AsArray, RecordBatch},
+    compute::{max, max_string, min, min_string},
+    datatypes::{
+        ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, DecimalType, Float64Type,
+        Int32Type, Int64Type, SchemaRef, TimestampMicrosecondType,
+    },
+};
+use chrono::{DateTime, Datelike, SecondsFormat};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// Longer strings are cut to this many characters.
+const STRING_CHARS: usize = 40;
+
+/// Some readers take a JSON number through a float, which keeps only this many digits.
+const EXACT_DECIMAL: i128 = 10_i128.pow(15);
+
+/// What the log says of a file's rows.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Stats {
+    /// How many there are.
+    pub num_records: u64,
+    /// A lower bound, as JSON, for some of the columns.
+    pub min_values: BTreeMap<String, Box<RawValue>>,
+    /// An upper bound, as JSON, for some of the columns.
+    pub max_values: BTreeMap<String, Box<RawValue>>,
+    /// How many nulls each column has.
+    pub null_count: BTreeMap<String, u64>,
+}
+
+impl Stats {
+    pub(crate) fn parse(json: &str) -> Self {
+        serde_json::from_str(json).unwrap_or_default()
+    }
+
+    /// False if no row has `text` in the string column `column`.
+    pub fn may_hold(&self, column: &str, text: &str) -> bool {
+        let bound = |bounds: &BTreeMap<String, Box<RawValue>>| {
+            serde_json::from_str::<String>(bounds.get(column)?.get()).ok()
+        };
+        bound(&self.min_values).is_none_or(|min| *min <= *text)
+            && bound(&self.max_values).is_none_or(|max| *text <= *max)
+    }
+}
+
+/// A least or greatest value. Within a column all are of one variant.
+#[derive(Clone, Debug, PartialEq, PartialOrd)]
+enum Extreme {
+    Whole(i128),
+    Float(f64),
+    Text(String),
+}
+
+#[derive(Clone, Debug, Default)]
+struct ColumnStats {
+    range: Option<(Extreme, Extreme)>,
+    nulls: u64,
+    /// Engines disagree on where NaN sorts, and JSON has no infinity.
+    unbounded: bool,
+}
+
+/// Gathers the statistics of one file, batch by batch.
+#[derive(Debug)]
+pub(crate) struct Gatherer {
+    schema: SchemaRef,
+    columns: Vec<ColumnStats>,
+    pub(crate) rows: u64,
+}
+
+impl Gatherer {
+    pub(crate) fn new(schema: SchemaRef) -> Self {
+        Self { columns: vec![ColumnStats::default(); schema.fields().len()], schema, rows: 0 }
+    }
+
+    pub(crate) fn add(&mut self, batch: &RecordBatch) {
+        self.rows += batch.num_rows() as u64;
+        for (stats, column) in self.columns.iter_mut().zip(batch.columns()) {
+            stats.nulls += column.null_count() as u64;
+            let Some((low, high)) = range(column) else { continue };
+            stats.unbounded |=
+                [&low, &high].iter().any(|end| matches!(end, Extreme::Float(x) if !x.is_finite()));
+            let pick = |old: Extreme, new: Extreme, side| {
+                if new.partial_cmp(&old) == Some(side) { new } else { old }
+            };
+            stats.range = Some(match stats.range.take() {
+                Some((least, greatest)) => {
+                    (pick(least, low, Ordering::Less), pick(greatest, high, Ordering::Greater))
+                }
+                None => (low, high),
+            });
+        }
+    }
+
+    pub(crate) fn finish(self) -> serde_json::Result<String> {
+        let mut stats = Stats { num_records: self.rows, ..Stats::default() };
+        for (field, column) in self.schema.fields().iter().zip(self.columns) {
+            stats.null_count.insert(field.name().clone(), column.nulls);
+            let Some((low, high)) = column.range.filter(|_| !column.unbounded) else { continue };
+            let data_type = field.data_type();
+            if let (Some(low), Some(high)) =
+                (bound(low, data_type, false), bound(high, data_type, true))
+            {
+                stats.min_values.insert(field.name().clone(), RawValue::from_string(low)?);
+                stats.max_values.insert(field.name().clone(), RawValue::from_string(high)?);
+            }
+        }
+        serde_json::to_string(&stats)
+    }
+}
+
+fn range(column: &dyn Array) -> Option<(Extreme, Extreme)> {
+    fn of<T: ArrowPrimitiveType>(
+        column: &dyn Array,
+        wrap: impl Fn(T::Native) -> Extreme,
+    ) -> Option<(Extreme, Extreme)> {
+        let column = column.as_primitive::<T>();
+        Some((wrap(min(column)?), wrap(max(column)?)))
+    }
+    match column.data_type() {
+        DataType::Int32 => of::<Int32Type>(column, |n| Extreme::Whole(n.into())),
+        DataType::Int64 => of::<Int64Type>(column, |n| Extreme::Whole(n.into())),
+        DataType::Date32 => of::<Date32Type>(column, |n| Extreme::Whole(n.into())),
+        DataType::Timestamp(..) => {
+            of::<TimestampMicrosecondType>(column, |n| Extreme::Whole(n.into()))
+        }
+        DataType::Decimal128(..) => of::<Decimal128Type>(column, Extreme::Whole),
+        DataType::Float64 => of::<Float64Type>(column, Extreme::Float),
+        DataType::Utf8 => {
+            let column = column.as_string::<i32>();
+            Some((
+                Extreme::Text(min_string(column)?.into()),
+                Extreme::Text(max_string(column)?.into()),
+            ))
+        }
+        _ => None,
+    }
+}
+
+/// The JSON of a bound that is no tighter than `extreme`.
+fn bound(extreme: Extreme, data_type: &DataType, upper: bool) -> Option<String> {
+    let calendar = |time: &DateTime<_>| (1..=9999).contains(&time.year());
+    let text = match (extreme, data_type) {
+        (Extreme::Whole(days), DataType::Date32) => {
+            DateTime::from_timestamp(days as i64 * 86_400, 0)
+                .filter(calendar)?
+                .date_naive()
+                .to_string()
+        }
+        (Extreme::Whole(micros), DataType::Timestamp(..)) => {
+            let millis = (micros + if upper { 999 } else { 0 }).div_euclid(1_000);
+            DateTime::from_timestamp_millis(millis as i64)
+                .filter(calendar)?
+                .to_rfc3339_opts(SecondsFormat::Millis, true)
+        }
+        (Extreme::Whole(units), &DataType::Decimal128(precision, scale)) => {
+            return (units.abs() < EXACT_DECIMAL)
+                .then(|| Decimal128Type::format_decimal(units, precision, scale));
+        }
+        (Extreme::Whole(whole), _) => return Some(whole.to_string()),
+        (Extreme::Float(float), _) => return serde_json::to_string(&float).ok(),
+        (Extreme::Text(text), _) => shortened(text, upper)?,
+    };
+    serde_json::to_string(&text).ok()
+}
+
+fn shortened(mut text: String, upper: bool) -> Option<String> {
+    let Some((end, _)) = text.char_indices().nth(STRING_CHARS) else { return Some(text) };
+    text.truncate(end);
+    if !upper {
+        return Some(text);
+    }
+    // A prefix sorts before the whole, so raise its last character that can be raised.
+    loop {
+        if let Some(next) = char::from_u32(u32::from(text.pop()?) + 1) {
+            text.push(next);
+            return Some(text);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{
+        ArrayRef, Decimal128Array, Float64Array, StringArray, TimestampMicrosecondArray,
+    };
+
+    use super::*;
+
+    fn bounds(column: impl Array + 'static) -> Option<(String, String)> {
+        let batch = RecordBatch::try_from_iter([("c", Arc::new(column) as ArrayRef)]).unwrap();
+        let mut gatherer = Gatherer::new(batch.schema());
+        (0..batch.num_rows()).for_each(|row| gatherer.add(&batch.slice(row, 1)));
+        let stats = Stats::parse(&gatherer.finish().unwrap());
+        Some((stats.min_values.get("c")?.to_string(), stats.max_values["c"].to_string()))
+    }
+
+    #[test]
+    fn timestamps_are_rounded_outwards_to_milliseconds() {
+        let (low, high) =
+            bounds(TimestampMicrosecondArray::from(vec![1_001, -1]).with_timezone("UTC")).unwrap();
+        assert_eq!(
+            (low.as_str(), high.as_str()),
+            ("\"1969-12-31T23:59:59.999Z\"", "\"1970-01-01T00:00:00.002Z\"")
+        );
+    }
+
+    #[test]
+    fn the_last_microsecond_of_the_calendar_has_no_bound() {
+        assert_eq!(
+            bounds(
+                TimestampMicrosecondArray::from(vec![253_402_300_799_999_999]).with_timezone("UTC")
+            ),
+            None
+        );
+    }
+
+    #[test]
+    fn decimals_are_exact_or_left_out() {
+        let decimals = |units: Vec<i128>| {
+            Decimal128Array::from(units).with_precision_and_scale(18, 2).unwrap()
+        };
+        assert_eq!(bounds(decimals(vec![110, -5])), Some(("-0.05".into(), "1.10".into())));
+        assert_eq!(bounds(decimals(vec![1, 999_999_999_999_999_999])), None);
+    }
+
+    #[test]
+    fn a_column_with_nan_has_no_bounds() {
+        assert_eq!(bounds(Float64Array::from(vec![1.0, f64::NAN, 2.0])), None);
+        assert_eq!(
+            bounds(Float64Array::from(vec![2.5, -1.0])),
+            Some(("-1.0".into(), "2.5".into()))
+        );
+    }
+
+    #[test]
+    fn a_long_string_lies_within_its_bounds() {
+        let (low, high) = bounds(StringArray::from(vec!["é".repeat(100)])).unwrap();
+        assert_eq!(low, format!("\"{}\"", "é".repeat(STRING_CHARS)));
+        assert_eq!(high, format!("\"{}ê\"", "é".repeat(STRING_CHARS - 1)));
+    }
+}

@@ -1,0 +1,6 @@
+//! The one integration binary: a module for each topic.
+
+#![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod loading;
+mod support;

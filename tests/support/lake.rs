@@ -1,0 +1,173 @@
+//! A scratch lake, driven through the `weir` binary as a user would.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A lake, and a folder for the files that a test hands to it.
+pub(crate) struct Lake {
+    scratch: TempDir,
+    env: Vec<(String, String)>,
+}
+
+/// What a command printed, and its exit code.
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub(crate) code: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+/// Rows by fate. `received` is left out, as [`Lake::ledger`] checks that it is their sum.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+pub(crate) struct Ledger {
+    pub(crate) published: u64,
+    pub(crate) quarantined: u64,
+    pub(crate) condemned: u64,
+    pub(crate) withdrawn: u64,
+    pub(crate) pending: u64,
+}
+
+impl Ledger {
+    /// A ledger with nothing withdrawn or pending.
+    pub(crate) fn of(published: u64, quarantined: u64, condemned: u64) -> Self {
+        Self { published, quarantined, condemned, ..Self::default() }
+    }
+}
+
+impl Lake {
+    /// An empty lake in a local folder.
+    pub(crate) fn new() -> Self {
+        let lake = Self { scratch: TempDir::new().unwrap(), env: Vec::new() };
+        let root = lake.root().display().to_string();
+        lake.with_env([("WEIR_LAKE", root)])
+    }
+
+    /// A local lake with one dataset.
+    pub(crate) fn with(definition: &str) -> Self {
+        let lake = Self::new();
+        lake.apply(definition);
+        lake
+    }
+
+    /// Sets variables for every command, such as `WEIR_LAKE` for a bucket or `WEIR_NATS`.
+    pub(crate) fn with_env(
+        mut self,
+        env: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        self.env.extend(env.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
+    /// The folder that commands run in.
+    pub(crate) fn scratch(&self) -> &Path {
+        self.scratch.path()
+    }
+
+    /// The lake's own folder.
+    pub(crate) fn root(&self) -> PathBuf {
+        self.scratch().join("lake")
+    }
+
+    /// Writes a file where commands find it by `name`.
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        let path = self.scratch().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    /// `weir` with these arguments, and nothing of the environment that the tests run in.
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
+        command
+            .args(args)
+            .env_clear()
+            .envs(self.env.clone())
+            .current_dir(self.scratch())
+            .stdin(Stdio::null());
+        command
+    }
+
+    /// Runs a command, however it ends.
+    pub(crate) fn attempt(&self, args: &[&str]) -> Ran {
+        let output = self.command(args).output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Ran { code: output.status.code().unwrap(), stdout, stderr }
+    }
+
+    /// Runs a command that must succeed, and gives what it printed.
+    #[track_caller]
+    pub(crate) fn run(&self, args: &[&str]) -> String {
+        let ran = self.attempt(args);
+        assert_eq!(ran.code, 0, "weir {args:?}\n{}", ran.stderr);
+        ran.stdout
+    }
+
+    /// Runs a command that must fail, and gives its error.
+    #[track_caller]
+    pub(crate) fn refuse(&self, args: &[&str]) -> String {
+        let ran = self.attempt(args);
+        assert_ne!(ran.code, 0, "weir {args:?}\n{}", ran.stdout);
+        ran.stderr
+    }
+
+    /// Runs a command with `--json`.
+    #[track_caller]
+    pub(crate) fn json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.run(&[args, &["--json"]].concat())).unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn apply(&self, definition: &str) -> String {
+        self.write("dataset.yaml", definition);
+        self.run(&["apply", "dataset.yaml"])
+    }
+
+    #[track_caller]
+    pub(crate) fn put(&self, dataset: &str, name: &str, content: impl AsRef<[u8]>) {
+        self.write(name, content);
+        self.run(&["put", dataset, name]);
+    }
+
+    /// Runs the services until they are idle, and gives what they logged.
+    #[track_caller]
+    pub(crate) fn up(&self) -> String {
+        let ran = self.attempt(&["up", "--until-idle"]);
+        assert_eq!(ran.code, 0, "{}", ran.stderr);
+        ran.stderr
+    }
+
+    /// Lands one file and runs the services.
+    #[track_caller]
+    pub(crate) fn load(&self, dataset: &str, name: &str, content: impl AsRef<[u8]>) -> String {
+        self.put(dataset, name, content);
+        self.up()
+    }
+
+    /// The rows of a query, each as a line of CSV.
+    #[track_caller]
+    pub(crate) fn sql(&self, query: &str) -> Vec<String> {
+        self.run(&["sql", query, "--format", "csv"]).lines().skip(1).map(str::to_owned).collect()
+    }
+
+    #[track_caller]
+    pub(crate) fn status(&self, dataset: &str) -> Value {
+        self.json(&["status", dataset])
+    }
+
+    /// A dataset's ledger, which must balance.
+    #[track_caller]
+    pub(crate) fn ledger(&self, dataset: &str) -> Ledger {
+        let rows = &self.status(dataset)["rows"];
+        let ledger: Ledger = serde_json::from_value(rows.clone()).unwrap();
+        let Ledger { published, quarantined, condemned, withdrawn, pending } = ledger;
+        assert_eq!(rows["received"], published + quarantined + condemned + withdrawn + pending);
+        ledger
+    }
+}

@@ -1,0 +1,5 @@
+//! What the topics share.
+
+mod lake;
+
+pub(crate) use lake::{Lake, Ledger};
