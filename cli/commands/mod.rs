@@ -1,6 +1,7 @@
 //! One module for each command, or family of commands.
 
 mod apply;
+mod demo;
 mod history;
 mod put;
 mod services;
@@ -14,6 +15,8 @@ use crate::context::Globals;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Make a small lake and show it at work; needs no server and no file
+    Demo(demo::Demo),
     /// Register datasets, or change their definitions
     Apply(apply::Apply),
     /// Land files for a dataset
@@ -38,6 +41,7 @@ impl Command {
 
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         match self {
+            Self::Demo(command) => command.run(globals).await,
             Self::Apply(command) => command.run(globals).await,
             Self::Put(command) => command.run(globals).await,
             Self::Up(command) => command.run(globals).await,
