@@ -2,5 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod demo;
 mod loading;
+mod services;
 mod support;

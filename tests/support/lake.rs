@@ -8,6 +8,8 @@ use std::{
 
 use serde_json::Value;
 use tempfile::TempDir;
+use weir_lake::{IfAbsent, Store, keys};
+use weir_testkit::Minio;
 
 /// A lake, and a folder for the files that a test hands to it.
 pub(crate) struct Lake {
@@ -55,6 +57,11 @@ impl Lake {
         lake
     }
 
+    /// An empty lake in a bucket.
+    pub(crate) fn in_bucket(minio: &Minio) -> Self {
+        Self::new().with_env(minio.env()).with_env([("WEIR_LAKE", minio.url())])
+    }
+
     /// Sets variables for every command, such as `WEIR_LAKE` for a bucket or `WEIR_NATS`.
     pub(crate) fn with_env(
         mut self,
@@ -72,6 +79,15 @@ impl Lake {
     /// The lake's own folder.
     pub(crate) fn root(&self) -> PathBuf {
         self.scratch().join("lake")
+    }
+
+    /// The keys below `prefix`, in order. Not for use inside a runtime.
+    pub(crate) fn keys(&self, prefix: &str) -> Vec<String> {
+        let (_, address) = self.env.iter().rfind(|(name, _)| name == "WEIR_LAKE").unwrap();
+        let store = Store::connect(address, self.env.clone(), IfAbsent::Fail).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let listed = runtime.block_on(store.list(&keys::parse(prefix).unwrap())).unwrap();
+        listed.into_iter().map(|object| object.location.into()).collect()
     }
 
     /// Writes a file where commands find it by `name`.
