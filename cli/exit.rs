@@ -13,6 +13,8 @@ pub(crate) enum Exit {
     Failed = 1,
     /// The command line or a dataset file has a mistake. Clap uses this code too.
     Mistake = 2,
+    /// A file was refused, or would be.
+    Refused = 3,
 }
 
 impl Exit {

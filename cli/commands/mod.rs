@@ -1,8 +1,11 @@
 //! One module for each command, or family of commands.
 
 mod apply;
+mod check;
 mod demo;
 mod history;
+mod infer;
+mod load;
 mod put;
 mod services;
 mod sql;
@@ -17,6 +20,12 @@ use crate::context::Globals;
 pub(crate) enum Command {
     /// Make a small lake and show it at work; needs no server and no file
     Demo(demo::Demo),
+    /// Load files, drafting a dataset for them if there is none
+    Load(load::Load),
+    /// Draft a dataset file from data files
+    Infer(infer::Infer),
+    /// Check a dataset file, and try files under it without a lake
+    Check(check::Check),
     /// Register datasets, or change their definitions
     Apply(apply::Apply),
     /// Land files for a dataset
@@ -42,6 +51,9 @@ impl Command {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         match self {
             Self::Demo(command) => command.run(globals).await,
+            Self::Load(command) => command.run(globals).await,
+            Self::Infer(command) => command.run(globals).await,
+            Self::Check(command) => command.run(globals).await,
             Self::Apply(command) => command.run(globals).await,
             Self::Put(command) => command.run(globals).await,
             Self::Up(command) => command.run(globals).await,

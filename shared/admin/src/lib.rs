@@ -3,7 +3,10 @@
 //! Nothing here changes a row. A request to do so is recorded, and the services carry it out.
 
 mod apply;
+mod check;
+mod draft;
 mod history;
+mod load;
 mod overview;
 mod put;
 mod status;
@@ -17,7 +20,10 @@ use weir_proto::Decided;
 
 pub use crate::{
     apply::{Applied, ApplyError, ApplyOutcome, DatasetFile},
+    check::{Checked, CheckedFile},
+    draft::{Batch, Draft, DraftError},
     history::{AuditEntry, History, Version},
+    load::{FileFate, Load, Loaded, LoadedFile, RejectCount},
     overview::{Overview, Unclaimed},
     put::Put,
     status::{FileStatus, HeldFile, RefusedFile, RowStatus, Status, TableStatus},

@@ -34,7 +34,7 @@ mod xlsx;
 pub use check::{Example, ReasonCount, Report, check};
 pub use detected::Detected;
 pub use error::{ReadError, Refusal};
-pub use infer::{InferError, infer};
+pub use infer::{InferError, infer, plain_words};
 pub use input::{Input, LocalFile};
 pub use judge::Chunk;
 pub use reader::{Reader, originals};

@@ -11,6 +11,7 @@ use arrow::datatypes::DataType;
 use weir_dataset::{ColumnType, DatasetName, Format, header_key};
 use weir_value::Evidence;
 
+pub use self::names::plain_words;
 use self::profile::{Probe, Profile};
 use crate::detected::Rescued;
 use crate::input::Pages;
@@ -84,7 +85,7 @@ impl Survey {
                 "only one of this file and {} has a header; make a dataset for each kind",
                 other.name
             );
-            return Err(Refusal::new("no_header", message).into());
+            return Err(Refusal::new("mixed_headers", message).into());
         }
         let types = match blocks.found.format {
             Format::Parquet => blocks.pages.blame(parquet::types(&blocks.pages))?,

@@ -50,15 +50,21 @@ pub(super) fn safe(fields: &[&str]) -> Vec<String> {
     fields.iter().enumerate().map(name).collect()
 }
 
-fn plain(field: &str) -> Option<String> {
+/// The words and numbers of a name, in lowercase and without the accents of Latin letters.
+pub fn plain_words(name: &str) -> Vec<String> {
     let mut spelled = String::new();
-    for c in field.to_lowercase().chars() {
+    // macOS writes an accent as a mark of its own, after its letter.
+    for c in name.to_lowercase().chars().filter(|c| !('\u{300}'..='\u{36f}').contains(c)) {
         match SPELLINGS.iter().find(|(letters, _)| letters.contains(c)) {
             Some((_, spelling)) => spelled.push_str(spelling),
             None => spelled.push(if c.is_alphabetic() || c.is_ascii_digit() { c } else { '_' }),
         }
     }
-    let mut name = spelled.split('_').filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
+    spelled.split('_').filter(|word| !word.is_empty()).map(str::to_owned).collect()
+}
+
+fn plain(field: &str) -> Option<String> {
+    let mut name = plain_words(field).join("_");
     if name.starts_with(|c: char| c.is_ascii_digit()) {
         name.insert_str(0, "c_");
     }

@@ -1,0 +1,34 @@
+//! `weir infer`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use weir_admin::{Batch, DraftError};
+use weir_dataset::DatasetName;
+
+use crate::{context::Globals, exit::Exit, output::report, progress};
+
+#[derive(Args)]
+pub(crate) struct Infer {
+    /// Files that one dataset is to take
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The dataset, as domain.dataset [default: named after the first file]
+    #[arg(long)]
+    dataset: Option<DatasetName>,
+}
+
+impl Infer {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        let named = Batch::sort(self.dataset, self.files.clone())
+            .map_err(|error| Exit::Mistake.because(error))?;
+        let batch = Batch { dataset: named[0].dataset.clone(), files: self.files };
+        let work = tokio::task::spawn_blocking(move || batch.draft());
+        match progress::shown(&Default::default(), "reading every row", work).await? {
+            Ok(draft) => report(globals, &draft, |draft| draft.text.clone()),
+            Err(error @ DraftError::Refused { .. }) => Err(Exit::Refused.because(error)),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! `weir load`.
+
+use std::{env, path::PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use console::style;
+use serde::Serialize;
+use weir_admin::{Batch, FileFate, Loaded, LoadedFile, RejectCount};
+use weir_dataset::DatasetName;
+use weir_lake::IfAbsent;
+use weir_worker::Settings;
+
+use crate::{
+    commands::{apply, services, status},
+    context::{Globals, Signature},
+    exit::Exit,
+    output::{count, heading, printable, report},
+    progress,
+};
+
+/// The command that drafts the dataset again names at most this many files.
+const NAMED_FILES: usize = 10;
+
+#[derive(Args)]
+#[command(after_help = "\
+A dataset that is not registered yet is drafted from the files. Without --dataset, each name gets a
+dataset of its own, but names that differ only in their numbers share one.
+Exits with 3 if a file is refused.")]
+pub(crate) struct Load {
+    /// The files, in the order in which they are to count
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// The dataset for all of them, as domain.dataset [default: named after each file]
+    #[arg(long)]
+    dataset: Option<DatasetName>,
+}
+
+#[derive(Serialize)]
+struct Outcome {
+    datasets: Vec<Loaded>,
+}
+
+impl Load {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        let batches =
+            Batch::sort(self.dataset, self.files).map_err(|error| Exit::Mistake.because(error))?;
+        let (datasets, bus) = (globals.datasets(IfAbsent::Create)?, globals.bus().await?);
+        let admin = weir_admin::Admin::new(datasets.clone(), bus.clone());
+        let (asker, mut loads) = (Signature::default().asker(), Vec::new());
+        for batch in batches {
+            let work = admin.load(batch, &asker);
+            let load = progress::shown(datasets.lake().meter(), "reading every row", work).await;
+            loads.push(load.map_err(apply::failure)?);
+        }
+        services::until_idle(&datasets, &bus, Settings::default()).await?;
+        let mut outcome = Outcome { datasets: Vec::new() };
+        for load in loads {
+            outcome.datasets.push(admin.loaded(load).await?);
+        }
+        let printed = report(globals, &outcome, |Outcome { datasets }| {
+            datasets.iter().map(|loaded| describe(globals, loaded)).collect::<Vec<_>>().join("\n")
+        });
+        let refusal = |loaded: &LoadedFile| match &loaded.fate {
+            FileFate::Refused(why) => Some(format!("{} was refused: {why}", loaded.file.display())),
+            _ => None,
+        };
+        let files = outcome.datasets.iter().flat_map(|loaded| &loaded.files);
+        let refusals: Vec<_> = files.filter_map(refusal).collect();
+        if refusals.is_empty() { printed } else { Err(Exit::Refused.because(refusals.join("\n"))) }
+    }
+}
+
+fn describe(globals: &Globals, loaded: &Loaded) -> String {
+    let name = &loaded.dataset;
+    let Some(status) = &loaded.status else {
+        return format!("No dataset {name} could be drafted, so nothing was landed.\n");
+    };
+    let draft = loaded.draft.as_ref().map(|draft| {
+        section(&format!("Registered {name}, as drafted here"), draft.lines().map(printable))
+    });
+    let sections = [
+        draft,
+        Some(section("Landed", loaded.files.iter().map(file))),
+        Some(status::dataset(status)),
+        (!loaded.rejects.is_empty())
+            .then(|| section("Set aside", loaded.rejects.iter().flat_map(reject))),
+        Some(section("Next", next(globals, loaded))),
+    ];
+    sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().fold(heading(title) + "\n", |text, line| format!("{text}  {line}\n"))
+}
+
+fn file(LoadedFile { file, fate }: &LoadedFile) -> String {
+    let fate = match fate {
+        FileFate::Loaded { detected: Some(detected) } => format!("read as {detected}"),
+        FileFate::Loaded { detected: None } => "loaded".into(),
+        FileFate::Refused(_) => "refused".into(),
+        FileFate::Repeated => "the same bytes came before, so nothing more was loaded".into(),
+        FileFate::Held => "held".into(),
+        FileFate::Waiting => "waits for the rest of its delivery".into(),
+        FileFate::Withdrawn => "withdrawn".into(),
+    };
+    printable(&format!("{}: {fate}", file.display()))
+}
+
+fn reject(RejectCount { rule, column, rows, example }: &RejectCount) -> [String; 2] {
+    let column = column.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+    [format!("{rule}{column}: {}", count(*rows, "row")), format!("  {example}")]
+        .map(|line| printable(&line))
+}
+
+/// Commands to paste into a shell, each under a comment.
+fn next(globals: &Globals, loaded: &Loaded) -> Vec<String> {
+    let name = &loaded.dataset;
+    let lake = globals.lake.as_ref().filter(|lake| env::var("WEIR_LAKE").as_ref() != Ok(lake));
+    let lake = lake.map(|lake| format!(" --lake {}", shell_word(lake))).unwrap_or_default();
+    let comment = |text| style(format!("# {text}")).dim().to_string();
+    let query = |sql: String| format!("weir sql {}{lake}", shell_word(&sql));
+    let relation = |suffix| {
+        let parts = [name.domain().to_owned(), format!("{}{suffix}", name.dataset())];
+        let quote = |part: String| match part.starts_with(char::is_numeric) {
+            true => format!("\"{part}\""),
+            false => part,
+        };
+        parts.map(quote).join(".")
+    };
+
+    let mut lines =
+        vec![comment("Query the table"), query(format!("SELECT * FROM {} LIMIT 10", relation("")))];
+    if !loaded.rejects.is_empty() {
+        let rejects = relation("__rejects");
+        lines.push(comment("See the rows that were set aside"));
+        lines.push(query(format!("SELECT _source, line, reason FROM {rejects}")));
+    }
+    if loaded.draft.is_some() {
+        let read = loaded.files.iter().filter(|file| !matches!(file.fate, FileFate::Refused(_)));
+        let files: Vec<_> = read.take(NAMED_FILES).map(|file| shell_path(&file.file)).collect();
+        let yaml = format!("{}.yaml", name.dataset());
+        lines.push(comment("Save the draft, edit it, and register your changes"));
+        lines.push(format!("weir infer {} --dataset {name} > {yaml}", files.join(" ")));
+        lines.push(format!("weir apply {yaml}{lake}"));
+    }
+    lines.push(comment("Load more"));
+    lines.push(format!("weir load FILE --dataset {name}{lake}"));
+    lines
+}
+
+/// A path as one word of a shell command, which no program takes for an option.
+fn shell_path(path: &std::path::Path) -> String {
+    let path = path.display().to_string();
+    shell_word(&if path.starts_with('-') { format!("./{path}") } else { path })
+}
+
+/// Text as one word of a shell command.
+fn shell_word(text: &str) -> String {
+    let is_plain = !text.is_empty()
+        && text.chars().all(|letter| letter.is_alphanumeric() || "-_./:=".contains(letter));
+    if is_plain { text.to_owned() } else { format!("'{}'", printable(text).replace('\'', r"'\''")) }
+}
