@@ -1,4 +1,5 @@
-//! What a local folder needs beyond `object_store`: compare-and-swap, and tidy folders.
+//! What a local folder needs beyond `object_store`: compare-and-swap, a lenient listing and
+//! tidy folders.
 
 use std::{
     fs::{self, File},
@@ -37,6 +38,17 @@ impl Folder {
         .await
     }
 
+    /// The keys of the files below `prefix`, passing over names that cannot be keys.
+    pub(crate) async fn keys_below(&self, prefix: &Path) -> Result<Vec<Path>> {
+        let (root, start) = (self.root.clone(), self.path(prefix));
+        blocking(move || {
+            keys_below(&root, start.clone()).map_err(|cause| {
+                Error::unavailable(format!("cannot list {}", start.display()), cause)
+            })
+        })
+        .await
+    }
+
     /// Removes the `name=value` folders that deleting `keys` left empty.
     ///
     /// Other folders stay, because they are written to again and again.
@@ -55,6 +67,27 @@ impl Folder {
         })
         .await
     }
+}
+
+fn keys_below(root: &std::path::Path, start: PathBuf) -> io::Result<Vec<Path>> {
+    let (mut folders, mut keys) = (vec![start], Vec::new());
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder)? {
+            let path = entry?.path();
+            let name = path.strip_prefix(root).ok().and_then(|name| name.to_str());
+            match name.and_then(|name| Path::parse(name).ok()) {
+                None => {
+                    tracing::warn!(?path, "passing over a name that cannot be a key; rename it")
+                }
+                Some(_) if path.is_dir() => folders.push(path),
+                Some(key) if path.is_file() && !crate::keys::is_unfinished(key.as_ref()) => {
+                    keys.push(key)
+                }
+                Some(_) => {}
+            }
+        }
+    }
+    Ok(keys)
 }
 
 fn swap(path: &std::path::Path, expected: &[u8], bytes: &[u8]) -> io::Result<bool> {

@@ -18,6 +18,12 @@ fn plain(key: String) -> Path {
     Path::from(key)
 }
 
+/// Whether `name` ends in `#` and digits, which is how a local folder marks an unfinished write.
+pub fn is_unfinished(name: &str) -> bool {
+    name.rsplit_once('#')
+        .is_some_and(|(_, end)| !end.is_empty() && end.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
 /// The part of `key` below `prefix`.
 pub fn below<'k>(prefix: &Path, key: &'k Path) -> Option<&'k str> {
     key.as_ref().strip_prefix(prefix.as_ref())?.strip_prefix('/')

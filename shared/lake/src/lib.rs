@@ -3,6 +3,8 @@
 //! The bucket is a lake's only state. Workers agree through two conditional writes,
 //! [`Store::create`] and [`Store::swap`], and through nothing else.
 
+#[cfg(test)]
+mod conformance;
 mod connect;
 mod error;
 mod folder;

@@ -74,7 +74,14 @@ impl Store {
 
     /// Names a failed request.
     pub fn failure(&self, verb: &str, key: &Path, cause: object_store::Error) -> Error {
-        Error::unavailable(format!("cannot {verb} {}", self.url_of(key)), cause)
+        let what = format!("cannot {verb} {}", self.url_of(key));
+        match cause {
+            // Waiting would not mend it.
+            object_store::Error::InvalidPath { source } => Error::Invalid(format!(
+                "{what}: a name there cannot be an object key ({source}); rename or remove it"
+            )),
+            cause => Error::unavailable(what, cause),
+        }
     }
 
     fn found<T>(&self, key: &Path, reply: object_store::Result<T>) -> Result<Option<T>> {
@@ -125,7 +132,14 @@ impl Store {
     /// Every object below `prefix`, in key order.
     pub async fn list(&self, prefix: &Path) -> Result<Vec<ObjectMeta>> {
         let listed = self.objects.list(Some(prefix)).try_collect::<Vec<_>>().await;
-        let mut objects = listed.map_err(|cause| self.failure("list", prefix, cause))?;
+        let mut objects = match (listed, &self.folder) {
+            // The client gives up at the first name that cannot be a key, such as one with a tab.
+            (Err(object_store::Error::InvalidPath { .. }), Some(folder)) => {
+                let keys = folder.keys_below(prefix).await?;
+                each(&keys, |key| self.head(key)).await?.into_iter().flatten().collect()
+            }
+            (listed, _) => listed.map_err(|cause| self.failure("list", prefix, cause))?,
+        };
         objects.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         Ok(objects)
     }
@@ -133,7 +147,11 @@ impl Store {
     /// Whether more than `count` objects lie below `prefix`. It lists no further than it must.
     pub async fn has_more_than(&self, prefix: &Path, count: usize) -> Result<bool> {
         let listed = self.objects.list(Some(prefix)).take(count + 1).try_collect::<Vec<_>>().await;
-        Ok(listed.map_err(|cause| self.failure("list", prefix, cause))?.len() > count)
+        let listed = match listed {
+            Err(object_store::Error::InvalidPath { .. }) => self.list(prefix).await?,
+            listed => listed.map_err(|cause| self.failure("list", prefix, cause))?,
+        };
+        Ok(listed.len() > count)
     }
 
     /// The folders and the objects directly below `prefix`.

@@ -45,9 +45,7 @@ impl Landed {
                 || part.starts_with("~$")
                 || TEMPORARY_ENDINGS.iter().any(|end| lowercase.ends_with(end))
         };
-        // A local folder hides names that end in `#` and digits, as those of its own unfinished writes.
-        let is_staged = name.rsplit_once('#').is_some_and(|(_, end)| end.parse::<u64>().is_ok());
-        is_staged || name.split('/').any(ignored)
+        keys::is_unfinished(name) || name.split('/').any(ignored)
     }
 
     fn of(folder: &Path, object: ObjectMeta) -> Option<Self> {
