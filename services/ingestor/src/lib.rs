@@ -14,7 +14,7 @@ mod writing;
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use async_trait::async_trait;
-use futures::stream::BoxStream;
+use futures::{FutureExt, stream::BoxStream};
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
 use weir_lake::{LEASE_PAUSE, Path, Result, each, keys};
@@ -66,15 +66,26 @@ impl Ingestor {
     }
 
     /// Copies what is new, a batch at a time, and says how many deliveries that made.
+    ///
+    /// A file that cannot be copied, say for its permissions, fails the step only after the others.
     async fn take(&self, intake: &Intake<'_>, arrivals: &[arrival::Bundle]) -> Result<usize> {
-        let mut taken = 0;
+        let (mut taken, mut failure) = (0, None);
         for batch in arrivals.chunks(BATCH) {
-            let copied: Vec<Delivery> =
-                each(batch, |bundle| intake.begin(bundle)).await?.into_iter().flatten().collect();
+            let mut copied: Vec<Delivery> = Vec::new();
+            for outcome in each(batch, |bundle| intake.begin(bundle).map(Ok)).await? {
+                match outcome {
+                    Ok(delivery) => copied.extend(delivery),
+                    Err(error) => failure = failure.or(Some(error)),
+                }
+            }
+            // When a whole batch fails it is the store that is down, and the rest would fail too.
+            if copied.is_empty() && failure.is_some() {
+                break;
+            }
             taken += copied.len();
             intake.finish(copied).await?;
         }
-        Ok(taken)
+        failure.map_or(Ok(taken), Err)
     }
 
     async fn bundles(

@@ -1,5 +1,10 @@
 //! Watches the landing of a lake that is a local folder.
 
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
 use futures::{
     StreamExt,
     channel::mpsc,
@@ -7,7 +12,7 @@ use futures::{
 };
 use notify::{
     Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher,
-    event::{AccessKind, AccessMode, ModifyKind},
+    event::{AccessKind, AccessMode, CreateKind, ModifyKind},
 };
 use weir_lake::{Store, keys};
 
@@ -16,13 +21,30 @@ use crate::Look;
 /// Hints past this many are dropped. The looks already asked for will find their files too.
 const PENDING_HINTS: usize = 1024;
 
+/// A new folder is watched only after its event, and what is put in it before then raises none.
+/// So it is searched a moment later.
+const SETTLE: Duration = Duration::from_millis(100);
+
+/// Something appeared at this path, below landing.
+struct Hint {
+    path: PathBuf,
+    due: tokio::time::Instant,
+}
+
 /// A look at each dataset in whose landing something happens. Without a watcher, sweeps find it.
 pub(crate) fn landing(store: &Store) -> BoxStream<'static, Look> {
-    let Some(folder) = store.local_path(&keys::landing()) else { return stream::pending().boxed() };
-    let (hints, looks) = mpsc::channel(PENDING_HINTS);
-    match watch(folder, hints) {
+    let Some(root) = store.local_path(&keys::landing()) else { return stream::pending().boxed() };
+    let (sender, hints) = mpsc::channel(PENDING_HINTS);
+    match watch(&root, sender) {
         // The watcher stops when it is dropped, so the stream owns it.
-        Ok(watcher) => looks.inspect(move |_| _ = &watcher).boxed(),
+        Ok(watcher) => hints
+            .inspect(move |_| _ = &watcher)
+            .then(async |hint| {
+                tokio::time::sleep_until(hint.due).await;
+                hint.path
+            })
+            .flat_map(move |path| stream::iter(looks(&root, &path)))
+            .boxed(),
         Err(error) => {
             tracing::warn!(%error, "cannot watch the landing folder, so new files wait for a sweep");
             stream::pending().boxed()
@@ -30,26 +52,34 @@ pub(crate) fn landing(store: &Store) -> BoxStream<'static, Look> {
     }
 }
 
-fn watch(
-    folder: std::path::PathBuf,
-    mut hints: mpsc::Sender<Look>,
-) -> notify::Result<RecommendedWatcher> {
-    std::fs::create_dir_all(&folder)?;
-    let root = folder.clone();
+fn watch(root: &Path, mut hints: mpsc::Sender<Hint>) -> notify::Result<RecommendedWatcher> {
+    std::fs::create_dir_all(root)?;
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
         let Some(event) = event.ok().filter(|event| is_arrival(event.kind)) else { return };
+        let is_folder = event.kind == EventKind::Create(CreateKind::Folder);
+        let due = tokio::time::Instant::now() + if is_folder { SETTLE } else { Duration::ZERO };
         for path in event.paths {
-            let mut folders =
-                path.strip_prefix(&root).into_iter().flatten().filter_map(|part| part.to_str());
-            if let (Some(domain), Some(name)) = (folders.next(), folders.next())
-                && let Ok(dataset) = format!("{domain}.{name}").parse()
-            {
-                _ = hints.try_send(Look::all(dataset));
-            }
+            _ = hints.try_send(Hint { path, due });
         }
     })?;
-    watcher.watch(&folder, RecursiveMode::Recursive)?;
+    watcher.watch(root, RecursiveMode::Recursive)?;
     Ok(watcher)
+}
+
+/// The dataset that `path` is in, or all those in it if it is the folder of a domain.
+fn looks(root: &Path, path: &Path) -> Vec<Look> {
+    let mut folders = path.strip_prefix(root).into_iter().flatten();
+    match (folders.next(), folders.next()) {
+        (Some(domain), Some(name)) => {
+            let dataset = format!("{}.{}", domain.display(), name.display());
+            dataset.parse().map(Look::all).into_iter().collect()
+        }
+        (Some(_), None) => {
+            let datasets = std::fs::read_dir(path).into_iter().flatten().flatten();
+            datasets.flat_map(|dataset| looks(root, &dataset.path())).collect()
+        }
+        (None, _) => Vec::new(),
+    }
 }
 
 /// Reads are left out, or each look would cause the next.

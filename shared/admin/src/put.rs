@@ -67,13 +67,15 @@ fn unreadable(file: &LocalPath, cause: &dyn std::fmt::Display) -> Error {
 
 /// The name that `file` would have in the lake, if it is a readable file and that name will do.
 pub(crate) fn landing_name(file: &LocalPath) -> Result<&str> {
-    if !std::fs::File::open(file)
-        .and_then(|open| open.metadata())
-        .map_err(|cause| unreadable(file, &cause))?
-        .is_file()
-    {
-        return Err(unreadable(file, &"it is not a file; name the files in it instead"));
+    // The kind first, because opening a pipe waits for a writer.
+    let kind = std::fs::metadata(file).map_err(|cause| unreadable(file, &cause))?;
+    if kind.is_dir() {
+        return Err(unreadable(file, &"it is a folder; name the files in it instead"));
     }
+    if !kind.is_file() {
+        return Err(unreadable(file, &"it is a pipe or a device; save its bytes in a file first"));
+    }
+    std::fs::File::open(file).map_err(|cause| unreadable(file, &cause))?;
     let name = file
         .file_name()
         .and_then(|name| name.to_str())
