@@ -3,6 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod demo;
+mod engines;
+mod landing;
 mod loading;
 mod services;
 mod support;

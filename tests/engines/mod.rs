@@ -1,0 +1,148 @@
+//! Other engines read the same rows as `weir sql` does.
+
+mod with_python {
+    use std::{collections::BTreeMap, fs, process::Command};
+
+    use serde_json::{Value, json};
+
+    use crate::support::Lake;
+
+    const SALES: &str = "
+name: shop.sales
+columns:
+  - {name: id, type: int64}
+  - {name: city, type: string}
+  - {name: sold_on, type: date}
+  - {name: paid, type: bool}
+  - {name: amount, type: 'decimal(38,2)'}
+  - {name: seen, type: timestamp}
+  - {name: ratio, type: float64}
+  - {name: note, type: string}
+key: [id]
+partition_by: [city, sold_on, paid]
+";
+
+    const COLUMNS: &str = "id,city,sold_on,paid,amount,seen,ratio,note";
+
+    /// Each is a commit. `…` stands for a text longer than the log's statistics keep.
+    const FILES: [&[&str]; 12] = [
+        &["1,,,,,,,"],
+        &["2,R&D,2026-03-01,true,0.10,2026-03-01T10:00:00.000999Z,1.5,…b"],
+        &["3,a:b,2026-03-01,false,-0.01,2026-03-01T10:00:00.000001Z,-2.5,…a"],
+        &["4,a/b,1969-12-31,true,19.99,1969-12-31T23:59:59.999999Z,0.5,x"],
+        &["5,100%,2026-03-02,true,20.00,2026-03-01T10:00:00Z,0.5,x"],
+        &["6,%41,2026-03-02,,123456789012345678901234567890.12,,,"],
+        &["7,São Paulo,2026-03-02,false,9007199254740993.01,2026-03-02T00:00:00Z,,é"],
+        &["8,a=b+c,,true,1.10,,NaN,", "9,a=b+c,,true,1.11,,-7.5,"],
+        &["10,日本,2026-03-03,true,5.00,,,"],
+        &["11,a#b?c,2026-03-03,true,6.00,,,"],
+        &["12,A,2026-03-03,true,7.00,,,"],
+        &["13,R&D,2026-03-01,true,8.00,,,"],
+    ];
+
+    /// A column, an operator, a type and a value, and the ids of the rows that match.
+    const FILTERS: [([&str; 4], &str); 17] = [
+        (["amount", "=", "decimal", "0.10"], "2"),
+        (["amount", "<", "decimal", "0.10"], "3"),
+        (["amount", ">", "decimal", "19.99"], "5 6 7"),
+        (["amount", "=", "decimal", "9007199254740993.01"], "7"),
+        (["seen", ">", "timestamp", "2026-03-01 10:00:00.000500"], "2 7"),
+        (["seen", "=", "timestamp", "2026-03-01 10:00:00.000001"], "3"),
+        (["seen", "<", "timestamp", "1970-01-01 00:00:00"], "4"),
+        (["ratio", "<", "float", "0"], "3 9"),
+        (["note", "=", "string", "…b"], "2"),
+        (["city", "=", "string", "R&D"], "13 2"),
+        (["city", "=", "string", "a:b"], "3"),
+        (["city", "=", "string", "a/b"], "4"),
+        (["city", "=", "string", "%41"], "6"),
+        (["city", "=", "string", "São Paulo"], "7"),
+        (["sold_on", "<", "date", "2026-03-01"], "4"),
+        (["sold_on", ">=", "date", "2026-03-03"], "10 11 12"),
+        (["paid", "=", "bool", "false"], "3 7"),
+    ];
+
+    fn long(text: &str) -> String {
+        text.replace('…', &"long ".repeat(30))
+    }
+
+    fn sorted(mut rows: Vec<String>) -> Vec<String> {
+        rows.sort();
+        rows
+    }
+
+    /// Puts each question to every engine, and checks that all give its answer.
+    fn assert_engines_answer(lake: &Lake, quiz: Vec<(Value, Vec<String>)>) {
+        let (questions, expected): (Vec<_>, Vec<_>) = quiz.into_iter().unzip();
+        let output = Command::new(weir_testkit::python())
+            .args(["-c", include_str!("read.py"), &json!(questions).to_string()])
+            .env_clear()
+            .current_dir(lake.scratch())
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let answers: Vec<BTreeMap<String, Vec<String>>> =
+            serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(answers.iter().map(BTreeMap::len).sum::<usize>(), 3 * questions.len());
+        for ((question, expected), answer) in questions.iter().zip(expected).zip(answers) {
+            assert!(
+                answer.values().all(|rows| *rows == expected),
+                "{question}\n{expected:?}\n{answer:?}"
+            );
+        }
+    }
+
+    #[test]
+    #[ignore = "needs the Python readers"]
+    fn delta_rs_polars_and_clickhouse_agree_before_and_after_a_checkpoint() {
+        let lake = Lake::with(SALES);
+        let table = lake.root().join("silver/shop/sales/schema_v=1");
+        let load = |files: &[&[&str]]| {
+            for rows in files {
+                // The first row is sent twice and the last is bad, to fill the quarantine tables.
+                let text = format!("{COLUMNS}\n{}\n{}\nx,,,,,,,\n", rows.join("\n"), rows[0]);
+                lake.load("shop.sales", "sales.csv", long(&text));
+            }
+        };
+        let whole = |files: &[&[&str]]| {
+            let rows = sorted(files.concat().into_iter().map(long).collect());
+            assert_eq!(sorted(lake.sql(&format!("SELECT {COLUMNS} FROM shop.sales"))), rows);
+            (json!({"table": table, "columns": COLUMNS.split(',').collect::<Vec<_>>()}), rows)
+        };
+        let filtered = |(filter, ids): ([&str; 4], &str)| {
+            let filter @ [column, operator, _, value] = &filter.map(long);
+            let ids: Vec<String> = ids.split(' ').map(str::to_owned).collect();
+            let value = if filter[2] == "decimal" || filter[2] == "float" || filter[2] == "bool" {
+                value.clone()
+            } else {
+                format!("'{value}'")
+            };
+            let query = format!("SELECT id FROM shop.sales WHERE {column} {operator} {value}");
+            assert_eq!(sorted(lake.sql(&query)), ids, "{query}");
+            (json!({"table": table, "columns": ["id"], "filter": filter}), ids)
+        };
+        let set_aside = |(folder, state): (&str, &str)| {
+            let query = format!(
+                "SELECT _delivery_id, line, state FROM shop.sales__rejects WHERE state = '{state}'"
+            );
+            let (table, rows) =
+                (lake.root().join("quarantine/shop/sales").join(folder), lake.sql(&query));
+            assert_eq!(rows.len(), FILES.len());
+            (json!({"table": table, "columns": ["_delivery_id", "line", "state"]}), sorted(rows))
+        };
+
+        load(&FILES[..9]);
+        assert_engines_answer(&lake, vec![whole(&FILES[..9])]);
+        let first = fs::read_to_string(table.join(format!("_delta_log/{:020}.json", 0))).unwrap();
+        assert!(first.contains(r#"{"protocol":{"minReaderVersion":1,"minWriterVersion":2}}"#));
+
+        load(&FILES[9..]);
+        // Without the entries before it, a reader that passed over the checkpoint would fail.
+        for version in 0..10 {
+            fs::remove_file(table.join(format!("_delta_log/{version:020}.json"))).unwrap();
+        }
+        let mut quiz = vec![whole(&FILES)];
+        quiz.extend(FILTERS.map(filtered));
+        quiz.extend([("rows", "quarantined"), ("condemned", "condemned")].map(set_aside));
+        assert_engines_answer(&lake, quiz);
+    }
+}

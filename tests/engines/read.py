@@ -1,0 +1,86 @@
+"""Reads Delta tables with other engines, and prints what each one saw.
+
+Takes a JSON list of questions: {table, columns, filter?}, where a filter is
+[column, operator, type, text]. Prints, for each question, each engine's rows, sorted, with every
+value as text.
+"""
+
+import json
+import operator
+import sys
+from collections.abc import Callable
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any
+
+import chdb
+import polars
+from deltalake import DeltaTable
+from pyarrow.dataset import field
+
+Row = dict[str, Any]
+Filter = tuple[str, str, str, str]
+
+OPERATORS = {"=": operator.eq, "<": operator.lt, ">": operator.gt, ">=": operator.ge}
+VALUES: dict[str, Callable[[str], object]] = {
+    "bool": lambda text: text == "true",
+    "date": date.fromisoformat,
+    "decimal": Decimal,
+    "float": float,
+    "string": str,
+    "timestamp": lambda text: datetime.fromisoformat(text).replace(tzinfo=UTC),
+}
+CLICKHOUSE_TYPES = {
+    "bool": "Bool",
+    "date": "Date32",
+    "decimal": "Decimal(38, 2)",
+    "float": "Float64",
+    "string": "String",
+    "timestamp": "DateTime64(6, 'UTC')",
+}
+
+
+def with_delta_rs(table: str, columns: list[str], where: Filter | None) -> list[Row]:
+    condition = where and OPERATORS[where[1]](field(where[0]), VALUES[where[2]](where[3]))
+    return DeltaTable(table).to_pyarrow_dataset().to_table(columns, filter=condition).to_pylist()
+
+
+def with_polars(table: str, columns: list[str], where: Filter | None) -> list[Row]:
+    frame = polars.scan_delta(table)
+    if where:
+        frame = frame.filter(OPERATORS[where[1]](polars.col(where[0]), VALUES[where[2]](where[3])))
+    return frame.select(columns).collect().to_dicts()
+
+
+def with_clickhouse(table: str, columns: list[str], where: Filter | None) -> list[Row]:
+    query = f"SELECT {', '.join(columns)} FROM deltaLakeLocal('{table}')"
+    if where:
+        query += f" WHERE {where[0]} {where[1]} CAST('{where[3]}' AS {CLICKHOUSE_TYPES[where[2]]})"
+    return chdb.query(query, "ArrowTable").to_pylist()
+
+
+def text(value: object) -> str:
+    """Spells a value as `weir sql --format csv` does."""
+    match value:
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case datetime():
+            return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
+        case float() if value != value:
+            return "NaN"
+        case _:
+            return str(value)
+
+
+def answer(question: dict[str, Any]) -> dict[str, list[str]]:
+    engines = {"delta-rs": with_delta_rs, "Polars": with_polars, "ClickHouse": with_clickhouse}
+    table, columns, where = question["table"], question["columns"], question.get("filter")
+    return {
+        name: sorted(",".join(map(text, row.values())) for row in read(table, columns, where))
+        for name, read in engines.items()
+    }
+
+
+print(json.dumps([answer(question) for question in json.loads(sys.argv[1])]))
