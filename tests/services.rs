@@ -77,7 +77,11 @@ mod with_nats {
             let heard = announcements(&cloud.nats, payments.ledger().published);
             let (&newest, last) = heard.last_key_value().unwrap();
             assert!((1..=newest).all(|version| heard.contains_key(&version)));
-            let added: u64 = heard.values().map(|event| event.rows_added).sum();
+            let added: u64 = heard
+                .values()
+                .filter(|event| event.data_changed)
+                .map(|event| event.rows_added)
+                .sum();
             assert_eq!(added, payments.ledger().published);
             assert_eq!(last.table_uri, "s3://lake/silver/bank/payments/schema_v=1");
         }

@@ -10,6 +10,7 @@ mod put;
 mod services;
 mod sql;
 mod status;
+mod upkeep;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -40,6 +41,10 @@ pub(crate) enum Command {
     Status(status::Status),
     /// Show a dataset's versions and its audit trail
     History(history::History),
+    /// Merge all the small files that can be merged
+    Compact(upkeep::Compact),
+    /// Delete what nothing needs any more
+    Gc(upkeep::Gc),
 }
 
 impl Command {
@@ -61,6 +66,8 @@ impl Command {
             Self::Sql(command) => command.run(globals).await,
             Self::Status(command) => command.run(globals).await,
             Self::History(command) => command.run(globals).await,
+            Self::Compact(command) => command.run(globals).await,
+            Self::Gc(command) => command.run(globals).await,
         }
     }
 }

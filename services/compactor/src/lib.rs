@@ -8,6 +8,8 @@
 //!    `resolve` say which row gets each key.
 //! 3. `rewrite` writes the staged rows, and the files that lose or gain a row, where they belong.
 //! 4. `clash` gives repeats and conflicts their verdicts.
+//!
+//! It also merges the small files that those runs leave.
 
 mod clash;
 mod plan;
@@ -17,14 +19,16 @@ mod run;
 mod scan;
 mod select;
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use tokio::sync::Semaphore;
 use weir_bus::{Bus, Event, Topic};
-use weir_dataset::DatasetName;
-use weir_lake::{Error, LEASE_PAUSE, Result};
+use weir_dataset::{DatasetName, WriteMode};
+use weir_lake::{Error, LEASE_PAUSE, Result, RunId};
 use weir_ledger::{Dataset, Datasets, OpenWork, TableEntry};
 use weir_proto::Proposed;
+use weir_upkeep::{Effort, Merge};
 use weir_worker::{Malformed, Progress, Service, dataset_of, wake};
 
 use crate::{run::Run, select::Selection};
@@ -36,22 +40,64 @@ const PAUSE: Duration = Duration::from_secs(5);
 pub struct Compactor {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
+    /// One merge at a time, so that a slot is always free for loads.
+    merging: Semaphore,
+}
+
+/// A piece of the service's work.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Task {
+    /// Make runs of a dataset's cleared passes.
+    Load(DatasetName),
+    /// Merge a dataset's small files, beside its loads.
+    Merge(DatasetName),
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Load(dataset) => write!(f, "{dataset}"),
+            Self::Merge(dataset) => write!(f, "the small files of {dataset}"),
+        }
+    }
 }
 
 impl Compactor {
     /// A compactor for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus }
+        Self { datasets, bus, merging: Semaphore::new(1) }
     }
 
-    async fn propose(
+    /// Proposes the next run of a table that loads may rewrite the files of.
+    ///
+    /// A merge beside such loads could lose every race, so the two take turns.
+    async fn load_or_merge(
+        &self,
+        dataset: &Dataset,
+        table: TableEntry,
+        work: &OpenWork,
+    ) -> Result<Progress> {
+        if is_waiting(work, table) {
+            return Ok(Progress::Blocked(PAUSE));
+        }
+        let has_loaded = !dataset.silver(table).latest().await?.commit.note.deliveries.is_empty();
+        if has_loaded && let progress @ Progress::Worked = self.merge(dataset, table).await? {
+            return Ok(progress);
+        }
+        match self.load(dataset, table, work).await? {
+            Progress::Nothing => self.merge(dataset, table).await,
+            progress => Ok(progress),
+        }
+    }
+
+    async fn load(
         &self,
         dataset: &Dataset,
         table: TableEntry,
         work: &OpenWork,
     ) -> Result<Progress> {
         // A second run would have the same passes, and be declined.
-        if work.proposals.iter().any(|(no, _)| *no == table.no) {
+        if is_waiting(work, table) {
             return Ok(Progress::Blocked(PAUSE));
         }
         let definition = dataset.definition(table.definition).await?;
@@ -66,36 +112,75 @@ impl Compactor {
 
         let id = dataset.lake.fresh_run(read.version);
         let run = Run::open(dataset, table, id, &silver, &read, passes).await?;
-        let work = async { dataset.propose(&silver, &run.build().await?).await };
-        match dataset
-            .lake
-            .leased(&dataset.keys.lease(&format!("run.{}", table.no)), run.staged_bytes(), work)
-            .await
-        {
-            Ok(Some(())) => {}
+        let work = async { dataset.propose(&silver, &run.build().await?).await.map(|()| id) };
+        let lease = dataset.keys.lease(&format!("run.{}", table.no));
+        let made = dataset.lake.leased(&lease, run.staged_bytes(), work).await;
+        self.hand_over(dataset, table, read.version, made).await
+    }
+
+    async fn merge(&self, dataset: &Dataset, table: TableEntry) -> Result<Progress> {
+        let read = dataset.silver(table).latest().await?;
+        let Some(merge) = Merge::plan(dataset, table, &read, Effort::Tiers).await? else {
+            return Ok(Progress::Nothing);
+        };
+        // Files that a waiting run removes would be merged in vain. The version first, the
+        // proposals second, the version again: a run that has left the one is then in the other.
+        let waiting = dataset.proposed(&dataset.open_work().await?, table).await?;
+        if waiting.iter().any(|run| !run.removes.is_empty()) {
+            return Ok(Progress::Blocked(PAUSE));
+        }
+        if !merge.applies_to(&*dataset.silver(table).latest().await?) {
+            return Ok(Progress::Again);
+        }
+        let Ok(_alone) = self.merging.try_acquire() else {
+            return Ok(Progress::Later(LEASE_PAUSE));
+        };
+        let lease = dataset.keys.lease(&format!("merge.{}", table.no));
+        let made =
+            dataset.lake.leased(&lease, merge.size_bytes(), merge.propose(dataset, table, &read));
+        self.hand_over(dataset, table, read.version, made.await).await
+    }
+
+    /// Wakes the publisher for the run that was `made` of `read_version`, if one was.
+    async fn hand_over(
+        &self,
+        dataset: &Dataset,
+        table: TableEntry,
+        read_version: u64,
+        made: Result<Option<RunId>>,
+    ) -> Result<Progress> {
+        let silver = dataset.silver(table);
+        let run = match made {
+            Ok(Some(run)) => run.to_string(),
             Ok(None) => return Ok(Progress::Later(LEASE_PAUSE)),
             // Another replica's run was committed, and the janitor has been since.
-            Err(Error::Missing { .. }) if silver.latest().await?.version > read.version => {
+            Err(Error::Missing { .. }) if silver.latest().await?.version > read_version => {
                 return Ok(Progress::Again);
             }
             Err(error) => return Err(error),
-        }
-        wake(
-            &*self.bus,
-            Proposed {
-                dataset: dataset.name.to_string(),
-                schema_v: table.schema_v,
-                run: id.to_string(),
-            },
-        )
-        .await;
+        };
+        let dataset = dataset.name.to_string();
+        wake(&*self.bus, Proposed { dataset, schema_v: table.schema_v, run }).await;
         Ok(Progress::Worked)
     }
 }
 
+fn is_waiting(work: &OpenWork, table: TableEntry) -> bool {
+    work.proposals.iter().any(|(no, _)| *no == table.no)
+}
+
+/// Whether an ordinary load of `table` rewrites files that it has.
+async fn loads_rewrite(dataset: &Dataset, table: TableEntry) -> Result<bool> {
+    Ok(dataset.definition(table.definition).await?.write.mode != WriteMode::Append)
+}
+
+fn both(dataset: DatasetName) -> [Task; 2] {
+    [Task::Load(dataset.clone()), Task::Merge(dataset)]
+}
+
 #[async_trait]
 impl Service for Compactor {
-    type Task = DatasetName;
+    type Task = Task;
     const NAME: &'static str = "compactor";
     const TOPICS: &'static [Topic] =
         &[Topic::Cleared, Topic::Held, Topic::Declined, Topic::Published, Topic::Decided];
@@ -104,23 +189,36 @@ impl Service for Compactor {
         2
     }
 
-    fn tasks(&self, event: &Event) -> Result<Vec<DatasetName>, Malformed> {
-        Ok(vec![dataset_of(event)?])
+    fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
+        let dataset = dataset_of(event)?;
+        Ok(match event {
+            Event::Published(_) | Event::Declined(_) => both(dataset).into(),
+            _ => vec![Task::Load(dataset)],
+        })
     }
 
-    async fn sweep(&self) -> Result<Vec<DatasetName>> {
-        self.datasets.names().await
+    async fn sweep(&self) -> Result<Vec<Task>> {
+        Ok(self.datasets.names().await?.into_iter().flat_map(both).collect())
     }
 
-    async fn step(&self, name: &DatasetName) -> Result<Progress> {
+    async fn step(&self, task: &Task) -> Result<Progress> {
+        let (Task::Load(name) | Task::Merge(name)) = task;
         let dataset = self.datasets.get(name);
         // The open work first, the catalog second: then no pass is pinned to a definition that is
         // newer than the one whose columns the run writes.
-        let work = dataset.open_work().await?;
+        let work = match task {
+            Task::Load(_) => Some(dataset.open_work().await?),
+            Task::Merge(_) => None,
+        };
         let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
         let mut progress = Progress::Nothing;
         for table in catalog.live() {
-            progress = progress.and(self.propose(&dataset, table, &work).await?);
+            progress = progress.and(match (&work, loads_rewrite(&dataset, table).await?) {
+                (Some(work), true) => self.load_or_merge(&dataset, table, work).await?,
+                (Some(work), false) => self.load(&dataset, table, work).await?,
+                (None, false) => self.merge(&dataset, table).await?,
+                (None, true) => Progress::Nothing,
+            });
         }
         Ok(progress)
     }

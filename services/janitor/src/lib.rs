@@ -1,130 +1,144 @@
-//! The janitor: removes the staging and the index entries of passes that are closed.
+//! The janitor: deletes what nothing needs.
 //!
-//! A pass is closed when it is committed and the quarantine tables have its verdicts. Until then,
-//! its staging is the only typed copy of its rows, however old it is.
+//! It clears away each pass as it closes. Less often, because that lists whole tables, it collects
+//! everything else. `docs/deletion.md` walks through the protocol and its races.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use async_trait::async_trait;
+use tokio::time::Instant;
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
-use weir_lake::{
-    ObjectMeta, PassId, Result, each,
-    keys::{Entry, Step},
-};
+use weir_lake::Result;
 use weir_ledger::{Catalog, Dataset, Datasets};
-use weir_proto::Swept;
+use weir_proto::{Proposed, Swept};
+use weir_upkeep::{Closed, Expired, Garbage, Sweep};
 use weir_worker::{Malformed, Progress, Service, dataset_of, wake};
 
 /// How soon to look again at a committed pass whose verdicts are still being copied.
 const PAUSE: Duration = Duration::from_secs(1);
 
+/// The time between collections of a dataset, unless its grace period is shorter.
+const COLLECT_EVERY: Duration = Duration::from_hours(1);
+
 /// The janitor service.
 pub struct Janitor {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
+    stages: Mutex<BTreeMap<DatasetName, Stage>>,
+}
+
+/// How far the collection of a dataset has come. This only paces the work.
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// The commits are asked for, and the next sweep deletes what they free.
+    Expiring,
+    Done(Instant),
+}
+
+/// A piece of the service's work.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Task {
+    /// Clear away a dataset's closed passes.
+    Close(DatasetName),
+    /// Collect the rest of a dataset's garbage, if that is due.
+    Collect(DatasetName),
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Close(dataset) => write!(f, "the closed passes of {dataset}"),
+            Self::Collect(dataset) => write!(f, "the garbage of {dataset}"),
+        }
+    }
 }
 
 impl Janitor {
     /// A janitor for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus }
+        Self { datasets, bus, stages: Mutex::default() }
     }
-}
 
-#[derive(Clone, Copy, PartialEq)]
-enum Life {
-    Open,
-    Committed,
-    Over,
-}
-
-async fn life(dataset: &Dataset, catalog: &Catalog, pass: PassId) -> Result<Life> {
-    if catalog.has_ended(pass.table) {
-        return Ok(Life::Over);
+    async fn close(&self, dataset: &Dataset, catalog: &Catalog) -> Result<Progress> {
+        let closed = Closed::of(dataset, catalog).await?;
+        let progress = self.delete(dataset, &closed.garbage).await?;
+        Ok(progress.and(if closed.closing { Progress::Blocked(PAUSE) } else { Progress::Nothing }))
     }
-    Ok(match dataset.receipt(pass).await? {
-        None => Life::Open,
-        Some(receipt) if dataset.is_closed(&receipt).await? => Life::Over,
-        Some(_) => Life::Committed,
-    })
+
+    async fn collect(&self, dataset: &Dataset, catalog: &Catalog) -> Result<Progress> {
+        let grace = dataset.definition(catalog.promoted()?.definition).await?.retention.grace;
+        let stage = self.stages().get(&dataset.name).copied();
+        if matches!(stage, Some(Stage::Done(at)) if at.elapsed() < grace.min(COLLECT_EVERY)) {
+            return Ok(Progress::Nothing);
+        }
+        let sweep = Sweep::of(dataset).await?;
+        if let Some(first) = sweep.strays.first() {
+            let (dataset, count) = (&dataset.name, sweep.strays.len());
+            tracing::warn!(%dataset, count, %first, "leaving alone objects that Weir did not write");
+        }
+        let progress = self.delete(dataset, &sweep.garbage).await?;
+        // A busy table always has more that could expire, and that can wait for the next round.
+        let has_reaped = stage == Some(Stage::Expiring) && progress == Progress::Worked;
+        if sweep.expiring.is_empty() || has_reaped {
+            self.stages().insert(dataset.name.clone(), Stage::Done(Instant::now()));
+            return Ok(progress);
+        }
+        self.stages().insert(dataset.name.clone(), Stage::Expiring);
+        let Expired { committed, proposed } = sweep.expire(dataset).await?;
+        for (table, run) in &proposed {
+            let (dataset, run) = (dataset.name.to_string(), run.to_string());
+            wake(&*self.bus, Proposed { dataset, schema_v: table.schema_v, run }).await;
+        }
+        Ok(progress.and(Progress::of(committed || !proposed.is_empty())))
+    }
+
+    async fn delete(&self, dataset: &Dataset, garbage: &[Garbage]) -> Result<Progress> {
+        if garbage.is_empty() {
+            return Ok(Progress::Nothing);
+        }
+        Garbage::delete(dataset, garbage).await?;
+        let swept = Swept {
+            dataset: dataset.name.to_string(),
+            objects: garbage.len() as u64,
+            bytes: garbage.iter().map(|object| object.size_bytes).sum(),
+        };
+        wake(&*self.bus, swept).await;
+        Ok(Progress::Worked)
+    }
+
+    fn stages(&self) -> MutexGuard<'_, BTreeMap<DatasetName, Stage>> {
+        self.stages.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 #[async_trait]
 impl Service for Janitor {
-    type Task = DatasetName;
+    type Task = Task;
     const NAME: &'static str = "janitor";
     const TOPICS: &'static [Topic] = &[Topic::Published];
 
-    fn tasks(&self, event: &Event) -> Result<Vec<DatasetName>, Malformed> {
-        Ok(vec![dataset_of(event)?])
+    fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
+        Ok(vec![Task::Close(dataset_of(event)?)])
     }
 
-    async fn sweep(&self) -> Result<Vec<DatasetName>> {
-        self.datasets.names().await
+    async fn sweep(&self) -> Result<Vec<Task>> {
+        let both = |name: DatasetName| [Task::Close(name.clone()), Task::Collect(name)];
+        Ok(self.datasets.names().await?.into_iter().flat_map(both).collect())
     }
 
-    async fn step(&self, name: &DatasetName) -> Result<Progress> {
+    async fn step(&self, task: &Task) -> Result<Progress> {
+        let (Task::Close(name) | Task::Collect(name)) = task;
         let dataset = self.datasets.get(name);
         let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
-        let (store, keys) = (dataset.store(), &dataset.keys);
-
-        // Staging is listed too: a worker that was paused can write there long after its pass closed.
-        let work = dataset.open_work().await?;
-        let mut staged = BTreeMap::<PassId, Vec<ObjectMeta>>::new();
-        for object in store.list(&keys.staging()).await? {
-            if let Some(pass) = keys.parse_staged(&object.location) {
-                staged.entry(pass).or_default().push(object);
-            }
+        match task {
+            Task::Close(_) => self.close(&dataset, &catalog).await,
+            Task::Collect(_) => self.collect(&dataset, &catalog).await,
         }
-        let passes: BTreeSet<PassId> = work.passes.keys().chain(staged.keys()).copied().collect();
-        let lives = each(&passes, |pass| life(&dataset, &catalog, *pass)).await?;
-        let over: Vec<PassId> = passes
-            .iter()
-            .zip(&lives)
-            .filter(|(_, life)| **life == Life::Over)
-            .map(|(pass, _)| *pass)
-            .collect();
-
-        let files: Vec<ObjectMeta> =
-            over.iter().filter_map(|pass| staged.remove(pass)).flatten().collect();
-        let steps = over
-            .iter()
-            .filter_map(|pass| Some((*pass, work.passes.get(pass)?)))
-            .flat_map(|(id, pass)| pass.steps().map(move |step| (id, step)));
-        let (entries, results): (Vec<_>, Vec<_>) =
-            steps.partition(|(_, step)| *step == Step::Opened);
-        let key = |(pass, step)| keys.entry(Entry::Pass(pass, step));
-        let proposals = work.proposals.iter().filter(|(table, _)| catalog.has_ended(*table));
-        let mut leftovers: Vec<_> =
-            proposals.map(|&(table, run)| keys.entry(Entry::Proposal(table, run))).collect();
-        leftovers.extend(
-            files.iter().map(|object| object.location.clone()).chain(results.into_iter().map(key)),
-        );
-
-        let objects = (leftovers.len() + entries.len()) as u64;
-        store.delete(leftovers).await?;
-        // Last, so that a crash before this leaves the pass where the next sweep looks.
-        store.delete(entries.into_iter().map(key).collect()).await?;
-        if objects > 0 {
-            wake(
-                &*self.bus,
-                Swept {
-                    dataset: name.to_string(),
-                    objects,
-                    bytes: files.iter().map(|object| object.size).sum(),
-                },
-            )
-            .await;
-        }
-        Ok(Progress::of(objects > 0).and(if lives.contains(&Life::Committed) {
-            Progress::Blocked(PAUSE)
-        } else {
-            Progress::Nothing
-        }))
     }
 }

@@ -13,6 +13,7 @@ use weir_bus::Bus;
 use weir_lake::{Error, Result, RunId};
 use weir_ledger::{Dataset, Outcome, PassKind, Quarantine, Silver, State, TableEntry, Verdict};
 use weir_table::{Add, Commit, FileWriter, Part, Snapshot, Table, read_parts};
+use weir_upkeep::Effort;
 use weir_worker::alert;
 
 use crate::purge::Purged;
@@ -48,6 +49,8 @@ pub(crate) async fn follow(dataset: &Dataset, bus: &dyn Bus, table: TableEntry) 
                 alert_on_conflicts(dataset, bus, &outcomes).await?;
             }
         }
+        // Here, between appends, because a merge is lost if any commit comes before its own.
+        worked |= weir_upkeep::merge_history(dataset, history, Effort::Tiers).await?.is_some();
     }
     Ok(worked)
 }

@@ -11,6 +11,7 @@ mod overview;
 mod put;
 mod status;
 mod tables;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -28,6 +29,7 @@ pub use crate::{
     put::Put,
     status::{FileStatus, HeldFile, RefusedFile, RowStatus, Status, TableStatus},
     tables::TableChange,
+    upkeep::{Collected, Compacted},
 };
 
 /// A lake, as the people who run it see it.

@@ -39,6 +39,11 @@ pub fn landing() -> Path {
     Path::from("landing")
 }
 
+/// Where the records are, in a folder for each kind.
+pub fn control() -> Path {
+    Path::from("control")
+}
+
 /// Where every dataset's definitions are.
 pub fn catalogs() -> Path {
     Path::from("control/catalog")
@@ -261,6 +266,16 @@ impl Keys {
         self.zone("control/pins", format_args!(""))
     }
 
+    /// Its folder in `zone`, which may be a kind of record.
+    pub fn within(&self, zone: &Path) -> Path {
+        self.zone(zone.as_ref(), format_args!(""))
+    }
+
+    /// The folder of its leases.
+    pub fn leases(&self) -> Path {
+        self.zone("control/leases", format_args!(""))
+    }
+
     /// The lease on the work called `name`.
     pub fn lease(&self, name: &str) -> Path {
         self.zone("control/leases", format_args!("{name}.json"))
@@ -270,6 +285,23 @@ impl Keys {
 /// The `n`th record of an append-only sequence in `folder`.
 pub fn numbered(folder: &Path, n: u64) -> Path {
     plain(format!("{folder}/{n:010}.json"))
+}
+
+/// What a key inside a table names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InTable {
+    /// The commit entry of a version.
+    Commit(u64),
+    /// The checkpoint of a version.
+    Checkpoint(u64),
+    /// The hint at the newest checkpoint.
+    LastCheckpoint,
+    /// A file of rows, for the table or for its reserve.
+    Data(RunId),
+    /// A run's manifest.
+    Manifest(RunId),
+    /// The mark of a settled run.
+    Success(RunId),
 }
 
 /// The keys inside one Delta table.
@@ -323,6 +355,31 @@ impl TableKeys {
     pub fn success(&self, run: RunId) -> Path {
         plain(format!("{}/_SUCCESS", self.run(run)))
     }
+
+    /// What `key` names, if it is spelled as Weir would spell it.
+    pub fn parse(&self, key: &Path) -> Option<InTable> {
+        let (folder, rest) = below(&self.root, key)?.split_once('/')?;
+        if *key == self.last_checkpoint() {
+            return Some(InTable::LastCheckpoint);
+        }
+        if folder == "_delta_log" {
+            let version = rest.split_once('.')?.0.parse().ok()?;
+            let commit = (*key == self.commit(version)).then_some(InTable::Commit(version));
+            return commit
+                .or((*key == self.checkpoint(version)).then_some(InTable::Checkpoint(version)));
+        }
+        let run = folder.strip_prefix("run_id=")?.parse().ok()?;
+        if *key == self.manifest(run) {
+            return Some(InTable::Manifest(run));
+        }
+        if *key == self.success(run) {
+            return Some(InTable::Success(run));
+        }
+        let (stem, number) = key.filename()?.strip_suffix(".parquet")?.split_once('-')?;
+        let is_ours = ["part", "_superseded", "_marks"].contains(&stem)
+            && number.parse::<u32>().is_ok_and(|n| format!("{n:04}") == number);
+        is_ours.then_some(InTable::Data(run))
+    }
 }
 
 #[cfg(test)]
@@ -346,6 +403,27 @@ mod tests {
         }
         let staged = join(&keys().staged(pass, run), "year=2026/rows-0000.parquet").unwrap();
         assert_eq!(keys().parse_staged(&staged), Some(pass));
+    }
+
+    #[test]
+    fn the_keys_of_a_table_parse_back_and_no_others() {
+        let (table, run) = (TableKeys::at(keys().silver(1)), RunId { read_version: 4, random: 5 });
+        let in_run = |name| join(&table.run(run), name).unwrap();
+        for (key, named) in [
+            (table.commit(7), Some(InTable::Commit(7))),
+            (table.checkpoint(10), Some(InTable::Checkpoint(10))),
+            (table.last_checkpoint(), Some(InTable::LastCheckpoint)),
+            (table.manifest(run), Some(InTable::Manifest(run))),
+            (table.success(run), Some(InTable::Success(run))),
+            (in_run("year=2026/part-0012.parquet"), Some(InTable::Data(run))),
+            (in_run("_marks-0000.parquet"), Some(InTable::Data(run))),
+            (in_run("part-0000 copy.parquet"), None),
+            (in_run("mine-0000.parquet"), None),
+            (join(&table.log(), "10.checkpoint.parquet").unwrap(), None),
+            (join(table.root(), "backup/part-0000.parquet").unwrap(), None),
+        ] {
+            assert_eq!(table.parse(&key), named, "{key}");
+        }
     }
 
     #[test]

@@ -18,10 +18,21 @@ const WORTH_A_LEASE_BYTES: u64 = 8 << 20;
 /// How soon to look again at work that another worker holds.
 pub const LEASE_PAUSE: Duration = Duration::from_secs(2);
 
-#[derive(Serialize, Deserialize)]
-struct Lease {
+/// A worker's notice that it is at some long work.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Lease {
     holder: u64,
+    /// When the work began.
+    pub taken_at: DateTime<Utc>,
     expires_at: DateTime<Utc>,
+}
+
+impl Lease {
+    /// Whether it still keeps others away.
+    pub fn is_live(&self, now: DateTime<Utc>) -> bool {
+        // A lease that ends far ahead came from a wrong clock, and would never let anyone in.
+        (now..now + 2 * TERM).contains(&self.expires_at)
+    }
 }
 
 impl Lake {
@@ -35,11 +46,10 @@ impl Lake {
         if size_bytes < WORTH_A_LEASE_BYTES {
             return work.await.map(Some);
         }
-        let holder = self.random();
-        let lease = || Lease { holder, expires_at: self.now() + TERM };
+        let (holder, taken_at) = (self.random(), self.now());
+        let lease = || Lease { holder, taken_at, expires_at: self.now() + TERM };
         if let Created::Lost(other) = self.store().offer(key, &lease()).await? {
-            // A lease that ends far ahead came from a wrong clock, and would never let anyone in.
-            if (self.now()..self.now() + 2 * TERM).contains(&other.expires_at) {
+            if other.is_live(self.now()) {
                 return Ok(None);
             }
             self.store().write(key, &lease()).await?;

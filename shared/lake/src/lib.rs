@@ -26,7 +26,7 @@ pub use crate::{
     connect::IfAbsent,
     error::{BoxError, Error, Result},
     ids::{BadId, DeliveryId, PassId, PutId, RunId, TableNo},
-    lease::LEASE_PAUSE,
+    lease::{LEASE_PAUSE, Lease},
     meter::{Gauge, Meter},
     store::{CONCURRENT_REQUESTS, Created, Seen, Store, blocking, each},
     upload::{Stored, Upload},

@@ -8,7 +8,7 @@ use weir_lake::{
     keys::{Entry, Step},
 };
 
-use crate::{Dataset, Delivery};
+use crate::{Dataset, Delivery, Manifest, TableEntry};
 
 /// The steps that the index shows for a pass, each with the time of its record.
 #[derive(Clone, Debug, Default)]
@@ -65,6 +65,14 @@ impl Dataset {
     pub async fn intakes(&self, work: &OpenWork) -> Result<Vec<Delivery>> {
         let read = |id| async move { self.store().read(&self.keys.entry(Entry::Intake(id))).await };
         Ok(each(work.intakes.clone(), read).await?.into_iter().flatten().collect())
+    }
+
+    /// The manifests of the runs in `work` that are proposed for `table`.
+    pub async fn proposed(&self, work: &OpenWork, table: TableEntry) -> Result<Vec<Manifest>> {
+        let silver = self.silver(table);
+        let runs = work.proposals.iter().filter(|(no, _)| *no == table.no);
+        let keys: Vec<_> = runs.map(|(_, run)| silver.log.keys().manifest(*run)).collect();
+        Ok(each(&keys, |key| self.store().read(key)).await?.into_iter().flatten().collect())
     }
 
     /// Lists the open work.

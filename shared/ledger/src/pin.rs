@@ -19,6 +19,16 @@ pub struct Pin {
     pub holder: String,
     /// When the holder gives it up, unless it renews it; never, if there is none.
     pub expires_at: Option<DateTime<Utc>>,
+    /// Whether it also keeps every later version, and those of the dataset's other tables.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub onward: bool,
+}
+
+impl Pin {
+    /// Whether its holder has given it up by `now`.
+    pub fn has_expired(&self, now: DateTime<Utc>) -> bool {
+        self.expires_at.is_some_and(|end| end <= now)
+    }
 }
 
 impl Dataset {
@@ -30,13 +40,30 @@ impl Dataset {
         holder: String,
         expires_at: Option<DateTime<Utc>>,
     ) -> Result<Pin> {
-        let pin =
-            Pin { id: self.lake.random() >> 11, table: table.no, version, holder, expires_at };
+        let id = self.lake.random() >> 11;
+        self.place(table, Pin { id, table: table.no, version, holder, expires_at, onward: false })
+            .await
+    }
+
+    /// As [`pin`](Self::pin), for a rollback: see [`Pin::onward`].
+    pub async fn pin_onward(
+        &self,
+        table: TableEntry,
+        version: u64,
+        holder: String,
+        expires_at: Option<DateTime<Utc>>,
+    ) -> Result<Pin> {
+        let id = self.lake.random() >> 11;
+        self.place(table, Pin { id, table: table.no, version, holder, expires_at, onward: true })
+            .await
+    }
+
+    async fn place(&self, table: TableEntry, pin: Pin) -> Result<Pin> {
         // The pin first, the horizon second. The janitor does the reverse, so whichever is slower
         // sees the other; swapped, a horizon raised between these lines would take the files.
         self.store().write(&self.pin_key(&pin), &pin).await?;
         let latest = self.silver(table).latest().await?;
-        let (oldest, newest) = (latest.horizon(), latest.version);
+        let (version, oldest, newest) = (pin.version, latest.horizon(), latest.version);
         if (oldest..=newest).contains(&version) {
             return Ok(pin);
         }

@@ -58,6 +58,7 @@ pub struct FileWriter {
     place: Place,
     lanes: BTreeMap<Partition, Lane>,
     waiting_bytes: usize,
+    file_bytes: u64,
     finished: Vec<DataFile>,
 }
 
@@ -87,7 +88,19 @@ impl FileWriter {
         partition_columns: Vec<String>,
     ) -> Self {
         let place = Place { store: store.clone(), folder, stem, partition_columns, files: 0 };
-        Self { place, lanes: BTreeMap::new(), waiting_bytes: 0, finished: Vec::new() }
+        Self {
+            place,
+            lanes: BTreeMap::new(),
+            waiting_bytes: 0,
+            file_bytes: FILE_BYTES,
+            finished: Vec::new(),
+        }
+    }
+
+    /// The same writer, whose files take rows until they have this size.
+    #[must_use]
+    pub fn with_file_bytes(self, file_bytes: u64) -> Self {
+        Self { file_bytes, ..self }
     }
 
     /// How many partitions have had a row.
@@ -125,7 +138,7 @@ impl FileWriter {
                 .file_for(partition, lane)?
                 .add(std::mem::take(&mut lane.waiting))
                 .await?;
-            if file.upload.size_bytes() < FILE_BYTES {
+            if file.upload.size_bytes() < self.file_bytes {
                 lane.file = Some(file);
             } else {
                 self.finished.push(file.finish().await?);

@@ -1,0 +1,81 @@
+//! The staging and the index entries of passes that are closed.
+//!
+//! A pass is closed when it is committed and the quarantine tables have its verdicts. Until then,
+//! its staging is the only typed copy of its rows, however old it is.
+
+use std::collections::BTreeMap;
+
+use weir_lake::{
+    PassId, Path, Result, each,
+    keys::{Entry, Step},
+};
+use weir_ledger::{Catalog, Dataset};
+
+use super::{Garbage, Reason};
+
+/// What a dataset's closed passes have left. Finding it costs what is open, not what is stored.
+#[derive(Debug, Default)]
+pub struct Closed {
+    /// What can be deleted.
+    pub garbage: Vec<Garbage>,
+    /// Whether some pass is committed, and will close once its verdicts are copied.
+    pub closing: bool,
+    /// Keys that Weir did not write. They are left alone.
+    pub strays: Vec<Path>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Life {
+    Open,
+    Committed,
+    Over,
+}
+
+async fn life(dataset: &Dataset, catalog: &Catalog, pass: PassId) -> Result<Life> {
+    if catalog.has_ended(pass.table) {
+        return Ok(Life::Over);
+    }
+    Ok(match dataset.receipt(pass).await? {
+        None => Life::Open,
+        Some(receipt) if dataset.is_closed(&receipt).await? => Life::Over,
+        Some(_) => Life::Committed,
+    })
+}
+
+impl Closed {
+    /// Looks at a dataset. This changes nothing.
+    pub async fn of(dataset: &Dataset, catalog: &Catalog) -> Result<Self> {
+        let (store, keys) = (dataset.store(), &dataset.keys);
+        let mut closed = Self::default();
+        let mut passes = BTreeMap::<PassId, Vec<Garbage>>::new();
+        for object in store.list(&keys.open()).await? {
+            match keys.parse_entry(&object.location) {
+                Some(Entry::Pass(pass, step)) => {
+                    let reason =
+                        if step == Step::Opened { Reason::ClosedPass } else { Reason::Staging };
+                    passes.entry(pass).or_default().push(Garbage::of(&object, reason));
+                }
+                Some(Entry::Proposal(table, _)) if catalog.has_ended(table) => {
+                    closed.garbage.push(Garbage::of(&object, Reason::Abandoned));
+                }
+                Some(_) => {}
+                None => closed.strays.push(object.location),
+            }
+        }
+        // Staging is listed too: a worker that was paused can write there long after its pass closed.
+        for object in store.list(&keys.staging()).await? {
+            match keys.parse_staged(&object.location) {
+                Some(pass) => {
+                    passes.entry(pass).or_default().push(Garbage::of(&object, Reason::Staging))
+                }
+                None => closed.strays.push(object.location),
+            }
+        }
+        let ids: Vec<PassId> = passes.keys().copied().collect();
+        let lives = each(ids, |pass| life(dataset, catalog, pass)).await?;
+        closed.closing = lives.contains(&Life::Committed);
+        let over = passes.into_values().zip(lives).filter(|(_, life)| *life == Life::Over);
+        closed.garbage.extend(over.flat_map(|(objects, _)| objects));
+        Ok(closed)
+    }
+}

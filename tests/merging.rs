@@ -1,0 +1,135 @@
+//! Small files become large ones, by themselves or on request.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use crate::support::{Lake, Payments, Rig, Verb};
+
+const LEVELS: &str = "
+name: lab.levels
+columns:
+  - {name: id, type: int64}
+  - {name: level, type: int32}
+";
+
+/// Loads ten files with no merge between them, so that one is due.
+async fn crowd(rig: &Rig) {
+    for id in 0..10 {
+        rig.settle().await;
+        rig.land(format!("id,level\n{id},0\n")).await;
+        rig.step(&["ingestor", "validator", "quarantine", "compactor", "publisher"]).await;
+    }
+    assert_eq!(rig.latest().await.files.len(), 10);
+}
+
+/// `WEIR_TEST_FULL_SIZE=1` makes it a whole day.
+#[tokio::test]
+async fn minute_files_end_as_a_handful_and_an_early_pin_still_reads() {
+    let minutes = if std::env::var_os("WEIR_TEST_FULL_SIZE").is_some() { 1_440 } else { 40 };
+    let unkeyed = Payments::DEFINITION.replace("key: [id]\n", "");
+    let (rig, mut payments) = (Rig::with(&unkeyed).await, Payments::new(4));
+    rig.load(payments.file(100)).await;
+    let pinned_rows = rig.rows().await;
+    rig.dataset().pin(rig.table().await, 1, "reader".into(), None).await.unwrap();
+    for _ in 1..minutes {
+        rig.land(payments.file(100)).await;
+        rig.run(&["ingestor", "validator", "quarantine", "compactor", "publisher"]).await;
+        let dataset = rig.dataset();
+        let closed = weir_upkeep::Closed::of(&dataset, &dataset.catalog().await.unwrap()).await;
+        weir_upkeep::Garbage::delete(&dataset, &closed.unwrap().garbage).await.unwrap();
+        rig.store.requests();
+    }
+
+    let (silver, latest) = (rig.silver().await, rig.latest().await);
+    let (mut loaded, mut rewritten) = (0, 0);
+    for version in 1..=latest.version {
+        let commit = silver.log.commit_of(version).await.unwrap();
+        assert_eq!(commit.changes_data(), commit.operation == "load");
+        let bytes: u64 = commit.adds.iter().map(|file| file.size).sum();
+        *if commit.changes_data() { &mut loaded } else { &mut rewritten } += bytes;
+    }
+    let mut partitions = BTreeMap::<_, usize>::new();
+    for file in latest.files.values() {
+        *partitions.entry(&file.partition_values).or_default() += 1;
+    }
+    println!("{loaded} bytes loaded, {rewritten} rewritten; files by partition: {partitions:?}");
+    assert!(partitions.values().all(|files| *files <= 10) && rewritten <= 5 * loaded);
+
+    rig.skip(Duration::from_hours(8 * 24));
+    rig.gc().await;
+    let stored = rig.keys("silver").await.iter().filter(|key| key.contains("/part-")).count();
+    assert_eq!(stored, latest.files.len() + silver.log.version(1).await.unwrap().files.len());
+    assert_eq!(rig.rows_at(1).await.unwrap(), pinned_rows);
+    let ledger = payments.ledger();
+    assert_eq!(rig.rows().await as u64, ledger.published + ledger.condemned);
+    let rejects = rig.dataset().quarantine.tables()[0].0.latest().await.unwrap();
+    assert!(rejects.files.len() < 20);
+    let rejected: u64 = rejects.files.values().map(|file| file.stats().num_records).sum();
+    assert_eq!(rejected, ledger.quarantined);
+}
+
+#[tokio::test]
+async fn a_load_passes_a_slow_merge_and_both_are_committed() {
+    let rig = Rig::with(LEVELS).await;
+    crowd(&rig).await;
+    let load = async {
+        rig.land("id,level\n10,0\n").await;
+        rig.step(&["ingestor", "validator", "quarantine"]).await;
+        let compactor =
+            weir_compactor::Compactor::new(rig.admin.datasets().clone(), weir_bus::in_process());
+        let task = weir_compactor::Task::Load(rig.name.clone());
+        weir_worker::Service::step(&compactor, &task).await.unwrap();
+        rig.step(&["publisher"]).await;
+        assert_eq!(rig.rows().await, 11);
+    };
+    rig.store.interleave(rig.step(&["compactor"]), (Verb::Put, "part-"), load).await;
+    rig.step(&["publisher"]).await;
+    assert_eq!((rig.latest().await.files.len(), rig.rows().await), (2, 11));
+}
+
+#[tokio::test]
+async fn merges_and_upserts_take_turns() {
+    let rig = Rig::with(&format!("{LEVELS}key: [id]\nwrite: {{mode: upsert}}\n")).await;
+    crowd(&rig).await;
+    rig.land("id,level\n0,1\n").await;
+    let mut operations = Vec::new();
+    for _ in 0..2 {
+        rig.step(&["ingestor", "validator", "quarantine", "compactor", "publisher"]).await;
+        operations.push(rig.latest().await.commit.operation.clone());
+    }
+    assert_eq!(operations, ["compact", "load"]);
+    assert_eq!(rig.rows().await, 10);
+}
+
+#[tokio::test]
+async fn a_merge_that_would_change_the_rows_is_not_proposed() {
+    let rig = Rig::with(LEVELS).await;
+    rig.load("id,level\n1,1\n").await;
+    rig.load("id,level\n2,2\n").await;
+    let (dataset, table, read) = (rig.dataset(), rig.table().await, rig.latest().await);
+    let mut doubled = weir_table::Snapshot::clone(&read);
+    for file in doubled.files.values_mut() {
+        let entry = serde_json::to_string(file).unwrap();
+        *file =
+            serde_json::from_str(&entry.replace(r#"numRecords\":1"#, r#"numRecords\":2"#)).unwrap();
+    }
+    let merge = weir_upkeep::Merge::plan(&dataset, table, &doubled, weir_upkeep::Effort::All).await;
+    let error = merge.unwrap().unwrap().propose(&dataset, table, &doubled).await.unwrap_err();
+    assert!(error.to_string().contains("does not hold the 4 rows"), "{error}");
+    assert_eq!(dataset.open_work().await.unwrap().proposals, []);
+}
+
+#[test]
+fn compact_merges_old_and_new_columns_and_the_rejects_with_no_service_running() {
+    let lake = Lake::with(LEVELS);
+    lake.load("lab.levels", "a.csv", "id,level\n1,1\n2,high\n");
+    lake.apply(&format!("{LEVELS}  - {{name: note, type: string}}\n"));
+    lake.load("lab.levels", "b.csv", "id,level,note\n3,3,new\n4,low,new\n");
+    let rows = || {
+        let rejects = lake.sql("SELECT original FROM lab.levels__rejects ORDER BY 1");
+        (lake.sql("SELECT * FROM lab.levels ORDER BY id"), rejects, lake.ledger("lab.levels"))
+    };
+    let before = rows();
+    assert_eq!(lake.run(&["compact", "lab.levels"]), "lab.levels: 4 files merged into 2\n");
+    assert_eq!(rows(), before);
+    assert_eq!(lake.run(&["compact"]), "lab.levels: nothing to merge in 2 files\n");
+}
