@@ -70,7 +70,15 @@ fn by_names(request: &Request, rows: &[Row]) -> usize {
             .is_some_and(|next| next.len() == rows[index].len() && !next.iter().any(known))
     };
     let first = good.clone().find(|(index, _, complete)| *complete || heads_rows(*index));
-    first.or(good.next()).map_or(0, |(index, ..)| *index)
+    let mut index = first.or(good.next()).map_or(0, |(index, ..)| *index);
+    // A title may mention some of the columns, right above a header that has more.
+    let found = |index| {
+        rows.get(index).map_or(0, |row: &Row| wanted - request.absent(&request.headings(row)).len())
+    };
+    while found(index + 1) > found(index) {
+        index += 1;
+    }
+    index
 }
 
 /// With no names to go by: the first row as wide and about as full as the table, unless it looks

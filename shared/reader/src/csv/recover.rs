@@ -39,7 +39,7 @@ pub(super) fn ragged(
 /// The extent of a record with a bad quote, or `None` if more text is needed to tell.
 ///
 /// That is its first line, unless taking stray quotes as text ends a record of `width` fields
-/// before any line that is a row by itself.
+/// before any line that is a row by itself, or that is another misquoted row.
 pub(super) fn misquoted(
     dialect: &Dialect,
     text: &[u8],
@@ -47,10 +47,13 @@ pub(super) fn misquoted(
     width: usize,
 ) -> Option<Extent> {
     let first = dialect.line(text, whole)?;
+    let unquoted = Dialect { quote: None, ..*dialect };
+    let first_is_full = is_row(&unquoted, &text[..first.end], width);
     let mut end = first.next;
     for _ in 1..MAX_STRAY_LINES {
         let line = dialect.line(&text[end..], whole)?;
-        if line.next == 0 || is_row(dialect, &text[end..end + line.end], width) {
+        let fits = |dialect| is_row(dialect, &text[end..end + line.end], width);
+        if line.next == 0 || fits(dialect) || first_is_full && fits(&unquoted) {
             break;
         }
         end += line.next;

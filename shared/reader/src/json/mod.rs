@@ -13,22 +13,43 @@ use self::value::Nesting;
 use crate::block::{Block, Cell, Kind};
 use crate::detected::Found;
 use crate::records::{Opened, Records};
+use crate::reject::quote;
 use crate::request::{Destination, Request};
 use crate::text::{Sample, Text, TextFile};
 use crate::{Reason, Refusal};
 
-/// Between records. The byte order mark is where two files were joined.
+/// How a line starts that people and programs put above JSON.
+const COMMENTS: [&str; 4] = ["//", "/*", "#", "```"];
+
+/// Between records. The byte order mark is where two files were joined, and the record separator
+/// is that of RFC 7464.
 fn is_space(c: char) -> bool {
-    c.is_ascii_whitespace() || c == '\u{feff}'
+    c.is_ascii_whitespace() || c == '\u{feff}' || c == '\u{1e}'
 }
 
 /// Whether the sample starts like JSON, or has mostly objects after a broken first line.
 pub(crate) fn is_json(sample: &Sample) -> bool {
-    let lines = sample.text.lines().filter(|line| !line.trim().is_empty()).take(20);
-    let is_object = |line: &&str| line.starts_with("{\"") && value::members(line).is_ok();
-    opens(&sample.text, '{', &['"', '}'])
-        || opens(&sample.text, '[', &['{', ']'])
-        || lines.clone().filter(is_object).count() * 2 > lines.count()
+    opens(&sample.text, '{', &['"', '}']) || is_array(sample) || has_object_lines(&sample.text)
+}
+
+fn has_object_lines(text: &str) -> bool {
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty()).take(20);
+    let is_object = |line: &&str| opens(line, '{', &['"']) && value::members(line).is_ok();
+    lines.clone().filter(is_object).count() * 2 > lines.count()
+}
+
+/// Whether the sample is an array, and not a title in brackets or JSON Lines that start badly.
+fn is_array(sample: &Sample) -> bool {
+    let mut text = sample.text.trim_start_matches(is_space);
+    while COMMENTS.iter().any(|start| text.starts_with(start)) {
+        text = text.split_once('\n').map_or("", |(_, rest)| rest.trim_start());
+    }
+    if opens(text, '[', &['{', ']']) {
+        let first_line = text.lines().next().unwrap_or_default();
+        return !(has_object_lines(text) && serde_json::from_str::<IgnoredAny>(first_line).is_ok());
+    }
+    text.starts_with('[')
+        && serde_json::from_str::<IgnoredAny>(text).map_or_else(|error| error.is_eof(), |_| true)
 }
 
 fn opens(text: &str, bracket: char, next: &[char]) -> bool {
@@ -45,7 +66,7 @@ pub(crate) fn open(
     let framing = match request.source.format {
         Some(Format::Jsonl) => Framing::Lines,
         Some(_) if start.starts_with('[') => Framing::BeforeArray,
-        _ if opens(start, '[', &['{', ']']) => Framing::BeforeArray,
+        _ if is_array(sample) => Framing::BeforeArray,
         _ if spans_lines(start) => Framing::Objects,
         _ => Framing::Lines,
     };
@@ -88,7 +109,7 @@ struct Json {
 impl Records for Json {
     fn push_next(&mut self, block: &mut Block) -> Result<bool, Refusal> {
         if !self.skip_between()? {
-            return Ok(false);
+            return self.keys.check(&self.request).map(|()| false);
         }
         let (line, limit) = (self.line, self.request.limits.record_size_bytes);
         let mut nesting = Nesting::default();
@@ -154,7 +175,7 @@ impl Json {
                 (Framing::InArray, ']') => self.framing = Framing::BeforeArray,
                 (Framing::InArray | Framing::Objects, ',') => {}
                 (Framing::BeforeArray, _) => {
-                    let cause = format!("line {} has text after the array's end", self.line);
+                    let cause = format!("line {} has text outside the array", self.line);
                     return Err(Refusal::damaged("JSON", cause));
                 }
                 _ => return Ok(true),
@@ -179,11 +200,33 @@ impl Json {
     }
 }
 
-/// The keys of the last record and the parts they went to, since the next one usually repeats them.
 #[derive(Default)]
-struct Keys(Vec<(Arc<str>, Option<usize>)>);
+struct Keys {
+    /// Those of the last record and the parts they went to, since the next usually repeats them.
+    last: Vec<(Arc<str>, Option<usize>)>,
+    /// Whether any key so far has named a column.
+    any_declared: bool,
+}
 
 impl Keys {
+    /// Refuses a file whose objects are not the dataset's rows, and would load as rows of nulls.
+    fn check(&self, request: &Request) -> Result<(), Refusal> {
+        let (Some((key, _)), Some((_, column))) = (self.last.first(), request.wanted().next())
+        else {
+            return Ok(());
+        };
+        if self.any_declared {
+            return Ok(());
+        }
+        let message = format!(
+            "the file's objects have keys such as {}, and none that names a column such as `{}`; \
+             add `aliases` or a `path`, or send the rows with no object around them",
+            quote(key),
+            column.name
+        );
+        Err(Refusal::new("no_header", message))
+    }
+
     /// Splits `record`, which the block holds as `text`, into the block's current record.
     fn put(
         &mut self,
@@ -213,11 +256,13 @@ impl Keys {
                 let failure = Failure::TooDeep { limit: limits.json_depth };
                 return Err(Reason::of_row(failure.code(), format!("a value {failure}")));
             }
-            if self.0.get(position).is_none_or(|(known, _)| **known != *name) {
-                self.0.truncate(position);
-                self.0.push((Arc::from(&*name), request.root.part(&name)));
+            if self.last.get(position).is_none_or(|(known, _)| **known != *name) {
+                self.last.truncate(position);
+                let part = request.root.part(&name);
+                self.any_declared |= part.is_some();
+                self.last.push((Arc::from(&*name), part));
             }
-            let (name, part) = &self.0[position];
+            let (name, part) = &self.last[position];
             let start = value.as_ptr().addr() - record.as_ptr().addr();
             let mut cell = text.part(start..start + value.len());
             cell.kind = kind;

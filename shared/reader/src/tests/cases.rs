@@ -155,3 +155,11 @@ fn a_json_column_takes_only_json_from_a_cell() {
     read(&with_column("type: json"), text)
         .is(&[r#"1|{"n":9007199254740993}"#, "3|~", "4|[]"], &["3 not_json"]);
 }
+
+#[test]
+fn a_gzip_file_may_end_in_padding_but_in_nothing_else() {
+    let whole = gzip("id,item\n1,bolt\n");
+    read(STOCK, [&whole[..], &[0; 512]].concat()).is(&["1|bolt|~"], &[]);
+    assert_eq!(refusal(STOCK, [&whole[..], b"\0\x002,nut\n"].concat()).code, "damaged");
+    assert_eq!(refusal(STOCK, [&whole[..whole.len() - 6], &[0; 512]].concat()).code, "damaged");
+}

@@ -147,3 +147,18 @@ fn footer_lines_are_dropped_even_across_blocks() {
         assert_eq!((loaded.rows.len(), loaded.rejects.len()), (rows, 0));
     }
 }
+
+#[test]
+fn misquoted_rows_in_a_run_each_count() {
+    let text =
+        "id,item,qty\n1,\"Big\" Bob,1\n2,\"a\\\"b\",2\n3,\"open,3\n4,\"a \"b\" c\",4\n5,e,5\n";
+    read(STOCK, text).is(&["5|e|5"], &["2 quote", "3 quote", "4 quote", "5 quote"]);
+}
+
+#[test]
+fn a_title_that_mentions_columns_is_not_the_header() {
+    let optional = STOCK.replace(", required: true", "");
+    for title in ["Columns: id, item, qty", "# sorted by, qty, id"] {
+        read(&optional, format!("{title}\nid,item,qty\n1,a,2\n")).is(&["1|a|2"], &[]);
+    }
+}

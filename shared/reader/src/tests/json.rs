@@ -89,3 +89,24 @@ fn a_path_takes_a_nested_value_and_rescues_what_is_beside_it() {
         read(dataset, text).is(&["1|~"], &[]);
     }
 }
+
+#[test]
+fn a_bad_first_record_does_not_hide_the_format() {
+    for first in ["[{\"id\": 9}]", "[1, 2]", "export of 2026", "{\"id\": 9, \"item\":"] {
+        read(STOCK, format!("{first}\n{{ \"id\": 1 }}\n{{ \"id\": 2 }}\n"))
+            .is(&["1|~|~", "2|~|~"], &["1 broken_json"]);
+    }
+    read(STOCK, r#"[null, {"id": 1}]"#).is(&["1|~|~"], &["1 broken_json"]);
+    read(STOCK, "\u{1e}{\"id\":1}\n\u{1e}{\"id\":2}\n").is(&["1|~|~", "2|~|~"], &[]);
+    read(STOCK, "[2026]\nid,item\n1,a\n").is(&["1|a|~"], &[]);
+    let commented = refusal(STOCK, "// stock\n[\n  {\n    \"id\": 1\n  }\n]\n");
+    assert!(commented.message.contains("line 1 has text outside the array"), "{commented}");
+}
+
+#[test]
+fn objects_that_name_no_column_refuse_the_file() {
+    let optional = STOCK.replace(", required: true", "");
+    let wrapped = refusal(&optional, r#"{"data": [{"id": 1}, {"id": 2}]}"#);
+    assert!(wrapped.code == "no_header" && wrapped.message.contains("\"data\""), "{wrapped}");
+    read(&optional, "{\"x\":1}\n{\"id\":null}\n").is(&["~|~|~", "~|~|~"], &[]);
+}

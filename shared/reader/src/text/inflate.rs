@@ -1,7 +1,8 @@
 //! A file's bytes, decompressed.
 
-use std::io::Read;
+use std::io::{self, BufRead, Read};
 
+use flate2::bufread::GzDecoder;
 use weir_dataset::Compression;
 
 use crate::Refusal;
@@ -53,9 +54,7 @@ impl Pieces {
         let cursor = pages.cursor(0);
         let (what, stream): (_, Box<dyn Read + Send>) = match compression {
             Compression::None => ("file", Box::new(cursor)),
-            Compression::Gzip => {
-                ("gzip file", Box::new(flate2::bufread::MultiGzDecoder::new(cursor)))
-            }
+            Compression::Gzip => ("gzip file", Box::new(Members(Some(GzDecoder::new(cursor))))),
             Compression::Zstd => {
                 let decoder = zstd::Decoder::with_buffer(cursor);
                 ("zstd file", Box::new(decoder.map_err(|e| Refusal::damaged("zstd file", e))?))
@@ -88,6 +87,29 @@ impl Pieces {
                 return Ok(&self.piece[..self.given]);
             }
         }
+    }
+}
+
+/// The members of a gzip file. Unlike flate2's reader of these, it passes the zeros with which
+/// some writers pad a file to a whole block, as `gzip` itself does.
+struct Members<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Members<R> {
+    fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let read = member.read(out)?;
+            if read > 0 || out.is_empty() {
+                return Ok(read);
+            }
+            let rest = member.get_mut();
+            while let zeros @ 1.. = rest.fill_buf()?.iter().take_while(|byte| **byte == 0).count() {
+                rest.consume(zeros);
+            }
+            let has_more = !rest.fill_buf()?.is_empty();
+            self.0 =
+                self.0.take().filter(|_| has_more).map(|done| GzDecoder::new(done.into_inner()));
+        }
+        Ok(0)
     }
 }
 

@@ -27,6 +27,9 @@ enum Part {
 pub(crate) fn spelled(text: &str, order: Option<DateOrder>) -> Option<Result<Moment, Failure>> {
     let mut cursor = Cursor(text);
     let weekday = weekday(&mut cursor);
+    if let Some(usual) = weekday.and_then(|_| year_before_time(text)) {
+        return spelled(&usual, order);
+    }
     let written = date(&mut cursor)?;
     let (mut micros, mut zone) = (Ok(0), None);
     if !cursor.is_done() {
@@ -45,6 +48,22 @@ pub(crate) fn spelled(text: &str, order: Option<DateOrder>) -> Option<Result<Mom
         }
         Ok(Moment { date, micros: micros?, zone: zone.transpose()? })
     }))
+}
+
+/// Puts `Tue Mar 31 14:30:00 +0200 2026`, as C and its heirs write it, in the usual order.
+fn year_before_time(text: &str) -> Option<String> {
+    let words: Vec<_> = text.split_whitespace().take(7).collect();
+    let (date, time, year, zone) = match words[..] {
+        [_, _, _, time, year] => (&words[..3], time, year, ""),
+        [_, _, _, time, year, zone] if zone.starts_with(['+', '-']) => {
+            (&words[..3], time, year, zone)
+        }
+        [_, _, _, time, zone, year] => (&words[..3], time, year, zone),
+        _ => return None,
+    };
+    let is_year = year.len() == 4 && year.bytes().all(|byte| byte.is_ascii_digit());
+    let usual = || format!("{} {year} {time} {zone}", date.join(" ")).trim_end().to_owned();
+    (is_year && time.contains(':')).then(usual)
 }
 
 /// The order that `text` must be in, if it is a date in only one.
