@@ -59,6 +59,8 @@ pub(crate) struct Found {
     pub(crate) has_header: bool,
     pub(crate) title_rows: u64,
     pub(crate) sheet: Option<String>,
+    /// The visible sheets that are not read.
+    pub(crate) other_sheets: Vec<String>,
 }
 
 impl Found {
@@ -71,6 +73,7 @@ impl Found {
             has_header: true,
             title_rows: 0,
             sheet: None,
+            other_sheets: Vec::new(),
         }
     }
 

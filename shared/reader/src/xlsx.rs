@@ -35,7 +35,7 @@ struct SheetRow {
 }
 
 enum Message {
-    Sheet(String),
+    Sheet { name: String, others: Vec<String> },
     Row(SheetRow),
     Refused(Refusal),
 }
@@ -56,6 +56,7 @@ pub(crate) fn open(request: &Arc<Request>, pages: &Pages) -> Result<Opened, Refu
         request: Arc::clone(request),
         receiver,
         name: None,
+        others: Vec::new(),
         ahead: VecDeque::new(),
         headings: Vec::new(),
         repeats: Repeats::new(&[]),
@@ -88,8 +89,14 @@ fn decode(request: &Request, pages: &Pages, sender: &SyncSender<Message>) -> Res
     let send = |message| sender.send(message).map_err(damaged);
     let mut workbook = Xlsx::new(pages.cursor(0)).map_err(damaged)?;
     let name = choose(workbook.sheets_metadata(), request.source.sheet.as_deref())?;
+    let others = workbook.sheets_metadata().iter().filter(|sheet| {
+        sheet.typ == SheetType::WorkSheet
+            && sheet.visible == SheetVisible::Visible
+            && sheet.name != name
+    });
+    let others = others.map(|sheet| sheet.name.clone()).collect();
     let mut cells = workbook.worksheet_cells_reader(&name).map_err(damaged)?;
-    send(Message::Sheet(name))?;
+    send(Message::Sheet { name, others })?;
     let mut row = SheetRow::default();
     loop {
         let cell = cells.next_cell_with_formula_metadata().map_err(damaged)?;
@@ -177,6 +184,7 @@ struct Sheet {
     request: Arc<Request>,
     receiver: Receiver<Message>,
     name: Option<String>,
+    others: Vec<String>,
     /// Rows that were read to find the header.
     ahead: VecDeque<SheetRow>,
     headings: Vec<Heading>,
@@ -187,7 +195,7 @@ impl Sheet {
     fn receive(&mut self) -> Result<Option<SheetRow>, Refusal> {
         for message in &self.receiver {
             match message {
-                Message::Sheet(name) => self.name = Some(name),
+                Message::Sheet { name, others } => (self.name, self.others) = (Some(name), others),
                 Message::Row(row) => return Ok(Some(row)),
                 Message::Refused(refusal) => return Err(refusal),
             }
@@ -209,10 +217,19 @@ impl Sheet {
         });
         let rows: Vec<header::Row> = rows.collect();
         let start = header::find(&self.request, &rows);
-        self.request.check(&start.headings)?;
+        self.request.check(&start.headings).map_err(|mut refusal| {
+            if let Some(name) = self.name.as_ref().filter(|_| refusal.code == "no_header") {
+                refusal.message = format!(
+                    "the sheet {name:?} has no header that names any of the dataset's columns; \
+                     add `aliases`, or set `source.sheet` or `source.header: false`"
+                );
+            }
+            refusal
+        })?;
         self.headings = start.headings;
         let mut found = Found {
             sheet: self.name.clone(),
+            other_sheets: self.others.clone(),
             has_header: start.has_header,
             ..Found::new(Format::Xlsx)
         };

@@ -36,6 +36,7 @@ pub(super) fn write(name: &DatasetName, survey: &Survey) -> String {
         }
         lines.push(format!("  - {{{settings}}}"));
     }
+    lines.extend(totals(survey, &columns));
     lines.push(
         "# To set repeated rows aside, list the columns that identify a row under `key`.\n"
             .to_owned(),
@@ -69,6 +70,13 @@ fn source(survey: &Survey, evidence: Evidence, columns: &[(String, Verdict)]) ->
         Some(names.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
     };
     let mut lines = Vec::new();
+    if !survey.other_sheets.is_empty() {
+        lines.push(
+            "# Only the first sheet is read. For another, name it and declare its columns:"
+                .to_owned(),
+        );
+        lines.extend(survey.other_sheets.iter().map(|name| format!("# sheet: {}", quoted(name))));
+    }
     if survey.files.iter().any(|file| !file.has_header) {
         lines.push("# The first row looks like data, not like a header.".to_owned());
         lines.push("header: false".to_owned());
@@ -98,6 +106,27 @@ fn source(survey: &Survey, evidence: Evidence, columns: &[(String, Verdict)]) ->
     }
     let heading = (!lines.is_empty()).then(|| "source:".to_owned());
     heading.into_iter().chain(lines.iter().map(|line| format!("  {line}"))).collect()
+}
+
+/// Keeps rows of totals out of the table. In any column but a string, the label itself does that.
+fn totals(survey: &Survey, columns: &[(String, Verdict)]) -> Vec<String> {
+    let (mut lines, mut checks) = (Vec::new(), Vec::new());
+    for (field, (name, verdict)) in survey.fields.iter().zip(columns) {
+        for label in &field.totals {
+            let found = quoted(label);
+            lines.push(format!(
+                "# The row with {found} in {name} looks like totals, and is quarantined."
+            ));
+            if verdict.column_type == ColumnType::String {
+                checks.push(format!("\"{name}\" <> '{label}'"));
+            }
+        }
+    }
+    if !checks.is_empty() {
+        lines.push("rules:".to_owned());
+        lines.push(format!("  - {{name: totals_row, check: {}}}", quoted(&checks.join(" AND "))));
+    }
+    lines
 }
 
 /// A name, in quotes only if YAML might read it as something else.

@@ -3,8 +3,9 @@
 mod draft;
 mod names;
 mod profile;
+mod totals;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -39,7 +40,9 @@ pub fn infer(name: &DatasetName, files: &[(String, Arc<dyn Input>)]) -> Result<S
         let pages = Pages::new(Arc::clone(input));
         survey.scan(file, pages).map_err(|error| InferError { file: file.clone(), error })?;
     }
-    survey.fields.retain(|field| !(field.is_unnamed && field.profile.is_empty()));
+    survey
+        .fields
+        .retain(|field| !(field.is_unnamed && field.profile.is_empty() && field.totals.is_empty()));
     if survey.fields.is_empty() {
         let message = "there is no field to make a column of; give a file with a header or a row";
         let names: Vec<_> = files.iter().map(|(file, _)| file.as_str()).collect();
@@ -57,6 +60,8 @@ struct Survey {
     fields: Vec<Field>,
     /// Positions in `fields`, by [`header_key`].
     positions: HashMap<String, usize>,
+    /// The sheets of workbooks that were not read.
+    other_sheets: BTreeSet<String>,
 }
 
 struct File {
@@ -67,12 +72,15 @@ struct File {
     broken_rows: u64,
 }
 
+#[derive(Default)]
 struct Field {
     /// As the first file to have it spells it.
     name: String,
     /// Whether that name is made up, as for the empty field after a trailing delimiter.
     is_unnamed: bool,
     profile: Profile,
+    /// What it holds in rows of totals, which are not profiled.
+    totals: BTreeSet<String>,
 }
 
 impl Survey {
@@ -103,13 +111,24 @@ impl Survey {
         let probe = Probe::new();
         let (mut rows, mut broken_rows) = (0, 0);
         let mut known: HashMap<Arc<str>, usize> = HashMap::new();
-        for block in &mut blocks {
+        let may_have_totals = !blocks.headings.is_empty() && types.is_empty();
+        let mut rest = blocks.by_ref().peekable();
+        while let Some(block) = rest.next() {
             let block = block?;
+            let last = block.records.last().filter(|_| may_have_totals && rest.peek().is_none());
+            let last_row = last.map(|record| record.row);
             // Bounds the spellings that are remembered.
             known.clear();
             for record in &block.records {
                 rows += 1;
                 broken_rows += u64::from(record.fault.is_some());
+                if Some(record.row) == last_row
+                    && let Some((name, label)) = totals::label(&block, record)
+                {
+                    let field = self.field(&request, name)?;
+                    self.fields[field].totals.insert(label.to_owned());
+                    continue;
+                }
                 for (name, cell) in block.extras(record) {
                     let field = match known.get(name) {
                         Some(field) => *field,
@@ -121,6 +140,7 @@ impl Survey {
                 }
             }
         }
+        self.other_sheets.extend(blocks.found.other_sheets.iter().cloned());
         let dot_is_usual = blocks.found.dot_is_usual();
         self.fields.iter_mut().for_each(|field| field.profile.end_file(dot_is_usual));
         let detected = Detected::new(&blocks, Evidence::default(), &Rescued::default());
@@ -133,8 +153,7 @@ impl Survey {
         let position = *self.positions.entry(header_key(name)).or_insert(self.fields.len());
         if position == self.fields.len() {
             request.check_width(position + 1)?;
-            let profile = Profile::default();
-            self.fields.push(Field { name: name.to_owned(), is_unnamed: false, profile });
+            self.fields.push(Field { name: name.to_owned(), ..Field::default() });
         }
         Ok(position)
     }

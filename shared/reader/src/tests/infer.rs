@@ -152,3 +152,20 @@ fn several_files_make_one_draft_and_a_bad_one_is_named() {
     assert_eq!(draft(&[b"id\n1\n", b"[{"]).unwrap_err().file, "f2");
     assert!(draft(&[b"[]"]).is_err() && draft(&[]).is_err());
 }
+
+#[test]
+fn a_last_row_of_totals_is_kept_out_of_the_table() {
+    let (columns, loaded) = load("id,qty\n1,2\n2,3\nTotal,5\n");
+    assert_eq!(columns, "id int64, qty int64");
+    loaded.is(&["1|2", "2|3"], &["4 not_number"]);
+    load(xlsx(&[("s", "item|qty\nnut|n:2\nSumme:|n:2")])).1.is(&["nut|2"], &["3 totals_row"]);
+    load("firm,qty\nBP,1\nTotal,2\nShell,3\n").1.is(&["BP|1", "Total|2", "Shell|3"], &[]);
+    load("firm,land\nBP,UK\nTotal,France\n").1.is(&["BP|UK", "Total|France"], &[]);
+}
+
+#[test]
+fn a_draft_names_the_sheets_that_it_did_not_read() {
+    let book = xlsx(&[("Cover", "note\nhello"), ("Stock", "id\nn:1"), (".Lists", "x")]);
+    let draft = draft(&[&book]).unwrap();
+    assert!(draft.contains("# sheet: \"Stock\"\ncolumns:"), "{draft}");
+}

@@ -71,3 +71,9 @@ fn a_cut_or_altered_workbook_is_refused() {
     book[90] ^= 1;
     assert_eq!(refusal(STOCK, &book).code, "damaged");
 }
+
+#[test]
+fn a_sheet_without_the_table_is_named() {
+    let refused = refusal(STOCK, xlsx(&[("Notes", "Read me"), ("Stock", "id\nn:1")]));
+    assert!(refused.message.contains("\"Notes\"") && refused.message.contains("source.sheet"));
+}
