@@ -1,7 +1,7 @@
 //! Producers' manifests: which parts each names, and whether they are all there and whole.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::{Mutex, PoisonError},
 };
 
@@ -77,18 +77,28 @@ pub(crate) async fn bundles(
     let (manifests, parts): (Vec<&Landed>, Vec<&Landed>) =
         landed.iter().partition(|file| file.name.ends_with(ENDING));
     let any_new_part = parts.iter().any(|part| new.contains(&part.id));
-    let search = Search { dataset, parts, new: &new, digests };
+    let mut search = Search { dataset, parts: HashMap::new(), new: &new, digests };
+    for part in parts {
+        search.parts.entry(keys::split_put(&part.name).1).or_default().push(part);
+    }
+    let (fresh, old): (Vec<&Landed>, Vec<&Landed>) =
+        manifests.into_iter().partition(|manifest| new.contains(&manifest.id));
     let mut bundles = Vec::new();
-    for manifest in manifests {
-        let is_new = new.contains(&manifest.id);
-        if !(is_new || (any_new_part && was_refused(dataset, manifest).await?)) {
+    for manifest in fresh {
+        let contents = search.contents(manifest).await?;
+        bundles.extend(contents.map(|contents| Bundle::of_manifest(manifest.clone(), contents)));
+    }
+    // A refused manifest gets another go only when a part that no other names makes it whole. The
+    // newest goes first, or a delivery that was sent three times would load twice.
+    for manifest in old.into_iter().rev().filter(|_| any_new_part) {
+        if !was_refused(dataset, manifest).await? {
             continue;
         }
         let Some(contents) = search.contents(manifest).await? else { continue };
-        // An old manifest gets another go only when a new part makes it whole.
-        let mended = contents.refusal.is_none()
-            && contents.parts.iter().any(|part| new.contains(&part.landed.id));
-        if is_new || mended {
+        let taken: HashSet<_> =
+            bundles.iter().flat_map(Bundle::files).map(|file| file.id).collect();
+        let mends = |part: &Part| new.contains(&part.landed.id) && !taken.contains(&part.landed.id);
+        if contents.refusal.is_none() && contents.parts.iter().any(mends) {
             bundles.push(Bundle::of_manifest(manifest.clone(), contents));
         }
     }
@@ -104,8 +114,8 @@ async fn was_refused(dataset: &Dataset, manifest: &Landed) -> Result<bool> {
 
 struct Search<'a> {
     dataset: &'a Dataset,
-    /// Oldest first.
-    parts: Vec<&'a Landed>,
+    /// By their producer's name for them, oldest first.
+    parts: HashMap<&'a str, Vec<&'a Landed>>,
     new: &'a HashSet<DeliveryId>,
     digests: &'a Digests,
 }
@@ -170,13 +180,8 @@ impl Search<'_> {
             .rsplit_once('/')
             .map(|(folder, _)| format!("{folder}/"));
         let name = folder.unwrap_or_default() + &promise.name;
-        let mut candidates: Vec<&Landed> = self
-            .parts
-            .iter()
-            .rev()
-            .copied()
-            .filter(|part| keys::split_put(&part.name).1 == name)
-            .collect();
+        let mut candidates = self.parts.get(name.as_str()).cloned().unwrap_or_default();
+        candidates.reverse();
         candidates.sort_by_key(|part| !self.new.contains(&part.id));
         let mut faulty = None;
         for part in candidates {
