@@ -2,11 +2,15 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod awkward_files;
 mod deletion;
 mod demo;
+mod drift;
 mod engines;
+mod first_minutes;
 mod landing;
 mod loading;
+mod manifests;
 mod merging;
 mod services;
 mod support;
