@@ -4,6 +4,7 @@
 
 mod awkward_files;
 mod deletion;
+mod corrections;
 mod demo;
 mod drift;
 mod engines;
@@ -12,5 +13,7 @@ mod landing;
 mod loading;
 mod manifests;
 mod merging;
+mod model;
+mod runbook;
 mod services;
 mod support;

@@ -2,15 +2,20 @@
 
 mod apply;
 mod check;
+mod correct;
+mod dead_letters;
 mod demo;
 mod history;
 mod infer;
 mod load;
 mod put;
+mod quarantine;
 mod services;
 mod sql;
 mod status;
 mod upkeep;
+mod tables;
+mod trace;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -45,6 +50,34 @@ pub(crate) enum Command {
     Compact(upkeep::Compact),
     /// Delete what nothing needs any more
     Gc(upkeep::Gc),
+    /// Follow a file to its rows, or a key back to its file
+    Trace(trace::Trace),
+    /// Look at, mend and retry rows that are set aside
+    #[command(subcommand)]
+    Quarantine(quarantine::Quarantine),
+    /// Let through what waits for approval
+    Approve(correct::Answer),
+    /// Turn down what waits for approval, or for the circuit breaker
+    Reject(correct::Answer),
+    /// Close a dataset's circuit breaker
+    Resume(correct::Resume),
+    /// Withdraw a delivery, or swap it for a corrected file
+    Retract(correct::Retract),
+    /// Restore the rows of an earlier version, by a new commit
+    Rollback(correct::Rollback),
+    /// Compute rows again from bronze, under the present definition
+    Backfill(correct::Backfill),
+    /// Remove rows from the table. Bronze still holds them
+    Delete(correct::Delete),
+    /// Put another schema_v in force
+    Promote(tables::Promote),
+    /// Stop keeping an old schema_v up to date
+    Retire(tables::Retire),
+    /// Build a lost table again from bronze, definitions and decisions
+    Rebuild(tables::Target),
+    /// List or retry the messages that services gave up on
+    #[command(subcommand)]
+    DeadLetters(dead_letters::DeadLetters),
 }
 
 impl Command {
@@ -68,6 +101,19 @@ impl Command {
             Self::History(command) => command.run(globals).await,
             Self::Compact(command) => command.run(globals).await,
             Self::Gc(command) => command.run(globals).await,
+            Self::Trace(command) => command.run(globals).await,
+            Self::Quarantine(command) => command.run(globals).await,
+            Self::Approve(command) => command.approve(globals).await,
+            Self::Reject(command) => command.reject(globals).await,
+            Self::Resume(command) => command.run(globals).await,
+            Self::Retract(command) => command.run(globals).await,
+            Self::Rollback(command) => command.run(globals).await,
+            Self::Backfill(command) => command.run(globals).await,
+            Self::Delete(command) => command.run(globals).await,
+            Self::Promote(command) => command.run(globals).await,
+            Self::Retire(command) => command.run(globals).await,
+            Self::Rebuild(command) => command.rebuild(globals).await,
+            Self::DeadLetters(command) => command.run(globals).await,
         }
     }
 }

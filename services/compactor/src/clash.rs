@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weir_dataset::Definition;
 use weir_lake::{DeliveryId, Result};
-use weir_ledger::{Outcome, RowId, State, Verdict, VerdictWriter};
+use weir_ledger::{Outcome, PassKind, RowId, State, Verdict, VerdictWriter};
 use weir_reader::{Original, Reason};
 
 use crate::{
-    plan::{Clash, Plan},
+    plan::{Clash, Plan, has_clashes},
     run::Run,
     select::Ready,
 };
@@ -21,7 +21,8 @@ pub(crate) async fn outcome(run: &Run<'_>, place: usize, plan: &Plan) -> Result<
         before: *before,
         account: staged.account.clone(),
         partitions: staged.rows.iter().map(|file| file.partition.clone()).collect(),
-        frees_keys: plan.freed.contains(&delivery.id),
+        frees_keys: plan.freed.contains(&delivery.id)
+            || (pass.kind == PassKind::Withdraw && has_clashes(&run.definition)),
         verdicts: staged.verdicts.clone(),
         conflicts: 0,
         warnings: staged.warnings.clone(),

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use weir_dataset::{WriteMode, system};
+use weir_dataset::{Definition, WriteMode, system};
 use weir_lake::{DeliveryId, Result};
-use weir_ledger::{RowId, Scope, Verdict, reserve::Mark};
+use weir_ledger::{RowId, Scope, Verdict, leaves_tombstone, reserve::Mark};
 
 use crate::{
     resolve::{self, Rank},
@@ -38,6 +38,11 @@ pub(crate) struct Plan {
     pub(crate) verdicts: BTreeMap<usize, Vec<Verdict>>,
     /// The deliveries that gave up a key which a row that clashed may now take.
     pub(crate) freed: BTreeSet<DeliveryId>,
+}
+
+/// Whether a second row with a key is set aside.
+pub(crate) fn has_clashes(definition: &Definition) -> bool {
+    definition.write.mode == WriteMode::Append && !definition.key.is_empty()
 }
 
 pub(crate) async fn plan(run: &Run<'_>) -> Result<Plan> {
@@ -93,19 +98,16 @@ impl Planner<'_> {
         );
 
         let erased: HashSet<Identity> = erasures.iter().map(Row::identity).collect();
-        let is_upsert = self.run.definition.write.mode == WriteMode::Upsert;
+
         for row in earlier.into_iter().filter(|row| !unchanged.contains(&row.spot)) {
             let is_erased = erased.contains(&row.identity());
-            if is_erased && is_upsert {
+            if is_erased && leaves_tombstone(&self.run.definition) {
                 // It keeps its place in the race for its key, or an older row would come back.
                 self.plan.moves.extend(row.mark.is_none().then_some((row.spot, Move::Bury)));
                 continue;
             }
             self.plan.moves.insert(row.spot, Move::Drop);
-            if !is_erased
-                && self.run.definition.write.mode == WriteMode::Append
-                && !self.run.definition.key.is_empty()
-            {
+            if !is_erased && has_clashes(&self.run.definition) {
                 self.plan.freed.insert(self.scanner.origins.delivery(row.origin));
             }
             self.vacated.push(row);

@@ -65,8 +65,8 @@ pub(crate) fn snapshot(rows: &[Row], ranks: &[Rank]) -> HashSet<Spot> {
         match row.mark {
             Some(Mark::AllKept) => drop(keep_all.insert(delivery)),
             Some(Mark::Kept) => drop(kept.insert((delivery, row.key))),
-            Some(_) => {}
-            None => {
+            Some(Mark::Snapshot | Mark::Erase) => {}
+            Some(Mark::Tombstone) | None => {
                 let holder = latest.entry(row.key).or_insert(row);
                 if (rank(row), row.row) > (rank(holder), holder.row) {
                     *holder = row;

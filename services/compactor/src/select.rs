@@ -3,12 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::TimeDelta;
-use weir_dataset::{Definition, WriteMode};
+use weir_dataset::Definition;
 use weir_lake::{
     PassId, Result, each,
     keys::{Entry, Step},
 };
 use weir_ledger::{Cleared, Dataset, Delivery, OpenWork, Pass, Staged, TableEntry, Tally};
+
+use crate::plan::has_clashes;
 
 /// A run takes no more passes once it has this many rows, or this many passes.
 const RUN_ROWS: u64 = 2_000_000;
@@ -49,7 +51,7 @@ pub(crate) async fn select(
     let cleared = ready.len();
 
     // The first row keeps a key, so which is first should not depend on which worker was quicker.
-    if definition.write.mode == WriteMode::Append && !definition.key.is_empty() && cleared > 0 {
+    if has_clashes(definition) && cleared > 0 {
         let coming = each(
             at(Step::Opened).chain(at(Step::Validated)).collect::<Vec<_>>(),
             |id| async move { Ok((id, dataset.delivery(id.delivery).await?)) },

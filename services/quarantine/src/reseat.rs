@@ -1,9 +1,9 @@
 //! Lets repeats and conflicts take the keys that a decision has freed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use weir_lake::{DeliveryId, Result};
-use weir_ledger::{Pass, PassKind, Receipt, Verdict};
+use weir_ledger::{Pass, PassKind, Receipt};
 
 use crate::plan::{Passes, Planner, Stage};
 
@@ -13,25 +13,18 @@ impl Planner<'_> {
     /// It is done when no row is set aside for a clash that is older than the freeing of the key.
     pub(crate) async fn reseat(&self, n: u64, targets: &[Passes]) -> Result<Stage> {
         let frees =
-            |receipt: &&Receipt| receipt.outcome.pass.decision == n && receipt.outcome.frees_keys;
-        let freed_at =
-            |target: &Passes| Some((target.delivery, target.receipts.iter().find(frees)?.version));
-        let freed: BTreeMap<DeliveryId, u64> = targets.iter().filter_map(freed_at).collect();
+            |receipt: &Receipt| receipt.outcome.pass.decision == n && receipt.outcome.frees_keys;
+        let freed: BTreeSet<DeliveryId> = targets
+            .iter()
+            .filter(|target| target.receipts.iter().any(frees))
+            .map(|target| target.delivery)
+            .collect();
         if freed.is_empty() {
             return Ok(Stage::Done);
         }
-        let is_stale = |verdict: &&Verdict| {
-            verdict
-                .duplicate_of
-                .and_then(|holder| freed.get(&holder))
-                .is_some_and(|at| verdict.version < *at)
-        };
-
-        let quarantine = &self.dataset.quarantine;
-        let clashed =
-            quarantine.clashed_with(&freed.keys().copied().collect::<BTreeSet<_>>()).await?;
+        let (dataset, table) = (self.dataset, self.table.no);
         let mut passes = Vec::new();
-        for delivery in self.dataset.deliveries(clashed).await? {
+        for delivery in dataset.deliveries(dataset.quarantine.clashed_with(&freed).await?).await? {
             let so_far = self.passes(delivery.id).await?;
             let Some(last) = so_far.at_rest() else {
                 if so_far.receipts.is_empty() {
@@ -40,11 +33,10 @@ impl Planner<'_> {
                 }
                 return Ok(Stage::Waiting);
             };
-            let set_aside = quarantine.set_aside(self.table.no, delivery.id, last.version).await?;
+            let set_aside = dataset.quarantine.set_aside(table, delivery.id, last.version).await?;
+            let stale = dataset.stale_clashes(table, &set_aside).await?;
             // These rows were good under the definition that judged them, so they keep it.
-            if let Some(definition) =
-                set_aside.values().filter(is_stale).map(|verdict| verdict.definition).max()
-            {
+            if let Some(definition) = stale.iter().map(|verdict| verdict.definition).max() {
                 let Pass { id, decision, .. } = last.outcome.pass;
                 passes.push(Pass {
                     id: id.next(),

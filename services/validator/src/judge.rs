@@ -12,7 +12,7 @@ use weir_dataset::{WriteMode, sql::Expression, system};
 use weir_lake::{Error, Result};
 use weir_ledger::{
     Account, Action, BronzeFile, Fate, PassKind, RowCounts, RowId, Scope, Staged, Standing, State,
-    Verdict, reserve::Mark,
+    Verdict, delete_condition, leaves_tombstone, reserve::Mark,
 };
 use weir_reader::{Chunk, Detected, Refusal, Reject};
 use weir_table::{Partition, conform, is_in_partition};
@@ -58,7 +58,7 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
         deletes: standing
             .delete_conditions
             .iter()
-            .filter_map(|sql| job.definition.condition(sql).ok())
+            .filter_map(|sql| delete_condition(&job.definition, sql).ok())
             .collect(),
         is_attempt: job.pass.kind == PassKind::Retry && asked_here,
         only,
@@ -96,12 +96,10 @@ async fn chosen(job: &Job<'_>, before: &Before) -> Result<Option<BTreeSet<RowId>
     let state = |id: &RowId| before.set_aside.get(id).map(|verdict| verdict.state);
     let named = |action: &Action| action.rows_of(job.delivery.id).into_iter();
     Ok(Some(match before.action() {
-        None => before
-            .set_aside
-            .values()
-            .filter(|verdict| verdict.duplicate_of.is_some())
-            .map(|verdict| verdict.id.clone())
-            .collect(),
+        None => {
+            let stale = job.dataset.stale_clashes(job.table.no, &before.set_aside).await?;
+            stale.into_iter().map(|verdict| verdict.id.clone()).collect()
+        }
         Some(action @ Action::Retry { .. }) => {
             named(action).filter(|id| state(id) == Some(State::Quarantined)).collect()
         }
@@ -116,12 +114,12 @@ async fn chosen(job: &Job<'_>, before: &Before) -> Result<Option<BTreeSet<RowId>
     }))
 }
 
-/// What becomes of a row that the reader accepted.
+/// What becomes of a row.
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
     Table,
     Deleted,
-    /// It stays set aside, as it was.
+    /// It is, or stays, set aside.
     Aside,
 }
 
@@ -202,11 +200,14 @@ impl Judge<'_> {
             *self.warnings.entry(rule).or_default() += rows;
         }
         self.accept(source, &accepted).await?;
+        let mut ways = Vec::new();
         for (place, reject) in chunk.rejects.into_iter().enumerate() {
-            self.reject(source, reject, is_in_partition(&rejected, place, &self.partition)?)
-                .await?;
+            ways.push(
+                self.reject(source, reject, is_in_partition(&rejected, place, &self.partition)?)
+                    .await?,
+            );
         }
-        self.keep_keys(&rejected).await
+        self.send(&rejected, &ways).await
     }
 
     async fn accept(&mut self, source: &str, rows: &RecordBatch) -> Result<()> {
@@ -235,13 +236,18 @@ impl Judge<'_> {
             }
         }
 
+        self.send(rows, &ways).await
+    }
+
+    /// Stages each of `rows` as its way asks.
+    async fn send(&mut self, rows: &RecordBatch, ways: &[Way]) -> Result<()> {
         let going = |to: Way| {
             filter_record_batch(rows, &BooleanArray::from_iter(ways.iter().map(|way| *way == to)))
                 .map_err(Error::internal)
         };
         self.stage.rows.write(&going(Way::Table)?).await?;
         let deletion =
-            if definition.write.mode == WriteMode::Upsert { Mark::Tombstone } else { Mark::Erase };
+            if leaves_tombstone(&self.job.definition) { Mark::Tombstone } else { Mark::Erase };
         self.stage.mark(deletion, &going(Way::Deleted)?).await?;
         self.keep_keys(&going(Way::Aside)?).await
     }
@@ -274,18 +280,23 @@ impl Judge<'_> {
         Ok(way)
     }
 
-    async fn reject(&mut self, source: &str, reject: Reject, in_partition: bool) -> Result<()> {
+    async fn reject(&mut self, source: &str, reject: Reject, in_partition: bool) -> Result<Way> {
         let Job { delivery, pass, definition, .. } = self.job;
         let mut verdict =
             Verdict::first(delivery, source, reject.original, &reject.reasons, pass.definition)?;
         let was = self.set_aside.remove(&verdict.id);
+        // A row that was deleted stays so, and does not turn up in quarantine.
+        if was.is_none() && self.standing.deleted.contains(&verdict.id) {
+            self.count(State::Published, State::Published);
+            return Ok(Way::Deleted);
+        }
         if let Some(was) = &was {
             let nothing_new = !self.is_attempt
                 && was.state == State::Quarantined
                 && was.reasons == verdict.reasons;
             if is_final(was) || !in_partition || nothing_new {
                 self.count(was.state, was.state);
-                return Ok(());
+                return Ok(Way::Aside);
             }
             (verdict.previous_state, verdict.attempt) =
                 (Some(was.state), was.attempt + u32::from(self.is_attempt));
@@ -299,7 +310,8 @@ impl Judge<'_> {
         }
         let verdict = verdict.limited_to(definition.quarantine.max_attempts);
         self.count(was.map_or(State::Published, |was| was.state), verdict.state);
-        self.stage.verdicts.write(verdict).await
+        self.stage.verdicts.write(verdict).await?;
+        Ok(Way::Aside)
     }
 
     fn count(&mut self, was: State, now: State) {

@@ -1,4 +1,4 @@
-//! Runs the reader on a thread of its own, a few chunks ahead of whoever writes them.
+//! Runs the reader a few chunks ahead of whoever writes them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,7 +7,7 @@ use std::{
 
 use tokio::{sync::mpsc, task::JoinHandle};
 use weir_dataset::Definition;
-use weir_lake::{Error, Result};
+use weir_lake::{Error, Result, blocking};
 use weir_ledger::refusal;
 use weir_reader::{Chunk, Detected, Input, ReadError, Reader, Refusal};
 
@@ -22,7 +22,7 @@ pub(crate) struct Wanted {
 
 pub(crate) struct Reading {
     chunks: mpsc::Receiver<Chunk>,
-    thread: JoinHandle<Result<Detected, ReadError>>,
+    task: JoinHandle<Result<Result<Detected, ReadError>>>,
 }
 
 impl Reading {
@@ -32,19 +32,14 @@ impl Reading {
         wanted: Wanted,
     ) -> Self {
         let (sender, chunks) = mpsc::channel(CHUNKS_AHEAD);
-        let thread = tokio::task::spawn_blocking(move || {
-            let mut reader = Reader::open(input, definition)?.amended(wanted.fixes);
-            if let Some(rows) = wanted.only {
-                reader = reader.only(rows);
-            }
-            for chunk in reader.by_ref() {
-                if sender.blocking_send(chunk?).is_err() {
-                    break;
-                }
-            }
-            Ok(reader.detected())
-        });
-        Self { chunks, thread }
+        let open = move || {
+            let reader = Reader::open(input, definition)?.amended(wanted.fixes);
+            Ok(match wanted.only {
+                Some(rows) => reader.only(rows),
+                None => reader,
+            })
+        };
+        Self { chunks, task: tokio::spawn(read(open, sender)) }
     }
 
     pub(crate) async fn next(&mut self) -> Option<Chunk> {
@@ -54,9 +49,32 @@ impl Reading {
     /// How the file was read, or why all its chunks must be dropped.
     pub(crate) async fn end(self) -> Result<Result<Detected, Refusal>> {
         drop(self.chunks);
-        match self.thread.await.map_err(Error::internal)? {
+        match self.task.await.map_err(Error::internal)?? {
             Ok(detected) => Ok(Ok(detected)),
             Err(error) => refusal(error).map(Err),
+        }
+    }
+}
+
+/// Sends chunks until the file ends, or nobody listens.
+async fn read(
+    open: impl FnOnce() -> Result<Reader, ReadError> + Send + 'static,
+    chunks: mpsc::Sender<Chunk>,
+) -> Result<Result<Detected, ReadError>> {
+    let mut reader = match blocking(|| Ok(open())).await? {
+        Ok(reader) => reader,
+        Err(error) => return Ok(Err(error)),
+    };
+    loop {
+        let next;
+        (next, reader) = blocking(move || Ok((reader.next(), reader))).await?;
+        let goes_on = match next {
+            Some(Ok(chunk)) => chunks.send(chunk).await.is_ok(),
+            Some(Err(error)) => return Ok(Err(error)),
+            None => false,
+        };
+        if !goes_on {
+            return Ok(Ok(reader.detected()));
         }
     }
 }

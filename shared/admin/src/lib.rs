@@ -4,14 +4,17 @@
 
 mod apply;
 mod check;
+mod corrections;
 mod draft;
 mod history;
 mod load;
 mod overview;
 mod put;
+mod rejects;
 mod status;
 mod tables;
 mod upkeep;
+mod trace;
 
 use std::sync::Arc;
 
@@ -22,14 +25,17 @@ use weir_proto::Decided;
 pub use crate::{
     apply::{Applied, ApplyError, ApplyOutcome, DatasetFile},
     check::{Checked, CheckedFile},
+    corrections::{Effect, Waiting, Which},
     draft::{Batch, Draft, DraftError},
     history::{AuditEntry, History, Version},
     load::{FileFate, Load, Loaded, LoadedFile, RejectCount},
     overview::{Overview, Unclaimed},
     put::Put,
+    rejects::{Filter, Reject, RejectGroup, Rejects},
     status::{FileStatus, HeldFile, RefusedFile, RowStatus, Status, TableStatus},
     tables::TableChange,
     upkeep::{Collected, Compacted},
+    trace::{DeliveryTrace, KeyTrace, PassTrace, RowTrace},
 };
 
 /// A lake, as the people who run it see it.

@@ -32,9 +32,10 @@ impl Admin {
                 promoted: schema_v,
                 ..catalog.next(self.act(asker), RevisionKind::Promote, schema_v)
             };
-            Ok((catalog.entry.promoted != schema_v).then_some((revision, vec![schema_v])))
+            Ok((catalog.entry.promoted != schema_v).then_some((revision, schema_v)))
         })
         .await
+        .map(|schema_v| TableChange { dataset: name.clone(), schema_vs: Vec::from_iter(schema_v) })
     }
 
     /// Stops a table from taking deliveries. Its files stay where they are.
@@ -55,9 +56,10 @@ impl Admin {
             }
             let mut revision = catalog.next(self.act(asker), RevisionKind::Retire, schema_v);
             revision.tables.iter_mut().for_each(|other| other.retired |= other.no == table.no);
-            Ok(Some((revision, vec![schema_v])))
+            Ok(Some((revision, schema_v)))
         })
         .await
+.map(|schema_v| TableChange { dataset: name.clone(), schema_vs: Vec::from_iter(schema_v) })
     }
 
     /// Begins each table whose log is gone again, to be filled from bronze by the same history.
@@ -81,7 +83,7 @@ impl Admin {
                 };
                 (entry.no, entry.earlier_decisions) =
                     (TableNo(catalog.revision + 1), dataset.decisions.newest().await?);
-                Ok(Some((revision, Vec::new())))
+                Ok(Some((revision, ())))
             })
             .await?;
         }
@@ -91,25 +93,22 @@ impl Admin {
         })
     }
 
-    /// Appends the revision that `change` makes of the newest, if it makes one.
-    pub(crate) async fn revise(
+    /// Appends the revision that `change` makes of the newest, and gives what it says of that.
+    pub(crate) async fn revise<T>(
         &self,
         dataset: &Dataset,
         asker: &Asker,
-        change: impl AsyncFn(&Catalog) -> Result<Option<(Revision, Vec<u32>)>>,
-    ) -> Result<TableChange> {
-        let done = |schema_vs| Ok(TableChange { dataset: dataset.name.clone(), schema_vs });
+        change: impl AsyncFn(&Catalog) -> Result<Option<(Revision, T)>>,
+    ) -> Result<Option<T>> {
         loop {
             let catalog = dataset.catalog().await?;
-            let Some((revision, schema_vs)) = change(&catalog).await? else {
-                return done(Vec::new());
-            };
+            let Some((revision, said)) = change(&catalog).await? else { return Ok(None) };
             if asker.dry_run {
-                return done(schema_vs);
+                return Ok(Some(said));
             }
             if dataset.revisions.append(catalog.revision.into(), &revision).await? {
                 self.begin_tables(dataset).await?;
-                return done(schema_vs);
+                return Ok(Some(said));
             }
         }
     }

@@ -40,8 +40,8 @@ pub enum Action {
     },
     /// Judge quarantined rows again with other values.
     Fix {
-        /// The file that the values came in, in bronze.
-        file: Stored,
+        /// The file that the values came in, if they did, in bronze.
+        file: Option<Stored>,
         /// The values.
         amendments: Vec<Amendment>,
     },

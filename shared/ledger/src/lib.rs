@@ -10,6 +10,7 @@
 mod breaker;
 mod bronze;
 mod catalog;
+mod clash;
 mod dataset;
 mod decision;
 mod delivery;
@@ -43,7 +44,7 @@ pub use crate::{
     quarantine::Quarantine,
     run::{Manifest, Outcome, Proposal, Purpose, Receipt},
     silver::{Latest, Silver, SilverNote, SilverVersion},
-    standing::Standing,
+    standing::{Standing, delete_condition, leaves_tombstone},
     tally::{Account, Fate, FileCounts, RowCounts, Tally},
     verdict::{State, Verdict, VerdictWriter},
 };

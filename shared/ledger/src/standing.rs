@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use weir_dataset::{Column, ColumnType, Definition, WriteMode, sql::Expression, system};
 use weir_lake::{DeliveryId, Result};
 
 use crate::{Action, Dataset, Decision, RowId};
@@ -73,6 +74,33 @@ impl Standing {
             _ => {}
         }
     }
+}
+
+/// Whether a deleted row must go on holding its key, because an older row would otherwise take it.
+pub fn leaves_tombstone(definition: &Definition) -> bool {
+    definition.write.mode != WriteMode::Append && !definition.key.is_empty()
+}
+
+/// Compiles the condition of a delete. Unlike a rule, it can also read the columns that Weir adds.
+pub fn delete_condition(definition: &Definition, sql: &str) -> Result<Expression, String> {
+    let derived = definition
+        .partition_by
+        .iter()
+        .filter_map(|partition| Some((partition.part?.name(), ColumnType::Int32)));
+    let texts = [system::DELIVERY_ID, system::SOURCE, system::RESCUED]
+        .map(|name| (name, ColumnType::String));
+    let added = derived
+        .chain(texts)
+        .chain([(system::ROW, ColumnType::Int64), (system::INGESTED_AT, ColumnType::Timestamp)]);
+    let mut widened = definition.clone();
+    if let Some(like) = definition.columns.first() {
+        widened.columns.extend(added.map(|(name, column_type)| Column {
+            name: name.into(),
+            column_type,
+            ..like.clone()
+        }));
+    }
+    widened.condition(sql)
 }
 
 impl Dataset {

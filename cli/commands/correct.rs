@@ -1,0 +1,273 @@
+//! The commands that correct a table, and those that answer the gate.
+
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use clap::{ArgGroup, Args};
+use weir_admin::{Admin, Asker, Effect, Waiting, Which};
+use weir_dataset::DatasetName;
+use weir_lake::{DeliveryId, IfAbsent};
+
+use crate::{
+    context::{Globals, Signature},
+    exit::Exit,
+    output::{count, printable, report},
+};
+
+/// At most this many files and partitions are named; `--json` has them all.
+const NAMED: usize = 12;
+
+/// Names one delivery.
+#[derive(Args)]
+pub(crate) struct OneDelivery {
+    /// The delivery whose file has this base name
+    #[arg(long, value_name = "NAME", conflicts_with = "delivery")]
+    file: Option<String>,
+    /// The delivery with this id
+    #[arg(long, value_name = "ID")]
+    delivery: Option<DeliveryId>,
+}
+
+impl OneDelivery {
+    pub(crate) fn which(&self) -> Option<Which> {
+        self.file.clone().map(Which::File).or(self.delivery.map(Which::Delivery))
+    }
+}
+
+/// The options of a command that records a decision.
+#[derive(Args)]
+pub(crate) struct Consent {
+    #[command(flatten)]
+    signature: Signature,
+    /// Do not ask for confirmation. It is only ever asked for on a terminal
+    #[arg(long, short)]
+    yes: bool,
+}
+
+impl Consent {
+    /// Makes a correction; on a terminal, only after showing its dry run and asking.
+    pub(crate) async fn correct(
+        &self,
+        globals: &Globals,
+        verb: &str,
+        correct: impl AsyncFn(&Admin, &Asker) -> weir_lake::Result<Effect>,
+    ) -> Result<()> {
+        let (admin, asker) = (globals.admin(IfAbsent::Fail).await?, self.signature.asker());
+        if !self.yes && !asker.dry_run && io::stdin().is_terminal() && io::stderr().is_terminal() {
+            let preview = correct(&admin, &Asker { dry_run: true, ..asker.clone() }).await?;
+            if preview.changes {
+                eprint!("{}Go ahead? [y/N] ", describe(&format!("This will {verb}"), &preview));
+                let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+                if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+                    return Err(Exit::Failed.because("not confirmed, so nothing was changed"));
+                }
+            }
+        }
+        report(globals, &correct(&admin, &asker).await?, |effect| {
+            match (effect.changes, asker.dry_run) {
+                (false, _) => format!("Nothing to do for {}.\n{}", effect.dataset, notes(effect)),
+                (true, true) => {
+                    describe(&format!("This would {verb}"), effect)
+                        + "It was a dry run; nothing was changed."
+                }
+                (true, false) => {
+                    describe(&format!("Recorded: {verb}"), effect) + next_step(globals)
+                }
+            }
+        })
+    }
+}
+
+pub(crate) fn next_step(globals: &Globals) -> &'static str {
+    match globals.broker() {
+        Some(_) => "The services carry it out.",
+        None => "Unless `weir up` is running, carry it out with `weir up --until-idle`.",
+    }
+}
+
+fn describe(lead: &str, effect: &Effect) -> String {
+    let list = |label: &str, names: &[String]| {
+        let more = names
+            .len()
+            .checked_sub(NAMED)
+            .filter(|more| *more > 0)
+            .map(|more| format!(" and {more} more"));
+        let shown = printable(&names[..names.len().min(NAMED)].join(", "));
+        if names.is_empty() {
+            String::new()
+        } else {
+            format!("  {label:12}{shown}{}\n", more.unwrap_or_default())
+        }
+    };
+    let rows = if effect.rows > 0 {
+        format!(" {} of", count(effect.rows, "row"))
+    } else {
+        " in".to_owned()
+    };
+    format!(
+        "{lead}{rows} {}\n{}{}{}",
+        effect.dataset,
+        list("files", &effect.files),
+        list("partitions", &effect.partitions),
+        notes(effect)
+    )
+}
+
+fn notes(effect: &Effect) -> String {
+    effect.notes.iter().map(|note| format!("  {:12}{}\n", "note", printable(note))).collect()
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("which").args(["file", "delivery"]).required(true)))]
+pub(crate) struct Retract {
+    /// The dataset, as domain.dataset
+    dataset: DatasetName,
+    #[command(flatten)]
+    delivery: OneDelivery,
+    /// Load this file in its place, in the same commit
+    #[arg(long, value_name = "FILE")]
+    replace_with: Option<PathBuf>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Retract {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        let which = self
+            .delivery
+            .which()
+            .ok_or_else(|| Exit::Mistake.because("give --file or --delivery"))?;
+        let retract = async |admin: &Admin, asker: &Asker| match &self.replace_with {
+            Some(file) => admin.replace(&self.dataset, &which, file, asker).await,
+            None => admin.retract(&self.dataset, &which, asker).await,
+        };
+        self.consent.correct(globals, "withdraw", retract).await
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Rollback {
+    /// The dataset, as domain.dataset
+    dataset: DatasetName,
+    /// The version whose rows to restore, as `weir history` shows it
+    #[arg(long, value_name = "VERSION")]
+    to: u64,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Rollback {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        self.consent
+            .correct(globals, "roll back", async |admin, asker| {
+                admin.rollback(&self.dataset, self.to, asker).await
+            })
+            .await
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Backfill {
+    /// The dataset, as domain.dataset
+    dataset: DatasetName,
+    /// Only the rows of this partition, such as year=2026/month=03 or just year=2026
+    #[arg(long)]
+    partition: Option<String>,
+    /// The table to do it in [default: the one in force]
+    #[arg(long, value_name = "N")]
+    schema_v: Option<u32>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Backfill {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        let Self { dataset, partition, schema_v, consent } = self;
+        consent
+            .correct(globals, "recompute", async |admin, asker| {
+                admin.backfill(&dataset, schema_v, partition.as_deref(), asker).await
+            })
+            .await
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Delete {
+    /// The dataset, as domain.dataset
+    dataset: DatasetName,
+    /// The SQL condition that the rows meet
+    #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
+    condition: String,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Delete {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        self.consent
+            .correct(globals, "delete", async |admin, asker| {
+                admin.delete(&self.dataset, &self.condition, asker).await
+            })
+            .await
+    }
+}
+
+/// `weir approve` and `weir reject`. With no option, they answer all that waits.
+#[derive(Args)]
+pub(crate) struct Answer {
+    /// The dataset, as domain.dataset
+    dataset: DatasetName,
+    #[command(flatten)]
+    delivery: OneDelivery,
+    /// Only the changed definition
+    #[arg(long, conflicts_with_all = ["file", "delivery"])]
+    definition: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Answer {
+    fn waiting(&self) -> Waiting {
+        self.delivery.which().map_or(
+            if self.definition { Waiting::Definition } else { Waiting::All },
+            Waiting::Delivery,
+        )
+    }
+
+    pub(crate) async fn approve(self, globals: &Globals) -> Result<()> {
+        self.consent
+            .correct(globals, "approve", async |admin, asker| {
+                admin.approve(&self.dataset, &self.waiting(), asker).await
+            })
+            .await
+    }
+
+    pub(crate) async fn reject(self, globals: &Globals) -> Result<()> {
+        self.consent
+            .correct(globals, "reject", async |admin, asker| {
+                admin.reject(&self.dataset, &self.waiting(), asker).await
+            })
+            .await
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Resume {
+    /// The dataset, as domain.dataset
+    dataset: DatasetName,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Resume {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        self.consent
+            .correct(globals, "resume loading", async |admin, asker| {
+                admin.resume(&self.dataset, asker).await
+            })
+            .await
+    }
+}

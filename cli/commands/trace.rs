@@ -1,0 +1,140 @@
+//! `weir trace`.
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::{ArgGroup, Args};
+use weir_admin::{DeliveryTrace, KeyTrace, PassTrace};
+use weir_dataset::DatasetName;
+use weir_ledger::Fate;
+
+use crate::{
+    commands::{correct::OneDelivery, quarantine},
+    context::Globals,
+    output::{count, heading, number, printable, report, table, time},
+};
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("from").args(["file", "delivery", "key"]).required(true)))]
+pub(crate) struct Trace {
+    /// The dataset, as domain.dataset
+    dataset: DatasetName,
+    #[command(flatten)]
+    delivery: OneDelivery,
+    /// The row with this key. Give it once for each column of the key
+    #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
+    key: Vec<String>,
+    /// The table to look in [default: the one in force]
+    #[arg(long, value_name = "N")]
+    schema_v: Option<u32>,
+}
+
+impl Trace {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        let admin = globals.reader()?;
+        match self.delivery.which() {
+            Some(which) => report(
+                globals,
+                &admin.trace_delivery(&self.dataset, self.schema_v, &which).await?,
+                delivery,
+            ),
+            None => report(
+                globals,
+                &admin.trace_key(&self.dataset, self.schema_v, &self.key).await?,
+                key,
+            ),
+        }
+    }
+}
+
+fn facts(title: &str, facts: Vec<(&str, String)>) -> String {
+    facts.iter().fold(heading(printable(title)) + "\n", |text, (label, fact)| {
+        format!("{text}  {label:12}{}\n", printable(fact))
+    })
+}
+
+fn delivery(trace: &DeliveryTrace) -> String {
+    let DeliveryTrace { delivery, detected, passes, rows_in_table, rejects } = trace;
+    let mut known = vec![
+        ("delivery", delivery.id.to_string()),
+        ("landed", format!("{} UTC", time(delivery.landed_at))),
+    ];
+    for file in &delivery.files {
+        known.push((
+            "bronze",
+            format!("{} ({})", file.stored.key, ByteSize(file.stored.size_bytes)),
+        ));
+        known.extend(detected.get(&file.source).map(|detected| ("read as", detected.to_string())));
+    }
+    known.extend(delivery.replaces.iter().map(|old| ("replaces", old.to_string())));
+    let warnings = passes
+        .iter()
+        .rfind(|pass| !pass.warnings.is_empty())
+        .into_iter()
+        .flat_map(|pass| &pass.warnings);
+    known.extend(
+        warnings.map(|(rule, rows)| ("warning", format!("{} broke {rule}", count(*rows, "row")))),
+    );
+    let now = match passes.last().map(|pass| &pass.account.fate) {
+        None => "not committed yet; `weir status` says if it is held".to_owned(),
+        Some(Fate::Loaded) => format!("loaded, with {} in the table", count(*rows_in_table, "row")),
+        Some(Fate::Refused(refusal)) => format!("refused: {refusal}"),
+        Some(Fate::Repeat { of }) => format!("not loaded, as it repeats delivery {of}"),
+        Some(Fate::Withdrawn) => "withdrawn".to_owned(),
+        Some(Fate::Deferred) => "about to replace an earlier delivery".to_owned(),
+    };
+    known.push(("now", now));
+
+    let line = |pass: &PassTrace| {
+        let rows = pass.account.rows;
+        let counts = [rows.published, rows.quarantined, rows.condemned, rows.withdrawn].map(number);
+        [
+            pass.version.to_string(),
+            pass.operation.to_owned(),
+            pass.run.to_string(),
+            pass.definition.to_string(),
+        ]
+        .into_iter()
+        .chain(counts)
+        .collect()
+    };
+    let header = [
+        ">version",
+        "pass",
+        "run",
+        ">definition",
+        ">published",
+        ">quarantined",
+        ">condemned",
+        ">withdrawn",
+    ];
+    let mut text = facts(delivery.source(), known);
+    if !passes.is_empty() {
+        text += &(table(&header, passes.iter().map(line)) + "\n");
+    }
+    if rejects.is_empty() { text } else { text + &quarantine::groups(rejects) }
+}
+
+fn key(trace: &KeyTrace) -> String {
+    let published = trace.row.as_ref().map(|row| {
+        let PassTrace { operation, version, committed_at, run, definition, code_version, .. } =
+            &row.pass;
+        let mut known: Vec<_> = row.original.iter().map(|text| ("text", text.clone())).collect();
+        known
+            .extend(row.fixes.iter().map(|(column, text)| ("fixed", format!("{column} = {text}"))));
+        known.push(("delivery", row.delivery.to_string()));
+        known.extend(row.bronze.clone().map(|key| ("bronze", key)));
+        known.push((
+            "computed",
+            format!(
+                "by a {operation} in version {version}, at {} UTC, run {run}",
+                time(*committed_at)
+            ),
+        ));
+        known.push(("under", format!("definition {definition}, by weir {code_version}")));
+        let place =
+            row.line.map_or_else(|| format!("row {}", row.row), |line| format!("line {line}"));
+        facts(&format!("{}, {place}: published", row.file), known)
+    });
+    let text = published.unwrap_or_else(|| "The table has no row with that key.\n".into());
+    trace.rejects.iter().fold(text, |text, reject| text + &quarantine::in_full(reject))
+}

@@ -1,0 +1,83 @@
+//! Removes rows from silver.
+
+use arrow::array::AsArray;
+use futures::TryStreamExt;
+use weir_dataset::DatasetName;
+use weir_lake::{DeliveryId, Error, Result};
+use weir_ledger::{Action, RowId, Rows, delete_condition, identities};
+use weir_table::{DataFile, read_parts};
+
+use super::{Draft, Effect, Situation};
+use crate::{Admin, Asker};
+
+impl Admin {
+    /// Removes the rows that meet a SQL condition from silver. Bronze still holds them.
+    pub async fn delete(
+        &self,
+        name: &DatasetName,
+        condition: &str,
+        asker: &Asker,
+    ) -> Result<Effect> {
+        self.decide(name, None, asker, async |situation| {
+            let mut draft = draft(situation, condition).await?;
+            if draft.action.is_some() {
+                // A row that is set aside, such as a repeat, must not bring a deleted one back.
+                draft.deliveries.extend(self.deliveries_with_rejects(situation).await?);
+            }
+            Ok(draft)
+        })
+        .await
+    }
+}
+
+async fn draft(situation: &Situation, sql: &str) -> Result<Draft> {
+    let dataset = &situation.dataset;
+    let invalid = |why: &str| Error::Invalid(format!("cannot delete where {sql}: {why}"));
+    let condition = delete_condition(&situation.definition, sql).map_err(|why| invalid(&why))?;
+    let silver = dataset.silver(situation.table);
+    let version = silver.latest().await?;
+    let mut parts = silver.parts(&version)?;
+    let in_table = parts.len();
+    // Superseded rows too, as a later retraction could bring them back.
+    parts.extend(silver.reserve(&version).await?.superseded.iter().map(DataFile::part));
+
+    let (mut draft, mut rows) = (Draft::default(), Rows::new());
+    let mut deleted = std::collections::BTreeMap::new();
+    let mut batches =
+        read_parts(dataset.store(), parts.clone(), &situation.definition.table_schema());
+    while let Some((part, batch)) = batches.try_next().await? {
+        let met = condition.evaluate(&batch).map_err(Error::internal)?;
+        if let Some((_, cause)) = met.errors.first() {
+            return Err(invalid(&format!(
+                "it fails on a row ({cause}); guard against that with CASE or TRY_CAST"
+            )));
+        }
+        for ((delivery, source, row), _) in
+            identities(&batch).zip(met.values.as_boolean()).filter(|(_, met)| *met == Some(true))
+        {
+            let delivery: DeliveryId =
+                delivery.parse().map_err(|bad| Error::damaged(&parts[part].key, bad))?;
+            let standing = deleted.entry(delivery).or_insert_with(|| situation.standing(delivery));
+            if standing.deleted.contains(&RowId { source: source.to_owned(), row }) {
+                continue;
+            }
+            rows.entry(delivery).or_default().entry(source.to_owned()).or_default().insert(row);
+            if part < in_table {
+                draft.rows += 1;
+                draft.partitions.insert(parts[part].partition.clone());
+            }
+        }
+    }
+    if rows.is_empty() {
+        return Ok(Draft::nothing("no row that is not deleted already meets that condition"));
+    }
+    draft.notes.push(
+        "bronze still holds these rows, and so do earlier versions of the table until they expire"
+            .into(),
+    );
+    Ok(Draft {
+        deliveries: rows.keys().copied().collect(),
+        action: Some(Action::Delete { condition: sql.to_owned(), rows }),
+        ..draft
+    })
+}

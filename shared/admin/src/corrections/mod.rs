@@ -1,0 +1,217 @@
+//! Corrections. Each works out exactly what it concerns, and records that as a decision.
+
+mod backfill;
+mod delete;
+mod gate;
+mod retract;
+mod rollback;
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde::Serialize;
+use weir_dataset::{DatasetName, Definition};
+use weir_lake::{DeliveryId, Error, Result};
+use weir_ledger::{Action, Catalog, Dataset, Decision, Delivery, Standing, TableEntry};
+use weir_table::{Partition, partition_name};
+
+pub use self::gate::Waiting;
+use crate::{Admin, Asker};
+
+/// What a correction changes, or in a dry run would change.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Effect {
+    /// The dataset.
+    pub dataset: DatasetName,
+    /// Whether there is anything to do.
+    pub changes: bool,
+    /// The number of the decision that was recorded.
+    pub decision: Option<u64>,
+    /// How many rows it concerns.
+    pub rows: u64,
+    /// The files that they came in.
+    pub files: Vec<String>,
+    /// The partitions that it touches, where that is known beforehand.
+    pub partitions: Vec<String>,
+    /// What else the person should know.
+    pub notes: Vec<String>,
+}
+
+/// Names one delivery.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Which {
+    /// By the base name of its file.
+    File(String),
+    /// By its id.
+    Delivery(DeliveryId),
+}
+
+/// A decision that is worked out and not yet recorded.
+#[derive(Default)]
+pub(crate) struct Draft {
+    /// `None` if there is nothing to do.
+    pub(crate) action: Option<Action>,
+    pub(crate) deliveries: BTreeSet<DeliveryId>,
+    pub(crate) rows: u64,
+    pub(crate) partitions: BTreeSet<Partition>,
+    pub(crate) notes: Vec<String>,
+}
+
+impl Draft {
+    pub(crate) fn nothing(why: impl Into<String>) -> Self {
+        Self { notes: vec![why.into()], ..Self::default() }
+    }
+}
+
+/// A dataset as it stands when a decision is worked out.
+pub(crate) struct Situation {
+    pub(crate) dataset: Arc<Dataset>,
+    pub(crate) catalog: Catalog,
+    /// The table that the person is looking at.
+    pub(crate) table: TableEntry,
+    pub(crate) definition: Arc<Definition>,
+    pub(crate) decisions: Vec<(u64, Arc<Decision>)>,
+    carried_out: u64,
+}
+
+impl Situation {
+    /// The cursor is read before anything that decisions change. One that ends meanwhile then
+    /// still counts as pending, so no command that is repeated misses both it and its effect.
+    pub(crate) async fn of(dataset: Arc<Dataset>, schema_v: Option<u32>) -> Result<Self> {
+        let (catalog, table) = (dataset.catalog().await?, dataset.table(schema_v).await?);
+        Ok(Self {
+            carried_out: dataset.cursor(table).await?.decisions,
+            decisions: dataset.decisions.after(0).await?,
+            definition: dataset.definition(table.definition).await?,
+            dataset,
+            catalog,
+            table,
+        })
+    }
+
+    /// The decisions that the services have yet to carry out.
+    pub(crate) fn pending(&self) -> impl Iterator<Item = &Decision> {
+        self.decisions
+            .iter()
+            .filter(|(n, _)| *n > self.carried_out)
+            .map(|(_, decision)| &**decision)
+    }
+
+    pub(crate) fn standing(&self, delivery: DeliveryId) -> Standing {
+        Standing::of(delivery, &self.decisions)
+    }
+
+    /// Every delivery that `which` could mean; at least one.
+    pub(crate) async fn candidates(&self, which: &Which) -> Result<Vec<Arc<Delivery>>> {
+        let dataset = &self.dataset;
+        let (found, what) = match which {
+            Which::Delivery(id) => (dataset.deliveries([*id]).await?, format!("delivery {id}")),
+            Which::File(name) => {
+                let base_name = name.rsplit('/').next().unwrap_or_default();
+                let mut found = dataset.deliveries_named(base_name).await?;
+                if found.is_empty() {
+                    // Ids tell only the name of a manifest, not those of its parts.
+                    found = dataset.deliveries(dataset.arrival_ids().await?).await?;
+                    found.retain(|delivery| {
+                        delivery
+                            .files
+                            .iter()
+                            .any(|file| file.source.rsplit('/').next() == Some(base_name))
+                    });
+                }
+                (found, format!("file named {base_name}"))
+            }
+        };
+        if found.is_empty() {
+            let name = &dataset.name;
+            return Err(Error::Invalid(format!(
+                "{name} has taken in no {what}; `weir history {name}` lists its files, and `weir up` takes in those that have landed"
+            )));
+        }
+        Ok(found)
+    }
+
+    /// The delivery that `which` means. One that still counts is preferred to any that do not.
+    pub(crate) async fn delivery(&self, which: &Which) -> Result<Arc<Delivery>> {
+        let (counting, others): (Vec<_>, Vec<_>) =
+            self.candidates(which).await?.into_iter().partition(|delivery| self.counts(delivery));
+        only_one(if counting.is_empty() { others } else { counting })
+    }
+
+    /// Whether a delivery is neither withdrawn nor a repeat that was never loaded.
+    pub(crate) fn counts(&self, delivery: &Delivery) -> bool {
+        let is_repeat = delivery.repeat_of.is_some()
+            && self.definition.write.mode == weir_dataset::WriteMode::Append;
+        !is_repeat && !self.standing(delivery.id).withdrawn
+    }
+
+    /// What `draft` comes to, and its deliveries in their order.
+    async fn effect(&self, draft: &Draft) -> Result<(Effect, Vec<DeliveryId>)> {
+        let deliveries = self.dataset.deliveries(draft.deliveries.clone()).await?;
+        let mut ids: Vec<DeliveryId> = deliveries.iter().map(|delivery| delivery.id).collect();
+        // A replacement has no record until the ingestor has seen it.
+        let recorded: BTreeSet<DeliveryId> = ids.iter().copied().collect();
+        ids.extend(draft.deliveries.difference(&recorded));
+        let order = self.definition.partition_columns();
+        let partitions = draft.partitions.iter().filter(|partition| !partition.is_empty());
+        let effect = Effect {
+            dataset: self.dataset.name.clone(),
+            changes: draft.action.is_some(),
+            decision: None,
+            rows: draft.rows,
+            files: deliveries.iter().map(|delivery| delivery.source().to_owned()).collect(),
+            partitions: partitions.map(|partition| partition_name(partition, &order)).collect(),
+            notes: draft.notes.clone(),
+        };
+        Ok((effect, ids))
+    }
+}
+
+pub(crate) fn only_one(mut deliveries: Vec<Arc<Delivery>>) -> Result<Arc<Delivery>> {
+    if deliveries.len() == 1 {
+        return Ok(deliveries.remove(0));
+    }
+    let line = |delivery: &Arc<Delivery>| {
+        format!(
+            "\n  {}  landed {}  {}",
+            delivery.id,
+            delivery.landed_at.format("%F %T"),
+            delivery.source()
+        )
+    };
+    let latest: String = deliveries.iter().rev().take(20).map(line).collect();
+    Err(Error::Invalid(format!(
+        "{} deliveries have that file name; choose one with --delivery ID:{latest}",
+        deliveries.len()
+    )))
+}
+
+impl Admin {
+    /// Records the decision that `draft` works out, unless this is a dry run.
+    ///
+    /// If another decision gets in first, it is worked out again in the light of that one.
+    pub(crate) async fn decide(
+        &self,
+        name: &DatasetName,
+        schema_v: Option<u32>,
+        asker: &Asker,
+        draft: impl AsyncFn(&Situation) -> Result<Draft>,
+    ) -> Result<Effect> {
+        loop {
+            let situation = Situation::of(self.datasets.get(name), schema_v).await?;
+            let draft = draft(&situation).await?;
+            let (effect, deliveries) = situation.effect(&draft).await?;
+            let Some(action) = draft.action.filter(|_| !asker.dry_run) else { return Ok(effect) };
+            let decision = Decision {
+                act: self.act(asker),
+                catalog: situation.catalog.revision,
+                deliveries,
+                action,
+            };
+            let newest = situation.decisions.len() as u64;
+            if situation.dataset.decisions.append(newest, &decision).await? {
+                self.decided(&situation.dataset).await;
+                return Ok(Effect { decision: Some(newest + 1), ..effect });
+            }
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! Withdraws a delivery, and perhaps loads another file in its place.
+
+use std::{path::Path as LocalPath, sync::Arc};
+
+use weir_dataset::DatasetName;
+use weir_lake::{
+    DeliveryId, Error, Result, blocking,
+    keys::{self, Entry},
+};
+use weir_ledger::{Action, Delivery};
+use weir_reader::LocalFile;
+
+use super::{Draft, Effect, Situation, Which};
+use crate::{Admin, Asker, put};
+
+impl Admin {
+    /// Withdraws a delivery from every live table.
+    pub async fn retract(
+        &self,
+        name: &DatasetName,
+        which: &Which,
+        asker: &Asker,
+    ) -> Result<Effect> {
+        self.decide(name, None, asker, async |situation| {
+            if !situation.candidates(which).await?.iter().any(|delivery| situation.counts(delivery))
+            {
+                return Ok(Draft::nothing(
+                    "it is withdrawn already, or was a repeat and never loaded",
+                ));
+            }
+            withdrawal(situation, &*situation.delivery(which).await?, None).await
+        })
+        .await
+    }
+
+    /// Withdraws a delivery and loads `file` in its place, in one commit.
+    pub async fn replace(
+        &self,
+        name: &DatasetName,
+        which: &Which,
+        file: &LocalPath,
+        asker: &Asker,
+    ) -> Result<Effect> {
+        let situation = Situation::of(self.datasets.get(name), None).await?;
+        let (dataset, file_name) = (&situation.dataset, put::landing_name(file)?);
+        let (hash, note) = examine(&situation, file).await?;
+        if is_in_place(&situation, which, &hash).await? {
+            return Ok(situation
+                .effect(&Draft::nothing(format!("{file_name} has taken its place already")))
+                .await?
+                .0);
+        }
+        let old = situation.delivery(which).await?;
+        let decisions = situation.decisions.len() as u64;
+        let id =
+            DeliveryId::of(file_name, &format!("{hash} in place of {} after {decisions}", old.id));
+        if !asker.dry_run {
+            let now = dataset.lake.now();
+            let key = keys::join(
+                &dataset.keys.bronze(now.date_naive(), dataset.lake.fresh_run(0)),
+                file_name,
+            )?;
+            let new = Delivery {
+                order: old.order.clone(),
+                catalog: situation.catalog.revision,
+                decisions,
+                replaces: vec![old.id],
+                by_hand: true,
+                ..Delivery::new(
+                    id,
+                    file_name.to_owned(),
+                    put::upload(&dataset.lake, file, key).await?,
+                    now,
+                )
+            };
+            // Before the decision, which would wait for ever for a delivery that never came. If we
+            // stop between the two, the gate records the decision.
+            dataset.store().offer(&dataset.keys.entry(Entry::Intake(id)), &new).await?;
+        }
+        self.decide(name, None, asker, async |situation| {
+            if situation.standing(id).replacing {
+                return Ok(Draft::nothing("the services have recorded the swap already"));
+            }
+            Ok(Draft { notes: vec![note.clone()], ..withdrawal(situation, &old, Some(id)).await? })
+        })
+        .await
+    }
+}
+
+async fn withdrawal(
+    situation: &Situation,
+    delivery: &Delivery,
+    replacement: Option<DeliveryId>,
+) -> Result<Draft> {
+    let receipts = situation.dataset.receipts(delivery.id, situation.table.no).await?;
+    Ok(Draft {
+        action: Some(Action::Retract { replacement }),
+        deliveries: replacement.into_iter().chain([delivery.id]).collect(),
+        rows: receipts.last().map_or(0, |receipt| receipt.outcome.account.rows.received),
+        partitions: receipts.into_iter().flat_map(|receipt| receipt.outcome.partitions).collect(),
+        notes: Vec::new(),
+    })
+}
+
+/// The hash of a replacement, and what loading it would come to. One that would be refused is an error.
+async fn examine(situation: &Situation, file: &LocalPath) -> Result<(String, String)> {
+    let (definition, file) = (situation.definition.clone(), file.to_owned());
+    blocking(move || {
+        let name = file.display();
+        let unreadable = |cause| Error::Invalid(format!("cannot read {name}: {cause}"));
+        let report = LocalFile::open(&file)
+            .and_then(|input| weir_reader::check(definition, Arc::new(input)))
+            .map_err(unreadable)?;
+        if let Some(refusal) = report.refusal {
+            return Err(Error::Invalid(format!(
+                "{name} would be refused, so nothing was retracted: {refusal}"
+            )));
+        }
+        let mut hasher = blake3::Hasher::new();
+        std::fs::File::open(&file)
+            .and_then(|open| hasher.update_reader(open).map(drop))
+            .map_err(unreadable)?;
+        let note = format!(
+            "{name} takes its place; of its rows, {} are valid and {} are not",
+            report.accepted, report.rejected
+        );
+        Ok((hasher.finalize().to_hex().to_string(), note))
+    })
+    .await
+}
+
+/// Whether these very bytes stand in place of a delivery that `which` could mean.
+async fn is_in_place(situation: &Situation, which: &Which, hash: &str) -> Result<bool> {
+    let dataset = &situation.dataset;
+    let meant = situation.candidates(which).await?;
+    let replaces_it =
+        |new: &Delivery| new.hash == hash && meant.iter().any(|old| new.replaces.contains(&old.id));
+    // Intakes first: a replacement leaves them only once it has a record.
+    if dataset.intakes(&dataset.open_work().await?).await?.iter().any(replaces_it) {
+        return Ok(true);
+    }
+    let replacements =
+        situation.decisions.iter().filter_map(|(_, decision)| match decision.action {
+            Action::Retract { replacement } => replacement,
+            _ => None,
+        });
+    let replacements = dataset.deliveries(replacements.collect::<Vec<_>>()).await?;
+    Ok(replacements.iter().any(|new| replaces_it(new) && situation.counts(new)))
+}

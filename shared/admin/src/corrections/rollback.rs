@@ -1,0 +1,130 @@
+//! Puts a table's rows back as they were at a version, by a new commit.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use chrono::TimeDelta;
+use weir_dataset::DatasetName;
+use weir_lake::{DeliveryId, Result, each};
+use weir_ledger::{Action, Fate, PassKind, Receipt, Rewind, SilverVersion};
+
+use super::{Draft, Effect, Situation};
+use crate::{Admin, Asker};
+
+impl Admin {
+    /// Restores the rows of `version`, and withdraws the deliveries that came after it.
+    pub async fn rollback(
+        &self,
+        name: &DatasetName,
+        version: u64,
+        asker: &Asker,
+    ) -> Result<Effect> {
+        let dataset = self.datasets.get(name);
+        let table = dataset.table(None).await?;
+        // Keeps the version until the decision is recorded, which then keeps it in turn.
+        let pin = dataset
+            .pin(
+                table,
+                version,
+                "a rollback".into(),
+                Some(dataset.lake.now() + TimeDelta::hours(1)),
+            )
+            .await?;
+        let effect = self
+            .decide(name, Some(table.schema_v), asker, async |situation| {
+                draft(situation, version).await
+            })
+            .await;
+        dataset.unpin(&pin).await?;
+        effect
+    }
+}
+
+async fn draft(situation: &Situation, version: u64) -> Result<Draft> {
+    let (dataset, table) = (&situation.dataset, situation.table);
+    let silver = dataset.silver(table);
+    let (then, now) = (silver.log.version(version).await?, silver.latest().await?);
+    let later = each(version + 1..=now.version, |version| silver.log.commit_of(version)).await?;
+    let mut touched: BTreeSet<DeliveryId> =
+        later.into_iter().flat_map(|commit| commit.note.deliveries).collect();
+    // What is decided and not yet carried out comes before this, and so is undone too.
+    let mut about_to_be = BTreeSet::new();
+    for decision in situation.pending() {
+        match decision.action {
+            Action::Approve | Action::Resume { .. } => {}
+            Action::Retract { replacement: Some(new) } => {
+                touched.insert(new);
+                about_to_be.extend(&decision.deliveries);
+            }
+            _ => about_to_be.extend(&decision.deliveries),
+        }
+    }
+
+    let (mut draft, mut rewinds) = (Draft::default(), BTreeMap::new());
+    let concerned: Vec<DeliveryId> = touched.union(&about_to_be).copied().collect();
+    for (&delivery, receipts) in concerned
+        .iter()
+        .zip(each(&concerned, |delivery| dataset.receipts(*delivery, table.no)).await?)
+    {
+        let rewind = rewind(&receipts, version);
+        if (receipts.is_empty() && !touched.contains(&delivery))
+            || is_there(situation, delivery, &receipts, rewind)
+        {
+            continue;
+        }
+        draft.deliveries.insert(delivery);
+        draft.rows += receipts.last().map_or(0, |receipt| receipt.outcome.account.rows.received);
+        rewinds.extend(rewind.map(|rewind| (delivery, rewind)));
+    }
+    if draft.deliveries.is_empty() {
+        return Ok(Draft::nothing(format!(
+            "the table has the rows of version {version}, or is about to"
+        )));
+    }
+
+    let only_in = |one: &SilverVersion, other: &SilverVersion| {
+        let files = one.files.values().filter(|file| !other.files.contains_key(&file.path));
+        files.map(|file| file.partition_values.clone()).collect::<Vec<_>>()
+    };
+    let rows = |version: &SilverVersion| {
+        version.files.values().map(|file| file.stats().num_records).sum::<u64>()
+    };
+    draft.partitions = [only_in(&then, &now), only_in(&now, &then)].concat().into_iter().collect();
+    draft.notes.push(format!(
+        "the table has {} rows now, and had {} at version {version}",
+        rows(&now),
+        rows(&then)
+    ));
+    draft.action = Some(Action::Rollback { table: table.no, version, rewinds });
+    Ok(draft)
+}
+
+/// Where a delivery stood at `version`, or `None` if its rows came later.
+fn rewind(receipts: &[Receipt], version: u64) -> Option<Rewind> {
+    let then = &receipts.iter().rfind(|receipt| receipt.version <= version)?.outcome;
+    let came_later = match then.account.fate {
+        Fate::Deferred => true,
+        Fate::Refused(_) => receipts.last()?.outcome.account.rows.received > 0,
+        _ => false,
+    };
+    (!came_later).then_some(Rewind { pass: then.pass.id.n, decision: then.pass.decision })
+}
+
+/// Whether earlier decisions already leave a delivery where `rewind` would put it.
+fn is_there(
+    situation: &Situation,
+    delivery: DeliveryId,
+    receipts: &[Receipt],
+    rewind: Option<Rewind>,
+) -> bool {
+    let Some(rewind) = rewind else { return situation.standing(delivery).withdrawn };
+    let Some((n, last)) =
+        situation.decisions.iter().rfind(|(_, decision)| decision.deliveries.contains(&delivery))
+    else {
+        return false;
+    };
+    let reseated_since = receipts.last().is_some_and(|receipt| {
+        receipt.outcome.pass.kind == PassKind::Reseat && receipt.outcome.pass.decision >= *n
+    });
+    matches!(&last.action, Action::Rollback { table, rewinds, .. } if *table == situation.table.no && rewinds.get(&delivery) == Some(&rewind))
+        && !reseated_since
+}

@@ -1,0 +1,162 @@
+//! Retries, condemns, revives and purges rows that are set aside.
+
+use futures::TryStreamExt;
+use serde::Deserialize;
+use weir_dataset::{DatasetName, system};
+use weir_lake::{DeliveryId, Error, Result, each};
+use weir_ledger::{Action, Decision, Review, RowId, Rows, State};
+use weir_query::failure;
+
+use super::{Filter, records};
+use crate::{
+    Admin, Asker, Effect, RefusedFile,
+    corrections::{Draft, Situation},
+    status,
+};
+
+impl Admin {
+    /// Judges quarantined rows, and refused files, again under the present definition.
+    pub async fn retry(
+        &self,
+        name: &DatasetName,
+        filter: &Filter,
+        asker: &Asker,
+    ) -> Result<Effect> {
+        self.decide(name, filter.schema_v, asker, async |situation| {
+            let is_same = |decision: &Decision| {
+                matches!(decision.action, Action::Retry { .. })
+                    && decision.catalog == situation.catalog.revision
+            };
+            let (rows, mut draft) =
+                self.named(situation, State::Quarantined, filter, is_same).await?;
+            for refused in refused(situation, filter).await? {
+                let is_pending = situation.pending().any(|decision| {
+                    is_same(decision) && decision.deliveries.contains(&refused.delivery)
+                });
+                if situation.dataset.delivery(refused.delivery).await?.refusal.is_some() {
+                    draft.notes.push(format!(
+                        "{} is at fault under any definition, and must be sent again",
+                        refused.file
+                    ));
+                } else if !is_pending {
+                    draft.deliveries.insert(refused.delivery);
+                    draft
+                        .notes
+                        .push(format!("{} was refused, and is read again whole", refused.file));
+                }
+            }
+            Ok(finished(draft, Action::Retry { rows }, State::Quarantined))
+        })
+        .await
+    }
+
+    /// Condemns quarantined rows, or revives or purges condemned ones. The last two need a reason.
+    pub async fn review(
+        &self,
+        name: &DatasetName,
+        review: Review,
+        filter: &Filter,
+        asker: &Asker,
+    ) -> Result<Effect> {
+        let from = if review == Review::Condemn { State::Quarantined } else { State::Condemned };
+        let is_blank = |text: &str| text.trim().is_empty();
+        if from == State::Condemned
+            && !asker.dry_run
+            && (is_blank(&asker.by) || asker.reason.as_deref().is_none_or(is_blank))
+        {
+            return Err(Error::Invalid("condemned rows are only touched with a name and a reason on record; give --reason, and --by unless it is you".into()));
+        }
+        self.decide(name, filter.schema_v, asker, async |situation| {
+            let is_same = |decision: &Decision| matches!(decision.action, Action::Review { review: pending, .. } if pending == review);
+            let (rows, mut draft) = self.named(situation, from, filter, is_same).await?;
+            if review == Review::Purge && !rows.is_empty() {
+                draft.notes.push("they still count as condemned, and bronze still holds them".into());
+            }
+            Ok(finished(draft, Action::Review { review, schema_v: situation.table.schema_v, rows }, from))
+        })
+        .await
+    }
+
+    /// The rows in `state` that `filter` picks, but for those of a pending decision that `is_same`.
+    async fn named(
+        &self,
+        situation: &Situation,
+        state: State,
+        filter: &Filter,
+        is_same: impl Fn(&Decision) -> bool,
+    ) -> Result<(Rows, Draft)> {
+        #[derive(Deserialize)]
+        struct Found {
+            _delivery_id: DeliveryId,
+            #[serde(flatten)]
+            id: RowId,
+        }
+        let pending = situation.pending().filter(|decision| is_same(decision));
+        let rows_of = |decision: &Decision| {
+            decision
+                .deliveries
+                .iter()
+                .flat_map(|id| decision.action.rows_of(*id).into_iter().map(|row| (*id, row)))
+                .collect::<Vec<_>>()
+        };
+        let asked_for: std::collections::BTreeSet<(DeliveryId, RowId)> =
+            pending.flat_map(rows_of).collect();
+
+        let ids = self
+            .select(situation, &[state], filter)
+            .await?
+            .select_columns(&[system::DELIVERY_ID, system::SOURCE, system::ROW])
+            .map_err(failure)?;
+        let (mut found, mut rows, mut draft) = (records(ids).await?, Rows::new(), Draft::default());
+        while let Some(Found { _delivery_id: delivery, id }) = found.try_next().await? {
+            if !asked_for.contains(&(delivery, id.clone())) {
+                rows.entry(delivery).or_default().entry(id.source).or_default().insert(id.row);
+                draft.deliveries.insert(delivery);
+                draft.rows += 1;
+            }
+        }
+        Ok((rows, draft))
+    }
+}
+
+fn finished(mut draft: Draft, action: Action, state: State) -> Draft {
+    if draft.deliveries.is_empty() {
+        draft.notes.insert(
+            0,
+            format!("no {} row matches that has not been asked for already", state.name()),
+        );
+        return draft;
+    }
+    Draft { action: Some(action), ..draft }
+}
+
+/// The deliveries that stand refused and that `filter` picks.
+pub(super) async fn refused(situation: &Situation, filter: &Filter) -> Result<Vec<RefusedFile>> {
+    let dataset = &situation.dataset;
+    let version = dataset.silver(situation.table).latest().await?;
+    let note = &version.commit.note;
+    let ids = match &filter.delivery {
+        Some(which) => vec![situation.delivery(which).await?.id],
+        // A commit remembers only the latest.
+        None if note.totals.files.refused > note.refused.len() as u64 => {
+            dataset.arrival_ids().await?
+        }
+        None => note.refused.clone(),
+    };
+    let mut deliveries = dataset.deliveries(ids).await?;
+    deliveries.retain(|delivery| {
+        let day = delivery.ingested_at.date_naive();
+        filter.line.is_none()
+            && filter.since.is_none_or(|since| since <= day)
+            && filter.until.is_none_or(|until| day <= until)
+    });
+    let is_picked = |refused: &RefusedFile| {
+        let why = format!("{} {}", refused.code, refused.reason).to_lowercase();
+        filter.rule.as_ref().is_none_or(|rule| *rule == refused.code)
+            && filter.cause.as_ref().is_none_or(|cause| why.contains(&cause.to_lowercase()))
+    };
+    let refused =
+        each(&deliveries, |delivery| status::refused(dataset, situation.table, delivery.id))
+            .await?;
+    Ok(refused.into_iter().flatten().filter(is_picked).collect())
+}

@@ -1,0 +1,227 @@
+//! Rows that are set aside: finding them, and what people can do about them.
+
+mod act;
+mod export;
+mod fix;
+
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, NaiveDate, Utc};
+use datafusion::{
+    functions::expr_fn::{contains, lower},
+    functions_aggregate::expr_fn::{count, min},
+    prelude::{DataFrame, Expr, col, lit},
+};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
+use weir_dataset::{DatasetName, system};
+use weir_lake::{DeliveryId, Result};
+use weir_ledger::State;
+use weir_query::{Answer, Relation, Sql, View, failure};
+use weir_reader::Reason;
+
+use crate::{Admin, RefusedFile, Which, corrections::Situation};
+
+/// Picks among the rows that are set aside. The default picks all.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// The table that set them aside, if not the one in force.
+    pub schema_v: Option<u32>,
+    /// A rule that they broke, by its exact name.
+    pub rule: Option<String>,
+    /// Some text in any of their reasons, in any case.
+    pub cause: Option<String>,
+    /// Their delivery.
+    pub delivery: Option<Which>,
+    /// The line of the file that they begin on.
+    pub line: Option<u64>,
+    /// The first day on which they may have been ingested.
+    pub since: Option<NaiveDate>,
+    /// The last such day.
+    pub until: Option<NaiveDate>,
+}
+
+/// A row that is set aside, with its latest verdict.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reject {
+    /// Its delivery.
+    #[serde(rename(deserialize = "_delivery_id"))]
+    pub delivery: DeliveryId,
+    /// Its file.
+    #[serde(rename(deserialize = "_source"))]
+    pub file: String,
+    /// Its place among the file's rows.
+    #[serde(rename(deserialize = "_row"))]
+    pub row: u64,
+    /// The line that it begins on.
+    pub line: u64,
+    /// Where it stands.
+    pub state: State,
+    /// Every rule that it broke.
+    #[serde(deserialize_with = "nested")]
+    pub reasons: Vec<Reason>,
+    /// Its text in the file.
+    pub original: String,
+    /// The text of each declared column, with any fixes.
+    #[serde(deserialize_with = "nested")]
+    pub cells: BTreeMap<String, String>,
+    /// How often it has been judged.
+    pub attempt: u32,
+    /// The catalog revision that judged it.
+    pub definition: u32,
+    /// The silver version that decided it.
+    pub version: u64,
+    /// When.
+    pub decided_at: DateTime<Utc>,
+}
+
+fn nested<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> Result<T, D::Error> {
+    serde_json::from_str(&String::deserialize(from)?).map_err(serde::de::Error::custom)
+}
+
+/// The rows that are set aside for one first reason.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RejectGroup {
+    /// Where they stand.
+    pub state: State,
+    /// The rule.
+    pub rule: String,
+    /// The column that they broke it in.
+    #[serde(rename(deserialize = "column_name"))]
+    pub column: Option<String>,
+    /// How many there are.
+    pub rows: u64,
+    /// The reason of one of them.
+    pub example: String,
+}
+
+/// What is set aside in a dataset.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Rejects {
+    /// The dataset.
+    pub dataset: DatasetName,
+    /// All the rows, by first reason, most common first.
+    pub groups: Vec<RejectGroup>,
+    /// The first few of them.
+    pub rows: Vec<Reject>,
+    /// The files that were refused whole.
+    pub refused: Vec<RefusedFile>,
+}
+
+impl Admin {
+    /// The rows in `states` that `filter` picks, counted by reason, and the first `limit` of them.
+    pub async fn rejects(
+        &self,
+        name: &DatasetName,
+        states: &[State],
+        filter: &Filter,
+        limit: usize,
+    ) -> Result<Rejects> {
+        let situation = Situation::of(self.datasets.get(name), filter.schema_v).await?;
+        let rejects = self.select(&situation, states, filter).await?;
+        let first = in_file_order(rejects.clone())?.limit(0, Some(limit)).map_err(failure)?;
+        let refused = if states.contains(&State::Quarantined) {
+            act::refused(&situation, filter).await?
+        } else {
+            Vec::new()
+        };
+        Ok(Rejects {
+            dataset: name.clone(),
+            groups: groups(rejects).await?,
+            rows: records(first).await?.try_collect().await?,
+            refused,
+        })
+    }
+
+    pub(crate) async fn select(
+        &self,
+        situation: &Situation,
+        states: &[State],
+        filter: &Filter,
+    ) -> Result<DataFrame> {
+        // Reasons are stored as JSON, so that is how the text to look for must be spelled.
+        let json = |text: &str| serde_json::Value::from(text).to_string();
+        let mut conditions: Vec<Expr> = vec![
+            col("state").in_list(states.iter().map(|state| lit(state.name())).collect(), false),
+        ];
+        conditions.extend(
+            filter
+                .rule
+                .as_ref()
+                .map(|rule| contains(col("reasons"), lit(format!("\"rule\":{}", json(rule))))),
+        );
+        conditions.extend(filter.cause.as_ref().map(|cause| {
+            let quoted = json(&cause.to_lowercase());
+            contains(lower(col("reasons")), lit(&quoted[1..quoted.len() - 1]))
+        }));
+        conditions.extend(filter.line.map(|line| col("line").eq(lit(line))));
+        conditions.extend(filter.since.map(|day| col("ingest_date").gt_eq(lit(day.to_string()))));
+        conditions.extend(filter.until.map(|day| col("ingest_date").lt_eq(lit(day.to_string()))));
+        if let Some(which) = &filter.delivery {
+            conditions.push(
+                col(system::DELIVERY_ID).eq(lit(situation.delivery(which).await?.id.to_string())),
+            );
+        }
+        conditions
+            .into_iter()
+            .try_fold(self.frame(situation, View::Rejects).await?, DataFrame::filter)
+            .map_err(failure)
+    }
+
+    pub(crate) async fn frame(&self, situation: &Situation, view: View) -> Result<DataFrame> {
+        let relation = Relation {
+            dataset: situation.dataset.name.clone(),
+            schema_v: Some(situation.table.schema_v),
+            view,
+        };
+        Sql::new(&self.datasets)?.frame(&relation).await
+    }
+
+    /// The deliveries that have a row set aside.
+    pub(crate) async fn deliveries_with_rejects(
+        &self,
+        situation: &Situation,
+    ) -> Result<Vec<DeliveryId>> {
+        #[derive(Deserialize)]
+        struct Found {
+            _delivery_id: DeliveryId,
+        }
+        let ids = self
+            .frame(situation, View::Rejects)
+            .await?
+            .select_columns(&[system::DELIVERY_ID])
+            .and_then(DataFrame::distinct)
+            .map_err(failure)?;
+        records(ids).await?.map_ok(|found: Found| found._delivery_id).try_collect().await
+    }
+}
+
+pub(crate) async fn groups(rejects: DataFrame) -> Result<Vec<RejectGroup>> {
+    let by = ["state", "rule", "column_name"].map(col).to_vec();
+    let counted = rejects
+        .aggregate(by, vec![count(lit(1)).alias("rows"), min(col("reason")).alias("example")])
+        .map_err(failure)?;
+    let mut groups: Vec<RejectGroup> = records(counted).await?.try_collect().await?;
+    groups.sort_by_key(|group| {
+        (group.state, std::cmp::Reverse(group.rows), group.rule.clone(), group.column.clone())
+    });
+    Ok(groups)
+}
+
+pub(crate) fn in_file_order(rejects: DataFrame) -> Result<DataFrame> {
+    rejects
+        .sort_by(
+            ["ingest_date", system::SOURCE, system::DELIVERY_ID, system::ROW].map(col).to_vec(),
+        )
+        .map_err(failure)
+}
+
+/// The rows of a query, each as a struct.
+pub(crate) async fn records<T: DeserializeOwned + Send + 'static>(
+    frame: DataFrame,
+) -> Result<BoxStream<'static, Result<T>>> {
+    let rows = |batch| async move {
+        Ok(futures::stream::iter(weir_table::rows::from_batch(&batch)?.into_iter().map(Ok)))
+    };
+    Ok(Answer::of(frame).await?.batches.and_then(rows).try_flatten().boxed())
+}

@@ -1,0 +1,79 @@
+//! Random loads and corrections, checked after each step against a model in memory.
+//!
+//! `WEIR_SEEDS=100..200` runs other seeds.
+
+pub(crate) mod oracle;
+pub(crate) mod steward;
+
+use std::{ops::Range, sync::Arc};
+
+use object_store::memory::InMemory;
+use tokio_util::sync::CancellationToken;
+use weir_admin::Admin;
+use weir_lake::{Lake, Store, keys::Keys};
+use weir_ledger::Datasets;
+use weir_worker::{Crew, Settings};
+
+use self::{
+    oracle::Mode,
+    steward::{Steward, asker},
+};
+
+const STEPS: usize = 25;
+
+/// The seeds that `WEIR_SEEDS` asks for, or else the first few.
+pub(crate) fn seeds(few: u64) -> Range<u64> {
+    let Ok(range) = std::env::var("WEIR_SEEDS") else { return 0..few };
+    let (from, to) = range.split_once("..").expect("WEIR_SEEDS is written like 100..200");
+    from.parse().unwrap()..to.parse().unwrap()
+}
+
+async fn until_idle(steward: &Steward) {
+    let (datasets, bus) = (|| steward.admin.datasets().clone(), weir_bus::in_process());
+    let crew = Crew::new(bus.clone(), Settings::default())
+        .with(weir_ingestor::Ingestor::new(datasets(), bus.clone()))
+        .with(weir_validator::Validator::new(datasets(), bus.clone()))
+        .with(weir_quarantine::Quarantine::new(datasets(), bus.clone()))
+        .with(weir_compactor::Compactor::new(datasets(), bus.clone()))
+        .with(weir_publisher::Publisher::new(datasets(), bus.clone()))
+        .with(weir_janitor::Janitor::new(datasets(), bus.clone()));
+    let outcome = crew.run_until_idle(CancellationToken::new()).await;
+    outcome.unwrap_or_else(|error| panic!("{error}\n{}", steward.diary));
+}
+
+async fn matches_the_model(mode: Mode) {
+    for seed in seeds(3) {
+        let store = Store::new(Arc::new(InMemory::new()), "memory:///".parse().unwrap());
+        let admin = Admin::new(Datasets::new(Lake::new(store.clone())), weir_bus::in_process());
+        let mut steward = Steward::begin(admin, "shop.sales", mode, "", seed).await;
+        for _ in 0..STEPS {
+            steward.act().await;
+            until_idle(&steward).await;
+            steward.check().await;
+        }
+
+        // The whole history comes out the same from bronze, the definitions and the decisions.
+        let silver =
+            store.list(&Keys::of(&steward.name).silver(1).parent().unwrap()).await.unwrap();
+        store.delete(silver.into_iter().map(|object| object.location).collect()).await.unwrap();
+        steward.diary += "rebuild\n";
+        steward.admin.rebuild(&steward.name, &asker()).await.unwrap();
+        until_idle(&steward).await;
+        steward.check().await;
+    }
+}
+
+#[tokio::test]
+async fn an_append_matches_the_model() {
+    matches_the_model(Mode::Append).await;
+}
+
+#[tokio::test]
+async fn an_upsert_matches_the_model() {
+    matches_the_model(Mode::Upsert).await;
+}
+
+#[tokio::test]
+async fn a_snapshot_matches_the_model() {
+    matches_the_model(Mode::Snapshot).await;
+}

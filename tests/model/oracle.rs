@@ -1,0 +1,325 @@
+//! What a dataset should hold, worked out in memory from the manual's rules alone.
+
+use std::collections::BTreeMap;
+
+use crate::support::Ledger;
+
+const MAX_ATTEMPTS: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Append,
+    Upsert,
+    Snapshot,
+}
+
+/// A row's values. `None` is text that is no number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Cells {
+    pub(crate) id: Option<i64>,
+    pub(crate) shop: char,
+    pub(crate) seq: i64,
+    pub(crate) amount: Option<i64>,
+    pub(crate) gone: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum State {
+    /// Applied, and in the running for its key.
+    Published,
+    /// Applied, and deleted.
+    Hidden,
+    Quarantined,
+    Condemned,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Row {
+    pub(crate) cells: Cells,
+    pub(crate) state: State,
+    attempts: u32,
+    /// The file of the row whose key it has.
+    clashes_with: Option<usize>,
+    /// The rule that last judged it, as a place in [`Oracle::limits`].
+    rule: usize,
+    was_deleted: bool,
+}
+
+impl Row {
+    fn is_aside(&self) -> bool {
+        matches!(self.state, State::Quarantined | State::Condemned)
+    }
+
+    fn is_final(&self) -> bool {
+        self.state == State::Condemned && self.clashes_with.is_none()
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct File {
+    pub(crate) name: String,
+    pub(crate) rows: Vec<Row>,
+    pub(crate) withdrawn: bool,
+    order: usize,
+    deleted_amounts: Vec<i64>,
+}
+
+/// A row: its file, and its place there.
+type At = (usize, usize);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Oracle {
+    pub(crate) mode: Mode,
+    pub(crate) files: Vec<File>,
+    /// The greatest amount that each definition allowed.
+    pub(crate) limits: Vec<i64>,
+}
+
+impl Oracle {
+    pub(crate) fn new(mode: Mode, limit: i64) -> Self {
+        Self { mode, files: Vec::new(), limits: vec![limit] }
+    }
+
+    fn row(&self, (file, row): At) -> &Row {
+        &self.files[file].rows[row]
+    }
+
+    /// The rows of files that stand which `wanted` picks, in delivery order.
+    fn rows(&self, wanted: impl Fn(usize, &Row) -> bool) -> Vec<At> {
+        let mut files: Vec<usize> =
+            (0..self.files.len()).filter(|file| !self.files[*file].withdrawn).collect();
+        files.sort_by_key(|file| self.files[*file].order);
+        let rows = files
+            .into_iter()
+            .flat_map(|file| (0..self.files[file].rows.len()).map(move |row| (file, row)));
+        rows.filter(|at| wanted(at.0, self.row(*at))).collect()
+    }
+
+    fn is_valid(&self, cells: Cells, rule: usize) -> bool {
+        cells.id.is_some() && cells.amount.is_some_and(|amount| amount <= self.limits[rule])
+    }
+
+    fn rule(&self) -> usize {
+        self.limits.len() - 1
+    }
+
+    fn judge(&mut self, at: At, rule: usize, is_attempt: bool) {
+        let mut row = self.row(at).clone();
+        let is_valid = self.is_valid(row.cells, rule);
+        let meets_delete = row
+            .cells
+            .amount
+            .is_some_and(|amount| self.files[at.0].deleted_amounts.contains(&amount));
+        let is_deleted = row.was_deleted
+            || (is_valid && (meets_delete || (row.cells.gone && self.mode == Mode::Upsert)));
+        if row.is_final() || (is_deleted && row.clashes_with.is_some()) {
+            return;
+        }
+        let others =
+            self.rows(|_, other| other.state == State::Published && other.cells.id == row.cells.id);
+        let holder = others
+            .into_iter()
+            .find(|other| *other != at)
+            .filter(|_| self.mode == Mode::Append && is_valid && !is_deleted);
+        row.attempts = if row.is_aside() { row.attempts + u32::from(is_attempt) } else { 1 };
+        (row.rule, row.clashes_with) = (rule, holder.map(|holder| holder.0));
+        row.state = match holder {
+            _ if is_deleted => State::Hidden,
+            None if is_valid => State::Published,
+            Some(holder) if self.row(holder).cells == row.cells => State::Condemned,
+            _ if row.attempts >= MAX_ATTEMPTS => {
+                row.clashes_with = None;
+                State::Condemned
+            }
+            _ => State::Quarantined,
+        };
+        self.files[at.0].rows[at.1] = row;
+    }
+
+    /// Loads a file, as a new delivery or in the place of another.
+    pub(crate) fn load(&mut self, name: String, cells: &[Cells], replaces: Option<usize>) {
+        let new = self.files.len();
+        let unjudged = |cells: &Cells| Row {
+            cells: *cells,
+            state: State::Hidden,
+            attempts: 0,
+            clashes_with: None,
+            rule: 0,
+            was_deleted: false,
+        };
+        let order = replaces.map_or(new, |old| self.files[old].order);
+        self.files.push(File {
+            name,
+            rows: cells.iter().map(unjudged).collect(),
+            withdrawn: false,
+            order,
+            deleted_amounts: Vec::new(),
+        });
+        replaces.into_iter().for_each(|old| self.files[old].withdrawn = true);
+        (0..cells.len()).for_each(|row| self.judge((new, row), self.rule(), false));
+        replaces.into_iter().for_each(|old| self.retract(old));
+    }
+
+    pub(crate) fn retract(&mut self, file: usize) {
+        self.files[file].withdrawn = true;
+        let freed = self.rows(|_, row| row.clashes_with == Some(file));
+        let rules: Vec<usize> = freed
+            .iter()
+            .map(|at| {
+                freed
+                    .iter()
+                    .filter(|other| other.0 == at.0)
+                    .map(|other| self.row(*other).rule)
+                    .max()
+                    .unwrap()
+            })
+            .collect();
+        freed.into_iter().zip(rules).for_each(|(at, rule)| self.judge(at, rule, false));
+    }
+
+    pub(crate) fn retry(&mut self) {
+        for at in self.rows(|_, row| row.state == State::Quarantined) {
+            self.judge(at, self.rule(), true);
+        }
+    }
+
+    /// Gives a file's quarantined rows this amount, and this key if theirs is unreadable.
+    pub(crate) fn fix(&mut self, file: usize, id: i64, amount: i64) {
+        for at in self.rows(|other, row| other == file && row.state == State::Quarantined) {
+            let cells = &mut self.files[file].rows[at.1].cells;
+            let fixed = Cells { id: cells.id.or(Some(id)), amount: Some(amount), ..*cells };
+            if std::mem::replace(cells, fixed) != fixed {
+                self.judge(at, self.rule(), true);
+            }
+        }
+    }
+
+    pub(crate) fn condemn(&mut self, file: usize) {
+        for row in self.files[file].rows.iter_mut().filter(|row| row.state == State::Quarantined) {
+            (row.state, row.clashes_with) = (State::Condemned, None);
+        }
+    }
+
+    pub(crate) fn revive(&mut self, file: usize) {
+        for row in self.files[file].rows.iter_mut().filter(|row| row.state == State::Condemned) {
+            (row.state, row.clashes_with, row.attempts) = (State::Quarantined, None, 0);
+        }
+    }
+
+    pub(crate) fn delete(&mut self, amount: i64) {
+        let met =
+            self.rows(|_, row| row.state == State::Published && row.cells.amount == Some(amount));
+        if met.is_empty() {
+            return;
+        }
+        for (file, _) in [self.rows(|_, row| row.is_aside()), met.clone()].concat() {
+            self.files[file].deleted_amounts.push(amount);
+        }
+        for (file, row) in met {
+            let row = &mut self.files[file].rows[row];
+            (row.state, row.was_deleted) = (State::Hidden, true);
+        }
+    }
+
+    fn to_backfill(&self, shop: Option<char>) -> Vec<At> {
+        self.rows(|_, row| {
+            shop.is_none_or(|shop| row.cells.shop == shop && row.state != State::Hidden)
+        })
+    }
+
+    /// Whether a backfill would free a key that others wait for in a way that leaves it open who
+    /// gets it: in an append that is whoever is published first.
+    pub(crate) fn backfill_is_a_race(&self, shop: Option<char>) -> bool {
+        let falls = |at: &At| {
+            self.row(*at).state == State::Published
+                && !self.is_valid(self.row(*at).cells, self.rule())
+        };
+        let is_contested = |at: At| {
+            let waiting = self.rows(|_, row| {
+                row.is_aside() && !row.is_final() && row.cells.id == self.row(at).cells.id
+            });
+            waiting.len() > 1
+                || (shop.is_some()
+                    && !self.rows(|_, row| row.clashes_with == Some(at.0)).is_empty())
+        };
+        self.mode == Mode::Append
+            && self.to_backfill(shop).into_iter().filter(falls).any(is_contested)
+    }
+
+    pub(crate) fn backfill(&mut self, shop: Option<char>) {
+        let (aside, applied): (Vec<At>, Vec<At>) =
+            self.to_backfill(shop).into_iter().partition(|at| self.row(*at).is_aside());
+        for at in applied.into_iter().chain(aside) {
+            self.judge(at, self.rule(), false);
+        }
+    }
+
+    pub(crate) fn roll_back_to(&mut self, then: &Self) {
+        self.files.iter_mut().for_each(|file| file.withdrawn = true);
+        self.files.splice(..then.files.len(), then.files.clone());
+    }
+
+    /// The table's rows, each with its file.
+    pub(crate) fn table(&self) -> Vec<(Cells, String)> {
+        let mut by_key = BTreeMap::<Option<i64>, At>::new();
+        match self.mode {
+            Mode::Append => by_key.extend(
+                self.rows(|_, row| row.state == State::Published)
+                    .into_iter()
+                    .map(|at| (self.row(at).cells.id, at)),
+            ),
+            Mode::Upsert => {
+                let mut applied = self.rows(|_, row| !row.is_aside());
+                applied.sort_by_key(|at| self.row(*at).cells.seq);
+                by_key.extend(applied.into_iter().map(|at| (self.row(at).cells.id, at)));
+            }
+            Mode::Snapshot => {
+                let mut files: Vec<usize> =
+                    (0..self.files.len()).filter(|file| !self.files[*file].withdrawn).collect();
+                files.sort_by_key(|file| self.files[*file].order);
+                for file in files {
+                    let rows = &self.files[file].rows;
+                    by_key.retain(|id, _| {
+                        rows.iter().any(|row| {
+                            row.is_aside() && (row.cells.id.is_none() || row.cells.id == *id)
+                        })
+                    });
+                    by_key.extend(
+                        self.rows(|other, row| other == file && !row.is_aside())
+                            .into_iter()
+                            .map(|at| (self.row(at).cells.id, at)),
+                    );
+                }
+            }
+        }
+        let shown = by_key.into_values().filter(|at| self.row(*at).state == State::Published);
+        shown.map(|at| (self.row(at).cells, self.files[at.0].name.clone())).collect()
+    }
+
+    /// The rows that are set aside: their file, their place in it from 1, and whether condemned.
+    pub(crate) fn set_aside(&self) -> Vec<(String, u64, bool)> {
+        let named = |at: At| {
+            (self.files[at.0].name.clone(), at.1 as u64 + 1, self.row(at).state == State::Condemned)
+        };
+        let mut rows: Vec<_> = self.rows(|_, row| row.is_aside()).into_iter().map(named).collect();
+        rows.sort();
+        rows
+    }
+
+    pub(crate) fn ledger(&self) -> Ledger {
+        let count = |states: &[State]| self.rows(|_, row| states.contains(&row.state)).len() as u64;
+        Ledger {
+            withdrawn: self
+                .files
+                .iter()
+                .filter(|file| file.withdrawn)
+                .map(|file| file.rows.len() as u64)
+                .sum(),
+            ..Ledger::of(
+                count(&[State::Published, State::Hidden]),
+                count(&[State::Quarantined]),
+                count(&[State::Condemned]),
+            )
+        }
+    }
+}

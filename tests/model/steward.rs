@@ -1,0 +1,342 @@
+//! Someone who does random things to a dataset, and the same things to the oracle.
+
+use std::fmt::Write;
+
+use futures::TryStreamExt;
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use serde::{Deserialize, de::DeserializeOwned};
+use tempfile::TempDir;
+use weir_admin::{Admin, Asker, DatasetFile, Filter, Which};
+use weir_dataset::DatasetName;
+use weir_lake::keys::{self, Keys};
+use weir_ledger::Review;
+use weir_query::Sql;
+
+use super::oracle::{Cells, Mode, Oracle};
+use crate::support::Ledger;
+
+/// Few keys and few values, so that repeats and conflicts are common.
+const KEYS: i64 = 6;
+const AMOUNTS: i64 = 5;
+
+pub(crate) struct Steward {
+    pub(crate) admin: Admin,
+    pub(crate) name: DatasetName,
+    pub(crate) oracle: Oracle,
+    /// What it did, for the message of a test that fails.
+    pub(crate) diary: String,
+    /// More lines for the dataset file.
+    settings: String,
+    random: StdRng,
+    scratch: TempDir,
+    /// The bytes and cells of each file of the oracle.
+    sent: Vec<(String, Vec<Cells>)>,
+    landed: usize,
+    /// The oracle as it stood at some versions.
+    past: Vec<(u64, Oracle)>,
+}
+
+pub(crate) fn asker() -> Asker {
+    Asker { by: "steward".into(), reason: Some("a test".into()), dry_run: false }
+}
+
+/// The rows of a query.
+pub(crate) async fn query<T: DeserializeOwned>(
+    admin: &Admin,
+    sql: &str,
+) -> weir_lake::Result<Vec<T>> {
+    let batches: Vec<_> =
+        Sql::new(admin.datasets())?.query(sql).await?.batches.try_collect().await?;
+    Ok(batches.iter().flat_map(|batch| weir_table::rows::from_batch(batch).unwrap()).collect())
+}
+
+impl Steward {
+    pub(crate) async fn begin(
+        admin: Admin,
+        name: &str,
+        mode: Mode,
+        settings: &str,
+        seed: u64,
+    ) -> Self {
+        let steward = Self {
+            admin,
+            name: name.parse().unwrap(),
+            oracle: Oracle::new(mode, AMOUNTS - 2),
+            diary: format!("seed {seed}, {mode:?}\n"),
+            settings: settings.to_owned(),
+            random: StdRng::seed_from_u64(seed),
+            scratch: TempDir::new().unwrap(),
+            sent: Vec::new(),
+            landed: 0,
+            past: Vec::new(),
+        };
+        steward.apply().await;
+        steward
+    }
+
+    async fn apply(&self) {
+        let write = match self.oracle.mode {
+            Mode::Append => "{mode: append}",
+            Mode::Upsert => "{mode: upsert, order_by: seq, delete_when: gone}",
+            Mode::Snapshot => "{mode: snapshot}",
+        };
+        let text = format!(
+            "name: {}
+columns:
+  - {{name: id, type: int64}}
+  - {{name: shop, type: string}}
+  - {{name: seq, type: int64}}
+  - {{name: amount, type: int64}}
+  - {{name: gone, type: bool}}
+key: [id]
+write: {write}
+partition_by: [shop]
+rules: [{{name: small, check: amount <= {}}}]
+breaker: {{same_error: 1000000}}
+{}",
+            self.name,
+            self.oracle.limits.last().unwrap(),
+            self.settings
+        );
+        self.admin.apply(&[DatasetFile { label: "model".into(), text }], &asker()).await.unwrap();
+    }
+
+    fn note(&mut self, what: impl std::fmt::Display) {
+        writeln!(self.diary, "{what}").unwrap();
+    }
+
+    /// A new file. Blank lines make its bytes unlike any other's, even if its rows are not.
+    fn invent(&mut self) -> (String, Vec<Cells>) {
+        let (random, is_upsert) = (&mut self.random, self.oracle.mode == Mode::Upsert);
+        let rows = random.random_range(0..6);
+        let row = |_| Cells {
+            id: (!random.random_bool(0.05)).then(|| random.random_range(0..KEYS)),
+            shop: if random.random_bool(0.75) { 'a' } else { 'b' },
+            seq: if is_upsert { random.random_range(0..3) } else { 0 },
+            amount: (!random.random_bool(0.12)).then(|| random.random_range(0..AMOUNTS)),
+            gone: is_upsert && random.random_bool(0.15),
+        };
+        let cells: Vec<Cells> = (0..rows).map(row).collect();
+        let number = |value: Option<i64>| value.map_or("x".into(), |value| value.to_string());
+        let lines = cells.iter().map(|row| {
+            format!(
+                "{},{},{},{},{}\n",
+                number(row.id),
+                row.shop,
+                row.seq,
+                number(row.amount),
+                row.gone
+            )
+        });
+        (
+            "id,shop,seq,amount,gone\n".to_owned()
+                + &lines.collect::<String>()
+                + &"\n".repeat(self.sent.len()),
+            cells,
+        )
+    }
+
+    fn next_name(&mut self) -> String {
+        self.landed += 1;
+        format!("{:04}.csv", self.landed)
+    }
+
+    async fn land(&mut self, (text, cells): (String, Vec<Cells>)) {
+        let name = self.next_name();
+        self.note(format_args!("land {name}: {}", text.trim_end().replace('\n', " | ")));
+        let key = keys::join(&Keys::of(&self.name).landing(), &name).unwrap();
+        self.admin.datasets().lake().store().put(&key, text.clone().into()).await.unwrap();
+        let came_before = self
+            .sent
+            .iter()
+            .zip(&self.oracle.files)
+            .any(|((earlier, _), file)| *earlier == text && !file.withdrawn);
+        if !(came_before && self.oracle.mode == Mode::Append) {
+            self.oracle.load(name, &cells, None);
+            self.sent.push((text, cells));
+        }
+    }
+
+    /// Lands a new file.
+    pub(crate) async fn load(&mut self) {
+        let file = self.invent();
+        self.land(file).await;
+    }
+
+    /// Does one random thing. The services must have been idle since the last.
+    pub(crate) async fn act(&mut self) {
+        let standing: Vec<usize> = (0..self.oracle.files.len())
+            .filter(|file| !self.oracle.files[*file].withdrawn)
+            .collect();
+        let Some(&file) = standing.choose(&mut self.random) else { return self.load().await };
+        match self.random.random_range(0..18) {
+            0..=4 => self.load().await,
+            5 => {
+                let again = self.sent.choose(&mut self.random).unwrap().clone();
+                self.land(again).await;
+            }
+            6 | 7 => {
+                let limit = self.random.random_range(1..AMOUNTS);
+                self.note(format_args!("allow amounts up to {limit}"));
+                if self.oracle.limits.last() != Some(&limit) {
+                    self.oracle.limits.push(limit);
+                }
+                self.apply().await;
+            }
+            choice => self.correct(choice, file).await,
+        }
+    }
+
+    /// Gives each command twice, which must change nothing twice.
+    async fn correct(&mut self, choice: u32, file: usize) {
+        let (admin, name, by) = (self.admin.clone(), self.name.clone(), asker());
+        let which = Which::File(self.oracle.files[file].name.clone());
+        let of_file = Filter { delivery: Some(which.clone()), ..Filter::default() };
+        let (id, amount) =
+            (self.random.random_range(0..KEYS), self.random.random_range(0..AMOUNTS));
+        macro_rules! twice {
+            ($command:expr) => {{
+                $command.await.unwrap();
+                assert!(!$command.await.unwrap().changes, "{}", self.diary);
+            }};
+        }
+        match choice {
+            8 => {
+                self.note("retry");
+                // Once it is carried out, the same command is another attempt.
+                admin.retry(&name, &Filter::default(), &by).await.unwrap();
+                self.oracle.retry();
+            }
+            9 | 10 => {
+                self.note(format_args!("fix {which:?} to id {id}, amount {amount}"));
+                let edited = self.edited_export(&of_file, id, amount).await;
+                twice!(admin.fix(&name, None, &edited, &by));
+                self.oracle.fix(file, id, amount);
+            }
+            11 => {
+                self.note(format_args!("retract {which:?}"));
+                twice!(admin.retract(&name, &which, &by));
+                self.oracle.retract(file);
+            }
+            12 => {
+                let ((text, cells), new) = (self.invent(), self.next_name());
+                self.note(format_args!(
+                    "replace {which:?} with {new}: {}",
+                    text.trim_end().replace('\n', " | ")
+                ));
+                let path = self.scratch.path().join(&new);
+                std::fs::write(&path, &text).unwrap();
+                twice!(admin.replace(&name, &which, &path, &by));
+                self.oracle.load(new, &cells, Some(file));
+                self.sent.push((text, cells));
+            }
+            13 => self.roll_back().await,
+            14 => {
+                self.note(format_args!("delete amount {amount}"));
+                let condition = format!("amount = {amount}");
+                twice!(admin.delete(&name, &condition, &by));
+                self.oracle.delete(amount);
+            }
+            15 | 16 => {
+                let shop = [None, None, Some('a'), Some('b')][id as usize % 4];
+                if !self.oracle.backfill_is_a_race(shop) {
+                    self.note(format_args!("backfill {shop:?}"));
+                    admin
+                        .backfill(
+                            &name,
+                            None,
+                            shop.map(|shop| format!("shop={shop}")).as_deref(),
+                            &by,
+                        )
+                        .await
+                        .unwrap();
+                    self.oracle.backfill(shop);
+                }
+            }
+            _ => {
+                let review = if id % 2 == 0 { Review::Condemn } else { Review::Revive };
+                self.note(format_args!("{review:?} {which:?}"));
+                twice!(admin.review(&name, review, &of_file, &by));
+                if review == Review::Condemn {
+                    self.oracle.condemn(file)
+                } else {
+                    self.oracle.revive(file)
+                }
+            }
+        }
+    }
+
+    async fn roll_back(&mut self) {
+        let Some((version, then)) = self.past.choose(&mut self.random).cloned() else { return };
+        self.note(format_args!("roll back to {version}"));
+        match self.admin.rollback(&self.name, version, &asker()).await {
+            Ok(_) => self.oracle.roll_back_to(&then),
+            Err(error) => {
+                assert!(error.to_string().contains("has expired"), "{error}\n{}", self.diary)
+            }
+        }
+    }
+
+    async fn edited_export(&self, filter: &Filter, id: i64, amount: i64) -> std::path::PathBuf {
+        let mut export = Vec::new();
+        self.admin.export(&self.name, filter, &mut export).await.unwrap();
+        let path = self.scratch.path().join("fixes.csv");
+        let (mut rows, mut edited) =
+            (csv::Reader::from_reader(&*export), csv::Writer::from_path(&path).unwrap());
+        edited.write_record(rows.headers().unwrap()).unwrap();
+        for row in rows.records() {
+            let mut cells: Vec<String> = row.unwrap().iter().map(str::to_owned).collect();
+            cells[1] = cells[1].replace('x', &id.to_string());
+            cells[4] = amount.to_string();
+            edited.write_record(cells).unwrap();
+        }
+        path
+    }
+
+    /// The table, the rows set aside and the ledger must be the oracle's. The services must be idle.
+    pub(crate) async fn check(&mut self) {
+        #[derive(Deserialize)]
+        struct Found {
+            id: Option<i64>,
+            shop: char,
+            seq: i64,
+            amount: Option<i64>,
+            gone: bool,
+            _source: String,
+        }
+        #[derive(Deserialize)]
+        struct Aside {
+            _source: String,
+            _row: u64,
+            state: String,
+        }
+        let (name, diary) = (&self.name, &self.diary);
+        let found: Vec<Found> = query(&self.admin, &format!("SELECT * FROM {name}")).await.unwrap();
+        let mut table: Vec<_> = found
+            .into_iter()
+            .map(|Found { id, shop, seq, amount, gone, _source }| {
+                (Cells { id, shop, seq, amount, gone }, _source)
+            })
+            .collect();
+        table.sort();
+        assert_eq!(table, self.oracle.table(), "{diary}");
+
+        let found: Vec<Aside> =
+            query(&self.admin, &format!("SELECT _source, _row, state FROM {name}__rejects"))
+                .await
+                .unwrap();
+        let mut aside: Vec<_> = found
+            .into_iter()
+            .map(|row| (row._source, row._row, row.state == "condemned"))
+            .collect();
+        aside.sort();
+        assert_eq!(aside, self.oracle.set_aside(), "{diary}");
+
+        let status = self.admin.status(name).await.unwrap();
+        let ledger: Ledger =
+            serde_json::from_value(serde_json::to_value(status.rows).unwrap()).unwrap();
+        assert_eq!((ledger, status.decisions_pending), (self.oracle.ledger(), 0), "{diary}");
+        self.past.push((status.version, self.oracle.clone()));
+        self.note(format_args!("  now at version {}", status.version));
+    }
+}
