@@ -110,6 +110,22 @@ fn the_same_bytes_are_a_repeat_and_new_bytes_under_an_old_key_a_delivery() {
 }
 
 #[test]
+fn the_same_parts_under_a_manifest_that_was_written_anew_are_a_repeat() {
+    let lake = Lake::with(&NOTES.replace("columns", "source: {manifest: true}, columns"));
+    for (folder, as_of) in [("sent", "2026-03-01"), ("resent", "2026-03-02")] {
+        let part = json!({"name": "a.csv", "size": 5, "md5": "bc9280dfc1d4e67233f138f5bbbf0951"});
+        land(&lake, &format!("{folder}/a.csv"), "id\n1\n");
+        land(
+            &lake,
+            &format!("{folder}/a.manifest.json"),
+            json!({"as_of": as_of, "files": [part]}).to_string(),
+        );
+        lake.up();
+    }
+    assert_eq!((ids(&lake), files(&lake)), (vec!["1".into()], [2, 0, 1]));
+}
+
+#[test]
 fn a_copied_lake_loads_nothing_twice_and_goes_on() {
     let (lake, copy) = (Lake::with(NOTES), Lake::new());
     land(&lake, "a.csv", "id\n1\nx\n");

@@ -147,7 +147,7 @@ impl<'a> Intake<'a> {
             // Of two with the same bytes or name, the earlier must be recorded first.
             let mut seen = HashSet::new();
             let (now, later) = waiting.into_iter().partition::<Vec<_>, _>(|delivery| {
-                seen.insert(delivery.hash.clone()) & seen.insert(delivery.source().to_owned())
+                seen.insert(delivery.content_hash()) & seen.insert(delivery.source().to_owned())
             });
             recorded
                 .extend(each(now, |delivery| self.record(delivery)).await?.into_iter().flatten());
@@ -236,9 +236,9 @@ impl<'a> Intake<'a> {
 
     /// Claims the delivery's bytes, or gives the delivery that has them and still stands.
     async fn claim(&self, delivery: &Delivery) -> Result<Option<DeliveryId>> {
-        let mut turn = 0;
+        let (hash, mut turn) = (delivery.content_hash(), 0);
         loop {
-            let key = self.dataset.keys.claim(&delivery.hash, turn);
+            let key = self.dataset.keys.claim(&hash, turn);
             let Created::Lost(Claim { delivery: holder }) =
                 self.dataset.store().offer(&key, &Claim { delivery: delivery.id }).await?
             else {

@@ -132,6 +132,23 @@ impl Delivery {
         self.name.rsplit('/').next().unwrap_or_default()
     }
 
+    /// The hash by which a repeat is known.
+    ///
+    /// Of a manifest only what it promises counts, as a producer that sends the same parts again
+    /// may well write it anew.
+    pub fn content_hash(&self) -> String {
+        if self.manifest.is_none() {
+            return self.hash.clone();
+        }
+        let line = |file: &BronzeFile| {
+            let rows = file.promised_rows.map(|rows| rows.to_string()).unwrap_or_default();
+            format!("{} {rows}\n", file.stored.blake3)
+        };
+        let mut lines: Vec<String> = self.files.iter().map(line).collect();
+        lines.sort();
+        blake3::hash(lines.concat().as_bytes()).to_string()
+    }
+
     /// The size of its files together.
     pub fn size_bytes(&self) -> u64 {
         self.files.iter().map(|file| file.stored.size_bytes).sum()
