@@ -277,6 +277,21 @@ mod with_minio {
 
     #[tokio::test]
     #[ignore = "needs MinIO"]
+    async fn a_mistake_in_the_settings_is_named() {
+        let (mut minio, landing) = (Minio::start(), key("landing"));
+        let error = connect(&minio, "-typo").list(&landing).await.unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "cannot list s3://lake-typo/landing: the store answered NoSuchBucket; \
+             create the bucket, or check --lake and AWS_ENDPOINT_URL"
+        );
+        minio.stop();
+        let error = connect(&minio, "").list(&landing).await.unwrap_err();
+        assert!(error.is_transient() && error.to_string().contains("refused"), "{error}");
+    }
+
+    #[tokio::test]
+    #[ignore = "needs MinIO"]
     async fn an_object_that_breaks_a_listing_is_named_and_is_no_outage() {
         let minio = Minio::start();
         minio.upload("landing/with\ttab.csv", b"id\n");

@@ -9,7 +9,7 @@ use object_store::{
 };
 use url::Url;
 
-use crate::{Error, Result, Upload, folder::Folder};
+use crate::{Error, Result, Upload, error::explained, folder::Folder};
 
 /// How many requests one step makes at a time.
 pub const CONCURRENT_REQUESTS: usize = 16;
@@ -80,7 +80,7 @@ impl Store {
             object_store::Error::InvalidPath { source } => Error::Invalid(format!(
                 "{what}: a name there cannot be an object key ({source}); rename or remove it"
             )),
-            cause => Error::unavailable(what, cause),
+            cause => Error::unavailable(what, explained(&cause)),
         }
     }
 
