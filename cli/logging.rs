@@ -1,6 +1,14 @@
 //! Logs, on standard error.
 
-use tracing_subscriber::EnvFilter;
+use std::fmt;
+
+use console::style;
+use tracing::{Event, Subscriber};
+use tracing_subscriber::{
+    EnvFilter,
+    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
+    registry::LookupSpan,
+};
 
 use crate::progress;
 
@@ -13,5 +21,26 @@ pub(crate) fn start(is_service: bool) {
         .with_target(false)
         .with_ansi(console::colors_enabled_stderr())
         .with_writer(|| progress::AboveTheBar);
-    if is_service { logs.init() } else { logs.without_time().init() }
+    if is_service { logs.init() } else { logs.event_format(Remark).init() }
+}
+
+/// A line for the person who typed a command: no time, and none of the workers' spans.
+struct Remark;
+
+impl<S, N> FormatEvent<S, N> for Remark
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut line: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        let level = format!("{}:", event.metadata().level()).to_lowercase();
+        write!(line, "{} ", style(level).yellow().bold().for_stderr())?;
+        context.format_fields(line.by_ref(), event)?;
+        writeln!(line)
+    }
 }
