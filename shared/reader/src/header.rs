@@ -71,12 +71,16 @@ fn by_names(request: &Request, rows: &[Row]) -> usize {
     };
     let first = good.clone().find(|(index, _, complete)| *complete || heads_rows(*index));
     let mut index = first.or(good.next()).map_or(0, |(index, ..)| *index);
-    // A title may mention some of the columns, right above a header that has more.
+    // A title may mention some of the columns, above a header that has more.
     let found = |index| {
         rows.get(index).map_or(0, |row: &Row| wanted - request.absent(&request.headings(row)).len())
     };
-    while found(index + 1) > found(index) {
-        index += 1;
+    let is_wide = |index: &usize| rows[*index].len() > 1;
+    while let Some(next) = (index + 1..rows.len()).find(is_wide)
+        && (next == index + 1 || is_wide(&index))
+        && found(next) > found(index)
+    {
+        index = next;
     }
     index
 }

@@ -137,6 +137,9 @@ fn open(pages: &Pages, request: &Arc<Request>) -> Result<(Opened, Option<TextFil
             "the file is empty, without even a header; send it again",
         ));
     }
+    if source.format.is_none() && is_markup(&sample.text) {
+        return Err(Refusal::unsupported("HTML or XML"));
+    }
     let is_json = match source.format {
         Some(format) => matches!(format, Format::Json | Format::Jsonl),
         None => json::is_json(&sample),
@@ -144,6 +147,14 @@ fn open(pages: &Pages, request: &Arc<Request>) -> Result<(Opened, Option<TextFil
     let mut opened = if is_json { json::open } else { csv::open }(request, &file, &sample)?;
     opened.found.compression = compression;
     Ok((opened, Some(file)))
+}
+
+/// Whether text is a page, as when a download failed, or an export that only calls itself a workbook.
+fn is_markup(text: &str) -> bool {
+    let text = text.trim_start();
+    let opens =
+        |tag: &str| text.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag));
+    ["<?xml", "<!doctype", "<html", "<table"].into_iter().any(opens)
 }
 
 /// The format that a file's first bytes announce, if it is not text.

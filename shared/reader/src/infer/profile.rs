@@ -73,6 +73,8 @@ pub(super) struct Profile {
     sheet_errors: BTreeSet<String>,
     /// Digits that are no number, such as `007`.
     codes: Tally,
+    /// Words that have the shape of a date, and why the first is none.
+    near_moments: Tally,
     /// Values that no column type takes.
     unreadable: Tally,
 
@@ -191,6 +193,7 @@ impl Profile {
             [b'0', next, ..] if next.is_ascii_digit() => true,
             // A telephone number.
             [b'+', rest @ ..] if rest.len() > 6 && !text.contains(['.', ',']) => true,
+            _ if text.parse::<std::net::Ipv4Addr>().is_ok() => true,
             // `12E3`, where a program would have written `12E+3` or `1.2E4`.
             _ => {
                 text.contains(['e', 'E'])
@@ -244,7 +247,13 @@ impl Profile {
             parser.convention.date_order = Some(DateOrder::DayFirst);
             read = parser.timestamp(bytes);
         }
-        if read.is_err() {
+        if let Err(failure) = read {
+            if failure.code() != "not_timestamp" {
+                self.near_moments.count += 1;
+                if self.near_moments.first.is_empty() {
+                    self.near_moments.first = format!("{} {failure}", quote(text));
+                }
+            }
             return false;
         }
         self.moments.add(text);
@@ -340,6 +349,9 @@ impl Profile {
             [_] if self.moments.count > 0 => return ColumnType::Date,
             [_] if self.flags.count > 0 && self.truths == [true; 2] => return ColumnType::Bool,
             [_] if self.nested.count > 0 => return ColumnType::Json,
+            [_] if self.near_moments.count * 2 > self.words.count.min(ENOUGH_WORDS) => {
+                format!("these look like dates, but are kept as text: {}", self.near_moments.first)
+            }
             [(sort, most), (_, other), ..] if most.count > self.words.count => {
                 format!("mostly {sort}, but kept as text for values such as {}", other.first)
             }

@@ -77,9 +77,13 @@ fn a_compressed_file_cut_anywhere_is_refused() {
 #[test]
 fn other_formats_are_refused_by_name() {
     let archive = zip(&[("a.csv".into(), "id\n1\n".into())]);
-    for bytes in
-        [archive, gzip(gzip("id\n1\n")), b"\xd0\xcf\x11\xe0\xa1\xb1".into(), b"%PDF-1.7".into()]
-    {
+    for bytes in [
+        archive,
+        gzip(gzip("id\n1\n")),
+        b"\xd0\xcf\x11\xe0\xa1\xb1".into(),
+        b"%PDF-1.7".into(),
+        b"<!DOCTYPE html>\nid\n1".into(),
+    ] {
         assert_eq!(refusal(STOCK, bytes).code, "unsupported_format");
     }
     read("columns: [{name: par1, type: int32}]", "PAR1\n5\n").is(&["5"], &[]);

@@ -158,7 +158,7 @@ fn misquoted_rows_in_a_run_each_count() {
 #[test]
 fn a_title_that_mentions_columns_is_not_the_header() {
     let optional = STOCK.replace(", required: true", "");
-    for title in ["Columns: id, item, qty", "# sorted by, qty, id"] {
+    for title in ["Columns: id, item, qty", "# sorted by, qty, id\n# unchecked"] {
         read(&optional, format!("{title}\nid,item,qty\n1,a,2\n")).is(&["1|a|2"], &[]);
     }
 }

@@ -73,6 +73,7 @@ fn each_column_gets_the_type_that_loses_nothing() {
         ("1|007", "string"),
         ("+4412345678", "string"),
         ("12E3|7", "string"),
+        ("192.168.100.200|172.217.164.110", "string"),
         ("9223372036854775807", "int64"),
         ("9223372036854775808", "string"),
         ("1|NA|2", "int64"),
@@ -168,4 +169,13 @@ fn a_draft_names_the_sheets_that_it_did_not_read() {
     let book = xlsx(&[("Cover", "note\nhello"), ("Stock", "id\nn:1"), (".Lists", "x")]);
     let draft = draft(&[&book]).unwrap();
     assert!(draft.contains("# sheet: \"Stock\"\ncolumns:"), "{draft}");
+}
+
+#[test]
+fn a_draft_says_why_dates_are_kept_as_text() {
+    let draft = draft(&[b"id,day\n1,01/02/26\n2,13/02/26\n"]).unwrap();
+    assert!(
+        draft.contains("# day: these look like dates, but are kept as text: \"01/02/26\""),
+        "{draft}"
+    );
 }
