@@ -118,6 +118,21 @@ fn a_refused_file_exits_with_3_every_time_and_costs_no_other_file() {
 }
 
 #[test]
+fn a_refused_file_loads_on_a_retry_under_a_mended_definition() {
+    let lake = Lake::with(STRICT);
+    lake.write("monday.csv", "number,qty\n1,2\n");
+    let ran = lake.attempt(&["load", "monday.csv", "--dataset", "shop.orders"]);
+    assert!(
+        ran.code == 3 && ran.stdout.contains("weir quarantine retry shop.orders &&"),
+        "{ran:?}"
+    );
+    lake.apply(&STRICT.replace("required: true", "required: true, aliases: [number]"));
+    lake.run(&["quarantine", "retry", "shop.orders"]);
+    lake.up();
+    assert_eq!(lake.sql("SELECT id, qty FROM shop.orders"), ["1,2"]);
+}
+
+#[test]
 fn files_with_and_without_a_header_make_no_dataset() {
     let lake = Lake::new();
     lake.write("part-1.csv", "1,bolt\n2,nut\n");

@@ -3,8 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod awkward_files;
-mod deletion;
 mod corrections;
+mod deletion;
 mod demo;
 mod drift;
 mod engines;

@@ -136,13 +136,18 @@ fn next(globals: &Globals, loaded: &Loaded) -> Vec<String> {
         lines.push(comment("See the rows that were set aside"));
         lines.push(query(format!("SELECT _source, line, reason FROM {rejects}")));
     }
+    let is_refused = |file: &LoadedFile| matches!(file.fate, FileFate::Refused(_));
     if loaded.draft.is_some() {
-        let read = loaded.files.iter().filter(|file| !matches!(file.fate, FileFate::Refused(_)));
+        let read = loaded.files.iter().filter(|file| !is_refused(file));
         let files: Vec<_> = read.take(NAMED_FILES).map(|file| shell_path(&file.file)).collect();
         let yaml = format!("{}.yaml", name.dataset());
         lines.push(comment("Save the draft, edit it, and register your changes"));
         lines.push(format!("weir infer {} --dataset {name} > {yaml}", files.join(" ")));
         lines.push(format!("weir apply {yaml}{lake}"));
+    }
+    if !loaded.rejects.is_empty() || loaded.files.iter().any(is_refused) {
+        lines.push(comment("Once the definition is changed, try again what was set aside"));
+        lines.push(format!("weir quarantine retry {name}{lake} && weir up --until-idle{lake}"));
     }
     lines.push(comment("Load more"));
     lines.push(format!("weir load FILE --dataset {name}{lake}"));

@@ -13,9 +13,9 @@ mod quarantine;
 mod services;
 mod sql;
 mod status;
-mod upkeep;
 mod tables;
 mod trace;
+mod upkeep;
 
 use anyhow::Result;
 use clap::Subcommand;

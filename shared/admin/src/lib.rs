@@ -13,8 +13,8 @@ mod put;
 mod rejects;
 mod status;
 mod tables;
-mod upkeep;
 mod trace;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -34,8 +34,8 @@ pub use crate::{
     rejects::{Filter, Reject, RejectGroup, Rejects},
     status::{FileStatus, HeldFile, RefusedFile, RowStatus, Status, TableStatus},
     tables::TableChange,
-    upkeep::{Collected, Compacted},
     trace::{DeliveryTrace, KeyTrace, PassTrace, RowTrace},
+    upkeep::{Collected, Compacted},
 };
 
 /// A lake, as the people who run it see it.
