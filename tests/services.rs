@@ -10,7 +10,7 @@ mod with_nats {
         use weir_proto::Published;
         use weir_testkit::{Nats, wait_until_blocking};
 
-        use crate::support::{Cloud, Fleet, Lake, Ledger, Payments, Process};
+        use crate::support::{Cloud, Fleet, Lake, Ledger, Payments, Process, SERVICES};
 
         /// What a subscriber has heard, by version, once it has heard of `rows` published rows.
         #[tokio::main(flavor = "current_thread")]
@@ -61,14 +61,19 @@ mod with_nats {
             drop(fleet);
 
             let mut fleet = Fleet::start(&lake, 2, "2s");
-            for round in 0..6 {
+            for round in 0..SERVICES.len() {
                 upload(&format!("{round}a.csv"), payments.file(2_000));
                 upload(&format!("{round}b.csv"), payments.file(100));
                 // Both replicas of one service die, once the files are on their way.
                 wait_until_blocking("the files are in bronze", || {
                     lake.keys("control/deliveries").len() >= 4 + 2 * round
                 });
-                fleet.processes.iter_mut().skip(round).step_by(6).for_each(Process::crash);
+                fleet
+                    .processes
+                    .iter_mut()
+                    .skip(round)
+                    .step_by(SERVICES.len())
+                    .for_each(Process::crash);
             }
             fleet.processes.iter_mut().for_each(Process::crash);
             await_rest(&lake, payments.ledger());

@@ -6,7 +6,7 @@ mod payments;
 mod rig;
 mod watched;
 
-pub(crate) use fleet::{Cloud, Fleet, Process};
+pub(crate) use fleet::{Cloud, Fleet, Process, SERVICES};
 pub(crate) use lake::{Lake, Ledger};
 pub(crate) use payments::Payments;
 pub(crate) use rig::Rig;
