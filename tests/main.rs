@@ -2,8 +2,11 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod audit;
 mod awkward_files;
+mod chaos;
 mod corrections;
+mod cost;
 mod deletion;
 mod demo;
 mod drift;
@@ -14,6 +17,8 @@ mod loading;
 mod manifests;
 mod merging;
 mod model;
+mod portability;
 mod runbook;
+mod scale;
 mod services;
 mod support;

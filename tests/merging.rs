@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use crate::support::{Lake, Payments, Rig, Verb};
+use crate::support::{Lake, Payments, Rig, Verb, is_full_size};
 
 const LEVELS: &str = "
 name: lab.levels
@@ -21,10 +21,9 @@ async fn crowd(rig: &Rig) {
     assert_eq!(rig.latest().await.files.len(), 10);
 }
 
-/// `WEIR_TEST_FULL_SIZE=1` makes it a whole day.
 #[tokio::test]
 async fn minute_files_end_as_a_handful_and_an_early_pin_still_reads() {
-    let minutes = if std::env::var_os("WEIR_TEST_FULL_SIZE").is_some() { 1_440 } else { 40 };
+    let minutes = if is_full_size() { 1_440 } else { 40 };
     let unkeyed = Payments::DEFINITION.replace("key: [id]\n", "");
     let (rig, mut payments) = (Rig::with(&unkeyed).await, Payments::new(4));
     rig.load(payments.file(100)).await;
@@ -65,6 +64,8 @@ async fn minute_files_end_as_a_handful_and_an_early_pin_still_reads() {
     assert!(rejects.files.len() < 20);
     let rejected: u64 = rejects.files.values().map(|file| file.stats().num_records).sum();
     assert_eq!(rejected, ledger.quarantined);
+    let report = weir_audit::audit(&rig.dataset(), weir_audit::Depth::Checksums).await.unwrap();
+    assert!(report.findings.is_empty(), "{report:?}");
 }
 
 #[tokio::test]

@@ -1,8 +1,10 @@
 //! One module for each command, or family of commands.
 
 mod apply;
+mod audit;
 mod check;
 mod correct;
+mod cost;
 mod dead_letters;
 mod demo;
 mod history;
@@ -78,6 +80,10 @@ pub(crate) enum Command {
     /// List or retry the messages that services gave up on
     #[command(subcommand)]
     DeadLetters(dead_letters::DeadLetters),
+    /// Prove from the bucket that nothing is lost or damaged
+    Audit(audit::Audit),
+    /// Show what is stored and what it may cost
+    Cost(cost::Cost),
 }
 
 impl Command {
@@ -114,6 +120,8 @@ impl Command {
             Self::Retire(command) => command.run(globals).await,
             Self::Rebuild(command) => command.rebuild(globals).await,
             Self::DeadLetters(command) => command.run(globals).await,
+            Self::Audit(command) => command.run(globals).await,
+            Self::Cost(command) => command.run(globals).await,
         }
     }
 }

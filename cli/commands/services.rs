@@ -118,7 +118,8 @@ async fn until_stopped(globals: &Globals, pace: &Pace, services: &[ServiceName])
     let (datasets, stop) = (globals.datasets(IfAbsent::Create)?, shutdown()?);
     let crew = crew(&datasets, &globals.bus().await?, pace.settings(), services);
     tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
-    Ok(progress::shown(datasets.lake().meter(), "running", crew.run(stop)).await?)
+    let work = datasets.lake().recording_usage(crew.run(stop));
+    Ok(progress::shown(datasets.lake().meter(), "running", work).await?)
 }
 
 impl Up {

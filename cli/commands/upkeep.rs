@@ -73,7 +73,7 @@ impl Gc {
     }
 }
 
-fn lines<T>(datasets: &[T], lay_out: impl Fn(&T) -> String) -> String {
+pub(super) fn lines<T>(datasets: &[T], lay_out: impl Fn(&T) -> String) -> String {
     if datasets.is_empty() {
         return "The lake has no datasets.".into();
     }

@@ -56,6 +56,12 @@ impl Rig {
         Asker { by: "tester".into(), reason: None, dry_run: false }
     }
 
+    /// From here on, nothing that was read before is remembered.
+    pub(crate) fn restart(&mut self) {
+        let seed = self.serial.fetch_add(1, Ordering::Relaxed);
+        self.admin = Admin::new(process(&self.store, seed), self.bus.clone());
+    }
+
     pub(crate) fn skip(&self, time: Duration) {
         self.store.set_time(self.store.now() + time);
     }

@@ -5,6 +5,7 @@
 mod apply;
 mod check;
 mod corrections;
+pub mod cost;
 mod draft;
 mod history;
 mod load;

@@ -37,7 +37,11 @@ impl Admin {
     /// The dataset `name`, which must be registered, or else all that are.
     pub async fn chosen(&self, name: Option<&DatasetName>) -> Result<Vec<DatasetName>> {
         let Some(name) = name else { return self.datasets.names().await };
-        self.datasets.get(name).catalog().await.map(|_| vec![name.clone()])
+        match self.datasets.get(name).catalog().await {
+            // It is registered, and an audit must be able to say what is wrong with it.
+            Ok(_) | Err(Error::Damaged { .. }) => Ok(vec![name.clone()]),
+            Err(error) => Err(error),
+        }
     }
 
     /// Merges all that can be merged. `publish` must see the dataset's proposals through.

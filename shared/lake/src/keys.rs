@@ -44,6 +44,16 @@ pub fn control() -> Path {
     Path::from("control")
 }
 
+/// The top folders of a lake.
+pub fn zones() -> [Path; 7] {
+    ["landing", "bronze", "staging", "silver", "gold", "quarantine", "control"].map(Path::from)
+}
+
+/// Where workers keep count of their requests.
+pub fn usage() -> Path {
+    Path::from("control/usage")
+}
+
 /// Where every dataset's definitions are.
 pub fn catalogs() -> Path {
     Path::from("control/catalog")
@@ -125,6 +135,11 @@ impl Keys {
     /// The folder that its producers write to.
     pub fn landing(&self) -> Path {
         self.zone("landing", format_args!(""))
+    }
+
+    /// The folder of all its bronze.
+    pub fn all_bronze(&self) -> Path {
+        self.zone("bronze", format_args!(""))
     }
 
     /// The folder for one attempt at copying a delivery into bronze.

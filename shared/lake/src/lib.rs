@@ -6,6 +6,7 @@
 #[cfg(test)]
 mod conformance;
 mod connect;
+mod counted;
 mod error;
 mod folder;
 mod ids;
@@ -15,6 +16,7 @@ mod meter;
 pub mod record;
 mod store;
 mod upload;
+mod usage;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -24,12 +26,14 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 
 pub use crate::{
     connect::IfAbsent,
+    counted::Requests,
     error::{BoxError, Error, Result},
     ids::{BadId, DeliveryId, PassId, PutId, RunId, TableNo},
     lease::{LEASE_PAUSE, Lease},
     meter::{Gauge, Meter},
     store::{CONCURRENT_REQUESTS, Created, Seen, Store, blocking, each},
     upload::{Stored, Upload},
+    usage::Usage,
 };
 
 /// Tells the time. No promise rests on its being right.

@@ -9,7 +9,7 @@ use object_store::{
 };
 use url::Url;
 
-use crate::{Error, Result, Upload, error::explained, folder::Folder};
+use crate::{Error, Requests, Result, Upload, counted::Counter, error::explained, folder::Folder};
 
 /// How many requests one step makes at a time.
 pub const CONCURRENT_REQUESTS: usize = 16;
@@ -38,6 +38,7 @@ pub struct Seen {
 #[derive(Clone, Debug)]
 pub struct Store {
     objects: Arc<dyn ObjectStore>,
+    counter: Counter,
     url: Url,
     folder: Option<Folder>,
 }
@@ -45,7 +46,13 @@ pub struct Store {
 impl Store {
     /// A store over `objects`, which other engines reach at `url`.
     pub fn new(objects: Arc<dyn ObjectStore>, url: Url) -> Self {
-        Self { objects, url, folder: None }
+        let counter = Counter::default();
+        Self { objects: counter.wrap(objects), counter, url, folder: None }
+    }
+
+    /// The requests that this store and its clones have made.
+    pub fn requests(&self) -> Requests {
+        self.counter.total()
     }
 
     pub(crate) fn with_folder(self, folder: Folder) -> Self {

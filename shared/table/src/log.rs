@@ -129,7 +129,29 @@ impl<N: Note> Table<N> {
             .await
     }
 
-    async fn last_checkpoint(&self) -> Result<u64> {
+    /// What the checkpoint of `version` holds, if there is one.
+    pub async fn checkpointed(&self, version: u64) -> Result<Option<Snapshot<N>>> {
+        let key = self.keys.checkpoint(version);
+        let Some(parquet) = self.store.get(&key).await? else { return Ok(None) };
+        let commit = self.commit_of(version).await?;
+        let actions = blocking(move || Ok(checkpoint::decode(parquet.bytes).ok())).await?;
+        let snapshot = actions.and_then(|actions| Snapshot::restore(version, commit, actions));
+        snapshot.map(Some).ok_or_else(|| Error::damaged(&key, "it cannot be read as a checkpoint"))
+    }
+
+    /// Writes the last checkpoint up to `version` afresh from what comes before it, and hints at it.
+    pub async fn rewrite_checkpoint(&self, version: u64) -> Result<()> {
+        let version = version - version % CHECKPOINT_EVERY;
+        if version == 0 {
+            return self.store.delete(vec![self.keys.last_checkpoint()]).await;
+        }
+        let mut snapshot = self.version(version - 1).await?;
+        snapshot.advance(self.commit_of(version).await?);
+        self.checkpoint(Arc::new(snapshot)).await
+    }
+
+    /// The version that `_last_checkpoint` names; 0 if that is absent or cannot be read.
+    pub async fn last_checkpoint(&self) -> Result<u64> {
         let hint = self.store.get(&self.keys.last_checkpoint()).await?;
         Ok(hint
             .and_then(|hint| serde_json::from_slice(&hint.bytes).ok())
@@ -139,13 +161,13 @@ impl<N: Note> Table<N> {
     /// The newest readable checkpoint at or before `version`, or else version 0.
     async fn checkpoint_up_to(&self, version: u64) -> Result<Snapshot<N>> {
         for version in (1..=version / CHECKPOINT_EVERY).rev().map(|n| n * CHECKPOINT_EVERY) {
-            let key = self.keys.checkpoint(version);
-            let Some(parquet) = self.store.get(&key).await? else { continue };
-            let commit = self.commit_of(version).await?;
-            let actions = blocking(move || Ok(checkpoint::decode(parquet.bytes).ok())).await?;
-            match actions.and_then(|actions| Snapshot::restore(version, commit, actions)) {
-                Some(snapshot) => return Ok(snapshot),
-                None => tracing::warn!(%key, "passing over a damaged checkpoint"),
+            match self.checkpointed(version).await {
+                Ok(Some(snapshot)) => return Ok(snapshot),
+                Ok(None) => {}
+                Err(Error::Damaged { key, .. }) if key == self.keys.checkpoint(version) => {
+                    tracing::warn!(%key, "passing over a damaged checkpoint");
+                }
+                Err(error) => return Err(error),
             }
         }
         Snapshot::begin(self.commit_of(0).await?)

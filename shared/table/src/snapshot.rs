@@ -24,7 +24,7 @@ pub struct Snapshot<N> {
 
 impl<N> Snapshot<N> {
     /// Version 0, or `None` if `commit` does not begin a table.
-    pub(crate) fn begin(commit: Commit<N>) -> Option<Self> {
+    pub fn begin(commit: Commit<N>) -> Option<Self> {
         let files = commit.adds.iter().map(|add| (add.path.clone(), add.clone())).collect();
         Some(Self {
             version: 0,
@@ -51,7 +51,7 @@ impl<N> Snapshot<N> {
     }
 
     /// Moves on to the next version.
-    pub(crate) fn advance(&mut self, commit: Commit<N>) {
+    pub fn advance(&mut self, commit: Commit<N>) {
         if let Some(metadata) = &commit.metadata {
             self.metadata = metadata.clone();
         }

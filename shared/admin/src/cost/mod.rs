@@ -1,0 +1,184 @@
+//! What a lake stores, and what that may cost.
+
+mod layout;
+mod prices;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use weir_dataset::DatasetName;
+use weir_lake::{
+    ObjectMeta, Path, Result, Usage,
+    keys::{self, InTable, Keys, TableKeys},
+};
+use weir_ledger::{Dataset, TableEntry};
+use weir_upkeep::{files_of, files_when_merged};
+
+pub use self::{
+    layout::{Layout, Warning},
+    prices::{Estimate, Prices},
+};
+use crate::Admin;
+
+/// The name under which falls what has no dataset, or no owner.
+const NONE: &str = "(none)";
+
+/// Some objects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Amount {
+    /// How many.
+    pub objects: u64,
+    /// Their size together.
+    pub bytes: u64,
+}
+
+/// Stored objects, by why they are there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Holding {
+    /// The newest versions' files, and all that is kept for ever.
+    pub live: Amount,
+    /// The files of older versions, unfinished runs and retired tables.
+    pub history: Amount,
+    /// What `weir gc` would delete.
+    pub garbage: Amount,
+}
+
+impl Holding {
+    /// All of them together.
+    pub fn total(&self) -> Amount {
+        let all = [self.live, self.history, self.garbage];
+        Amount {
+            objects: all.iter().map(|it| it.objects).sum(),
+            bytes: all.iter().map(|it| it.bytes).sum(),
+        }
+    }
+}
+
+/// What a lake, or one of its datasets, stores and may cost.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Cost {
+    /// Everything.
+    pub total: Holding,
+    /// By zone.
+    pub zones: BTreeMap<String, Holding>,
+    /// By dataset.
+    pub datasets: BTreeMap<String, Holding>,
+    /// By the owner of the dataset.
+    pub owners: BTreeMap<String, Holding>,
+    /// What the workers have counted lately. They count for the whole lake only.
+    pub requests: Option<Usage>,
+    /// What a month may cost.
+    pub monthly_estimate: Estimate,
+    /// The live tables.
+    pub tables: Vec<Layout>,
+}
+
+/// What tells a dataset's objects apart.
+#[derive(Default)]
+struct Sorter {
+    owner: Option<String>,
+    tables: Vec<TableKeys>,
+    live: BTreeSet<Path>,
+    garbage: BTreeSet<Path>,
+}
+
+impl Sorter {
+    fn add(&self, object: &ObjectMeta, to: &mut Holding) {
+        let key = &object.location;
+        let is_data =
+            self.tables.iter().any(|table| matches!(table.parse(key), Some(InTable::Data(_))));
+        let amount = if self.garbage.contains(key) {
+            &mut to.garbage
+        } else if is_data && !self.live.contains(key) {
+            &mut to.history
+        } else {
+            &mut to.live
+        };
+        amount.objects += 1;
+        amount.bytes += object.size;
+    }
+}
+
+impl Admin {
+    /// What the dataset `only`, or else the whole lake, stores and may cost.
+    pub async fn cost(&self, only: Option<&DatasetName>, prices: Prices) -> Result<Cost> {
+        let (lake, mut sorters, mut tables) = (self.datasets.lake(), BTreeMap::new(), Vec::new());
+        for name in self.chosen(only).await? {
+            let dataset = self.datasets.get(&name);
+            for table in dataset.catalog().await?.live() {
+                tables.push(layout(&dataset, table).await?);
+            }
+            sorters.insert(name, self.sorter(&dataset).await?);
+        }
+
+        let (mut total, unregistered) = (Holding::default(), Sorter::default());
+        let [mut zones, mut datasets, mut owners] =
+            [(); 3].map(|()| BTreeMap::<String, Holding>::new());
+        for zone in keys::zones() {
+            let is_control = zone == keys::control();
+            for folder in
+                if is_control { lake.store().children(&zone).await?.0 } else { vec![zone.clone()] }
+            {
+                let prefix = only.map_or(folder.clone(), |name| Keys::of(name).within(&folder));
+                for object in lake.store().list(&prefix).await? {
+                    let name = keys::dataset_below(&folder, &object.location).map(|(name, _)| name);
+                    let sorter =
+                        name.as_ref().and_then(|name| sorters.get(name)).unwrap_or(&unregistered);
+                    for holding in [
+                        &mut total,
+                        zones.entry(zone.to_string()).or_default(),
+                        datasets
+                            .entry(name.map_or(NONE.into(), |name| name.to_string()))
+                            .or_default(),
+                        owners.entry(sorter.owner.clone().unwrap_or(NONE.into())).or_default(),
+                    ] {
+                        sorter.add(&object, holding);
+                    }
+                }
+            }
+        }
+        let requests = if only.is_none() { lake.usage().await? } else { None };
+        let monthly_estimate = prices.estimate(total.total().bytes, requests);
+        Ok(Cost { total, zones, datasets, owners, requests, monthly_estimate, tables })
+    }
+
+    async fn sorter(&self, dataset: &Dataset) -> Result<Sorter> {
+        let (store, catalog) = (dataset.store(), dataset.catalog().await?);
+        let (mut tables, mut live) = (Vec::new(), Vec::new());
+        for table in &catalog.entry.tables {
+            let silver = dataset.silver(*table);
+            tables.push(silver.log.keys().clone());
+            if !table.retired {
+                live.extend(files_of(store, &silver.log, &*silver.latest().await?).await?);
+            }
+        }
+        for (history, _) in dataset.quarantine.tables() {
+            tables.push(history.keys().clone());
+            live.extend(files_of(store, history, &*history.latest().await?).await?);
+        }
+        let garbage = self.garbage(&dataset.name).await?.objects;
+        Ok(Sorter {
+            owner: dataset.definition(catalog.promoted()?.definition).await?.owner.clone(),
+            tables,
+            live: live.into_iter().map(|part| part.key).collect(),
+            garbage: garbage.into_iter().map(|object| object.key).collect(),
+        })
+    }
+}
+
+async fn layout(dataset: &Dataset, table: TableEntry) -> Result<Layout> {
+    let version = dataset.silver(table).latest().await?;
+    let target_bytes = dataset.definition(table.definition).await?.compaction.target_size_bytes;
+    let mut partitions = BTreeMap::new();
+    for file in version.files.values() {
+        *partitions.entry(&file.partition_values).or_default() += file.size;
+    }
+    let layout = Layout {
+        dataset: dataset.name.clone(),
+        schema_v: table.schema_v,
+        files: version.files.len() as u64,
+        files_when_compacted: files_when_merged(&version, target_bytes),
+        warnings: Vec::new(),
+    };
+    Ok(layout.judged(&partitions, &version.metadata.partition_columns))
+}
