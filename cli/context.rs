@@ -3,6 +3,7 @@
 use std::{env, sync::Arc};
 
 use anyhow::Result;
+use bytesize::ByteSize;
 use clap::Args;
 use weir_admin::{Admin, Asker};
 use weir_bus::Bus;
@@ -23,9 +24,27 @@ pub(crate) struct Globals {
     /// The NATS server that the services meet on
     #[arg(long, global = true, env = "WEIR_NATS", value_name = "URL", hide_env_values = true)]
     pub(crate) nats: Option<String>,
+    /// What one SQL query may hold in memory before it spills to TMPDIR [default: 1GiB]
+    #[arg(long, global = true, env = "WEIR_QUERY_MEMORY", value_name = "SIZE", value_parser = memory)]
+    pub(crate) query_memory: Option<usize>,
+    /// Where the services also post each alert, as JSON
+    #[arg(
+        long,
+        global = true,
+        env = "WEIR_ALERT_WEBHOOK",
+        value_name = "URL",
+        hide_env_values = true
+    )]
+    pub(crate) alert_webhook: Option<String>,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub(crate) json: bool,
+}
+
+fn memory(text: &str) -> Result<usize, &'static str> {
+    let size = text.parse::<ByteSize>().ok().filter(|size| *size >= ByteSize::mb(16));
+    size.and_then(|size| size.as_u64().try_into().ok())
+        .ok_or("write a size of 16MB or more, such as 512MiB or 4GiB")
 }
 
 impl Globals {
@@ -36,7 +55,9 @@ impl Globals {
         });
         let store = Store::connect(address, settings, if_absent)
             .map_err(|error| Exit::Mistake.because(error))?;
-        Ok(Datasets::new(Lake::new(store)))
+        let lake = Lake::new(store);
+        let memory_bytes = self.query_memory.unwrap_or(lake.query_memory_bytes());
+        Ok(Datasets::new(lake.with_query_memory(memory_bytes)))
     }
 
     pub(crate) fn broker(&self) -> Option<&str> {
@@ -44,9 +65,15 @@ impl Globals {
     }
 
     pub(crate) async fn bus(&self) -> Result<Arc<dyn Bus>> {
-        match self.broker() {
-            Some(url) => weir_bus::nats(url).await.map_err(|error| Exit::Mistake.because(error)),
-            None => Ok(weir_bus::in_process()),
+        let bus = match self.broker() {
+            Some(url) => weir_bus::nats(url).await.map_err(|error| Exit::Mistake.because(error))?,
+            None => weir_bus::in_process(),
+        };
+        match self.alert_webhook.as_deref().filter(|url| !url.is_empty()) {
+            Some(url) => {
+                weir_bus::with_webhook(bus, url).map_err(|error| Exit::Mistake.because(error))
+            }
+            None => Ok(bus),
         }
     }
 

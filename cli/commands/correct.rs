@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::{ArgGroup, Args};
 use weir_admin::{Admin, Asker, Effect, Waiting, Which};
 use weir_dataset::DatasetName;
-use weir_lake::{DeliveryId, IfAbsent};
+use weir_lake::{DeliveryId, IfAbsent, RunId};
 
 use crate::{
     context::{Globals, Signature},
@@ -225,16 +225,17 @@ pub(crate) struct Answer {
     /// Only the changed definition
     #[arg(long, conflicts_with_all = ["file", "delivery"])]
     definition: bool,
+    /// Exactly this run of a gold dataset, as `weir diff` prints it
+    #[arg(long, value_name = "ID", conflicts_with_all = ["file", "delivery", "definition"])]
+    run: Option<RunId>,
     #[command(flatten)]
     consent: Consent,
 }
 
 impl Answer {
     fn waiting(&self) -> Waiting {
-        self.delivery.which().map_or(
-            if self.definition { Waiting::Definition } else { Waiting::All },
-            Waiting::Delivery,
-        )
+        let one = self.delivery.which().map(Waiting::Delivery).or(self.run.map(Waiting::Run));
+        one.unwrap_or(if self.definition { Waiting::Definition } else { Waiting::All })
     }
 
     pub(crate) async fn approve(self, globals: &Globals) -> Result<()> {
@@ -265,7 +266,7 @@ pub(crate) struct Resume {
 impl Resume {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         self.consent
-            .correct(globals, "resume loading", async |admin, asker| {
+            .correct(globals, "resume work", async |admin, asker| {
                 admin.resume(&self.dataset, asker).await
             })
             .await

@@ -4,11 +4,15 @@ use anyhow::Result;
 use clap::Args;
 use weir_admin::{AuditEntry, Version};
 use weir_dataset::DatasetName;
+use weir_ledger::Zone;
 
 use crate::{
     context::Globals,
-    output::{heading, number, report, table, time},
+    output::{count, heading, number, report, table, time},
 };
+
+const GOLD: [&str; 7] =
+    [">version", "time (UTC)", "operation", "why", "sources", ">rows written", ">rows removed"];
 
 #[derive(Args)]
 pub(crate) struct History {
@@ -39,7 +43,10 @@ impl History {
                     ">published",
                     ">quarantined",
                 ];
-                let versions = table(&header, history.versions.iter().map(version));
+                let versions = match history.zone {
+                    Zone::Silver => table(&header, history.versions.iter().map(version)),
+                    Zone::Gold => table(&GOLD, history.versions.iter().map(gold_version)),
+                };
                 let decisions = table(
                     &["time (UTC)", "by", "action", "what", "why"],
                     history.decisions.iter().map(decision),
@@ -68,6 +75,30 @@ fn version(version: &Version) -> Vec<String> {
         .into_iter()
         .chain(counts.map(number))
         .collect()
+}
+
+fn gold_version(version: &Version) -> Vec<String> {
+    let (mut operation, mut sources) = (version.operation.clone(), Vec::new());
+    let mut why = Vec::from_iter(version.restores.map(|version| format!("to version {version}")));
+    if let Some(run) = &version.gold {
+        operation = format!("{} {operation}", run.scope);
+        why.push(run.why.clone());
+        why.extend(run.approved_by.iter().map(|by| format!("approved by {by}")));
+        why.extend(
+            run.warnings
+                .iter()
+                .map(|(rule, rows)| format!("{rule} warns of {}", count(*rows, "row"))),
+        );
+        sources.extend(run.sources.iter().map(|(name, at)| format!("{name} {}", at.version)));
+    }
+    let texts = [
+        version.version.to_string(),
+        time(version.committed_at),
+        operation,
+        why.join("; "),
+        sources.join(", "),
+    ];
+    texts.into_iter().chain([version.rows_added, version.rows_removed].map(number)).collect()
 }
 
 fn decision(entry: &AuditEntry) -> Vec<String> {

@@ -7,9 +7,13 @@ mod correct;
 mod cost;
 mod dead_letters;
 mod demo;
+mod describe;
+mod events;
+mod gold;
 mod history;
 mod infer;
 mod load;
+mod pin;
 mod put;
 mod quarantine;
 mod services;
@@ -61,7 +65,7 @@ pub(crate) enum Command {
     Approve(correct::Answer),
     /// Turn down what waits for approval, or for the circuit breaker
     Reject(correct::Answer),
-    /// Close a dataset's circuit breaker
+    /// Close a dataset's circuit breaker, or end the pause of a gold dataset
     Resume(correct::Resume),
     /// Withdraw a delivery, or swap it for a corrected file
     Retract(correct::Retract),
@@ -84,6 +88,18 @@ pub(crate) enum Command {
     Audit(audit::Audit),
     /// Show what is stored and what it may cost
     Cost(cost::Cost),
+    /// Show a dataset's columns, location and lineage, and how other tools read it
+    Describe(describe::Describe),
+    /// Show the run that a gold dataset holds against what is published
+    Diff(gold::Diff),
+    /// Run a gold dataset's query again
+    Refresh(gold::Refresh),
+    /// Print the event for each version of a table, from its log
+    Events(events::Events),
+    /// Keep a version readable
+    Pin(pin::Pin),
+    /// Give up a pin
+    Unpin(pin::Unpin),
 }
 
 impl Command {
@@ -104,6 +120,12 @@ impl Command {
             Self::Serve(command) => command.run(globals).await,
             Self::Sql(command) => command.run(globals).await,
             Self::Status(command) => command.run(globals).await,
+            Self::Describe(command) => command.run(globals).await,
+            Self::Diff(command) => command.run(globals).await,
+            Self::Refresh(command) => command.run(globals).await,
+            Self::Events(command) => command.run(globals).await,
+            Self::Pin(command) => command.run(globals).await,
+            Self::Unpin(command) => command.run(globals).await,
             Self::History(command) => command.run(globals).await,
             Self::Compact(command) => command.run(globals).await,
             Self::Gc(command) => command.run(globals).await,

@@ -62,6 +62,8 @@ enum ServiceName {
     Quarantine,
     /// Merges cleared deliveries into a run
     Compactor,
+    /// Computes gold tables by SQL
+    Aggregator,
     /// Commits runs and announces them
     Publisher,
     /// Deletes what nothing needs
@@ -82,6 +84,7 @@ fn crew(
             ServiceName::Validator => crew.with(weir_validator::Validator::new(datasets, bus)),
             ServiceName::Quarantine => crew.with(weir_quarantine::Quarantine::new(datasets, bus)),
             ServiceName::Compactor => crew.with(weir_compactor::Compactor::new(datasets, bus)),
+            ServiceName::Aggregator => crew.with(weir_aggregator::Aggregator::new(datasets, bus)),
             ServiceName::Publisher => crew.with(weir_publisher::Publisher::new(datasets, bus)),
             ServiceName::Janitor => crew.with(weir_janitor::Janitor::new(datasets, bus)),
         }

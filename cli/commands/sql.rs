@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::Result;
 use arrow::{
     array::RecordBatch,
+    compute::kernels::cast_utils::string_to_datetime,
     csv,
     json::{
         WriterBuilder,
@@ -12,10 +13,11 @@ use arrow::{
     },
     util::display::{ArrayFormatter, FormatOptions},
 };
+use chrono::{DateTime, Utc};
 use clap::{Args, ValueEnum};
 use futures::TryStreamExt;
 use weir_lake::IfAbsent;
-use weir_query::Answer;
+use weir_query::{Answer, Options, Pins, When};
 
 use crate::{
     context::Globals,
@@ -30,7 +32,7 @@ const TABLE_ROWS: usize = 10_000;
 A query can read:
   DOMAIN.DATASET           the published rows
   DOMAIN.DATASET__rejects  the quarantined and condemned rows, with their reasons
-  DOMAIN.DATASET__held     the rows of deliveries that wait for a person
+  DOMAIN.DATASET__held     the rows of deliveries that wait for a person, or a held gold run
   DOMAIN.DATASET__v2       the table with that schema_v; __rejects and __held can follow")]
 pub(crate) struct Sql {
     /// One SELECT
@@ -38,6 +40,18 @@ pub(crate) struct Sql {
     /// How to print the rows. --json prints them as one array
     #[arg(long, default_value = "table")]
     format: Format,
+    /// Read this version of the table
+    #[arg(long, value_name = "N")]
+    version: Option<u64>,
+    /// Read each table as it was then, such as 2026-03-31T18:00:00Z. UTC unless it has an offset
+    #[arg(long, value_name = "TIME", value_parser = instant, conflicts_with = "version")]
+    as_of: Option<DateTime<Utc>>,
+}
+
+fn instant(text: &str) -> Result<DateTime<Utc>, &'static str> {
+    string_to_datetime(&Utc, text).or(Err(
+        "write a time such as 2026-03-31, '2026-03-31 18:00:00' or 2026-03-31T18:00:00+02:00",
+    ))
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -49,8 +63,14 @@ enum Format {
 
 impl Sql {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let answer =
-            weir_query::Sql::new(&globals.datasets(IfAbsent::Fail)?)?.query(&self.query).await?;
+        let when = self.version.map(When::Version).or(self.as_of.map(When::AsOf));
+        let pins = Pins::if_allowed("weir sql".into());
+        let options = Options { when: when.unwrap_or_default(), pins: Some(pins.clone()) };
+        let sql = weir_query::Sql::with(&globals.datasets(IfAbsent::Fail)?, options)?;
+        pins.during(async { self.print(globals, sql.query(&self.query).await?).await }).await
+    }
+
+    async fn print(&self, globals: &Globals, answer: Answer) -> Result<()> {
         match self.format {
             Format::Table if globals.json => {
                 json::<JsonArray>(answer).await.and_then(|()| print(""))

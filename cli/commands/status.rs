@@ -3,11 +3,12 @@
 use anyhow::Result;
 use clap::Args;
 use console::style;
-use weir_admin::{Overview, Unclaimed};
+use weir_admin::{GoldStatus, Overview, Unclaimed};
 use weir_dataset::DatasetName;
-use weir_ledger::Hold;
+use weir_ledger::{Freshness, Hold, RowCounts};
 
 use crate::{
+    commands::gold::held,
     context::Globals,
     output::{count, heading, number, printable, report, table, time},
 };
@@ -33,6 +34,9 @@ impl Status {
 
 /// One dataset's ledger, and what needs attention.
 pub(crate) fn dataset(status: &weir_admin::Status) -> String {
+    if let Some(status_of_gold) = &status.gold {
+        return gold(status, status_of_gold);
+    }
     let (rows, files) = (status.rows.counts, status.files);
     let row_counts = [
         ("received", rows.received),
@@ -54,15 +58,8 @@ pub(crate) fn dataset(status: &weir_admin::Status) -> String {
         .map(|most| number(most).len());
 
     let mut text = format!(
-        "{}  schema_v {}, version {}, {} UTC\n",
-        heading(&status.dataset),
-        status.schema_v,
-        status.version,
-        time(status.committed_at)
-    );
-    text += &format!(
-        "{}\n\n  {}{}\n",
-        status.table_uri,
+        "{}  {}{}\n",
+        title(status),
         heading(format!("{:1$}", "Rows", left + 20)),
         heading("Files")
     );
@@ -76,24 +73,73 @@ pub(crate) fn dataset(status: &weir_admin::Status) -> String {
     text + &notes(attention(status))
 }
 
-/// A line for each dataset, and what needs attention.
+fn gold(status: &weir_admin::Status, gold: &GoldStatus) -> String {
+    let mut text = format!("{}  {}\n", title(status), count(gold.rows, "row"));
+    for (source, at) in &gold.sources {
+        text += &format!("  last computed from version {} of {source}\n", at.version);
+    }
+    text + &notes(attention(status))
+}
+
+fn title(status: &weir_admin::Status) -> String {
+    let weir_admin::Status { dataset, schema_v, version, table_uri, .. } = status;
+    let at = time(status.committed_at);
+    format!(
+        "{}  schema_v {schema_v}, version {version}, {at} UTC\n{table_uri}\n\n",
+        heading(dataset)
+    )
+}
+
+/// A length of time in its largest unit, such as `3h`.
+fn span(seconds: u64) -> String {
+    let units = [(86_400, 'd'), (3_600, 'h'), (60, 'm')];
+    let (length, unit) = units
+        .into_iter()
+        .find(|(length, _)| {
+            seconds >= 2 * length || (seconds > 0 && seconds.is_multiple_of(*length))
+        })
+        .unwrap_or((1, 's'));
+    format!("{}{unit}", seconds / length)
+}
+
+/// A line for each dataset: who answers for it, and whether it is fresh.
+fn catalog(datasets: &[weir_admin::Status]) -> String {
+    let line = |status: &weir_admin::Status| {
+        let Freshness { version, age_seconds, target_seconds, stale, .. } = status.freshness;
+        vec![
+            status.dataset.to_string(),
+            if status.gold.is_some() { "gold" } else { "silver" }.to_owned(),
+            status.owner.clone().unwrap_or_default(),
+            status.classification.clone().unwrap_or_default(),
+            status.schema_v.to_string(),
+            number(status.version),
+            if version == 0 { "never".to_owned() } else { span(age_seconds) + " ago" },
+            target_seconds.map(span).unwrap_or_default() + if stale { ", missed" } else { "" },
+        ]
+    };
+    let header = [
+        "dataset",
+        "zone",
+        "owner",
+        "classification",
+        ">schema_v",
+        ">version",
+        "updated",
+        "target",
+    ];
+    table(&header, datasets.iter().map(line))
+}
+
+/// The catalog, the ledger of each silver dataset, and what needs attention.
 pub(crate) fn overview(overview: &Overview) -> String {
     let line = |status: &weir_admin::Status| {
-        let rows = status.rows.counts;
-        let counts = [
-            status.version,
-            rows.received,
-            rows.published,
-            rows.quarantined,
-            rows.condemned,
-            rows.withdrawn,
-            status.rows.pending,
-        ];
+        let RowCounts { received, published, quarantined, condemned, withdrawn } =
+            status.rows.counts;
+        let counts = [received, published, quarantined, condemned, withdrawn, status.rows.pending];
         [status.dataset.to_string()].into_iter().chain(counts.map(number)).collect()
     };
     let header = [
         "dataset",
-        ">version",
         ">received",
         ">published",
         ">quarantined",
@@ -103,7 +149,10 @@ pub(crate) fn overview(overview: &Overview) -> String {
     ];
     let ledgers = match overview.datasets.as_slice() {
         [] => "There are no datasets yet; `weir apply` registers one.".to_owned(),
-        datasets => table(&header, datasets.iter().map(line)),
+        datasets => {
+            let silver = datasets.iter().filter(|status| status.gold.is_none());
+            format!("{}\n{}", catalog(datasets), table(&header, silver.map(line)))
+        }
     };
     let named = |status: &weir_admin::Status| {
         attention(status)
@@ -146,6 +195,34 @@ fn unclaimed(Unclaimed { folder, dataset, files }: &Unclaimed) -> String {
 fn attention(status: &weir_admin::Status) -> Vec<String> {
     let name = &status.dataset;
     let mut notes = Vec::new();
+    if let Freshness { stale: true, age_seconds, target_seconds: Some(target), .. } =
+        status.freshness
+    {
+        notes.push(format!(
+            "no new data for {}, and the target is {}",
+            span(age_seconds),
+            span(target)
+        ));
+    }
+    if let Some(gold) = &status.gold {
+        notes.extend(gold.candidate.iter().map(|candidate| held(name, candidate)));
+        notes.extend(
+            gold.approved
+                .map(|run| format!("the services have yet to publish the approved run {run}")),
+        );
+        notes.extend(
+            gold.restoring
+                .map(|version| format!("the services have yet to restore version {version}")),
+        );
+        notes.extend(
+            gold.lapsed
+                .map(|version| format!("version {version} expired before it could be restored")),
+        );
+        notes
+            .extend(gold.paused.then(|| {
+                format!("a rollback has paused its refreshes until `weir resume {name}`")
+            }));
+    }
     if let Some(trip) = &status.breaker {
         let (rejected, received) = (number(trip.rejected), count(trip.received, "row"));
         notes.push(format!("the circuit breaker is open: {rejected} of {received} failed on {}; `weir resume {name}` closes it", trip.reason));
@@ -186,16 +263,20 @@ fn attention(status: &weir_admin::Status) -> Vec<String> {
     }
     for table in &status.tables {
         let (schema_v, rows) = (table.schema_v, table.rows);
-        let ledger = format!(
-            "{} published, {} quarantined",
-            number(rows.published),
-            number(rows.quarantined)
-        );
+        let ledger = match status.gold {
+            Some(_) => String::new(),
+            None => format!(
+                " ({} published, {} quarantined)",
+                number(rows.published),
+                number(rows.quarantined)
+            ),
+        };
         notes.extend(match (table.built, schema_v == status.schema_v) {
-            (false, _) => Some(format!("schema_v {schema_v} is being built from bronze ({ledger})")),
+            (false, _) if status.gold.is_some() => Some(format!("schema_v {schema_v} has yet to publish a run")),
+            (false, _) => Some(format!("schema_v {schema_v} is being built from bronze{ledger}")),
             (true, true) => None,
-            (true, false) if table.promoted => Some(format!("schema_v {schema_v} comes into force once it has caught up ({ledger})")),
-            (true, false) => Some(format!("schema_v {schema_v} is kept up to date but is not in force ({ledger}); `weir promote` or `weir retire` it")),
+            (true, false) if table.promoted => Some(format!("schema_v {schema_v} comes into force once it has caught up{ledger}")),
+            (true, false) => Some(format!("schema_v {schema_v} is kept up to date but is not in force{ledger}; `weir promote` or `weir retire` it")),
         });
     }
     notes

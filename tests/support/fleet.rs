@@ -12,7 +12,7 @@ use super::Lake;
 
 /// What `weir serve` can run.
 pub(crate) const SERVICES: &[&str] =
-    &["ingestor", "validator", "quarantine", "compactor", "publisher", "janitor"];
+    &["ingestor", "validator", "quarantine", "compactor", "aggregator", "publisher", "janitor"];
 
 /// A `weir` in the background. It is killed when dropped, and its log is shown if the test fails.
 pub(crate) struct Process {

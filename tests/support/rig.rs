@@ -126,6 +126,7 @@ impl Rig {
                 "validator" => turn(weir_validator::Validator::new(datasets, bus)).await,
                 "quarantine" => turn(weir_quarantine::Quarantine::new(datasets, bus)).await,
                 "compactor" => turn(weir_compactor::Compactor::new(datasets, bus)).await,
+                "aggregator" => turn(weir_aggregator::Aggregator::new(datasets, bus)).await,
                 "publisher" => turn(weir_publisher::Publisher::new(datasets, bus)).await,
                 "janitor" => turn(weir_janitor::Janitor::new(datasets, bus)).await,
                 other => panic!("there is no service {other}"),

@@ -3,7 +3,7 @@
 use std::iter::once;
 
 /// The dataset file of its transactions.
-pub(super) const TRANSACTIONS: &str = include_str!("transactions.yaml");
+pub(super) const TRANSACTIONS: &str = include_str!("../../../examples/bank/transactions.yaml");
 
 const HEADER: &str = "transaction_id,account_id,booked_at,amount,currency,channel";
 const ROWS_A_DAY: u32 = 400;

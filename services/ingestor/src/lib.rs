@@ -149,6 +149,9 @@ impl Service for Ingestor {
         let dataset = self.datasets.get(&look.dataset);
         // Files for a dataset that nobody has registered stay where they are until somebody does.
         let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
+        if catalog.is_gold() {
+            return Ok(Progress::Nothing);
+        }
         let definition = dataset.definition(catalog.promoted()?.definition).await?;
         let intake = Intake::new(&dataset, &*self.bus, &catalog, &definition).await?;
 

@@ -3,6 +3,8 @@
 //! It clears away each pass as it closes. Less often, because that lists whole tables, it collects
 //! everything else. `docs/deletion.md` walks through the protocol and its races.
 
+mod freshness;
+
 use std::{
     collections::BTreeMap,
     fmt,
@@ -137,7 +139,10 @@ impl Service for Janitor {
         let dataset = self.datasets.get(name);
         let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
         match task {
-            Task::Close(_) => self.close(&dataset, &catalog).await,
+            Task::Close(_) => {
+                freshness::watch(&dataset, &*self.bus, &catalog).await?;
+                self.close(&dataset, &catalog).await
+            }
             Task::Collect(_) => self.collect(&dataset, &catalog).await,
         }
     }

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use weir_lake::{Result, RunId, each};
 use weir_ledger::{
-    Dataset, Fate, Manifest, Outcome, PassKind, Purpose, Receipt, Silver, SilverNote, SilverVersion,
+    Dataset, Fate, Lineage, Manifest, Outcome, PassKind, Purpose, Receipt, Silver, SilverNote,
+    SilverVersion,
 };
 use weir_table::{Add, Commit};
 
@@ -98,8 +99,12 @@ async fn entry(
     read: &SilverVersion,
 ) -> Result<Commit<SilverNote>> {
     let (before, version, now) = (&read.commit.note, read.version + 1, dataset.lake.now());
-    let removed: Vec<&Add> =
-        manifest.removes.iter().filter_map(|path| read.files.get(path)).collect();
+    let removed: Vec<&Add> = match &manifest.purpose {
+        Purpose::Refresh(refresh) => {
+            read.files.values().filter(|file| refresh.replaces(&file.partition_values)).collect()
+        }
+        _ => manifest.removes.iter().filter_map(|path| read.files.get(path)).collect(),
+    };
     let changes_data = manifest.purpose != Purpose::Compact;
     let changes_files =
         !manifest.adds.is_empty() || !removed.is_empty() || manifest.reserve.is_some();
@@ -125,7 +130,15 @@ async fn entry(
         refused.retain(|id| *id != pass.id.delivery);
         refused.extend(matches!(account.fate, Fate::Refused(_)).then_some(pass.id.delivery));
     }
+    let lineage = before.lineage.clone();
     let note = SilverNote {
+        lineage: match &manifest.purpose {
+            Purpose::Refresh(refresh) => {
+                Lineage { version, basis: Some(refresh.basis.clone()), ..lineage }
+            }
+            Purpose::Restore(restore) => Lineage { version, rollback: restore.decision, ..lineage },
+            _ => lineage,
+        },
         refused: refused.split_off(refused.len().saturating_sub(REMEMBERED)),
         run: Some(manifest.run),
         deliveries: manifest.passes.iter().map(|outcome| outcome.pass.id.delivery).collect(),

@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
+use weir_bus::Bus;
 use weir_lake::{PassId, Result};
 use weir_ledger::{Catalog, Dataset, Latest, TableEntry};
-use weir_worker::Progress;
+use weir_proto::Decided;
+use weir_worker::{Progress, wake};
 
 const PAUSE: Duration = Duration::from_secs(2);
 
 /// Keeps the pointer's version recent, and moves it to the promoted table once that has caught up.
-pub(crate) async fn point(dataset: &Dataset, catalog: &Catalog) -> Result<Progress> {
-    let (key, promoted) = (dataset.keys.latest(), catalog.promoted()?);
+pub(crate) async fn point(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) -> Result<Progress> {
+    let promoted = catalog.promoted()?;
+    let key = dataset.latest_key(promoted);
     let seen: Option<Latest> = dataset.store().read(&key).await?;
     let in_force =
         seen.and_then(|latest| catalog.with_schema_v(latest.schema_v)).unwrap_or(promoted);
@@ -19,7 +22,14 @@ pub(crate) async fn point(dataset: &Dataset, catalog: &Catalog) -> Result<Progre
     let (schema_v, version) = (table.schema_v, dataset.silver(table).latest().await?.version);
 
     let next = |now: Option<Latest>| match now {
-        None => Latest { epoch: 1, schema_v, table: table.no, version, revision: catalog.revision },
+        // Each epoch begins under a revision of its own, so this is past any that a lost pointer had.
+        None => Latest {
+            epoch: catalog.revision.into(),
+            schema_v,
+            table: table.no,
+            version,
+            revision: catalog.revision,
+        },
         Some(now) if now.table == table.no => Latest { version: now.version.max(version), ..now },
         // A publisher that was paused must not undo what a later revision brought about.
         Some(now) if now.revision >= catalog.revision || (waits && now.schema_v != schema_v) => now,
@@ -33,13 +43,21 @@ pub(crate) async fn point(dataset: &Dataset, catalog: &Catalog) -> Result<Progre
     };
     let changes = Some(next(seen)) != seen;
     if changes {
-        dataset.store().update(&key, |now| async move { Ok(next(now)) }).await?;
+        let stands = dataset.store().update(&key, |now| async move { Ok(next(now)) }).await?;
+        // Gold tables must follow, and no commit tells them.
+        if seen.is_some_and(|seen| seen.epoch < stands.epoch) {
+            wake(bus, Decided { dataset: dataset.name.to_string() }).await;
+        }
     }
     Ok(Progress::of(changes).and(if waits { Progress::Blocked(PAUSE) } else { Progress::Nothing }))
 }
 
-/// Whether `new` has every delivery and decision that `old` has.
+/// Whether `new` has every delivery and decision that `old` has; or for gold, any run published.
 async fn has_caught_up(dataset: &Dataset, new: TableEntry, old: TableEntry) -> Result<bool> {
+    if new.is_gold() {
+        return Ok(!dataset.silver(new).latest().await?.commit.note.lineage.is_empty()
+            || dataset.silver(old).latest().await?.commit.note.lineage.is_empty());
+    }
     let (theirs, ours) = (dataset.cursor(old).await?, dataset.cursor(new).await?);
     if !ours.built || ours.decisions < theirs.decisions {
         return Ok(false);

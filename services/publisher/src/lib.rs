@@ -1,4 +1,4 @@
-//! The publisher: run to table version. It is the only service that writes a silver log.
+//! The publisher: run to table version. It is the only service that writes a silver or gold log.
 //!
 //! `docs/commits.md` walks through the protocol and its races.
 
@@ -80,6 +80,6 @@ impl Service for Publisher {
                 .and(Progress::of(worked))
                 .and(announce::announce(&dataset, bus, table, &newest, worked).await?);
         }
-        Ok(progress.and(latest::point(&dataset, &catalog).await?))
+        Ok(progress.and(latest::point(&dataset, bus, &catalog).await?))
     }
 }

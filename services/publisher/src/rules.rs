@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_lake::{PassId, Path};
-use weir_ledger::{Manifest, SilverVersion};
+use weir_ledger::{Manifest, Purpose, SilverVersion};
 
 /// Why a run is declined.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -18,6 +18,12 @@ pub(crate) enum Decline {
     Stale { read: u64, changed: u64 },
     #[error("it read version {read}, and runs from before version {fence} count as abandoned")]
     Fenced { read: u64, fence: u64 },
+    #[error("it read version {read}, and another run was published in version {published}")]
+    Overtaken { read: u64, published: u64 },
+    #[error("its sources are older than those published")]
+    OlderSources,
+    #[error("it restores files on top of version {read}, and the table is at version {newest}")]
+    Moved { read: u64, newest: u64 },
     #[error("{0} is missing or does not have the size that the run wrote")]
     Missing(Path),
 }
@@ -56,6 +62,7 @@ pub(crate) fn check(
     if manifest.depends_on_rows && changed > read {
         return Err(Decline::Stale { read, changed });
     }
+    check_gold(&manifest.purpose, read, table)?;
     match manifest
         .files()
         .map(|file| &file.stored)
@@ -63,5 +70,25 @@ pub(crate) fn check(
     {
         Some(file) => Err(Decline::Missing(file.key.clone())),
         None => Ok(()),
+    }
+}
+
+fn check_gold(purpose: &Purpose, read: u64, table: &SilverVersion) -> Result<(), Decline> {
+    let lineage = &table.commit.note.lineage;
+    match purpose {
+        Purpose::Refresh(refresh)
+            if lineage.basis.as_ref().is_some_and(|basis| refresh.basis.is_behind(basis)) =>
+        {
+            Err(Decline::OlderSources)
+        }
+        // It would undo a rollback, or leave partitions that were computed from other sources.
+        Purpose::Refresh(_) if lineage.version > read => {
+            Err(Decline::Overtaken { read, published: lineage.version })
+        }
+        // What it removes may no longer be all that is in the way.
+        Purpose::Restore(_) if table.version != read => {
+            Err(Decline::Moved { read, newest: table.version })
+        }
+        _ => Ok(()),
     }
 }

@@ -5,9 +5,12 @@ use std::{collections::BTreeMap, fmt};
 use serde::Serialize;
 use weir_dataset::{Approval, DatasetName, Definition};
 use weir_lake::{Error, PassId, Result, TableNo, keys};
-use weir_ledger::{Act, Catalog, Dataset, Latest, Revision, RevisionKind, TableEntry};
+use weir_ledger::{Act, Catalog, Dataset, Latest, Revision, RevisionKind, TableEntry, Zone};
 
-use crate::{Admin, Asker};
+use crate::{
+    Admin, Asker,
+    lineage::{self, Draft},
+};
 
 /// The text of a dataset file, and what to call it in messages.
 #[derive(Clone, Debug)]
@@ -76,9 +79,7 @@ impl Admin {
         for file in files {
             let at = |what: &dyn fmt::Display| format!("{}: {what}", file.label);
             match Definition::parse(&file.text) {
-                Err(problems) => mistakes.extend(problems.iter().map(|problem| {
-                    format!("{}:{}: {}", file.label, problem.line, problem.message)
-                })),
+                Err(problems) => mistakes.extend(lineage::placed(file, &problems)),
                 Ok(definition)
                     if let Some(other) = labels.insert(definition.name.clone(), &file.label) =>
                 {
@@ -87,32 +88,36 @@ impl Admin {
                         definition.name
                     )));
                 }
-                Ok(definition) => match self.step(file, &definition, asker).await {
-                    Ok(_) => parsed.push((file, definition)),
-                    Err(Error::Invalid(why)) => mistakes.push(at(&why)),
-                    Err(error) => return Err(error.into()),
-                },
+                Ok(definition) => parsed.push(Draft { file, definition, planned: None }),
+            }
+        }
+        // A query on a file that did not parse would only repeat that mistake.
+        if mistakes.is_empty() {
+            parsed = lineage::plan(&self.datasets, parsed).await?;
+        } else {
+            parsed.retain(|draft| draft.definition.gold.is_none());
+        }
+        for draft in &parsed {
+            match self.step(draft, asker).await {
+                Ok(_) => {}
+                Err(Error::Invalid(why)) => mistakes.push(format!("{}: {why}", draft.file.label)),
+                Err(error) => return Err(error.into()),
             }
         }
         if !mistakes.is_empty() {
             return Err(ApplyError::Mistakes(mistakes));
         }
         let mut applied = Vec::new();
-        for (file, definition) in parsed {
-            applied.push(self.apply_one(file, &definition, asker).await?);
+        for draft in &parsed {
+            applied.push(self.apply_one(draft, asker).await?);
         }
         Ok(applied)
     }
 
-    async fn apply_one(
-        &self,
-        file: &DatasetFile,
-        definition: &Definition,
-        asker: &Asker,
-    ) -> Result<Applied> {
-        let dataset = self.datasets.get(&definition.name);
+    async fn apply_one(&self, draft: &Draft<'_>, asker: &Asker) -> Result<Applied> {
+        let dataset = self.datasets.get(&draft.definition.name);
         loop {
-            let Step { applied, after, revision } = self.step(file, definition, asker).await?;
+            let Step { applied, after, revision } = self.step(draft, asker).await?;
             if asker.dry_run {
                 return Ok(applied);
             }
@@ -127,7 +132,8 @@ impl Admin {
         }
     }
 
-    async fn step(&self, file: &DatasetFile, new: &Definition, asker: &Asker) -> Result<Step> {
+    async fn step(&self, draft: &Draft<'_>, asker: &Asker) -> Result<Step> {
+        let (new, planned) = (&draft.definition, draft.planned.clone());
         let dataset = self.datasets.get(&new.name);
         let applied = |outcome, changes| Applied {
             dataset: new.name.clone(),
@@ -135,14 +141,16 @@ impl Admin {
             outcome,
             changes,
         };
-        let text = Some(file.text.clone());
+        let text = Some(draft.file.text.clone());
         let Some(catalog) = dataset.find_catalog().await? else {
-            let tables = vec![new_table(1, new.schema_v, 1, 0)];
+            let zone = if new.gold.is_some() { Zone::Gold } else { Zone::Silver };
+            let tables = vec![new_table(zone, 1, new.schema_v, 1, 0)];
             let revision = Revision {
                 act: self.act(asker),
                 kind: RevisionKind::Apply,
                 schema_v: new.schema_v,
                 text,
+                planned,
                 tables,
                 promoted: new.schema_v,
                 waiting: None,
@@ -171,6 +179,7 @@ impl Admin {
                 ApplyOutcome::Waiting,
                 Some(Revision {
                     text,
+                    planned,
                     waiting: Some(next),
                     ..catalog.next(act, RevisionKind::Propose, new.schema_v)
                 }),
@@ -180,7 +189,7 @@ impl Admin {
                 in_effect(&dataset, &catalog, act, RevisionKind::Apply, new.schema_v, next).await?;
             (
                 if is_new_table { ApplyOutcome::NewTable } else { ApplyOutcome::Changed },
-                Some(Revision { text, ..revision }),
+                Some(Revision { text, planned, ..revision }),
             )
         };
         Ok(Step { applied: applied(outcome, changes), after: catalog.revision.into(), revision })
@@ -198,12 +207,14 @@ impl Admin {
             }
         }
         dataset.begin_quarantine().await?;
-        let TableEntry { no: table, schema_v, .. } = catalog.promoted()?;
+        let promoted @ TableEntry { no: table, schema_v, .. } = catalog.promoted()?;
+        // Each epoch begins under a revision of its own, so this is past any that a lost pointer had.
+        let epoch = catalog.revision.into();
         dataset
             .store()
             .offer(
-                &dataset.keys.latest(),
-                &Latest { epoch: 1, schema_v, table, version: 0, revision: catalog.revision },
+                &dataset.latest_key(promoted),
+                &Latest { epoch, schema_v, table, version: 0, revision: catalog.revision },
             )
             .await?;
         self.decided(dataset).await;
@@ -219,9 +230,16 @@ async fn has_receipts(dataset: &Dataset, table: TableNo) -> Result<bool> {
         .any(|pass| pass.table == table))
 }
 
-fn new_table(revision: u32, schema_v: u32, definition: u32, earlier_decisions: u64) -> TableEntry {
+fn new_table(
+    zone: Zone,
+    revision: u32,
+    schema_v: u32,
+    definition: u32,
+    earlier_decisions: u64,
+) -> TableEntry {
     TableEntry {
         no: TableNo(revision),
+        zone,
         schema_v,
         definition,
         first_definition: definition,
@@ -239,6 +257,13 @@ pub(crate) async fn compare(
     let newest = catalog.entry.tables.iter().map(|table| table.schema_v).max().unwrap_or(0);
     let same = catalog.with_schema_v(new.schema_v);
     let old = dataset.definition(same.map_or_else(|| catalog.promoted(), Ok)?.definition).await?;
+    if new.gold.is_some() != catalog.is_gold() {
+        let is = if catalog.is_gold() { "is computed by a query" } else { "is loaded from files" };
+        return Err(Error::Invalid(format!(
+            "{} {is}, and that cannot change; give this dataset another name",
+            dataset.name
+        )));
+    }
     let changes = new.changes_from(&old);
     let breaking: Vec<String> =
         changes.iter().filter(|change| !change.is_additive()).map(ToString::to_string).collect();
@@ -271,6 +296,7 @@ pub(crate) async fn in_effect(
     match revision.tables.iter_mut().find(|table| table.schema_v == schema_v) {
         Some(table) => table.definition = definition,
         None => revision.tables.push(new_table(
+            catalog.promoted()?.zone,
             catalog.revision + 1,
             schema_v,
             definition,

@@ -1,10 +1,15 @@
 //! What happened to a dataset: its versions, and its audit trail.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 use weir_dataset::DatasetName;
 use weir_lake::{DeliveryId, Result, RunId, each};
-use weir_ledger::{Act, Action, Dataset, Decision, RevisionKind, RowCounts, Rows, Silver};
+use weir_ledger::{
+    Act, Action, Dataset, Decision, GoldAction, Purpose, Refresh, RevisionKind, RowCounts, Rows,
+    Silver, SourceVersion, Zone,
+};
 
 use crate::Admin;
 
@@ -18,6 +23,8 @@ pub struct History {
     pub dataset: DatasetName,
     /// The table whose versions these are.
     pub schema_v: u32,
+    /// Whether it is loaded from files or computed.
+    pub zone: Zone,
     /// The versions.
     pub versions: Vec<Version>,
     /// What people did.
@@ -47,6 +54,27 @@ pub struct Version {
     pub rows_removed: u64,
     /// The ledger after it.
     pub totals: RowCounts,
+    /// The run of a gold dataset's query that it publishes.
+    #[serde(flatten)]
+    pub gold: Option<GoldRun>,
+    /// The version of a gold table that it restores.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restores: Option<u64>,
+}
+
+/// A published run of a gold dataset's query.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct GoldRun {
+    /// `partial` or `full`.
+    pub scope: &'static str,
+    /// Why it was.
+    pub why: String,
+    /// The version of each source that it read.
+    pub sources: BTreeMap<DatasetName, SourceVersion>,
+    /// How many of its rows broke each rule that only warns.
+    pub warnings: BTreeMap<String, u64>,
+    /// Who approved it.
+    pub approved_by: Option<String>,
 }
 
 /// One entry of the audit trail.
@@ -85,9 +113,17 @@ impl Admin {
             each(last(dataset.revisions.newest().await?, 1), |n| revision(&dataset, n as u32))
                 .await?,
         );
+        let steered = last(dataset.gold_decisions.newest().await?, 1);
+        decisions.extend(each(steered, |n| gold_decision(&dataset, n)).await?);
         decisions.sort_by_key(|entry| std::cmp::Reverse(entry.act.at));
         decisions.truncate(limit as usize);
-        Ok(History { dataset: name.clone(), schema_v: table.schema_v, versions, decisions })
+        Ok(History {
+            dataset: name.clone(),
+            schema_v: table.schema_v,
+            zone: table.zone,
+            versions,
+            decisions,
+        })
     }
 }
 
@@ -100,7 +136,17 @@ async fn names(dataset: &Dataset, deliveries: &[DeliveryId]) -> Result<Vec<Strin
 
 async fn version(dataset: &Dataset, silver: &Silver, version: u64) -> Result<Version> {
     let commit = silver.log.commit_of(version).await?;
+    let (mut gold, mut restores) = (None, None);
+    if let Some(run) = commit.note.run.filter(|_| commit.note.lineage.version == version) {
+        match silver.manifest(run).await?.purpose {
+            Purpose::Refresh(refresh) => gold = Some(gold_run(dataset, run, refresh).await?),
+            Purpose::Restore(restore) => restores = Some(restore.version),
+            _ => {}
+        }
+    }
     Ok(Version {
+        gold,
+        restores,
         version,
         committed_at: commit.at,
         data_changed: commit.changes_data(),
@@ -112,6 +158,30 @@ async fn version(dataset: &Dataset, silver: &Silver, version: u64) -> Result<Ver
         rows_removed: commit.note.rows_removed,
         totals: commit.note.totals.rows,
     })
+}
+
+async fn gold_run(dataset: &Dataset, run: RunId, refresh: Refresh) -> Result<GoldRun> {
+    let decisions = dataset.gold_decisions.after(0).await?;
+    let approval = decisions.iter().find(
+        |(_, it)| matches!(it.action, GoldAction::Approve { run: approved, .. } if approved == run),
+    );
+    Ok(GoldRun {
+        scope: if refresh.partitions.is_some() { "partial" } else { "full" },
+        why: refresh.why,
+        sources: refresh.basis.sources,
+        warnings: refresh.warnings,
+        approved_by: approval.map(|(_, decision)| decision.act.by.clone()),
+    })
+}
+
+async fn gold_decision(dataset: &Dataset, n: u64) -> Result<AuditEntry> {
+    let decision = dataset.gold_decisions.get(n).await?;
+    let detail = match decision.action {
+        GoldAction::Approve { run, .. } | GoldAction::Reject { run } => format!("run {run}"),
+        GoldAction::Rollback { version, .. } => format!("to version {version}"),
+        GoldAction::Refresh | GoldAction::Resume => "a full run".into(),
+    };
+    Ok(AuditEntry { act: decision.act.clone(), action: decision.action.name(), detail })
 }
 
 async fn revision(dataset: &Dataset, n: u32) -> Result<AuditEntry> {

@@ -6,10 +6,16 @@ mod apply;
 mod check;
 mod corrections;
 pub mod cost;
+mod describe;
+mod diff;
 mod draft;
+mod events;
+mod gold_status;
 mod history;
+mod lineage;
 mod load;
 mod overview;
+mod pins;
 mod put;
 mod rejects;
 mod status;
@@ -27,10 +33,14 @@ pub use crate::{
     apply::{Applied, ApplyError, ApplyOutcome, DatasetFile},
     check::{Checked, CheckedFile},
     corrections::{Effect, Waiting, Which},
+    describe::{ColumnDescription, Description, Recipe},
+    diff::{Diff, DiffRow},
     draft::{Batch, Draft, DraftError},
-    history::{AuditEntry, History, Version},
+    gold_status::GoldStatus,
+    history::{AuditEntry, GoldRun, History, Version},
     load::{FileFate, Load, Loaded, LoadedFile, RejectCount},
     overview::{Overview, Unclaimed},
+    pins::Pinned,
     put::Put,
     rejects::{Filter, Reject, RejectGroup, Rejects},
     status::{FileStatus, HeldFile, RefusedFile, RowStatus, Status, TableStatus},

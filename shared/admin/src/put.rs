@@ -33,6 +33,11 @@ impl Admin {
     /// If one of them could not be taken, none is landed.
     pub async fn put(&self, name: &DatasetName, files: &[PathBuf]) -> Result<Vec<Put>> {
         let dataset = self.datasets.get(name);
+        if dataset.find_catalog().await?.is_some_and(|catalog| catalog.is_gold()) {
+            return Err(Error::Invalid(format!(
+                "{name} is computed by a query, and takes no files; put them in one of its sources"
+            )));
+        }
         let names = files.iter().map(|file| landing_name(file)).collect::<Result<Vec<_>>>()?;
         let (mut landed, mut last) = (Vec::new(), None::<PutId>);
         for (file, name) in files.iter().zip(names) {

@@ -1,17 +1,18 @@
 //! Where a dataset stands. It costs what is open, not what is stored.
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
+use serde::{Serialize, Serializer, ser};
 use weir_dataset::DatasetName;
 use weir_lake::{
     DeliveryId, Error, PassId, Result, each,
     keys::{Entry, Step},
 };
 use weir_ledger::{
-    Catalog, Dataset, Fate, FileCounts, Held, Hold, RowCounts, SilverVersion, TableEntry, Trip,
+    Catalog, Dataset, Fate, FileCounts, Freshness, Held, Hold, RowCounts, SilverVersion,
+    TableEntry, Trip,
 };
 
-use crate::Admin;
+use crate::{Admin, GoldStatus};
 
 /// A status tells why for at most this many refused files.
 const REFUSALS: usize = 10;
@@ -21,6 +22,7 @@ pub(crate) const LANDING_PAGE: usize = 1_000;
 
 /// Where a dataset stands, by the table in force.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(remote = "Self")]
 pub struct Status {
     /// The dataset.
     pub dataset: DatasetName,
@@ -34,6 +36,13 @@ pub struct Status {
     pub committed_at: DateTime<Utc>,
     /// Who answers for the data.
     pub owner: Option<String>,
+    /// How sensitive it is.
+    pub classification: Option<String>,
+    /// How long ago it had new data, against its target.
+    pub freshness: Freshness,
+    /// Where it stands if a query computes it. It then has no ledger and no files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gold: Option<GoldStatus>,
     /// The ledger.
     pub rows: RowStatus,
     /// The files.
@@ -52,6 +61,18 @@ pub struct Status {
     pub decisions_pending: u64,
     /// The live tables, the one in force among them.
     pub tables: Vec<TableStatus>,
+}
+
+impl Serialize for Status {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        let mut fields =
+            Self::serialize(self, serde_json::value::Serializer).map_err(ser::Error::custom)?;
+        // Zeros would say that a gold table is empty.
+        if let Some(fields) = fields.as_object_mut().filter(|_| self.gold.is_some()) {
+            fields.retain(|field, _| !matches!(field.as_str(), "rows" | "files"));
+        }
+        fields.serialize(to)
+    }
 }
 
 /// Rows by fate. `received` is the sum of the others.
@@ -112,7 +133,7 @@ pub struct TableStatus {
     pub schema_v: u32,
     /// Where a Delta reader finds it.
     pub table_uri: String,
-    /// Whether it has replayed all that came before it began.
+    /// Whether it has replayed all that came before it began; for gold, published a run.
     pub built: bool,
     /// Whether it is in force, or will be once it has caught up.
     pub promoted: bool,
@@ -169,6 +190,9 @@ impl Admin {
             schema_v: table.schema_v,
             committed_at: version.commit.at,
             owner: definition.owner.clone(),
+            classification: definition.classification.clone(),
+            freshness: dataset.freshness(table, &version).await?,
+            gold: if table.is_gold() { Some(GoldStatus::of(&dataset).await?) } else { None },
             rows,
             files,
             refused: each(note.refused.iter().rev().take(REFUSALS), |id| {
@@ -265,11 +289,13 @@ async fn table_status(
     table: TableEntry,
 ) -> Result<TableStatus> {
     let silver = dataset.silver(table);
+    let newest = silver.latest().await?;
+    let has_run = table.is_original() || !newest.commit.note.lineage.is_empty();
     Ok(TableStatus {
         schema_v: table.schema_v,
         table_uri: silver.log.uri(),
-        built: dataset.cursor(table).await?.built,
+        built: if table.is_gold() { has_run } else { dataset.cursor(table).await?.built },
         promoted: table.schema_v == catalog.entry.promoted,
-        rows: silver.latest().await?.commit.note.totals.rows,
+        rows: newest.commit.note.totals.rows,
     })
 }

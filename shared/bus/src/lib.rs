@@ -12,6 +12,7 @@ mod event;
 mod in_process;
 mod nats;
 mod subject;
+mod webhook;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -21,6 +22,7 @@ pub use crate::error::BusError;
 pub use crate::event::{Event, Topic};
 pub use crate::in_process::in_process;
 pub use crate::nats::nats;
+pub use crate::webhook::{BadWebhook, with_webhook};
 
 /// Carries events between services.
 #[async_trait]

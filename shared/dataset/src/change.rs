@@ -7,7 +7,8 @@ use weir_value::ColumnType;
 
 use crate::keyword::Keyword;
 use crate::{
-    Breaker, Column, Compaction, Definition, Limits, Quarantine, Retention, Rule, Source, Write,
+    Assertion, Breaker, Column, Compaction, Definition, Gold, Limits, Quarantine, Retention, Rule,
+    Source, Write,
 };
 
 /// One difference between two versions of a definition. It displays as one line.
@@ -162,13 +163,26 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         retention: Retention { versions, grace },
         compaction: Compaction { target_size_bytes },
         limits: Limits { record_size_bytes, columns, json_depth, decompression_ratio, partitions },
+        gold,
     } = definition;
+    let (sql, refresh, assertions, current) = match gold {
+        Some(Gold { sql, refresh, assertions, current }) => {
+            (Some(sql), *refresh, assertions.as_slice(), *current)
+        }
+        None => Default::default(),
+    };
+    let assertions = assertions.iter().map(|Assertion { name, check }| format!("{name}: {check}"));
     let record_size =
         format!("{} ({record_size_bytes} bytes)", ByteSize(*record_size_bytes as u64));
     vec![
         structural("name", Some(name)),
         structural("schema_v", Some(schema_v)),
-        structural("key", list(key)),
+        // A gold table's key is only a check.
+        Setting { additive: gold.is_some(), ..additive("key", list(key)) },
+        additive("sql", sql),
+        additive("refresh", refresh.map(humantime::format_duration)),
+        additive("assertions", list(assertions)),
+        additive("current", Some(current)),
         structural("partition_by", list(partition_by)),
         structural("write.mode", Some(mode.word())),
         structural("write.order_by", order_by.as_ref()),

@@ -12,7 +12,7 @@ use crate::json_schema::{OneOf, Scalar};
 use crate::keyword::Keyword;
 use crate::sql::{Expression, Scope};
 use crate::{
-    Approval, Breaker, Column, Compaction, Cutoff, DatasetName, Retention, Source, Write,
+    Approval, Breaker, Column, Compaction, Cutoff, DatasetName, Gold, Retention, Source, Write,
     header_key,
 };
 
@@ -42,7 +42,7 @@ pub struct Definition {
     #[schemars(with = "Option<Source>")]
     pub source: Source,
     /// The table's columns.
-    #[schemars(length(min = 1))]
+    #[schemars(with = "Option<Vec<Column>>", length(min = 1))]
     pub columns: Vec<Column>,
     /// The columns that identify a row. They are always required.
     #[schemars(with = "Option<Vec<String>>")]
@@ -76,9 +76,19 @@ pub struct Definition {
     /// Bounds past which a row or a file is set aside.
     #[schemars(with = "Option<Limits>")]
     pub limits: Limits,
+    /// How it is computed, if it is a gold dataset.
+    #[schemars(flatten)]
+    pub gold: Option<Gold>,
 }
 
 impl Definition {
+    /// Whether a gold table that was computed under `other` is also right under this definition.
+    pub fn computes_as(&self, other: &Self) -> bool {
+        let queries = [self, other].map(|it| it.gold.as_ref().map(|it| (&it.sql, &it.assertions)));
+        queries[0] == queries[1]
+            && (&self.columns, &self.key, &self.rules) == (&other.columns, &other.key, &other.rules)
+    }
+
     /// The declared column with exactly this name.
     ///
     /// `key` and `partition_by` hold names as declared, however the file typed them.

@@ -13,7 +13,9 @@ use crate::keyword::Keyword;
 pub fn json_schema() -> serde_json::Value {
     // Draft 7 is the newest that YAML editors support in full.
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<Definition>().to_value()
+    let mut schema = settings.into_generator().into_root_schema_for::<Definition>().to_value();
+    schema["oneOf"] = serde_json::json!([{"required": ["columns"]}, {"required": ["sql"]}]);
+    schema
 }
 
 /// Text that an editor may take for a number or a boolean.
@@ -75,6 +77,7 @@ mod tests {
         let manual = fs::read_to_string(manual).unwrap();
         for (pointer, yaml) in [
             ("", "zzz: 1"),
+            ("/properties/assertions/items", "sql: x\nassertions: [{zzz: 1}]"),
             ("/properties/source", "source: {zzz: 1}"),
             ("/properties/columns/items", "columns: [{zzz: 1}]"),
             ("/properties/rules/items", "rules: [{zzz: 1}]"),
@@ -92,7 +95,12 @@ mod tests {
 
             let problems = Definition::parse(yaml).unwrap_err();
             let listed = problems.iter().find_map(|p| p.message.split_once("the fields here are "));
-            assert_eq!(in_schema, listed.unwrap().1.split(", ").collect(), "{yaml}");
+            let mut parsed: BTreeSet<_> = listed.unwrap().1.split(", ").collect();
+            let gold = Definition::parse("name: a\nsql: x\nzzz: 1").unwrap_err().to_string();
+            if pointer.is_empty() {
+                parsed.extend(gold.trim().split_once("here are ").unwrap().1.split(", "));
+            }
+            assert_eq!(in_schema, parsed, "{yaml}");
 
             let required = section["required"].as_array().map_or(&[][..], Vec::as_slice);
             for field in in_schema {

@@ -26,18 +26,26 @@ pub fn arrow_type(column_type: ColumnType) -> DataType {
 impl Definition {
     /// A validated row: the declared columns, the derived partitions, `_row` and `_rescued`.
     pub fn row_schema(&self) -> SchemaRef {
-        self.schema_with(&[(system::ROW, ColumnType::Int64), (system::RESCUED, ColumnType::Json)])
+        let system = [(system::ROW, ColumnType::Int64), (system::RESCUED, ColumnType::Json)];
+        schema(self.own_columns().chain(system))
     }
 
-    /// A published row: the declared columns, the derived partitions and every system column.
+    /// A published row. See [`Self::table_columns`].
     pub fn table_schema(&self) -> SchemaRef {
-        self.schema_with(&[
+        schema(self.table_columns())
+    }
+
+    /// The declared columns, the derived partitions and every system column.
+    /// A gold table has only the columns of its query.
+    pub fn table_columns(&self) -> Vec<(&str, ColumnType)> {
+        let system = [
             (system::DELIVERY_ID, ColumnType::String),
             (system::SOURCE, ColumnType::String),
             (system::ROW, ColumnType::Int64),
             (system::INGESTED_AT, ColumnType::Timestamp),
             (system::RESCUED, ColumnType::Json),
-        ])
+        ];
+        self.own_columns().chain(system.into_iter().filter(|_| self.gold.is_none())).collect()
     }
 
     /// The table's partition columns, outermost first.
@@ -45,15 +53,15 @@ impl Definition {
         self.partition_by.iter().map(|partition| partition.name().to_owned()).collect()
     }
 
-    /// Every field is nullable, so that `required` can change without a new table.
-    fn schema_with(&self, system: &[(&str, ColumnType)]) -> SchemaRef {
+    fn own_columns(&self) -> impl Iterator<Item = (&str, ColumnType)> {
         let declared = self.columns.iter().map(|column| (column.name.as_str(), column.column_type));
         let derived = self.partition_by.iter().filter_map(|partition| partition.part);
-        let fields: Vec<_> = declared
-            .chain(derived.map(|part| (part.name(), ColumnType::Int32)))
-            .chain(system.iter().copied())
-            .map(|(name, column_type)| Field::new(name, arrow_type(column_type), true))
-            .collect();
-        Arc::new(Schema::new(fields))
+        declared.chain(derived.map(|part| (part.name(), ColumnType::Int32)))
     }
+}
+
+/// Every field is nullable, so that `required` can change without a new table.
+fn schema<'a>(columns: impl IntoIterator<Item = (&'a str, ColumnType)>) -> SchemaRef {
+    let field = |(name, column_type)| Field::new(name, arrow_type(column_type), true);
+    Arc::new(Schema::new(columns.into_iter().map(field).collect::<Vec<_>>()))
 }

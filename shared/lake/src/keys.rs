@@ -177,6 +177,36 @@ impl Keys {
         self.zone("silver", format_args!("_LATEST.json"))
     }
 
+    /// The root of a gold table.
+    pub fn gold(&self, schema_v: u32) -> Path {
+        self.zone("gold", format_args!("schema_v={schema_v}"))
+    }
+
+    /// The pointer to the gold table in force.
+    pub fn gold_latest(&self) -> Path {
+        self.zone("gold", format_args!("_LATEST.json"))
+    }
+
+    /// The folder of the plain copy of the gold table in force.
+    pub fn current(&self) -> Path {
+        self.zone("gold", format_args!("current"))
+    }
+
+    /// The folder of its decisions, if it is a gold dataset.
+    pub fn gold_decisions(&self) -> Path {
+        self.zone("control/steering", format_args!(""))
+    }
+
+    /// The run that is held beside a gold table.
+    pub fn candidate(&self, table: TableNo) -> Path {
+        self.zone("control/candidates", format_args!("{table}.json"))
+    }
+
+    /// What the last alert of one kind was about.
+    pub fn alerted(&self, kind: &str) -> Path {
+        self.zone("control/alerts", format_args!("{kind}.json"))
+    }
+
     /// The root of the table of quarantined rows.
     pub fn quarantined(&self) -> Path {
         self.zone("quarantine", format_args!("rows"))
@@ -359,6 +389,12 @@ impl TableKeys {
     /// The folder of a run.
     pub fn run(&self, run: RunId) -> Path {
         plain(format!("{}/run_id={run}", self.root))
+    }
+
+    /// The run in whose folder `key` lies, and the rest of the key.
+    pub fn in_run<'k>(&self, key: &'k Path) -> Option<(RunId, &'k str)> {
+        let (run, rest) = below(&self.root, key)?.strip_prefix("run_id=")?.split_once('/')?;
+        Some((run.parse().ok()?, rest))
     }
 
     /// What a run wrote and why; the last thing it writes.

@@ -39,13 +39,14 @@ pub use crate::{
 /// Tells the time. No promise rests on its being right.
 pub type Clock = Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>;
 
-/// Everything outside that a worker touches: the store, the clock and randomness.
+/// Everything outside that a worker touches: the store, the clock, randomness and memory.
 #[derive(Clone)]
 pub struct Lake {
     store: Store,
     clock: Clock,
     random: Arc<Mutex<StdRng>>,
     meter: Arc<Meter>,
+    query_memory_bytes: usize,
 }
 
 impl Lake {
@@ -61,7 +62,19 @@ impl Lake {
             clock,
             random: Arc::new(Mutex::new(StdRng::seed_from_u64(seed))),
             meter: Arc::default(),
+            query_memory_bytes: 1 << 30,
         }
+    }
+
+    /// The same lake, with another [`Self::query_memory_bytes`].
+    #[must_use]
+    pub fn with_query_memory(self, query_memory_bytes: usize) -> Self {
+        Self { query_memory_bytes, ..self }
+    }
+
+    /// How much each SQL query may hold before it spills to the temporary folder.
+    pub fn query_memory_bytes(&self) -> usize {
+        self.query_memory_bytes
     }
 
     /// The bucket or folder.

@@ -1,12 +1,12 @@
 //! A dataset's definitions and tables, revision by revision.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
-use weir_dataset::Definition;
-use weir_lake::{Error, Result, TableNo, keys};
+use weir_dataset::{DatasetName, Definition};
+use weir_lake::{BoxError, Error, Result, TableNo, keys};
 
-use crate::{Act, Dataset, Delivery, dataset::locked};
+use crate::{Act, Dataset, Delivery, Planned, dataset::locked};
 
 /// One change to a dataset's catalog entry, and the whole entry after it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +21,9 @@ pub struct Revision {
     /// The dataset file that it brought, exactly as written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
+    /// What planning found, if that file is a gold dataset's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned: Option<Planned>,
     /// The tables, in order of `schema_v`.
     pub tables: Vec<TableEntry>,
     /// The `schema_v` that is in force, or will be once its table has caught up.
@@ -50,11 +53,25 @@ pub enum RevisionKind {
     Rebuild,
 }
 
-/// One of a dataset's silver tables.
+/// Where a table is kept, which says how it gets its rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Zone {
+    /// From deliveries.
+    #[default]
+    Silver,
+    /// From a query over other tables.
+    Gold,
+}
+
+/// One of a dataset's tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableEntry {
     /// The revision that began it.
     pub no: TableNo,
+    /// Its zone, which all of a dataset's tables share.
+    #[serde(default)]
+    pub zone: Zone,
     /// Its `schema_v`, which also names its folder.
     pub schema_v: u32,
     /// The revision that holds its present definition.
@@ -68,6 +85,11 @@ pub struct TableEntry {
 }
 
 impl TableEntry {
+    /// Whether a query computes it.
+    pub fn is_gold(&self) -> bool {
+        self.zone == Zone::Gold
+    }
+
     /// Whether it began with the dataset, and so had nothing to catch up with.
     pub fn is_original(&self) -> bool {
         self.no == TableNo(1)
@@ -89,6 +111,11 @@ pub struct Catalog {
 }
 
 impl Catalog {
+    /// Whether a query computes the dataset, so that it takes no files.
+    pub fn is_gold(&self) -> bool {
+        self.entry.tables.iter().any(TableEntry::is_gold)
+    }
+
     /// The tables that take deliveries.
     pub fn live(&self) -> impl Iterator<Item = TableEntry> {
         self.entry.tables.iter().copied().filter(|table| !table.retired)
@@ -111,7 +138,7 @@ impl Catalog {
 
     /// The next revision, so far with the same entry.
     pub fn next(&self, act: Act, kind: RevisionKind, schema_v: u32) -> Revision {
-        Revision { act, kind, schema_v, text: None, ..Revision::clone(&self.entry) }
+        Revision { act, kind, schema_v, text: None, planned: None, ..Revision::clone(&self.entry) }
     }
 
     /// The table whose settings govern the dataset as a whole.
@@ -171,10 +198,21 @@ impl Dataset {
             .text
             .as_deref()
             .ok_or_else(|| Error::damaged(&key, "it holds no dataset file"))?;
-        let definition =
-            Arc::new(Definition::parse(text).map_err(|problems| Error::damaged(&key, problems))?);
+        let outputs = entry.planned.iter().flat_map(|planned| &planned.columns);
+        let outputs = outputs
+            .map(|(name, column_type)| Ok((name.clone(), column_type.parse()?)))
+            .collect::<Result<Vec<_>, BoxError>>()
+            .map_err(|cause| Error::damaged(&key, cause))?;
+        let definition = Definition::parse_with_outputs(text, &outputs);
+        let definition = Arc::new(definition.map_err(|problems| Error::damaged(&key, problems))?);
         locked(&self.definitions).insert(revision, definition.clone());
         Ok(definition)
+    }
+
+    /// The datasets that `table` is computed from; none for a silver table.
+    pub async fn sources(&self, table: TableEntry) -> Result<BTreeSet<DatasetName>> {
+        let revision = self.revisions.get(table.definition.into()).await?;
+        Ok(revision.planned.iter().flat_map(|planned| planned.sources.clone()).collect())
     }
 
     /// The revision whose definition `table` applies to work that was asked for at `revision`.

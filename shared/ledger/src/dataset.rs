@@ -11,7 +11,7 @@ use weir_lake::{
     keys::{self, Keys},
 };
 
-use crate::{Arrival, Decision, Journal, Quarantine, Revision, Silver};
+use crate::{Arrival, Decision, GoldDecision, Journal, Quarantine, Revision, Silver};
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -67,6 +67,8 @@ pub struct Dataset {
     pub revisions: Journal<Revision>,
     /// Every decision on its rows.
     pub decisions: Journal<Decision>,
+    /// Every decision on its runs, if it is a gold dataset.
+    pub gold_decisions: Journal<GoldDecision>,
     /// Its two tables of rows set aside.
     pub quarantine: Quarantine,
     pub(crate) definitions: Mutex<BTreeMap<u32, Arc<Definition>>>,
@@ -81,6 +83,7 @@ impl Dataset {
         Self {
             revisions: Journal::new(store.clone(), keys.catalog()),
             decisions: Journal::new(store.clone(), keys.decisions()),
+            gold_decisions: Journal::new(store.clone(), keys.gold_decisions()),
             quarantine: Quarantine::new(store, &keys),
             definitions: Mutex::default(),
             arrivals: Mutex::default(),

@@ -14,27 +14,33 @@ mod clash;
 mod dataset;
 mod decision;
 mod delivery;
+mod freshness;
+mod gold;
 mod identity;
 mod journal;
 mod landing;
 mod open;
 mod pass;
 mod pin;
+mod published;
 mod quarantine;
 pub mod reserve;
 mod run;
 mod silver;
 mod standing;
+mod steering;
 mod tally;
 mod verdict;
 
 pub use crate::{
     breaker::{BreakerState, Trip},
     bronze::refusal,
-    catalog::{Catalog, Revision, RevisionKind, TableEntry},
+    catalog::{Catalog, Revision, RevisionKind, TableEntry, Zone},
     dataset::{Dataset, Datasets},
     decision::{Action, Amendment, Cursor, Decision, Review, Rewind, Rows},
     delivery::{Arrival, BronzeFile, Delivery, Order},
+    freshness::Freshness,
+    gold::{Basis, Candidate, CandidateState, Holds, Lineage, Planned, Refresh, SourceVersion},
     identity::{RowId, identities, of_delivery},
     journal::{Act, Journal},
     landing::Landed,
@@ -45,6 +51,7 @@ pub use crate::{
     run::{Manifest, Outcome, Proposal, Purpose, Receipt},
     silver::{Latest, Silver, SilverNote, SilverVersion},
     standing::{Standing, delete_condition, leaves_tombstone},
+    steering::{GoldAction, GoldDecision, Restore, Steering},
     tally::{Account, Fate, FileCounts, RowCounts, Tally},
     verdict::{State, Verdict, VerdictWriter},
 };

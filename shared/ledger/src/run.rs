@@ -9,7 +9,9 @@ use weir_lake::{DeliveryId, Error, PassId, Result, RunId, TableNo, keys::Entry};
 use weir_reader::Detected;
 use weir_table::{DataFile, Partition};
 
-use crate::{Account, Dataset, Pass, Silver, TableEntry, Tally, reserve::Reserve};
+use crate::{
+    Account, Dataset, Pass, Refresh, Restore, Silver, TableEntry, Tally, reserve::Reserve,
+};
 
 /// What a run wrote and why. It is the last thing that the run writes, and is kept for ever.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,7 +35,7 @@ pub struct Manifest {
     pub depends_on_rows: bool,
     /// The data files that it adds.
     pub adds: Vec<DataFile>,
-    /// The data files that it removes, as the log spells them.
+    /// The data files that it removes, as the log spells them. A [`Refresh`] names partitions.
     pub removes: Vec<String>,
     /// The table's whole reserve after it, if it changes that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -57,6 +59,10 @@ pub enum Purpose {
         /// See [`weir_table::Snapshot::horizon`].
         horizon: u64,
     },
+    /// Replaces a gold table, or some of its partitions, with what its query gives.
+    Refresh(Refresh),
+    /// Gives a gold table the rows of an earlier version again.
+    Restore(Restore),
 }
 
 impl Manifest {
@@ -69,8 +75,9 @@ impl Manifest {
         inputs: impl Serialize,
     ) -> Result<Self> {
         let code_version = env!("CARGO_PKG_VERSION").to_owned();
-        let inputs =
-            (&code_version, table.no, table.definition, run.read_version, &purpose, inputs);
+        // A refresh holds the time at which it began, which decides nothing.
+        let kind = Some(&purpose).filter(|purpose| !matches!(purpose, Purpose::Refresh(_)));
+        let inputs = (&code_version, table.no, table.definition, run.read_version, kind, inputs);
         let schema = definition.table_schema();
         Ok(Self {
             run,
@@ -103,6 +110,8 @@ impl Manifest {
             Purpose::Passes => Vec::from_iter(kinds).join("+"),
             Purpose::Compact => "compact".into(),
             Purpose::Expire { .. } => "expire".into(),
+            Purpose::Refresh(_) => "refresh".into(),
+            Purpose::Restore(_) => "rollback".into(),
         }
     }
 

@@ -1,12 +1,14 @@
-//! A dataset's silver tables, and Weir's note on each of their commits.
+//! A dataset's silver or gold tables, and Weir's note on each of their commits.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
-use weir_lake::{DeliveryId, Error, Result, RunId, Store, TableNo};
+use weir_lake::{DeliveryId, Error, Path, Result, RunId, Store, TableNo};
 use weir_table::{Commit, Metadata, Part, Snapshot, Table};
 
-use crate::{Catalog, Dataset, Manifest, TableEntry, Tally, dataset::locked, reserve::Reserve};
+use crate::{
+    Catalog, Dataset, Lineage, Manifest, TableEntry, Tally, Zone, dataset::locked, reserve::Reserve,
+};
 
 /// What each commit carries, so that the newest one alone says where the table stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +37,9 @@ pub struct SilverNote {
     pub refused: Vec<DeliveryId>,
     /// Some of the undeclared fields that files have had.
     pub rescued: BTreeSet<String>,
+    /// What a gold table was computed from.
+    #[serde(default, skip_serializing_if = "Lineage::is_empty")]
+    pub lineage: Lineage,
 }
 
 /// A silver table at one version.
@@ -122,10 +127,11 @@ impl Dataset {
     pub fn silver(&self, table: TableEntry) -> Arc<Silver> {
         let store = self.store();
         let open = || {
-            Arc::new(Silver {
-                log: Table::at(store.clone(), self.keys.silver(table.schema_v)),
-                store: store.clone(),
-            })
+            let root = match table.zone {
+                Zone::Silver => self.keys.silver(table.schema_v),
+                Zone::Gold => self.keys.gold(table.schema_v),
+            };
+            Arc::new(Silver { log: Table::at(store.clone(), root), store: store.clone() })
         };
         locked(&self.tables).entry(table.no).or_insert_with(open).clone()
     }
@@ -149,9 +155,18 @@ impl Dataset {
             .await
     }
 
+    /// Where `_LATEST.json` is, given any of the dataset's tables.
+    pub fn latest_key(&self, table: TableEntry) -> Path {
+        match table.zone {
+            Zone::Silver => self.keys.latest(),
+            Zone::Gold => self.keys.gold_latest(),
+        }
+    }
+
     /// The table that readers should use.
     pub async fn in_force(&self, catalog: &Catalog) -> Result<TableEntry> {
-        let latest: Option<Latest> = self.store().read(&self.keys.latest()).await?;
+        let latest: Option<Latest> =
+            self.store().read(&self.latest_key(catalog.promoted()?)).await?;
         latest
             .and_then(|latest| catalog.with_schema_v(latest.schema_v))
             .map_or_else(|| catalog.promoted(), Ok)

@@ -4,34 +4,67 @@
 //! |---|---|
 //! | `domain.dataset` | the table in force |
 //! | `domain.dataset__rejects` | the rows that are set aside now, each with its latest verdict |
-//! | `domain.dataset__held` | the accepted rows of deliveries that wait at the gate |
+//! | `domain.dataset__held` | the accepted rows of deliveries that wait at the gate; for gold, the table as its held run would make it |
 //! | `domain.dataset__v2`, `domain.dataset__v2__rejects`, … | the same for one `schema_v` |
 
+mod difference;
+mod gold;
 mod names;
 mod parts;
+mod pins;
+mod prune;
 mod spelling;
 mod tables;
+mod travel;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use datafusion::{
     common::DataFusionError,
-    execution::object_store::ObjectStoreUrl,
+    execution::{
+        memory_pool::FairSpillPool, object_store::ObjectStoreUrl, runtime_env::RuntimeEnvBuilder,
+    },
     prelude::{DataFrame, SQLOptions, SessionConfig, SessionContext},
 };
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use weir_dataset::Definition;
 use weir_lake::{Error, Result};
 use weir_ledger::Datasets;
 
-pub use crate::names::{Relation, View};
+pub use crate::{
+    names::{Relation, View},
+    parts::File,
+    pins::Pins,
+    travel::When,
+};
+use crate::{
+    parts::Parts,
+    tables::{Domains, Tables},
+};
 
 /// What DataFusion calls the lake's store.
 const STORE: &str = "weir://lake";
 
-/// Runs queries. They can only read, and only datasets.
+/// Rows take up to about this many times more room in memory than in Parquet.
+const EXPANSION: u64 = 16;
+
+/// Each thread of a query needs about this much memory to sort and spill.
+const THREAD_BYTES: usize = 128 << 20;
+
+/// How a session reads.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Which version of each table.
+    pub when: When,
+    /// What takes a pin on each version that is read.
+    pub pins: Option<Pins>,
+}
+
+/// Runs queries, one at a time. They can only read, and only datasets.
 pub struct Sql {
     context: SessionContext,
+    tables: Arc<Tables>,
 }
 
 /// The result of a query, as it is computed.
@@ -45,22 +78,51 @@ pub struct Answer {
 impl Sql {
     /// A session on `datasets`. Each query sees the newest version of each table.
     pub fn new(datasets: &Datasets) -> Result<Self> {
+        Self::with(datasets, Options::default())
+    }
+
+    /// A session on `datasets` that reads as `options` say.
+    pub fn with(datasets: &Datasets, options: Options) -> Result<Self> {
         let context = session(datasets)?;
-        context.register_catalog("weir", Arc::new(tables::Domains(datasets.clone())));
-        Ok(Self { context })
+        let (bound, opened) = Default::default();
+        let tables = Arc::new(Tables { datasets: datasets.clone(), options, bound, opened });
+        context.register_catalog("weir", Arc::new(Domains(tables.clone())));
+        Ok(Self { context, tables })
+    }
+
+    /// From here on, `relation` has the columns of `definition` and the rows of `files`.
+    pub fn bind(&self, relation: Relation, definition: &Definition, files: Vec<File>) {
+        locked(&self.tables.bound).insert(relation, Arc::new(Parts::of(definition, files)));
     }
 
     /// Runs one query.
     pub async fn query(&self, sql: &str) -> Result<Answer> {
-        Answer::of(self.plan(sql).await.map_err(failure)?).await
+        Answer::of(self.plan(sql).await?).await
     }
 
     /// A relation, for a query that is built in code, so that users' text never becomes SQL.
     pub async fn frame(&self, relation: &Relation) -> Result<DataFrame> {
-        self.context.table(relation.reference()).await.map_err(failure)
+        locked(&self.tables.opened).clear();
+        let frame = self.context.table(relation.reference()).await.map_err(failure)?;
+        Ok(self.fit_memory(frame))
     }
 
-    async fn plan(&self, sql: &str) -> Result<DataFrame, DataFusionError> {
+    /// Plans one query.
+    pub async fn plan(&self, sql: &str) -> Result<DataFrame> {
+        locked(&self.tables.opened).clear();
+        Ok(self.fit_memory(self.select(sql).await.map_err(failure)?))
+    }
+
+    /// A hash join cannot spill, so tables that may not fit in memory are joined by sorting.
+    fn fit_memory(&self, frame: DataFrame) -> DataFrame {
+        let (mut state, plan) = frame.into_parts();
+        state.config_mut().options_mut().optimizer.prefer_hash_join = self.tables.size_bytes()
+            * EXPANSION
+            < self.tables.datasets.lake().query_memory_bytes() as u64;
+        DataFrame::new(state, plan)
+    }
+
+    async fn select(&self, sql: &str) -> Result<DataFrame, DataFusionError> {
         let state = self.context.state();
         let mut statement =
             state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
@@ -87,12 +149,26 @@ impl Answer {
     }
 }
 
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 fn session(datasets: &Datasets) -> Result<SessionContext> {
+    let memory_bytes = datasets.lake().query_memory_bytes();
     let mut config = SessionConfig::new().with_default_catalog_and_schema("weir", "default");
     let options = config.options_mut();
     options.sql_parser.parse_float_as_decimal = true;
     options.sql_parser.map_string_types_to_utf8view = false;
-    let context = SessionContext::new_with_config(config);
+    let execution = &mut options.execution;
+    // With only one, DataFusion never joins by sorting.
+    execution.target_partitions =
+        execution.target_partitions.min(memory_bytes / THREAD_BYTES).max(2);
+    execution.sort_spill_reservation_bytes =
+        execution.sort_spill_reservation_bytes.min(memory_bytes / 64);
+    let runtime =
+        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory_bytes)));
+    let context =
+        SessionContext::new_with_config_rt(config, runtime.build_arc().map_err(Error::internal)?);
     let store = ObjectStoreUrl::parse(STORE).map_err(Error::internal)?;
     context.register_object_store(store.as_ref(), datasets.lake().store().objects().clone());
     Ok(context)
@@ -114,6 +190,9 @@ pub fn failure(error: DataFusionError) -> Error {
     }
     let cause = match error.find_root() {
         DataFusionError::SQL(cause, _) => cause.to_string().replace("sql parser error: ", ""),
+        DataFusionError::ResourcesExhausted(_) => {
+            "it needs more memory than it may use, or more room in the temporary folder; raise WEIR_QUERY_MEMORY, or set TMPDIR".into()
+        }
         other => other.message().into_owned(),
     };
     Error::Invalid(format!("cannot run the query: {}", cause.trim_end_matches('.')))

@@ -4,7 +4,7 @@ use datafusion::common::TableReference;
 use weir_dataset::DatasetName;
 
 /// Which of a table's rows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum View {
     /// Those that are published.
     Rows,
@@ -18,7 +18,7 @@ const SUFFIXES: [(View, &str); 3] =
     [(View::Rejects, "__rejects"), (View::Held, "__held"), (View::Rows, "")];
 
 /// Something that a query can read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Relation {
     /// The dataset.
     pub dataset: DatasetName,
@@ -38,6 +38,17 @@ impl Relation {
             None => (name, None),
         };
         Some(Self { dataset: format!("{domain}.{name}").parse().ok()?, schema_v, view })
+    }
+
+    /// The published rows of `dataset`'s table in force.
+    pub fn rows(dataset: DatasetName) -> Self {
+        Self { dataset, schema_v: None, view: View::Rows }
+    }
+
+    /// What a name in a query means.
+    pub fn of(reference: &TableReference) -> Option<Self> {
+        let domain = reference.schema().unwrap_or("default");
+        Self::parse(domain, reference.table()).filter(|_| reference.catalog().is_none())
     }
 
     pub(crate) fn reference(&self) -> TableReference {

@@ -15,23 +15,72 @@ use datafusion::{
         table_schema::TableSchema,
     },
     execution::object_store::ObjectStoreUrl,
-    logical_expr::Expr,
+    logical_expr::{Expr, TableProviderFilterPushDown},
     physical_plan::ExecutionPlan,
 };
-use weir_table::Part;
+use weir_dataset::Definition;
+use weir_ledger::{Manifest, Purpose, Silver, SilverVersion};
+use weir_table::{DataFile, Part, Stats};
 
-use crate::STORE;
+use crate::{STORE, prune::prune};
+
+/// A Parquet file, and what is known of its rows.
+#[derive(Clone, Debug)]
+pub struct File {
+    /// The file.
+    pub part: Part,
+    pub(crate) stats: Option<Arc<Stats>>,
+}
+
+impl File {
+    /// The data files of a version of `table`.
+    pub fn all(table: &Silver, version: &SilverVersion) -> weir_lake::Result<Vec<Self>> {
+        let parts = table.parts(version)?.into_iter().zip(version.files.values());
+        Ok(parts.map(|(part, add)| Self { part, stats: Some(add.stats().into()) }).collect())
+    }
+
+    /// The data files that a gold table would have if `run` were committed on top of `version`.
+    pub fn after(
+        table: &Silver,
+        version: &SilverVersion,
+        run: &Manifest,
+    ) -> weir_lake::Result<Vec<Self>> {
+        let mut files = Self::all(table, version)?;
+        if let Purpose::Refresh(refresh) = &run.purpose {
+            files.retain(|file| !refresh.replaces(&file.part.partition));
+        }
+        files.extend(run.adds.iter().map(Self::from));
+        Ok(files)
+    }
+
+    pub(crate) fn rows(&self) -> Option<u64> {
+        // No file is empty, so 0 means that its statistics could not be read.
+        self.stats.as_ref().map(|stats| stats.num_records).filter(|rows| *rows > 0)
+    }
+}
+
+impl From<&DataFile> for File {
+    fn from(file: &DataFile) -> Self {
+        Self { part: file.part(), stats: Some(file.stats().into()) }
+    }
+}
+
+impl From<Part> for File {
+    fn from(part: Part) -> Self {
+        Self { part, stats: None }
+    }
+}
 
 #[derive(Debug)]
 pub(crate) struct Parts {
     schema: SchemaRef,
     /// The same columns as DataFusion wants them: those in the files, then the partitions.
     layout: TableSchema,
-    parts: Vec<Part>,
+    files: Vec<File>,
 }
 
 impl Parts {
-    pub(crate) fn new(schema: SchemaRef, partition_columns: &[String], parts: Vec<Part>) -> Self {
+    pub(crate) fn new(schema: SchemaRef, partition_columns: &[String], files: Vec<File>) -> Self {
         let (partitions, in_files): (Vec<FieldRef>, Vec<FieldRef>) = schema
             .fields()
             .iter()
@@ -40,7 +89,16 @@ impl Parts {
         let layout = TableSchema::builder(Arc::new(Schema::new(in_files)))
             .with_table_partition_cols(partitions)
             .build();
-        Self { schema, layout, parts }
+        Self { schema, layout, files }
+    }
+
+    /// A table with the columns of `definition`.
+    pub(crate) fn of(definition: &Definition, files: Vec<File>) -> Self {
+        Self::new(definition.table_schema(), &definition.partition_columns(), files)
+    }
+
+    pub(crate) fn size_bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.part.size_bytes).sum()
     }
 
     fn file(&self, part: &Part) -> Result<PartitionedFile> {
@@ -67,11 +125,18 @@ impl TableProvider for Parts {
         TableType::Base
     }
 
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
     async fn scan(
         &self,
         state: &dyn Session,
         projection: Option<&[usize]>,
-        _: &[Expr],
+        filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let wanted =
@@ -79,8 +144,9 @@ impl TableProvider for Parts {
         let places = wanted
             .into_iter()
             .map(|place| self.layout.table_schema().index_of(self.schema.field(place).name()));
+        let kept = prune(state, &self.schema, &self.files, filters)?;
         let files =
-            FileGroup::new(self.parts.iter().map(|part| self.file(part)).collect::<Result<_>>()?);
+            FileGroup::new(kept.iter().map(|file| self.file(&file.part)).collect::<Result<_>>()?);
         let groups = if files.is_empty() {
             vec![files]
         } else {

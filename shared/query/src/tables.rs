@@ -1,6 +1,9 @@
 //! Finds the table that a name in a query means.
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
 use async_trait::async_trait;
 use datafusion::{
@@ -8,18 +11,28 @@ use datafusion::{
     common::DataFusionError,
 };
 use weir_lake::{Error, Result, each, keys::Step};
-use weir_ledger::{Dataset, Datasets, TableEntry, Verdict};
-use weir_table::{DataFile, Part};
+use weir_ledger::{Candidate, CandidateState, Dataset, Datasets, TableEntry, Verdict};
 
-use crate::{Relation, View, failure, parts::Parts, session};
+use crate::{File, Options, Relation, View, When, failure, locked, parts::Parts, session};
 
 /// The columns of a `__rejects` view, most telling first.
 const REJECTS: &str = "_source, line, state, rule, column_name, reason, original, reasons, cells, attempt, definition, \
                        duplicate_of, duplicate_of_source, duplicate_of_row, version, decided_at, ingest_date, _delivery_id, _row";
 
+/// The tables of a session.
+#[derive(Debug)]
+pub(crate) struct Tables {
+    pub(crate) datasets: Datasets,
+    pub(crate) options: Options,
+    /// What stands in for a relation, whatever the lake has.
+    pub(crate) bound: Mutex<BTreeMap<Relation, Arc<Parts>>>,
+    /// What the query in hand has opened, so that each mention of a table sees one version.
+    pub(crate) opened: Mutex<BTreeMap<Relation, Arc<Parts>>>,
+}
+
 /// Every name is taken for a domain, as only looking in the lake can tell.
 #[derive(Debug)]
-pub(crate) struct Domains(pub(crate) Datasets);
+pub(crate) struct Domains(pub(crate) Arc<Tables>);
 
 impl CatalogProvider for Domains {
     fn schema_names(&self) -> Vec<String> {
@@ -27,13 +40,13 @@ impl CatalogProvider for Domains {
     }
 
     fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        Some(Arc::new(Domain { datasets: self.0.clone(), name: name.to_owned() }))
+        Some(Arc::new(Domain { tables: self.0.clone(), name: name.to_owned() }))
     }
 }
 
 #[derive(Debug)]
 struct Domain {
-    datasets: Datasets,
+    tables: Arc<Tables>,
     name: String,
 }
 
@@ -49,30 +62,81 @@ impl SchemaProvider for Domain {
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>, DataFusionError> {
         let Some(relation) = Relation::parse(&self.name, name) else { return Ok(None) };
-        match open(&self.datasets, &relation).await {
+        match self.tables.open(relation).await {
             Ok(table) => Ok(Some(table)),
             Err(error) => Err(DataFusionError::External(Box::new(error))),
         }
     }
 }
 
-async fn open(datasets: &Datasets, relation: &Relation) -> Result<Arc<dyn TableProvider>> {
-    let dataset = datasets.get(&relation.dataset);
-    let table = dataset.table(relation.schema_v).await?;
-    let parts = match relation.view {
-        View::Rejects => return rejects(datasets, &dataset, table).await,
-        View::Held => held(&dataset, table).await?,
-        View::Rows => {
-            let silver = dataset.silver(table);
-            silver.parts(&*silver.latest().await?)?
-        }
-    };
-    // The definition's columns, not the log's, so that a new one can be named as soon as it is applied.
-    let definition = dataset.definition(table.definition).await?;
-    Ok(Arc::new(Parts::new(definition.table_schema(), &definition.partition_columns(), parts)))
+impl Tables {
+    /// The size of the files that the query in hand may read.
+    pub(crate) fn size_bytes(&self) -> u64 {
+        locked(&self.opened).values().map(|parts| parts.size_bytes()).sum()
+    }
+
+    async fn open(&self, relation: Relation) -> Result<Arc<dyn TableProvider>> {
+        let known =
+            [&self.opened, &self.bound].iter().find_map(|map| locked(map).get(&relation).cloned());
+        let parts = match known {
+            Some(parts) => parts,
+            None => {
+                self.check_travel(&relation)?;
+                let dataset = self.datasets.get(&relation.dataset);
+                let table = dataset.table(relation.schema_v).await?;
+                Arc::new(match relation.view {
+                    View::Rejects => return rejects(&self.datasets, &dataset, table).await,
+                    View::Held => self.held(&dataset, table).await?,
+                    View::Rows => self.rows(&dataset, table).await?,
+                })
+            }
+        };
+        locked(&self.opened).insert(relation, parts.clone());
+        Ok(parts)
+    }
+
+    fn check_travel(&self, relation: &Relation) -> Result<()> {
+        let why = match self.options.when {
+            When::Now => return Ok(()),
+            _ if relation.view != View::Rows => {
+                "only published rows have versions; leave out __rejects and __held"
+            }
+            When::Version(_) if !locked(&self.opened).is_empty() => {
+                "each table numbers its own versions, so a query on several needs a time; use --as-of"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Invalid(why.into()))
+    }
+
+    async fn rows(&self, dataset: &Arc<Dataset>, table: TableEntry) -> Result<Parts> {
+        let Options { when, pins, .. } = &self.options;
+        let version = when.open(dataset, table, pins.as_ref()).await?;
+        // The definition's columns, not the log's, so that a new one can be named as soon as it is applied.
+        let columns =
+            if *when == When::Now { table.definition } else { version.commit.note.definition };
+        let files = File::all(&dataset.silver(table), &version)?;
+        Ok(Parts::of(&*dataset.definition(columns).await?, files))
+    }
+
+    async fn held(&self, dataset: &Arc<Dataset>, table: TableEntry) -> Result<Parts> {
+        let files = if table.is_gold() {
+            let version = When::Now.open(dataset, table, self.options.pins.as_ref()).await?;
+            match dataset.candidate(table, &version).await? {
+                None | Some(Candidate { state: CandidateState::Broken { .. }, .. }) => Vec::new(),
+                Some(Candidate { run, .. }) => {
+                    let silver = dataset.silver(table);
+                    File::after(&silver, &version, &silver.manifest(run).await?)?
+                }
+            }
+        } else {
+            held(dataset, table).await?
+        };
+        Ok(Parts::of(&*dataset.definition(table.definition).await?, files))
+    }
 }
 
-async fn held(dataset: &Dataset, table: TableEntry) -> Result<Vec<Part>> {
+async fn held(dataset: &Dataset, table: TableEntry) -> Result<Vec<File>> {
     let held = dataset
         .open_work()
         .await?
@@ -80,7 +144,7 @@ async fn held(dataset: &Dataset, table: TableEntry) -> Result<Vec<Part>> {
         .into_iter()
         .filter(|pass| pass.table == table.no);
     let staged = each(held.collect::<Vec<_>>(), |pass| dataset.staged(pass)).await?;
-    Ok(staged.iter().flatten().flat_map(|staged| &staged.rows).map(DataFile::part).collect())
+    Ok(staged.iter().flatten().flat_map(|staged| &staged.rows).map(File::from).collect())
 }
 
 async fn rejects(
@@ -95,7 +159,7 @@ async fn rejects(
         let parts = version
             .files
             .values()
-            .map(|file| file.part(history.keys().root()))
+            .map(|file| file.part(history.keys().root()).map(File::from))
             .collect::<Result<_>>()?;
         let name = states[0].name();
         let verdicts =

@@ -2,7 +2,7 @@
 
 use weir_dataset::DatasetName;
 use weir_lake::{
-    Result, each,
+    Error, Result, RunId, each,
     keys::{Entry, Step},
 };
 use weir_ledger::{Action, Held, Hold, Revision, RevisionKind};
@@ -13,16 +13,18 @@ use crate::{Admin, Asker, apply};
 /// Which of the things that wait for a person is meant.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Waiting {
-    /// Every held delivery, and a changed definition.
+    /// Every held delivery or the held gold run, and a changed definition.
     All,
     /// One held delivery.
     Delivery(Which),
+    /// Exactly this run of a gold dataset.
+    Run(RunId),
     /// The changed definition.
     Definition,
 }
 
 impl Admin {
-    /// Lets held deliveries through, and puts a changed definition into effect.
+    /// Lets held deliveries or a gold run through, and puts a changed definition into effect.
     pub async fn approve(
         &self,
         name: &DatasetName,
@@ -32,7 +34,7 @@ impl Admin {
         self.answer(name, what, asker, Action::Approve).await
     }
 
-    /// Withdraws held deliveries, and turns a changed definition down.
+    /// Withdraws held deliveries or a gold run, and turns a changed definition down.
     pub async fn reject(
         &self,
         name: &DatasetName,
@@ -42,8 +44,11 @@ impl Admin {
         self.answer(name, what, asker, Action::Reject).await
     }
 
-    /// Closes the circuit breaker, so that the deliveries it holds go on.
+    /// Closes the circuit breaker, so that the deliveries it holds go on; or ends the pause of gold.
     pub async fn resume(&self, name: &DatasetName, asker: &Asker) -> Result<Effect> {
+        if self.is_gold(name).await? {
+            return self.resume_gold(name, asker).await;
+        }
         self.decide(name, None, asker, async |situation| {
             let Some(trip) = situation.dataset.open_breaker().await? else {
                 return Ok(Draft::nothing("the circuit breaker is closed"));
@@ -64,8 +69,10 @@ impl Admin {
         action: Action,
     ) -> Result<Effect> {
         let approves = action == Action::Approve;
-        let mut effect = self
-            .decide(name, None, asker, async |situation| {
+        let mut effect = if self.is_gold(name).await? {
+            self.answer_run(name, what, asker, approves).await?
+        } else {
+            self.decide(name, None, asker, async |situation| {
                 let mut draft =
                     held(situation, what, |hold| !approves || *hold != Hold::Breaker).await?;
                 draft.action = (!draft.deliveries.is_empty()).then(|| action.clone());
@@ -76,8 +83,9 @@ impl Admin {
                 }
                 Ok(draft)
             })
-            .await?;
-        if !matches!(what, Waiting::Delivery(_))
+            .await?
+        };
+        if matches!(what, Waiting::All | Waiting::Definition)
             && let Some(changes) = self.answer_definition(name, asker, approves).await?
         {
             effect.changes = true;
@@ -157,6 +165,12 @@ async fn held(
     match what {
         Waiting::All => {}
         Waiting::Definition => passes.clear(),
+        Waiting::Run(_) => {
+            return Err(Error::Invalid(format!(
+                "{} is loaded from files, and holds no runs; name a file with --file",
+                dataset.name
+            )));
+        }
         Waiting::Delivery(which) => {
             let mut meant = situation.candidates(which).await?;
             meant.retain(|delivery| passes.iter().any(|pass| pass.delivery == delivery.id));

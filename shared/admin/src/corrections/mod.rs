@@ -3,6 +3,7 @@
 mod backfill;
 mod delete;
 mod gate;
+pub(crate) mod gold;
 mod retract;
 mod rollback;
 
@@ -78,6 +79,12 @@ impl Situation {
     /// still counts as pending, so no command that is repeated misses both it and its effect.
     pub(crate) async fn of(dataset: Arc<Dataset>, schema_v: Option<u32>) -> Result<Self> {
         let (catalog, table) = (dataset.catalog().await?, dataset.table(schema_v).await?);
+        if catalog.is_gold() {
+            let name = &dataset.name;
+            return Err(Error::Invalid(format!(
+                "{name} is computed by a query, and has no deliveries; correct a source and it follows, or use `weir refresh {name}`"
+            )));
+        }
         Ok(Self {
             carried_out: dataset.cursor(table).await?.decisions,
             decisions: dataset.decisions.after(0).await?,

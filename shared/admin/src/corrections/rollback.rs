@@ -12,6 +12,7 @@ use crate::{Admin, Asker};
 
 impl Admin {
     /// Restores the rows of `version`, and withdraws the deliveries that came after it.
+    /// A gold table then stays as it is until [`Self::resume`].
     pub async fn rollback(
         &self,
         name: &DatasetName,
@@ -29,11 +30,14 @@ impl Admin {
                 Some(dataset.lake.now() + TimeDelta::hours(1)),
             )
             .await?;
-        let effect = self
-            .decide(name, Some(table.schema_v), asker, async |situation| {
+        let effect = if table.is_gold() {
+            self.rollback_gold(name, table, version, asker).await
+        } else {
+            self.decide(name, Some(table.schema_v), asker, async |situation| {
                 draft(situation, version).await
             })
-            .await;
+            .await
+        };
         dataset.unpin(&pin).await?;
         effect
     }

@@ -1,6 +1,7 @@
 //! From the text of a dataset file to a [`Definition`].
 
 mod columns;
+mod gold;
 mod layout;
 mod policy;
 mod source;
@@ -23,16 +24,34 @@ use crate::{Definition, Limits, Problems, Quarantine, Rule};
 
 impl Definition {
     /// Reads and checks a dataset file, and reports all of its mistakes at once.
+    ///
+    /// A gold dataset comes back with no columns, key, partitions or rules, as only planning its
+    /// query can tell the columns. [`Self::parse_with_outputs`] completes it.
     pub fn parse(text: &str) -> Result<Self, Problems> {
+        Self::parse_with_outputs(text, &[])
+    }
+
+    /// Reads and checks the file of a gold dataset whose query gives the columns `outputs`.
+    pub fn parse_with_outputs(
+        text: &str,
+        outputs: &[(String, ColumnType)],
+    ) -> Result<Self, Problems> {
         let root = yaml::load(text).map_err(|problem| Problems::new(vec![problem]))?;
         let problems = RefCell::default();
-        let definition = Value::root(&root, &problems).section(definition).flatten();
-        let problems = problems.into_inner();
+        let definition = Value::root(&root, &problems).section(|file| {
+            let common = common(file);
+            match file.get("sql") {
+                Some(sql) => gold::gold(file, sql, outputs, common),
+                None => silver(file, common),
+            }
+        });
+        let (definition, problems) = (definition.flatten(), problems.into_inner());
         definition.filter(|_| problems.is_empty()).ok_or_else(|| Problems::new(problems))
     }
 }
 
-fn definition(file: &mut Section) -> Option<Definition> {
+/// The fields that silver and gold share, with the rest at their defaults.
+fn common(file: &mut Section) -> Option<Definition> {
     let name = file.need("name").and_then(|value| value.read(str::parse));
     let owner = file.get("owner").and_then(Value::string);
     let steward = file.get("steward").and_then(Value::string);
@@ -40,6 +59,35 @@ fn definition(file: &mut Section) -> Option<Definition> {
     let classification = file.get("classification").and_then(Value::string);
     let freshness = file.get("freshness").and_then(|value| value.read(duration));
     let schema_v = file.get("schema_v").and_then(|value| value.at_least(1)).unwrap_or(1);
+    let approval = file.get("approval").and_then(Value::keyword).unwrap_or_default();
+    let retention = optional_section(file, "retention", upkeep::retention);
+    let compaction = optional_section(file, "compaction", upkeep::compaction);
+    Some(Definition {
+        name: name?,
+        owner,
+        steward,
+        description,
+        classification,
+        freshness,
+        schema_v,
+        approval,
+        retention,
+        compaction,
+        source: Default::default(),
+        columns: Vec::new(),
+        key: Vec::new(),
+        write: Default::default(),
+        partition_by: Vec::new(),
+        rules: Vec::new(),
+        quarantine: Default::default(),
+        breaker: Default::default(),
+        cutoff: None,
+        limits: Default::default(),
+        gold: None,
+    })
+}
+
+fn silver(file: &mut Section, common: Option<Definition>) -> Option<Definition> {
     let source = optional_section(file, "source", source::source);
     let limits = optional_section(file, "limits", limits);
 
@@ -58,19 +106,9 @@ fn definition(file: &mut Section) -> Option<Definition> {
     let rules = rules(&file.items("rules"), &scope);
     let quarantine = optional_section(file, "quarantine", quarantine);
     let breaker = optional_section(file, "breaker", policy::breaker);
-    let approval = file.get("approval").and_then(Value::keyword).unwrap_or_default();
     let cutoff = optional_section(file, "cutoff", |cutoff| policy::cutoff(cutoff, &scope));
-    let retention = optional_section(file, "retention", upkeep::retention);
-    let compaction = optional_section(file, "compaction", upkeep::compaction);
 
     Some(Definition {
-        name: name?,
-        owner,
-        steward,
-        description,
-        classification,
-        freshness,
-        schema_v,
         source,
         columns,
         key,
@@ -79,11 +117,9 @@ fn definition(file: &mut Section) -> Option<Definition> {
         rules,
         quarantine,
         breaker,
-        approval,
         cutoff,
-        retention,
-        compaction,
         limits,
+        ..common?
     })
 }
 
@@ -98,17 +134,7 @@ fn optional_section<T: Default>(
 fn rules(items: &[Value], scope: &Scope) -> Vec<Rule> {
     let mut names = HashSet::new();
     let mut rule = |rule: &mut Section| {
-        let name = rule.need("name").and_then(|value| {
-            value.read(|name| {
-                if name.trim().is_empty() || name.contains(char::is_control) {
-                    Err("a rule needs a name on one line, such as amount_not_zero".to_owned())
-                } else if !names.insert(name.to_lowercase()) {
-                    Err(format!("there is already a rule {name:?}; rename one of them"))
-                } else {
-                    Ok(name.to_owned())
-                }
-            })
-        });
+        let name = rule.need("name").and_then(|value| check_name(value, &mut names));
         let check = rule
             .need("check")
             .and_then(|value| value.read(|sql| scope.compile(sql, ColumnType::Bool))?);
@@ -116,6 +142,19 @@ fn rules(items: &[Value], scope: &Scope) -> Vec<Rule> {
         Some(Rule { name: name?, check: check?, otherwise })
     };
     items.iter().filter_map(|item| item.section(&mut rule)?).collect()
+}
+
+/// The name of a rule or an assertion, which must not be among those `taken`.
+fn check_name(value: Value, taken: &mut HashSet<String>) -> Option<String> {
+    value.read(|name| {
+        if name.trim().is_empty() || name.contains(char::is_control) {
+            Err("a rule needs a name on one line, such as amount_not_zero".to_owned())
+        } else if !taken.insert(name.to_lowercase()) {
+            Err(format!("there is already a rule {name:?}; rename one of them"))
+        } else {
+            Ok(name.to_owned())
+        }
+    })
 }
 
 fn quarantine(section: &mut Section) -> Quarantine {

@@ -243,13 +243,17 @@ async fn claims(
     let cursor = dataset.cursor(table).await?;
     let coming = dataset.decisions.after(cursor.decisions).await?;
     let rolls_back = coming.iter().any(|(_, next)| matches!(next.action, Action::Rollback { .. }));
+    let gold = dataset.gold_holds(table).await?;
     let retention = &dataset.definition(table.definition).await?.retention;
     let proposed = work.proposals.iter().filter(|(no, _)| *no == table.no);
     Ok(Claims {
         // A table that is being built replays the rollbacks of the past.
-        everything: rolls_back || !cursor.built || pins.iter().any(|pin| pin.onward),
+        everything: rolls_back
+            || gold.rolls_back
+            || !cursor.built
+            || pins.iter().any(|pin| pin.onward),
         pinned: pins.iter().filter(|pin| pin.table == table.no).map(|pin| pin.version).collect(),
-        proposed: proposed.map(|(_, run)| *run).collect(),
+        proposed: proposed.map(|(_, run)| *run).chain(gold.runs).collect(),
         busy_since,
         ..Claims::new(dataset.lake.now(), retention.versions, retention.grace)
     })

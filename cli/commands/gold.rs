@@ -1,0 +1,85 @@
+//! `weir diff` and `weir refresh`.
+
+use anyhow::Result;
+use clap::Args;
+use weir_admin::DiffRow;
+use weir_dataset::DatasetName;
+use weir_ledger::{Candidate, CandidateState};
+
+use crate::{
+    commands::correct::Consent,
+    context::Globals,
+    output::{count, grid, heading, number, printable, report},
+};
+
+#[derive(Args)]
+pub(crate) struct Diff {
+    /// The gold dataset, as domain.dataset
+    dataset: DatasetName,
+    /// Show at most this many of the rows that differ
+    #[arg(long, value_name = "N", default_value = "50")]
+    limit: usize,
+}
+
+#[derive(Args)]
+pub(crate) struct Refresh {
+    /// The gold dataset, as domain.dataset
+    dataset: DatasetName,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Diff {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        report(globals, &globals.reader()?.diff(&self.dataset, self.limit).await?, diff)
+    }
+}
+
+impl Refresh {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        self.consent
+            .correct(globals, "refresh the rows", async |admin, asker| {
+                admin.refresh(&self.dataset, asker).await
+            })
+            .await
+    }
+}
+
+/// What holds a run, and the way out.
+pub(crate) fn held(name: &DatasetName, Candidate { run, state, .. }: &Candidate) -> String {
+    match state {
+        CandidateState::Waiting => format!("run {run} waits for `weir approve {name} --run {run}`"),
+        CandidateState::Failed { checks } => format!("run {run} is held: {}", checks.join("; ")),
+        CandidateState::Broken { cause } => format!("run {run} failed: {cause}"),
+    }
+}
+
+pub(crate) fn diff(diff: &weir_admin::Diff) -> String {
+    let name = &diff.dataset;
+    let Some(candidate) = &diff.candidate else {
+        return format!("{name} holds no run; version {} is published", diff.version);
+    };
+    let title = format!("Run {} against version {} of {name}", candidate.run, diff.version);
+    let mut text = heading(title) + "\n";
+    for (source, at) in &candidate.basis.sources {
+        text += &format!("It read version {} of {source}.\n", at.version);
+    }
+    if !diff.rows.is_empty() {
+        let row = |DiffRow { change, values }: &DiffRow| {
+            let values = values.iter().map(|value| value.clone().unwrap_or_else(|| "NULL".into()));
+            [format!("{change:+}")].into_iter().chain(values).collect()
+        };
+        let header = [""].into_iter().chain(diff.columns.iter().map(String::as_str));
+        text += &(grid(header.map(|name| (name, false)), diff.rows.iter().map(row)) + "\n");
+    }
+    let shown: u64 = diff.rows.iter().map(|row| row.change.unsigned_abs()).sum();
+    let is_cut = shown < diff.rows_added + diff.rows_removed;
+    format!(
+        "{text}{} added and {} removed, of {} published{}\n{}",
+        count(diff.rows_added, "row"),
+        number(diff.rows_removed),
+        number(diff.rows_published),
+        if is_cut { "; --limit shows more" } else { "" },
+        printable(&held(name, candidate))
+    )
+}

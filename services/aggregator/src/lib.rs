@@ -1,0 +1,89 @@
+//! The aggregator: silver to a gold run, by SQL.
+//!
+//! 1. `turn` decides what a table needs: a rollback, an approved run, a new run, or nothing.
+//! 2. `source` finds what has changed since the last run.
+//! 3. `scope` finds which partitions that touches, with `trace` reading the query's plan.
+//! 4. `run` computes them, and `check` says whether they may be published.
+//!
+//! `restore` makes the run for a rollback, and `current` keeps the plain copy.
+
+mod check;
+mod current;
+mod restore;
+mod run;
+mod scope;
+mod source;
+mod trace;
+mod turn;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use async_trait::async_trait;
+use weir_bus::{Bus, Event, Topic};
+use weir_dataset::DatasetName;
+use weir_lake::Result;
+use weir_ledger::Datasets;
+use weir_worker::{Malformed, Progress, Service, dataset_of};
+
+use crate::turn::Turn;
+
+type Readers = BTreeMap<DatasetName, BTreeSet<DatasetName>>;
+
+/// The aggregator service.
+pub struct Aggregator {
+    datasets: Datasets,
+    bus: Arc<dyn Bus>,
+    /// The gold datasets that read each dataset, as far as steps have seen. Sweeps find the rest.
+    readers: Mutex<Readers>,
+}
+
+impl Aggregator {
+    /// An aggregator for `datasets`.
+    pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
+        Self { datasets, bus, readers: Mutex::default() }
+    }
+
+    fn readers(&self) -> MutexGuard<'_, Readers> {
+        self.readers.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Service for Aggregator {
+    type Task = DatasetName;
+    const NAME: &'static str = "aggregator";
+    const TOPICS: &'static [Topic] = &[Topic::Published, Topic::Declined, Topic::Decided];
+
+    fn concurrency(&self) -> usize {
+        2
+    }
+
+    fn tasks(&self, event: &Event) -> Result<Vec<DatasetName>, Malformed> {
+        let dataset = dataset_of(event)?;
+        let readers = self.readers().get(&dataset).cloned().unwrap_or_default();
+        Ok(readers.into_iter().chain([dataset]).collect())
+    }
+
+    async fn sweep(&self) -> Result<Vec<DatasetName>> {
+        self.datasets.names().await
+    }
+
+    async fn step(&self, name: &DatasetName) -> Result<Progress> {
+        let dataset = self.datasets.get(name);
+        let Some(catalog) = dataset.find_catalog().await?.filter(|catalog| catalog.is_gold())
+        else {
+            return Ok(Progress::Nothing);
+        };
+        let mut progress = Progress::of(current::export(&dataset, &catalog).await?);
+        for table in catalog.live() {
+            for source in dataset.sources(table).await? {
+                self.readers().entry(source).or_default().insert(name.clone());
+            }
+            progress = progress.and(Turn::take(self, &dataset, table).await?);
+        }
+        Ok(progress)
+    }
+}

@@ -1,0 +1,143 @@
+//! One run of a gold dataset's query.
+
+use arrow::{
+    array::{AsArray, RecordBatch},
+    compute::{CastOptions, cast_with_options},
+    datatypes::{DataType, Decimal128Type, FieldRef, SchemaRef},
+};
+use futures::TryStreamExt;
+use weir_dataset::arrow_type;
+use weir_lake::{Error, Result, RunId};
+use weir_ledger::{Basis, Manifest, Purpose, Refresh};
+use weir_query::{Answer, File, Relation, Sql};
+use weir_table::FileWriter;
+
+use crate::{
+    check::{self, RowChecks},
+    scope::Scope,
+    source::{Due, Source},
+    turn::Turn,
+};
+
+/// What a run came to.
+pub(crate) enum Ended {
+    /// It wrote its files, which fail these checks.
+    Computed { manifest: Box<Manifest>, failed: Vec<String> },
+    /// Its SQL gave this error, as it would again on the same inputs.
+    Broken(String),
+}
+
+pub(crate) async fn run(
+    turn: &Turn<'_>,
+    id: RunId,
+    sources: &[Source],
+    basis: &Basis,
+    due: &Due,
+) -> Result<Ended> {
+    match compute(turn, id, sources, basis, due).await {
+        Err(Error::Invalid(cause)) => Ok(Ended::Broken(cause)),
+        other => other,
+    }
+}
+
+async fn compute(
+    turn: &Turn<'_>,
+    id: RunId,
+    sources: &[Source],
+    basis: &Basis,
+    due: &Due,
+) -> Result<Ended> {
+    let Turn { dataset, definition, gold, .. } = *turn;
+    let sql = Sql::new(&turn.service.datasets)?;
+    let bind = |source: &Source, wanted: &dyn Fn(&File) -> bool| {
+        let mut files = File::all(&source.dataset.silver(source.table), &source.version)?;
+        files.retain(wanted);
+        sql.bind(Relation::rows(source.dataset.name.clone()), &source.definition, files);
+        Ok::<_, Error>(())
+    };
+    let bind_all = || sources.iter().try_for_each(|source| bind(source, &|_| true));
+
+    bind_all()?;
+    require_columns(turn, &sql).await?;
+    let Scope { partitions, narrowed, why } =
+        Scope::of(&sql.plan(&gold.sql).await?, definition, sources, due).await;
+    if let Some((place, read)) = &narrowed {
+        bind(&sources[*place], &|file| read.contains(&file.part.partition))?;
+    }
+
+    let (folder, mut rows) = (turn.log.log.keys().run(id), RowChecks::new(definition));
+    let mut writer =
+        FileWriter::new(dataset.store(), folder, "part", definition.partition_columns());
+    if partitions.as_ref().is_none_or(|partitions| !partitions.is_empty())
+        && let Err(error) = write(turn, sql.query(&gold.sql).await?, &mut rows, &mut writer).await
+    {
+        writer.abandon().await;
+        return Err(error);
+    }
+    let (mut failed, warnings) = rows.finish();
+    let refresh = Refresh { basis: basis.clone(), partitions, why, warnings };
+    let inputs = (&basis.sources, refresh.partitions.clone());
+    let manifest = Manifest {
+        adds: writer.finish().await?,
+        ..Manifest::new(id, turn.table, definition, Purpose::Refresh(refresh), inputs)?
+    };
+
+    // The other checks see every source whole, and this table as it would be.
+    bind_all()?;
+    let files = File::after(&turn.log, &turn.read, &manifest)?;
+    sql.bind(Relation::rows(dataset.name.clone()), definition, files);
+    failed.extend(check::table(turn, &sql).await?);
+    Ok(Ended::Computed { manifest: Box::new(manifest), failed })
+}
+
+/// A source that was promoted may give a column another type, and a cast would then round it.
+async fn require_columns(turn: &Turn<'_>, sql: &Sql) -> Result<()> {
+    let outputs = sql.outputs(&turn.gold.sql).await?;
+    for column in &turn.definition.columns {
+        let (name, stored) = (&column.name, column.column_type);
+        if !outputs.iter().any(|it| it.0 == *name && arrow_type(it.1) == arrow_type(stored)) {
+            return Err(Error::Invalid(format!(
+                "over the tables in force, the query gives no column {name} of type {stored}; `weir promote` the source that it was written for"
+            )));
+        }
+    }
+    Ok(())
+}
+
+async fn write(
+    turn: &Turn<'_>,
+    mut answer: Answer,
+    rows: &mut RowChecks<'_>,
+    writer: &mut FileWriter,
+) -> Result<()> {
+    let (schema, most) = (turn.definition.table_schema(), turn.definition.limits.partitions);
+    while let Some(batch) = answer.batches.try_next().await? {
+        let batch = stored(&batch, &schema)?;
+        rows.judge(&batch)?;
+        writer.write(&batch).await?;
+        if writer.partitions() > most {
+            return Err(Error::Invalid(format!(
+                "the query fills more than {most} partitions; partition by a column with fewer values"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// The table's columns of `batch`, in the table's types.
+fn stored(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    let column = |field: &FieldRef| {
+        let values = batch.column(batch.schema_ref().index_of(field.name())?);
+        let values = cast_with_options(values, field.data_type(), &strict)?;
+        // A sum may outgrow its type without a word, and readers would then disagree on it.
+        if let DataType::Decimal128(precision, _) = field.data_type() {
+            values.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision)?;
+        }
+        Ok(values)
+    };
+    let columns = schema.fields().iter().map(column).collect::<Result<_, _>>();
+    columns
+        .and_then(|columns| RecordBatch::try_new(schema.clone(), columns))
+        .map_err(|cause| Error::Invalid(format!("a result does not fit its column: {cause}")))
+}

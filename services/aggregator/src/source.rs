@@ -1,0 +1,116 @@
+//! The tables that a run reads, and what has changed in them.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use weir_dataset::Definition;
+use weir_lake::{Result, each};
+use weir_ledger::{Basis, Dataset, Latest, SilverVersion, SourceVersion, TableEntry};
+use weir_table::Partition;
+
+use crate::turn::Turn;
+
+/// Past this many commits, a full run is cheaper than finding out what each one changed.
+const COMMITS: u64 = 2_000;
+
+/// The newest version of the table that is in force for one source.
+pub(crate) struct Source {
+    pub(crate) dataset: Arc<Dataset>,
+    pub(crate) table: TableEntry,
+    pub(crate) definition: Arc<Definition>,
+    pub(crate) version: Arc<SilverVersion>,
+    epoch: u64,
+}
+
+/// Whether a run is called for.
+pub(crate) enum Due {
+    No,
+    /// A full one, at once, for this reason.
+    Now(String),
+    /// Sources have other rows. Each is given by its place.
+    Data(Vec<(usize, Change)>),
+}
+
+/// How a source's rows changed.
+pub(crate) enum Change {
+    In(BTreeSet<Partition>),
+    /// Anywhere, for this reason.
+    Anywhere(&'static str),
+}
+
+/// Every source; or `None` while one is being built, and so lacks rows that it once had.
+pub(crate) async fn open(turn: &Turn<'_>) -> Result<Option<Vec<Source>>> {
+    let names = turn.dataset.sources(turn.table).await?;
+    let sources = each(&names, |name| Source::open(turn.service.datasets.get(name))).await?;
+    Ok(sources.into_iter().collect())
+}
+
+/// Whether a run on `basis` would have other inputs than the one on `last`.
+pub(crate) async fn due(
+    turn: &Turn<'_>,
+    sources: &[Source],
+    basis: &Basis,
+    last: Option<&Basis>,
+) -> Result<Due> {
+    let Some(last) = last else {
+        let has_rows = sources.iter().any(|source| source.version.commit.note.rows_version > 0);
+        let is_wanted = has_rows || basis.request > 0;
+        return Ok(if is_wanted { Due::Now("it is the first run".into()) } else { Due::No });
+    };
+    if !turn.definition.computes_as(&*turn.dataset.definition(last.definition).await?) {
+        return Ok(Due::Now("the definition changed".into()));
+    }
+    if basis.request > last.request {
+        let decision = turn.dataset.gold_decisions.get(basis.request).await?;
+        return Ok(Due::Now(format!("{} ran `weir {}`", decision.act.by, decision.action.name())));
+    }
+    let mut changes = Vec::new();
+    for (place, source) in sources.iter().enumerate() {
+        let change = source.since(last.sources.get(&source.dataset.name)).await?;
+        changes.extend(change.map(|change| (place, change)));
+    }
+    Ok(if changes.is_empty() { Due::No } else { Due::Data(changes) })
+}
+
+impl Source {
+    async fn open(dataset: Arc<Dataset>) -> Result<Option<Self>> {
+        let catalog = dataset.catalog().await?;
+        let key = dataset.latest_key(catalog.promoted()?);
+        let Some(latest) = dataset.store().read::<Latest>(&key).await? else { return Ok(None) };
+        let Some(table) = catalog.numbered(latest.table) else { return Ok(None) };
+        // The cursor first, or a replay that ended between the two would pass for part of `version`.
+        let has_replayed =
+            table.is_original() || table.is_gold() || dataset.cursor(table).await?.built;
+        let version = dataset.silver(table).latest().await?;
+        let awaits_run = table.is_gold() && version.commit.note.lineage.is_empty();
+        if !has_replayed || (awaits_run && !table.is_original()) {
+            return Ok(None);
+        }
+        let definition = dataset.definition(table.definition).await?;
+        Ok(Some(Self { dataset, table, definition, version, epoch: latest.epoch }))
+    }
+
+    pub(crate) fn at(&self) -> SourceVersion {
+        let (epoch, schema_v) = (self.epoch, self.table.schema_v);
+        SourceVersion { epoch, version: self.version.version, schema_v }
+    }
+
+    async fn since(&self, then: Option<&SourceVersion>) -> Result<Option<Change>> {
+        let Some(then) = then.filter(|then| then.epoch == self.epoch) else {
+            return Ok(Some(Change::Anywhere("has another table in force")));
+        };
+        let last = self.version.commit.note.rows_version;
+        if last > then.version + COMMITS {
+            return Ok(Some(Change::Anywhere("has had too many commits to go through")));
+        }
+        let log = &self.dataset.silver(self.table).log;
+        let changed = |version| async move {
+            let commit = log.commit_of(version).await?;
+            let adds = commit.adds.iter().map(|add| add.partition_values.clone());
+            let removes = commit.removes.iter().map(|remove| remove.partition_values.clone());
+            Ok(if commit.changes_data() { adds.chain(removes).collect() } else { BTreeSet::new() })
+        };
+        let partitions: BTreeSet<Partition> =
+            each(then.version + 1..=last, changed).await?.into_iter().flatten().collect();
+        Ok((!partitions.is_empty()).then_some(Change::In(partitions)))
+    }
+}

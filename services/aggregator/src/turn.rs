@@ -1,0 +1,171 @@
+//! What one gold table needs now.
+
+use std::{sync::Arc, time::Duration};
+
+use weir_dataset::{Approval, Definition, Gold};
+use weir_lake::{Error, LEASE_PAUSE, Result, RunId, each};
+use weir_ledger::{
+    Basis, Candidate, CandidateState, Dataset, Manifest, Silver, SilverVersion, TableEntry,
+};
+use weir_proto::Proposed;
+use weir_query::Pins;
+use weir_worker::{Progress, alert, wake};
+
+use crate::{
+    Aggregator, restore,
+    run::{Ended, run},
+    source::{self, Due, Source},
+};
+
+/// How soon to look again when waiting for another service, whose message should come first.
+const PAUSE: Duration = Duration::from_secs(5);
+
+/// One look at one gold table.
+pub(crate) struct Turn<'a> {
+    pub(crate) service: &'a Aggregator,
+    pub(crate) dataset: &'a Arc<Dataset>,
+    pub(crate) table: TableEntry,
+    pub(crate) definition: &'a Definition,
+    pub(crate) gold: &'a Gold,
+    pub(crate) log: Arc<Silver>,
+    pub(crate) read: Arc<SilverVersion>,
+}
+
+impl Turn<'_> {
+    pub(crate) async fn take(
+        service: &Aggregator,
+        dataset: &Arc<Dataset>,
+        table: TableEntry,
+    ) -> Result<Progress> {
+        // Whatever is proposed now would be declined once that run is committed.
+        if dataset.open_work().await?.proposals.iter().any(|(no, _)| *no == table.no) {
+            return Ok(Progress::Blocked(PAUSE));
+        }
+        let definition = &*dataset.definition(table.definition).await?;
+        let gold = definition.gold.as_ref().ok_or_else(|| Error::internal("gold with no query"))?;
+        let log = dataset.silver(table);
+        // The table first, decisions and sources second: so none is older than what it shows.
+        let read = log.latest().await?;
+        Turn { service, dataset, table, definition, gold, log, read }.advance().await
+    }
+
+    async fn advance(&self) -> Result<Progress> {
+        let steering = self.dataset.steering(self.table, &self.read).await?;
+        if let Some(rollback) = steering.rollback {
+            return self.propose(&restore::manifest(self, rollback).await?).await;
+        }
+        if steering.paused {
+            return Ok(Progress::Nothing);
+        }
+        let candidate = self.dataset.candidate(self.table, &self.read).await?;
+        if let Some(run) = steering.approved {
+            let manifest = self.log.manifest(run).await?;
+            match self.require_files(&manifest).await {
+                Ok(()) => return self.propose(&manifest).await,
+                // It can never be published, so `weir refresh` must be able to replace it.
+                Err(error @ Error::Missing { .. }) => {
+                    tracing::warn!(%error, %run, "an approved run has lost a file; `weir refresh` makes another");
+                }
+                Err(error) => return Err(error),
+            }
+        }
+
+        let Some(sources) = source::open(self).await? else { return Ok(Progress::Blocked(PAUSE)) };
+        let basis = Basis {
+            definition: self.table.definition,
+            sources: sources.iter().map(|it| (it.dataset.name.clone(), it.at())).collect(),
+            request: steering.request,
+            at: self.dataset.lake.now(),
+        };
+        let published = self.read.commit.note.lineage.basis.as_ref();
+        let held = candidate.map(|candidate| candidate.basis);
+        let last = held.as_ref().or(published);
+        if last.is_some_and(|last| basis.is_behind(last)) {
+            return Ok(Progress::Blocked(PAUSE));
+        }
+        let mut due = match source::due(self, &sources, &basis, last).await? {
+            Due::No => return Ok(Progress::Nothing),
+            Due::Data(_) if let Some(wait) = last.and_then(|last| self.wait_after(last)) => {
+                return Ok(Progress::Blocked(wait));
+            }
+            due => due,
+        };
+        // A run is committed on top of what is published, whichever was held in between.
+        if held.is_some() {
+            due = source::due(self, &sources, &basis, published).await?;
+        }
+        self.refresh(&sources, basis, due).await
+    }
+
+    /// What is left of the least interval.
+    fn wait_after(&self, last: &Basis) -> Option<Duration> {
+        // Either way round, or a clock that was wrong once would stop the table for good.
+        let passed = (self.dataset.lake.now() - last.at).abs().to_std().ok()?;
+        self.gold.refresh?.checked_sub(passed).filter(|wait| !wait.is_zero())
+    }
+
+    async fn refresh(&self, sources: &[Source], basis: Basis, due: Due) -> Result<Progress> {
+        let Self { dataset, table, .. } = *self;
+        let id = dataset.lake.fresh_run(self.read.version);
+        let pins = Pins::new(format!("run {id} of {}", dataset.name));
+        let work = pins.during(async {
+            each(sources, |it| pins.pin(&it.dataset, it.table, it.version.version)).await?;
+            pins.pin(dataset, table, self.read.version).await?;
+            let ended = run(self, id, sources, &basis, &due).await?;
+            self.end(id, &basis, ended).await
+        });
+        let files = sources.iter().flat_map(|source| source.version.files.values());
+        let lease = dataset.keys.lease(&format!("run.{}", table.no));
+        let done = dataset.lake.leased(&lease, files.map(|file| file.size).sum(), work).await?;
+        Ok(done.unwrap_or(Progress::Later(LEASE_PAUSE)))
+    }
+
+    async fn end(&self, run: RunId, basis: &Basis, ended: Ended) -> Result<Progress> {
+        let name = &self.dataset.name;
+        let (state, kind, what) = match ended {
+            Ended::Broken(cause) => (
+                CandidateState::Broken { cause },
+                "query_failed",
+                format!("failed, so the last good version stays; `weir status {name}` says why"),
+            ),
+            Ended::Computed { manifest, failed } => {
+                if failed.is_empty() && self.definition.approval == Approval::Auto {
+                    return self.propose(&manifest).await;
+                }
+                self.dataset.store().offer(&self.log.log.keys().manifest(run), &*manifest).await?;
+                if failed.is_empty() {
+                    let what =
+                        format!("waits for `weir approve {name}`; `weir diff {name}` shows it");
+                    (CandidateState::Waiting, "approval_needed", what)
+                } else {
+                    let what =
+                        format!("is held, so the last good version stays: {}", failed.join("; "));
+                    (CandidateState::Failed { checks: failed }, "check_failed", what)
+                }
+            }
+        };
+        // The alert first: a crash between the two then repeats it, where otherwise it would be lost.
+        alert(&*self.service.bus, name, kind, format!("run {run} of {name} {what}")).await;
+        self.dataset.hold(self.table, &Candidate { run, basis: basis.clone(), state }).await?;
+        Ok(Progress::Worked)
+    }
+
+    /// The publisher would decline a run that lacks a file, as often as it was proposed.
+    async fn require_files(&self, manifest: &Manifest) -> Result<()> {
+        let files: Vec<_> = manifest.files().map(|file| &file.stored).collect();
+        let found = each(&files, |file| self.dataset.store().head(&file.key)).await?;
+        for (file, found) in files.into_iter().zip(found) {
+            if found.is_none_or(|found| found.size != file.size_bytes) {
+                return Err(Error::Missing { key: file.key.clone() });
+            }
+        }
+        Ok(())
+    }
+
+    async fn propose(&self, manifest: &Manifest) -> Result<Progress> {
+        self.dataset.propose(&self.log, manifest).await?;
+        let (dataset, run) = (self.dataset.name.to_string(), manifest.run.to_string());
+        wake(&*self.service.bus, Proposed { dataset, schema_v: self.table.schema_v, run }).await;
+        Ok(Progress::Worked)
+    }
+}

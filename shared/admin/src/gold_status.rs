@@ -1,0 +1,48 @@
+//! What a status says of a gold dataset.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use weir_dataset::DatasetName;
+use weir_lake::{Result, RunId};
+use weir_ledger::{Candidate, Dataset, SourceVersion};
+
+use crate::corrections::gold::{GoldTable, rows};
+
+/// Where a gold dataset stands.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct GoldStatus {
+    /// How many rows the table in force has.
+    pub rows: u64,
+    /// The version of each source that its last published run read.
+    pub sources: BTreeMap<DatasetName, SourceVersion>,
+    /// The run that waits for approval, or failed.
+    pub candidate: Option<Candidate>,
+    /// The run that is approved, and not yet published.
+    pub approved: Option<RunId>,
+    /// Whether a rollback has stopped its refreshes.
+    pub paused: bool,
+    /// The version that a rollback has yet to restore.
+    pub restoring: Option<u64>,
+    /// The version that a rollback could not restore, as it expired first.
+    pub lapsed: Option<u64>,
+}
+
+impl GoldStatus {
+    pub(crate) async fn of(dataset: &Dataset) -> Result<Self> {
+        let all = GoldTable::all(dataset).await?;
+        let GoldTable { version, steering, .. } = &all[0];
+        let basis = version.commit.note.lineage.basis.clone();
+        let approved = all.iter().find_map(|table| table.steering.approved);
+        let held = GoldTable::holding(&all, None).map(|(_, candidate)| candidate.clone());
+        Ok(Self {
+            rows: rows(version),
+            sources: basis.map(|basis| basis.sources).unwrap_or_default(),
+            candidate: held.filter(|held| Some(held.run) != approved && !steering.paused),
+            approved,
+            paused: steering.paused,
+            restoring: steering.rollback.map(|rollback| rollback.version),
+            lapsed: steering.lapsed,
+        })
+    }
+}

@@ -1,0 +1,31 @@
+//! What only a gold dataset has.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+
+/// How a gold dataset is computed from others.
+#[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
+pub struct Gold {
+    /// One SELECT over other datasets. It makes this a gold dataset, which declares no columns.
+    pub sql: String,
+    /// The least time between two runs of the query, such as `1h`.
+    #[schemars(with = "Option<String>")]
+    pub refresh: Option<Duration>,
+    /// Checks across tables that each run must pass before it is published.
+    #[schemars(with = "Option<Vec<Assertion>>")]
+    pub assertions: Vec<Assertion>,
+    /// Whether to keep a copy as plain Parquet under `current/`.
+    #[schemars(with = "Option<bool>")]
+    pub current: bool,
+}
+
+/// A check on a gold table as a whole.
+#[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Assertion {
+    /// What a failure is reported under.
+    pub name: String,
+    /// A SELECT of one boolean column. It fails if any row is false; NULL passes.
+    pub check: String,
+}

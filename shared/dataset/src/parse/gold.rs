@@ -1,0 +1,75 @@
+//! The fields of a gold dataset's file.
+
+use std::collections::HashSet;
+
+use weir_value::ColumnType;
+
+use super::value::{Section, Value};
+use super::{check_name, duration, layout, rules};
+use crate::sql::Scope;
+use crate::{Assertion, Column, Definition, Gold, Otherwise};
+
+/// Completes `common`. Without `outputs`, the fields that name columns are left unread.
+pub(super) fn gold(
+    file: &mut Section,
+    sql: Value,
+    outputs: &[(String, ColumnType)],
+    common: Option<Definition>,
+) -> Option<Definition> {
+    let scope = Scope {
+        columns: outputs.iter().map(|(name, column_type)| (&**name, Some(*column_type))).collect(),
+        timezone: chrono_tz::UTC,
+        json_depth: weir_value::Parser::DEFAULT_JSON_DEPTH,
+    };
+    let [key, partitions] = ["key", "partition_by"]
+        .map(|field| file.items(field))
+        .map(|items| if outputs.is_empty() { Vec::new() } else { items });
+    let key = layout::key(&key, &scope);
+    let partition_by = layout::partitions(&partitions, &scope);
+    if let Some(derived) = partition_by.iter().find(|partition| partition.part.is_some()) {
+        partitions[0].report(format!(
+            "a gold table is divided by columns of its query; compute {derived} there, and name it here"
+        ));
+    }
+    let mut rules = rules(&file.items("rules"), &scope);
+    // No row of a result can be set aside without making the rest wrong.
+    for rule in rules.iter_mut().filter(|rule| rule.otherwise == Otherwise::Quarantine) {
+        rule.otherwise = Otherwise::Hold;
+    }
+
+    let mut names = HashSet::new();
+    let mut assertion = |section: &mut Section| {
+        let name = section.need("name").and_then(|value| check_name(value, &mut names));
+        let check = section.need("check").and_then(Value::string);
+        Some(Assertion { name: name?, check: check? })
+    };
+    let assertions = file.items("assertions");
+    let assertions = assertions.iter().filter_map(|item| item.section(&mut assertion)?).collect();
+    let refresh = file.get("refresh").and_then(|value| value.read(duration));
+    let current = file.get("current").and_then(Value::keyword).unwrap_or(false);
+
+    let column = |(name, column_type): &(String, ColumnType)| Column {
+        name: name.clone(),
+        column_type: *column_type,
+        required: false,
+        allowed: None,
+        min: None,
+        max: None,
+        pattern: None,
+        format: None,
+        epoch: None,
+        nulls: Vec::new(),
+        aliases: Vec::new(),
+        path: None,
+        expr: None,
+        description: None,
+    };
+    Some(Definition {
+        gold: Some(Gold { sql: sql.string()?, refresh, assertions, current }),
+        columns: outputs.iter().map(column).collect(),
+        key,
+        partition_by,
+        rules,
+        ..common?
+    })
+}

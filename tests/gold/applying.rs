@@ -1,0 +1,91 @@
+//! What `weir apply` takes and refuses.
+
+use super::{MONTHLY, SALES, monthly, sell, shop};
+use crate::support::Lake;
+
+fn refusal(lake: &Lake, definition: &str) -> String {
+    lake.write("refused.yaml", definition);
+    lake.refuse(&["apply", "refused.yaml"])
+}
+
+#[test]
+fn only_a_select_over_datasets_and_their_columns_is_taken() {
+    let lake = Lake::with(SALES);
+    for (rest, said) in [
+        ("sql: SELECT amont FROM shop.sales", "amont"),
+        ("sql: SELECT id FROM shop.sale", "there is no dataset shop.sale"),
+        ("sql: SELECT * FROM 'sales.csv'", "sales.csv"),
+        ("sql: SELECT line FROM shop.sales__rejects", "is not a dataset"),
+        ("sql: DROP TABLE shop.sales", "only a SELECT"),
+        ("sql: SELECT id INTO copy FROM shop.sales", "only a SELECT"),
+        ("sql: SELECT 1 AS one", "reads no dataset"),
+        ("sql: SELECT * FROM shop.g", "shop.g reads shop.g"),
+        ("sql: SELECT sum(amount) FROM shop.sales", "give it one with AS"),
+        (
+            "sql: SELECT day - day AS gap, array_agg(id) AS ids FROM shop.sales GROUP BY 1",
+            "cannot hold",
+        ),
+        ("sql: SELECT id FROM shop.sales\nkey: [store]", "refused.yaml:3: key"),
+        ("sql: SELECT id FROM shop.sales\ncolumns: []", "unknown field"),
+        ("sql: SELECT id, day FROM shop.sales\npartition_by: [year(day)]", "columns of its query"),
+        ("sql: SELECT id FROM shop.sales\nassertions: [{name: a, check: SELECT 1}]", "one boolean"),
+    ] {
+        let error = refusal(&lake, &format!("name: shop.g\n{rest}"));
+        assert!(error.contains(said), "{rest}\n{error}");
+    }
+    assert_eq!(lake.json(&["status"])["datasets"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn files_are_applied_in_any_order_but_not_in_a_cycle() {
+    let lake = Lake::new();
+    lake.write(
+        "all/a.yaml",
+        "name: shop.all_time\nsql: SELECT sum(total) AS total FROM shop.monthly",
+    );
+    lake.write("all/b.yaml", MONTHLY);
+    lake.write("all/c.yaml", SALES);
+    lake.run(&["apply", "all"]);
+    sell(&lake, "first.csv", "1,2026-01-05,a,1.10\n2,2026-02-05,b,2.20");
+    assert_eq!(lake.sql("SELECT total FROM shop.all_time"), ["3.30"]);
+    assert!(lake.status("shop.all_time")["table_uri"].as_str().unwrap().contains("/gold/shop/"));
+    assert!(lake.run(&["apply", "all"]).lines().all(|line| line.ends_with("unchanged")));
+
+    let error = refusal(&lake, "name: shop.monthly\nsql: SELECT total FROM shop.all_time");
+    assert!(error.contains("shop.all_time reads shop.monthly reads shop.all_time"), "{error}");
+    assert!(lake.refuse(&["put", "shop.monthly", "first.csv"]).contains("takes no files"));
+}
+
+#[test]
+fn a_source_changes_only_together_with_the_gold_that_it_would_break() {
+    let lake = shop("");
+    let renamed = SALES.replace("name: amount,", "name: net, aliases: [amount],") + "schema_v: 2";
+    assert!(refusal(&lake, &renamed).contains("this would break shop.monthly"));
+    let retyped = SALES.replace("'decimal(9,2)'", "float64") + "schema_v: 2";
+    assert!(refusal(&lake, &retyped).contains("no column total of type decimal(19,2)"));
+
+    lake.write("both/sales.yaml", renamed);
+    lake.write("both/monthly.yaml", MONTHLY.replace("sum(amount)", "sum(net)"));
+    lake.run(&["apply", "both"]);
+    sell(&lake, "second.csv", "3,2026-01-06,a,1.00");
+    assert_eq!(monthly(&lake), ["2026-01-01,1.10", "2026-02-01,2.20"], "the last good version");
+    lake.run(&["promote", "shop.sales"]);
+    lake.up();
+    assert_eq!(monthly(&lake), ["2026-01-01,2.10", "2026-02-01,2.20"]);
+}
+
+#[test]
+fn a_new_column_keeps_the_table_and_any_other_change_needs_a_new_one() {
+    let lake = shop("");
+    let counted = MONTHLY.replace(" FROM", ", count(*) AS sales FROM");
+    lake.apply(&counted);
+    lake.up();
+    assert_eq!(lake.sql("SELECT sales FROM shop.monthly"), ["1", "1"]);
+
+    let renamed = counted.replace("AS total", "AS revenue");
+    assert!(refusal(&lake, &renamed).contains("set `schema_v: 2`"));
+    lake.apply(&(renamed + "schema_v: 2"));
+    lake.run(&["promote", "shop.monthly"]);
+    lake.up();
+    assert_eq!(lake.sql("SELECT sum(revenue) FROM shop.monthly"), ["3.30"]);
+}

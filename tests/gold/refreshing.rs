@@ -1,0 +1,60 @@
+//! When a gold table is computed, and how much of it.
+
+use serde_json::{Value, json};
+
+use super::{monthly, runs, sell, shop};
+
+#[test]
+fn one_late_row_rewrites_one_partition() {
+    let lake = shop("");
+    sell(&lake, "late.csv", "3,2026-01-31,a,0.05");
+    assert_eq!(monthly(&lake), ["2026-01-01,1.15", "2026-02-01,2.20"]);
+
+    let runs = runs(&lake, "shop.monthly");
+    assert_eq!(Vec::from_iter(runs.iter().map(|run| &run["scope"])), ["partial", "full"]);
+    assert_eq!(runs[0]["sources"]["shop.sales"]["version"], 2);
+    let from = runs[0]["version"].to_string();
+    let events = lake.run(&["events", "shop.monthly", "--from", &from, "--json"]);
+    let event: Value = serde_json::from_str(events.lines().next().unwrap()).unwrap();
+    assert_eq!(event["partitions"], json!([{"values": {"as_of_month": "2026-01-01"}}]));
+    assert_eq!((&event["rows_added"], &event["rows_removed"]), (&json!(1), &json!(1)));
+}
+
+#[test]
+fn a_commit_that_changes_no_data_causes_no_run() {
+    let lake = shop("");
+    sell(&lake, "bad.csv", "3,someday,a,1.00");
+    assert_eq!(lake.status("shop.sales")["version"], 2);
+    assert_eq!(runs(&lake, "shop.monthly").len(), 1);
+}
+
+#[test]
+fn refresh_sets_a_least_interval_that_a_person_can_cut_short() {
+    let lake = shop("refresh: 1h");
+    sell(&lake, "late.csv", "3,2026-01-31,a,0.05");
+    assert_eq!(monthly(&lake)[0], "2026-01-01,1.10");
+
+    lake.run(&["refresh", "shop.monthly", "--by", "controller"]);
+    lake.up();
+    assert_eq!(monthly(&lake)[0], "2026-01-01,1.15");
+    assert_eq!(runs(&lake, "shop.monthly")[0]["why"], "controller ran `weir refresh`");
+    assert_eq!(lake.status("shop.sales")["version"], 2);
+}
+
+#[test]
+fn current_holds_the_newest_files_while_it_is_wanted() {
+    let lake = shop("current: true");
+    let before = lake.keys("gold/shop/monthly/current");
+    sell(&lake, "late.csv", "3,2026-01-31,a,0.05");
+    let after = lake.keys("gold/shop/monthly/current");
+    assert!(
+        after.len() == 2 && after[0].contains("current/as_of_month=2026-01-01/data-"),
+        "{after:?}"
+    );
+    assert!(after[0] != before[0] && after[1] == before[1], "{before:?} {after:?}");
+
+    lake.apply(super::MONTHLY);
+    lake.up();
+    assert_eq!(lake.keys("gold/shop/monthly/current"), [""; 0]);
+    assert_eq!(runs(&lake, "shop.monthly").len(), 2, "a setting is no reason for a run");
+}

@@ -1,0 +1,151 @@
+//! `weir sql` and `weir describe`: time travel, pins, pruning and memory.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::Lake;
+
+const SALES: &str = "
+name: shop.sales
+owner: sales@example.com
+columns:
+  - {name: id, type: int64}
+  - {name: at, type: timestamp}
+  - {name: store, type: string}
+  - {name: amount, type: 'decimal(9,2)'}
+partition_by: [month(at)]
+";
+
+fn sell(lake: &Lake, row: &str) {
+    lake.load("shop.sales", "sales.csv", format!("id,at,store,amount\n{row}\n"));
+}
+
+fn count(lake: &Lake, table: &str, options: &[&str]) -> String {
+    let query = format!("SELECT count(*) FROM {table}");
+    lake.run(&[&["sql", &query, "--format", "csv"], options].concat())
+        .lines()
+        .nth(1)
+        .unwrap()
+        .into()
+}
+
+#[test]
+fn a_query_reads_a_version_by_number_or_time_and_leaves_no_pin() {
+    let lake = Lake::with(SALES);
+    sell(&lake, "1,2026-01-05 10:00:00,a,1.10");
+    let then = lake.status("shop.sales")["committed_at"].as_str().unwrap().to_owned();
+    sell(&lake, "2,2026-01-06 10:00:00,a,2.20");
+    for (options, rows) in
+        [(["--version", "0"], "0"), (["--as-of", &then], "1"), (["--as-of", "2999-01-01"], "2")]
+    {
+        assert_eq!(count(&lake, "shop.sales", &options), rows, "{options:?}");
+    }
+    let refusal =
+        |query, options: [&str; 2]| lake.refuse(&[&["sql", query], &options[..]].concat());
+    assert!(
+        refusal("SELECT * FROM shop.sales", ["--version", "9"]).contains("versions are 0 to 2")
+    );
+    assert!(refusal("SELECT * FROM shop.sales", ["--as-of", "2001-01-01"]).contains("it began at"));
+    assert!(
+        refusal("SELECT 1 FROM shop.sales, shop.sales__v1", ["--version", "1"]).contains("--as-of")
+    );
+    assert_eq!(lake.keys("control/pins"), [""; 0]);
+}
+
+#[test]
+fn a_pinned_version_outlives_retention_and_an_expired_one_names_the_oldest() {
+    let lake = Lake::with(SALES);
+    lake.apply(
+        "name: shop.ids\nsql: SELECT id FROM shop.sales\nretention: {versions: 0s, grace: 0s}",
+    );
+    sell(&lake, "1,2026-01-05 10:00:00,a,1.10");
+    lake.run(&["pin", "shop.ids", "--holder", "audit"]);
+    lake.run(&["pin", "shop.ids", "--holder", "audit", "--for", "90d"]);
+    assert_eq!(lake.json(&["pin", "shop.ids", "--list"]).as_array().unwrap().len(), 1);
+    sell(&lake, "2,2026-01-06 10:00:00,a,2.20");
+    sell(&lake, "3,2026-01-07 10:00:00,a,3.30");
+    lake.run(&["gc"]);
+    let oldest = lake.json(&["describe", "shop.ids"])["oldest_version"].as_u64().unwrap();
+    assert!(oldest > 1);
+    assert_eq!(count(&lake, "shop.ids WHERE id = 1", &["--version", "1"]), "1");
+
+    assert_eq!(lake.json(&["unpin", "shop.ids", "--holder", "another"]), json!([]));
+    lake.run(&["unpin", "shop.ids", "--holder", "audit"]);
+    let error = lake.refuse(&["sql", "SELECT * FROM shop.ids", "--version", "1"]);
+    assert!(error.contains(&format!("the oldest that remains is version {oldest}")), "{error}");
+}
+
+#[test]
+fn a_lake_that_takes_no_pin_can_still_be_queried() {
+    let lake = Lake::with(SALES);
+    // No user, however privileged, can make a folder where a file is.
+    lake.write("lake/control/pins", "");
+    let ran = lake.attempt(&["sql", "SELECT * FROM shop.sales"]);
+    assert!(ran.code == 0 && ran.stderr.contains("not pinned"), "{ran:?}");
+}
+
+#[test]
+fn files_that_a_filter_rules_out_are_never_opened() {
+    let lake = Lake::with(SALES);
+    sell(&lake, "1,2026-01-05 10:00:00.000999,a,1.10\n2,2026-02-05 10:00:00,b,2.20\n3,,,");
+    let february = lake.keys("silver").into_iter().find(|key| key.contains("month=02")).unwrap();
+    fs::remove_file(lake.root().join(february)).unwrap();
+
+    for (filter, id) in [
+        ("month = 1", "1"),
+        ("month IS NULL", "3"),
+        ("id IN (1, 7)", "1"),
+        ("amount <= 1.10", "1"),
+        ("store < 'b'", "1"),
+        ("store IS NULL", "3"),
+        ("at > '2026-01-05T10:00:00.000998Z' AND at < '2026-02-01'", "1"),
+    ] {
+        assert_eq!(
+            lake.sql(&format!("SELECT id FROM shop.sales WHERE {filter}")),
+            [id],
+            "{filter}"
+        );
+    }
+    assert!(lake.refuse(&["sql", "SELECT id FROM shop.sales WHERE id < 3"]).contains("month=02"));
+}
+
+#[test]
+fn a_query_that_outgrows_its_memory_spills_to_the_temporary_folder() {
+    let lake = Lake::with(SALES).with_env([("WEIR_QUERY_MEMORY", "32MB")]);
+    lake.apply(
+        "name: shop.wide\nsql: SELECT a.id * 1000 + b.id AS n, repeat('x', 500) || (a.id * 1000 + b.id) AS text \
+         FROM shop.sales a, shop.sales b ORDER BY text",
+    );
+    let rows: Vec<_> = (0..300).map(|id| format!("{id},2026-01-05 10:00:00,a,1")).collect();
+    lake.put("shop.sales", "sales.csv", format!("id,at,store,amount\n{}\n", rows.join("\n")));
+
+    // With nowhere to spill it fails, which shows that the limit binds.
+    lake.write("full", "");
+    let up =
+        lake.command(&["up", "--until-idle"]).env("TMPDIR", lake.scratch().join("full")).output();
+    assert!(String::from_utf8_lossy(&up.unwrap().stderr).contains("query_failed"));
+    lake.run(&["refresh", "shop.wide"]);
+    lake.up();
+    assert_eq!(lake.status("shop.wide")["gold"]["rows"], 90_000, "{}", lake.run(&["status"]));
+}
+
+#[test]
+fn describe_gives_the_schema_the_lineage_and_a_line_for_each_tool() {
+    let lake = Lake::with(SALES);
+    lake.apply("name: shop.total\nsql: SELECT sum(amount) * 1.21 AS gross FROM shop.sales");
+    let (silver, gold) =
+        (lake.json(&["describe", "shop.sales"]), lake.json(&["describe", "shop.total"]));
+    assert_eq!(
+        (&silver["feeds"], &gold["sources"]),
+        (&json!(["shop.total"]), &json!(["shop.sales"]))
+    );
+    assert_eq!(gold["columns"][0]["type"], "decimal(23,4)");
+
+    let (text, uri) =
+        (lake.run(&["describe", "shop.sales"]), silver["table_uri"].as_str().unwrap());
+    for tool in ["DuckDB", "Polars", "Spark", "Trino", "Athena"] {
+        assert!(text.lines().any(|line| line.contains(tool) && line.contains(uri)), "{text}");
+    }
+    assert!(text.contains("sales@example.com") && text.contains("_delivery_id"), "{text}");
+}
