@@ -31,7 +31,7 @@ class Subscriber:
     async def run(self) -> None:
         """Runs for ever, through outages of the broker."""
         client = await nats.connect(self.broker, max_reconnect_attempts=-1)
-        table_id = DeltaTable(self.table_uri).metadata().id
+        table_id = str(DeltaTable(self.table_uri).metadata().id)
         while True:
             try:
                 # Again after each silence, as a broker may come back empty.

@@ -14,11 +14,15 @@ fn the_demo_shows_a_ledger_a_query_and_the_quarantine_and_its_advice_works() {
     assert_eq!(lake.ledger("finance.transactions"), Ledger::of(1_200, 5, 1));
     assert_eq!(lake.status("finance.transactions")["files"]["repeated"], 1);
 
+    let reported = "SELECT sum(payments) FROM finance.monthly_report";
+    assert_eq!(lake.sql(reported), ["1200"]);
+
     let advice = &shown[shown.find("export WEIR_LAKE").unwrap()..];
     let mut shell = std::process::Command::new("/bin/sh");
     let ran = shell.args(["-ec", advice]).env_clear().current_dir(lake.scratch()).output().unwrap();
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
     assert_eq!(lake.ledger("finance.transactions").published, 1_600);
+    assert_eq!(lake.sql(&format!("{reported}__held")), ["1600"]);
 }
 
 #[test]

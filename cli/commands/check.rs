@@ -68,6 +68,12 @@ fn verdict(label: &str, Checked { mistakes, files, .. }: &Checked) -> Result<()>
 
 fn describe(label: &str, checked: &Checked) -> String {
     let dataset = checked.dataset.as_ref().map(ToString::to_string).unwrap_or_default();
+    if checked.gold {
+        let label = printable(label);
+        return format!(
+            "{label} defines the gold dataset {dataset}. Its query needs the lake: check it with `weir apply --dry-run {label}`."
+        );
+    }
     let opening = format!("{} defines {dataset}, with no mistakes.\n", printable(label));
     checked.files.iter().fold(opening, |text, checked| {
         let name = heading(printable(&checked.file.display().to_string()));

@@ -89,3 +89,23 @@ fn a_new_column_keeps_the_table_and_any_other_change_needs_a_new_one() {
     lake.up();
     assert_eq!(lake.sql("SELECT sum(revenue) FROM shop.monthly"), ["3.30"]);
 }
+
+#[test]
+fn a_definition_that_waits_for_approval_counts_in_a_cycle() {
+    let lake = Lake::with(SALES);
+    let reads = |name, source| {
+        format!("name: shop.{name}\nsql: SELECT id FROM shop.{source}\napproval: manual")
+    };
+    lake.apply(&reads("a", "sales"));
+    lake.apply(&reads("b", "sales"));
+    assert!(lake.apply(&reads("a", "b")).contains("waits"));
+    assert!(refusal(&lake, &reads("b", "a")).contains("cycle"));
+}
+
+#[test]
+fn check_does_not_vouch_for_a_query_that_it_cannot_plan() {
+    let lake = Lake::new();
+    lake.write("gold.yaml", "name: g\nsql: SELECT nothing FROM nowhere");
+    assert!(lake.run(&["check", "gold.yaml"]).contains("weir apply --dry-run"));
+    assert!(lake.refuse(&["check", "gold.yaml", "gold.yaml"]).contains("takes no files"));
+}

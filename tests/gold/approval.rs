@@ -74,4 +74,5 @@ fn a_rollback_stays_until_it_is_resumed_and_readers_of_gold_follow_it() {
     lake.up();
     assert_eq!(monthly(&lake), ["2026-01-01,1.15", "2026-02-01,3.20"]);
     assert_eq!(lake.sql("SELECT total FROM shop.all_time"), ["4.35"]);
+    lake.run(&["audit", "--deep"]);
 }

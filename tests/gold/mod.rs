@@ -5,6 +5,7 @@ mod approval;
 mod checks;
 mod refreshing;
 mod rigged;
+mod with_minio_with_nats;
 mod with_python;
 
 use serde_json::Value;

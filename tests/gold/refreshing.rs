@@ -58,3 +58,18 @@ fn current_holds_the_newest_files_while_it_is_wanted() {
     assert_eq!(lake.keys("gold/shop/monthly/current"), [""; 0]);
     assert_eq!(runs(&lake, "shop.monthly").len(), 2, "a setting is no reason for a run");
 }
+
+#[test]
+fn gold_follows_a_source_that_is_lost_and_rebuilt_with_fewer_versions() {
+    let lake = shop("");
+    lake.apply("name: shop.all_time\nsql: SELECT sum(total) AS total FROM shop.monthly");
+    sell(&lake, "late.csv", "3,2026-01-31,a,0.05");
+    for (zone, name) in [("gold", "monthly"), ("silver", "sales")] {
+        std::fs::remove_dir_all(lake.root().join(zone).join("shop").join(name)).unwrap();
+        lake.apply(super::MONTHLY);
+        assert_eq!(lake.json(&["rebuild", &format!("shop.{name}")])["schema_vs"], json!([1]));
+        lake.up();
+    }
+    sell(&lake, "later.csv", "4,2026-02-28,a,1.00");
+    assert_eq!(lake.sql("SELECT total FROM shop.all_time"), ["4.35"]);
+}

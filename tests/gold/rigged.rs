@@ -6,9 +6,11 @@ use arrow::util::display::array_value_to_string;
 use futures::TryStreamExt;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use weir_admin::{DatasetFile, Waiting};
+use weir_aggregator::Aggregator;
 use weir_dataset::DatasetName;
 use weir_lake::keys::Entry;
 use weir_query::Sql;
+use weir_worker::Service;
 
 use super::{MONTHLY, SALES};
 use crate::support::Rig;
@@ -195,4 +197,20 @@ async fn a_held_run_and_a_rollback_outlast_the_janitor() {
     assert_eq!(total().await, ["1.00"]);
     let files = rig.keys("gold/shop/monthly").await;
     assert_eq!(files.iter().filter(|key| key.contains("/part-")).count(), 1, "{files:?}");
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_fetched_is_tried_again_and_not_taken_for_a_bad_query() {
+    let rig = Rig::with(SALES).await;
+    rig.load(format!("{HEADER}1,2026-01-05,a,1.00\n")).await;
+    let (name, dataset) = (apply(&rig, MONTHLY.into()).await, rig.dataset());
+    let key = rig.silver().await.parts(&*rig.latest().await).unwrap().remove(0).key;
+    let bytes = dataset.store().get(&key).await.unwrap().unwrap().bytes;
+    dataset.store().delete(vec![key.clone()]).await.unwrap();
+    let aggregator = Aggregator::new(rig.admin.datasets().clone(), weir_bus::in_process());
+    assert!(aggregator.step(&name).await.unwrap_err().is_transient());
+
+    dataset.store().put(&key, bytes).await.unwrap();
+    rig.settle().await;
+    assert_eq!(rows(&rig, "SELECT total FROM shop.monthly").await, ["1.00"]);
 }

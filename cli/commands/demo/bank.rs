@@ -5,6 +5,13 @@ use std::iter::once;
 /// The dataset file of its transactions.
 pub(super) const TRANSACTIONS: &str = include_str!("../../../examples/bank/transactions.yaml");
 
+/// The names and texts of the dataset files that are computed from those.
+pub(super) const GOLD: [(&str, &str); 3] = [
+    ("account_balances.yaml", include_str!("../../../examples/bank/account_balances.yaml")),
+    ("daily_summaries.yaml", include_str!("../../../examples/bank/daily_summaries.yaml")),
+    ("monthly_report.yaml", include_str!("../../../examples/bank/monthly_report.yaml")),
+];
+
 const HEADER: &str = "transaction_id,account_id,booked_at,amount,currency,channel";
 const ROWS_A_DAY: u32 = 400;
 

@@ -12,6 +12,11 @@ use crate::{commands::status, context::Globals, output::report};
 
 const TRANSACTIONS: &str = "finance.transactions";
 
+const REPORT: &str = "finance.monthly_report";
+
+const RICHEST: &str = "SELECT account_id, currency, balance \
+    FROM finance.account_balances ORDER BY balance DESC LIMIT 3";
+
 const BY_CURRENCY: &str = "SELECT currency, count(*) AS payments, sum(amount) AS total \
     FROM finance.transactions GROUP BY 1 ORDER BY 1";
 
@@ -46,11 +51,24 @@ impl Demo {
         tour.step("See what was set aside, and why")?;
         tour.sql(REJECTS).await?;
 
+        tour.step("Add gold tables, each a query that Weir keeps up to date")?;
+        for (file, text) in bank::GOLD {
+            tour.apply(file, text).await?;
+        }
+        tour.up().await?;
+        tour.sql(RICHEST).await?;
+
+        tour.step("The monthly report has passed its checks, and waits for a person")?;
+        tour.approve(&REPORT.parse()?).await?;
+        tour.up().await?;
+        tour.sql(&format!("SELECT * FROM {REPORT} ORDER BY currency")).await?;
+
         let (file, text) = bank::file(5);
         let fresh = quoted(&tour.write(&file, &text)?);
         tour.end(&[
             format!("put {name} {fresh}"),
             "up --until-idle".to_owned(),
+            format!("diff {REPORT}"),
             format!("history {name}"),
             format!("sql 'SELECT * FROM {name} LIMIT 5'"),
         ])?;

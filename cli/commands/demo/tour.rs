@@ -9,14 +9,14 @@ use std::{
 
 use anyhow::{Context, Result};
 use console::style;
-use weir_admin::{Admin, Asker, DatasetFile};
+use weir_admin::{Admin, Asker, DatasetFile, Waiting};
 use weir_bus::Bus;
 use weir_dataset::DatasetName;
 use weir_lake::IfAbsent;
 use weir_worker::Settings;
 
 use crate::{
-    commands::{services, sql},
+    commands::{gold, services, sql},
     context::Globals,
     output::{heading, print},
 };
@@ -74,9 +74,7 @@ impl Tour {
     pub(super) async fn apply(&self, name: &str, text: &str) -> Result<()> {
         let path = self.write(name, text)?;
         let file = DatasetFile { label: path.display().to_string(), text: text.to_owned() };
-        self.admin
-            .apply(&[file], &Asker { by: "demo".into(), reason: None, dry_run: false })
-            .await?;
+        self.admin.apply(&[file], &asker()).await?;
         self.show(&format!("apply {}", quoted(&path)), "")
     }
 
@@ -91,6 +89,14 @@ impl Tour {
         self.admin.put(dataset, &paths.collect::<Result<Vec<_>>>()?).await?;
         let samples = quoted(&self.folder.join(SAMPLES));
         self.show(&format!("put {dataset} {samples}/{{{}}}", names.join(",")), "")
+    }
+
+    /// Shows the run that a gold dataset holds, and approves it.
+    pub(super) async fn approve(&self, dataset: &DatasetName) -> Result<()> {
+        let diff = self.admin.diff(dataset, usize::MAX).await?;
+        self.show(&format!("diff {dataset}"), &gold::diff(&diff))?;
+        self.admin.approve(dataset, &Waiting::All, &asker()).await?;
+        self.show(&format!("approve {dataset}"), "")
     }
 
     pub(super) async fn up(&self) -> Result<()> {
@@ -114,6 +120,10 @@ impl Tour {
     fn say(&self, text: String) -> Result<()> {
         if self.is_silent { Ok(()) } else { print(text) }
     }
+}
+
+fn asker() -> Asker {
+    Asker { by: "demo".into(), reason: None, dry_run: false }
 }
 
 /// `named` may come from `WEIR_LAKE` and be somebody's real lake, so only an empty folder will do.

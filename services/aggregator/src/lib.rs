@@ -79,7 +79,7 @@ impl Service for Aggregator {
         };
         let mut progress = Progress::of(current::export(&dataset, &catalog).await?);
         for table in catalog.live() {
-            for source in dataset.sources(table).await? {
+            for source in dataset.sources(table.definition).await? {
                 self.readers().entry(source).or_default().insert(name.clone());
             }
             progress = progress.and(Turn::take(self, &dataset, table).await?);

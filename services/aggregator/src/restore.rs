@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use object_store::ObjectStoreExt;
 use weir_lake::{Error, Path, Result, Store, each, keys};
-use weir_ledger::{Manifest, Purpose, Restore};
+use weir_ledger::{Manifest, Purpose, Restore, TableEntry};
 use weir_query::Pins;
 
 use crate::turn::Turn;
@@ -43,10 +43,13 @@ pub(crate) async fn manifest(turn: &Turn<'_>, restore: Restore) -> Result<Manife
         .await
     })
     .await?;
+    // The columns that the table has: new ones are for a run to bring.
+    let table = TableEntry { definition: turn.read.commit.note.definition, ..turn.table };
+    let definition = turn.dataset.definition(table.definition).await?;
     Ok(Manifest {
         adds,
         removes: now.keys().filter(|path| !then.contains_key(*path)).cloned().collect(),
-        ..Manifest::new(id, turn.table, turn.definition, Purpose::Restore(restore), ())?
+        ..Manifest::new(id, table, &definition, Purpose::Restore(restore), ())?
     })
 }
 

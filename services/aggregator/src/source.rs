@@ -39,7 +39,7 @@ pub(crate) enum Change {
 
 /// Every source; or `None` while one is being built, and so lacks rows that it once had.
 pub(crate) async fn open(turn: &Turn<'_>) -> Result<Option<Vec<Source>>> {
-    let names = turn.dataset.sources(turn.table).await?;
+    let names = turn.dataset.sources(turn.table.definition).await?;
     let sources = each(&names, |name| Source::open(turn.service.datasets.get(name))).await?;
     Ok(sources.into_iter().collect())
 }

@@ -104,7 +104,9 @@ impl Compactor {
         let Selection { passes, waits } = select::select(dataset, table, &definition, work).await?;
         let silver = dataset.silver(table);
         let read = silver.latest().await?;
-        let has_new_columns = read.commit.note.definition < table.definition
+        // A gold table gets new columns only with a run that has passed its checks.
+        let has_new_columns = !table.is_gold()
+            && read.commit.note.definition < table.definition
             && read.metadata.schema()? != definition.table_schema();
         if passes.is_empty() && !has_new_columns {
             return Ok(if waits { Progress::Blocked(PAUSE) } else { Progress::Nothing });

@@ -200,10 +200,11 @@ impl Admin {
         let catalog = dataset.catalog().await?;
         for table in catalog.live() {
             // One that had commits was lost, and an empty table in its place would hide that.
-            if !dataset.silver(table).log.exists().await?
-                && !has_receipts(dataset, table.no).await?
-            {
+            if !dataset.silver(table).log.exists().await? && !was_used(dataset, table).await? {
                 dataset.begin_silver(table).await?;
+            }
+            if table.is_gold() {
+                dataset.store().offer(&dataset.keys.begun(table.no), &table).await?;
             }
         }
         dataset.begin_quarantine().await?;
@@ -222,12 +223,15 @@ impl Admin {
     }
 }
 
-async fn has_receipts(dataset: &Dataset, table: TableNo) -> Result<bool> {
+async fn was_used(dataset: &Dataset, table: TableEntry) -> Result<bool> {
+    if table.is_gold() {
+        return Ok(dataset.store().head(&dataset.keys.begun(table.no)).await?.is_some());
+    }
     let receipts = dataset.store().list(&dataset.keys.receipts()).await?;
     Ok(receipts
         .iter()
         .filter_map(|object| keys::record_name::<PassId>(&object.location))
-        .any(|pass| pass.table == table))
+        .any(|pass| pass.table == table.no))
 }
 
 fn new_table(

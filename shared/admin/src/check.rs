@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use serde::Serialize;
 use weir_dataset::{DatasetName, Definition, Problem};
-use weir_lake::Result;
+use weir_lake::{Error, Result};
 use weir_reader::Report;
 
 use crate::{
@@ -17,6 +17,8 @@ use crate::{
 pub struct Checked {
     /// The dataset, unless its file has mistakes.
     pub dataset: Option<DatasetName>,
+    /// Whether it is a gold dataset, whose query only a lake can check.
+    pub gold: bool,
     /// The mistakes in the dataset file. With any, no other file is read.
     pub mistakes: Vec<Problem>,
     /// What loading each file would do.
@@ -43,12 +45,19 @@ impl DatasetFile {
                 return Ok(Checked { mistakes, ..Checked::default() });
             }
         };
+        let (dataset, gold) = (Some(definition.name.clone()), definition.gold.is_some());
+        if gold && !files.is_empty() {
+            return Err(Error::Invalid(format!(
+                "{} is computed by a query, and takes no files; check them under one of its sources",
+                definition.name
+            )));
+        }
         let check = |file: &PathBuf| {
             let report = weir_reader::check(definition.clone(), open(file)?);
             let report = report.map_err(|cause| unreadable(file, &cause))?;
             Ok(CheckedFile { file: file.clone(), report })
         };
         let files = files.iter().map(check).collect::<Result<_>>()?;
-        Ok(Checked { dataset: Some(definition.name.clone()), mistakes: Vec::new(), files })
+        Ok(Checked { dataset, gold, mistakes: Vec::new(), files })
     }
 }

@@ -86,7 +86,7 @@ impl Admin {
         let mut feeds = BTreeSet::new();
         for other in self.datasets.names().await? {
             let reader = self.datasets.get(&other);
-            if reader.sources(reader.table(None).await?).await?.contains(name) {
+            if reader.sources(reader.table(None).await?.definition).await?.contains(name) {
                 feeds.insert(other);
             }
         }
@@ -107,7 +107,7 @@ impl Admin {
             key: definition.key.clone(),
             partition_by: definition.partition_columns(),
             sql: definition.gold.as_ref().map(|gold| gold.sql.clone()),
-            sources: dataset.sources(table).await?,
+            sources: dataset.sources(table.definition).await?,
             feeds,
             readers: recipes(name, &table_uri),
             table_uri,

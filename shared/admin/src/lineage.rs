@@ -27,6 +27,16 @@ struct Node {
 
 type Graph = BTreeMap<DatasetName, Node>;
 
+/// Enters one more definition of a dataset. The sources of the others stay, as they may still run.
+fn add(graph: &mut Graph, Node { definition, sources }: Node) {
+    let first = || Node { definition: definition.clone(), sources: BTreeSet::new() };
+    let node = graph.entry(definition.name.clone()).or_insert_with(first);
+    node.sources.extend(sources);
+    if node.definition.schema_v <= definition.schema_v {
+        node.definition = definition;
+    }
+}
+
 /// Each problem of a file, with its place.
 pub(crate) fn placed(file: &DatasetFile, problems: &Problems) -> Vec<String> {
     problems.iter().map(|it| format!("{}:{}: {}", file.label, it.line, it.message)).collect()
@@ -49,12 +59,11 @@ pub(crate) async fn plan<'f>(
         match sources.transpose() {
             Err(error) => mistakes.push(format!("{}: sql: {}", file.label, mistake(error)?)),
             Ok(sources) => {
-                let (name, sources) = (definition.name.clone(), sources.unwrap_or_default());
-                if graph.get(&name).is_none_or(|it| it.definition.schema_v <= definition.schema_v) {
-                    graph.insert(name, Node { definition: definition.clone().into(), sources });
-                } else if let Some(newest) = graph.get_mut(&name) {
-                    newest.sources.extend(sources);
-                }
+                let draft = Node {
+                    definition: definition.clone().into(),
+                    sources: sources.unwrap_or_default(),
+                };
+                add(&mut graph, draft);
             }
         }
     }
@@ -120,15 +129,12 @@ async fn registered(datasets: &Datasets) -> Result<Graph> {
     for name in datasets.names().await? {
         let dataset = datasets.get(&name);
         let catalog = dataset.catalog().await?;
-        let newest = catalog.live().last().map_or_else(|| catalog.promoted(), Ok)?;
-        let mut sources = BTreeSet::new();
-        for table in catalog.live() {
-            sources.extend(dataset.sources(table).await?);
+        // One that waits for approval counts already, so that approving it can break nothing.
+        for revision in catalog.live().map(|table| table.definition).chain(catalog.entry.waiting) {
+            let (definition, sources) =
+                (dataset.definition(revision).await?, dataset.sources(revision).await?);
+            add(&mut graph, Node { definition, sources });
         }
-        graph.insert(
-            name,
-            Node { definition: dataset.definition(newest.definition).await?, sources },
-        );
     }
     Ok(graph)
 }

@@ -28,7 +28,7 @@ pub(crate) async fn pointer(
     catalog: &Catalog,
 ) -> Result<Option<Latest>> {
     let (dataset, table) = (auditor.dataset, catalog.promoted()?);
-    let key = dataset.keys.latest();
+    let key = dataset.latest_key(table);
     let pointer = intact(dataset.store().read(&key).await)?;
     if pointer.is_none() {
         // A revision raises the epoch by one at most, so this is not below the one that was lost.

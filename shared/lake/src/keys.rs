@@ -202,6 +202,11 @@ impl Keys {
         self.zone("control/candidates", format_args!("{table}.json"))
     }
 
+    /// The proof that a gold table once had a log.
+    pub fn begun(&self, table: TableNo) -> Path {
+        self.zone("control/begun", format_args!("{table}.json"))
+    }
+
     /// What the last alert of one kind was about.
     pub fn alerted(&self, kind: &str) -> Path {
         self.zone("control/alerts", format_args!("{kind}.json"))

@@ -209,9 +209,9 @@ impl Dataset {
         Ok(definition)
     }
 
-    /// The datasets that `table` is computed from; none for a silver table.
-    pub async fn sources(&self, table: TableEntry) -> Result<BTreeSet<DatasetName>> {
-        let revision = self.revisions.get(table.definition.into()).await?;
+    /// The datasets that the definition in `revision` reads; none for a silver dataset.
+    pub async fn sources(&self, revision: u32) -> Result<BTreeSet<DatasetName>> {
+        let revision = self.revisions.get(revision.into()).await?;
         Ok(revision.planned.iter().flat_map(|planned| planned.sources.clone()).collect())
     }
 

@@ -185,7 +185,12 @@ pub fn failure(error: DataFusionError) -> Error {
             Error::Invalid(ours.to_string())
         };
     }
-    if let Some(cause) = causes.find(|cause| cause.is::<datafusion::object_store::Error>()) {
+    // A failure to fetch a footer comes as a Parquet error, with the store's turned into text.
+    let is_unread = |cause: &&(dyn std::error::Error + 'static)| {
+        cause.is::<datafusion::object_store::Error>()
+            || cause.is::<datafusion::parquet::errors::ParquetError>()
+    };
+    if let Some(cause) = causes.find(is_unread) {
         return Error::unavailable("cannot read a file that the query needs", cause.to_string());
     }
     let cause = match error.find_root() {
