@@ -178,3 +178,29 @@ fn the_command_fails_on_damage_and_says_the_way_back() {
     let ran = lake.attempt(&["audit", Payments::DATASET, "--repair"]);
     assert!(ran.code == 1 && ran.stdout.contains(&bronze), "{ran:?}");
 }
+
+#[test]
+fn the_way_back_from_a_lost_data_file_works_for_silver_and_gold() {
+    let (lake, mut payments) = (Lake::with(Payments::DEFINITION), Payments::new(1));
+    lake.apply("{name: bank.totals, sql: 'SELECT month, count(*) AS n FROM bank.payments GROUP BY 1', key: [month]}");
+    lake.load(Payments::DATASET, "a.csv", payments.file(100));
+    for (zone, dataset) in [("silver", Payments::DATASET), ("gold", "bank.totals")] {
+        let lost = lake.keys(zone).into_iter().find(|key| key.contains("/part-")).unwrap();
+        std::fs::remove_file(lake.root().join(&lost)).unwrap();
+        let said = lake.attempt(&["audit"]).stdout;
+        assert!(
+            said.contains(&lost) && said.contains(&format!("weir rebuild {dataset}")),
+            "{said}"
+        );
+
+        std::fs::remove_dir_all(lake.root().join(lost.split("/run_id=").next().unwrap())).unwrap();
+        lake.run(&["rebuild", dataset]);
+        lake.up();
+        lake.run(&["audit", "--deep"]);
+    }
+    payments.assert_loaded(&lake);
+    assert_eq!(
+        lake.sql("SELECT sum(n) FROM bank.totals"),
+        [payments.ledger().published.to_string()]
+    );
+}

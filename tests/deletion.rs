@@ -329,3 +329,30 @@ fn gc_deletes_what_its_dry_run_lists_and_leaves_what_is_not_its_own() {
     assert_eq!(lake.sql("SELECT sum(level) FROM lab.readings"), ["3"]);
     assert!(lake.refuse(&["gc", "lab.other"]).contains("there is no dataset lab.other"));
 }
+
+#[test]
+fn every_table_of_a_gold_dataset_is_collected() {
+    let lake = Lake::with(READINGS);
+    let total = "name: lab.total\nretention: {versions: 0s, grace: 0s}\nsql: SELECT sum(level) AS";
+    lake.apply(&format!("{total} total FROM lab.readings"));
+    lake.apply(&format!("{total} summed FROM lab.readings\nschema_v: 2"));
+    lake.load("lab.readings", "a.csv", "id,level\n1,1\n");
+    lake.load("lab.readings", "b.csv", "id,level\n2,2\n");
+    assert_eq!(lake.keys("gold").iter().filter(|key| key.contains("/part-")).count(), 2);
+    assert_eq!(lake.sql("SELECT total, summed FROM lab.total, lab.total__v2"), ["3,3"]);
+    lake.run(&["audit", "--deep"]);
+}
+
+#[test]
+fn the_files_that_held_a_purged_row_go_and_the_other_rejects_stay() {
+    let lake = Lake::with(&format!("{}key: [id]", READINGS.replace("grace: 1h", "grace: 0s")));
+    lake.load("lab.readings", "a.csv", "id,level\n1,1\n1,1\n2,bad\n");
+    let holders = || lake.keys("quarantine/lab/readings/condemned");
+    let before = holders().into_iter().find(|key| key.contains("/part-")).unwrap();
+    lake.run(&["quarantine", "purge", "lab.readings", "--reason", "personal data"]);
+    lake.up();
+    assert!(!holders().contains(&before));
+    let rejects = lake.sql("SELECT state, original FROM lab.readings__rejects ORDER BY 1");
+    assert_eq!(rejects, ["purged,", "quarantined,\"2,bad\""]);
+    lake.run(&["audit", "--deep"]);
+}

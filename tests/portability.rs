@@ -32,6 +32,10 @@ fn assert_opens_and_goes_on(lake: &Lake) {
     lake.run(&["retract", "shop.stock", "--file", "tuesday.csv"]);
     lake.load("shop.orders", "new.csv", "id,day,amount\n10,2026-03-01,10.00\n");
     assert_eq!(lake.ledger("shop.orders"), orders(9));
+    assert_eq!(
+        lake.sql("SELECT total FROM shop.monthly ORDER BY month"),
+        ["1.00", "35.00", "10.00"]
+    );
     assert_eq!(lake.sql("SELECT item, units FROM shop.stock ORDER BY 1"), ["ink,2", "pen,5"]);
     lake.run(&["audit", "--deep"]);
 }

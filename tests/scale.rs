@@ -24,8 +24,9 @@ async fn with_history(deliveries: usize) -> Rig {
     let (dataset, table) = (rig.dataset(), rig.table().await.no);
     let first = dataset.delivery(dataset.arrival_ids().await.unwrap()[0]).await.unwrap();
     let receipt = dataset.receipts(first.id, table).await.unwrap().remove(0);
-    for _ in 0..deliveries {
-        rig.land("id\n1\n").await;
+    for n in 0..deliveries {
+        let key = keys::join(&dataset.keys.landing(), &format!("earlier-{n}.csv")).unwrap();
+        dataset.store().put(&key, "id\n1\n".into()).await.unwrap();
     }
     for file in dataset.landed().await.unwrap().into_iter().filter(|file| file.id != first.id) {
         let delivery = Delivery { id: file.id, name: file.name, ..Delivery::clone(&first) };

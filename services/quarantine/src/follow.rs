@@ -50,7 +50,12 @@ pub(crate) async fn follow(dataset: &Dataset, bus: &dyn Bus, table: TableEntry) 
             }
         }
         // Here, between appends, because a merge is lost if any commit comes before its own.
-        worked |= weir_upkeep::merge_history(dataset, history, Effort::Tiers).await?.is_some();
+        match weir_upkeep::merge_history(dataset, history, Effort::Tiers).await {
+            Ok(merged) => worked |= merged.is_some(),
+            Err(error) if error.is_transient() => return Err(error),
+            // One damaged old file must not hold up new verdicts and decisions.
+            Err(error) => tracing::warn!(%error, "cannot merge a quarantine table's files"),
+        }
     }
     Ok(worked)
 }

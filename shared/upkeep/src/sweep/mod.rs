@@ -247,10 +247,10 @@ async fn claims(
     let retention = &dataset.definition(table.definition).await?.retention;
     let proposed = work.proposals.iter().filter(|(no, _)| *no == table.no);
     Ok(Claims {
-        // A table that is being built replays the rollbacks of the past.
+        // A silver table that is being built replays the rollbacks of the past.
         everything: rolls_back
             || gold.rolls_back
-            || !cursor.built
+            || !(cursor.built || table.is_gold())
             || pins.iter().any(|pin| pin.onward),
         pinned: pins.iter().filter(|pin| pin.table == table.no).map(|pin| pin.version).collect(),
         proposed: proposed.map(|(_, run)| *run).chain(gold.runs).collect(),
