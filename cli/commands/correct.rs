@@ -57,8 +57,14 @@ impl Consent {
     ) -> Result<()> {
         let (admin, asker) = (globals.admin(IfAbsent::Fail).await?, self.signature.asker());
         if !self.yes && !asker.dry_run && io::stdin().is_terminal() && io::stderr().is_terminal() {
-            let preview = correct(&admin, &Asker { dry_run: true, ..asker.clone() }).await?;
-            if preview.changes {
+            let (dry_run, mut confirmed) = (Asker { dry_run: true, ..asker.clone() }, None);
+            // The lake can change while a person thinks, and then the question is another one.
+            loop {
+                let preview = correct(&admin, &dry_run).await?;
+                if !preview.changes || confirmed.replace(preview.clone()).as_ref() == Some(&preview)
+                {
+                    break;
+                }
                 eprint!("{}Go ahead? [y/N] ", describe(&format!("This will {verb}"), &preview));
                 let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
                 if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
@@ -105,7 +111,7 @@ fn describe(lead: &str, effect: &Effect) -> String {
     let rows = if effect.rows > 0 {
         format!(" {} of", count(effect.rows, "row"))
     } else {
-        " in".to_owned()
+        ", for".to_owned()
     };
     format!(
         "{lead}{rows} {}\n{}{}{}",

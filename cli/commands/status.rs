@@ -249,6 +249,9 @@ fn attention(status: &weir_admin::Status) -> Vec<String> {
             .iter()
             .map(|refused| format!("{} was refused: {}", refused.file, refused.reason)),
     );
+    if !status.refused.is_empty() {
+        notes.push(format!("once the definition is mended, `weir quarantine retry {name}` reads refused files again"));
+    }
     if !status.rescued.is_empty() {
         notes.push(format!(
             "undeclared fields went to _rescued: {}; declare them to give them columns",

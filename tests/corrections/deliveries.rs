@@ -69,7 +69,7 @@ fn a_dry_run_names_rows_and_partitions_and_writes_nothing() {
     for (command, rows, partitions) in [
         (&["retract", "t", "--file", "a.csv"][..], 2, json!(["month=1", "month=2"])),
         (&["rollback", "t", "--to", "0"], 2, json!(["month=1", "month=2"])),
-        (&["backfill", "t", "--partition", "month=02"], 2, json!(["month=2"])),
+        (&["backfill", "t", "--partition", "month=02"], 1, json!(["month=2"])),
         (&["delete", "t", "--where", "month = 1 AND _source = 'a.csv'"], 1, json!(["month=1"])),
     ] {
         let effect = lake.json(&[command, &["--dry-run"]].concat());

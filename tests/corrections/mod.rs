@@ -2,6 +2,7 @@
 
 mod deliveries;
 mod gate;
+mod overlaps;
 mod rejects;
 mod tables;
 

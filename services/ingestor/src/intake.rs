@@ -8,7 +8,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use weir_bus::Bus;
-use weir_dataset::{Definition, SameName};
+use weir_dataset::{Definition, SameName, WriteMode};
 use weir_lake::{
     Created, DeliveryId, PassId, Result, each,
     keys::{self, Entry},
@@ -193,7 +193,9 @@ impl<'a> Intake<'a> {
             return Ok(Arrival::Copy { of });
         }
         if delivery.refusal.is_none() {
-            delivery.repeat_of = self.claim(&delivery).await?;
+            // In the other modes the same bytes later on say something new.
+            let is_append = self.definition.write.mode == WriteMode::Append;
+            delivery.repeat_of = self.claim(&delivery).await?.filter(|_| is_append);
         }
         if self.definition.write.same_name == SameName::Replace {
             for earlier in self.dataset.deliveries_named(delivery.base_name()).await? {

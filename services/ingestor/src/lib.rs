@@ -153,16 +153,18 @@ impl Service for Ingestor {
             return Ok(Progress::Nothing);
         }
         let definition = dataset.definition(catalog.promoted()?.definition).await?;
-        let intake = Intake::new(&dataset, &*self.bus, &catalog, &definition).await?;
 
-        if look.keys.is_empty() && intake.recover().await? {
-            return Ok(Progress::Again);
-        }
         let landed = if look.keys.is_empty() || definition.source.manifest {
             dataset.landed().await?
         } else {
             dataset.landed_at(&look.keys).await?
         };
+        // After the listing, so that a file which landed after an apply or a decision comes under it.
+        let intake = Intake::new(&dataset, &*self.bus, &catalog, &definition).await?;
+        let is_outdated = dataset.revisions.newest().await? > u64::from(catalog.revision);
+        if is_outdated || (look.keys.is_empty() && intake.recover().await?) {
+            return Ok(Progress::Again);
+        }
         let bundles = self.bundles(&dataset, landed, definition.source.manifest).await?;
         let (ready, unready) = writing::finished(&dataset.lake, bundles).await?;
         let taken = self.take(&intake, &ready).await?;

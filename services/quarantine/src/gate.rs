@@ -3,14 +3,14 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use weir_bus::Bus;
-use weir_dataset::{Approval, Definition, Otherwise};
+use weir_dataset::{Approval, Definition, Otherwise, WriteMode};
 use weir_lake::{
     Created, PassId, Result, each,
     keys::{Entry, Step},
 };
 use weir_ledger::{
-    Act, Action, BreakerState, Catalog, Cleared, Dataset, Decision, Delivery, Fate, Held, Hold,
-    OpenWork, Pass, PassKind, Staged, Standing, TableEntry,
+    Act, Action, BreakerState, Catalog, Cleared, Cursor, Dataset, Decision, Delivery, Fate, Held,
+    Hold, OpenWork, Pass, PassKind, Receipt, Staged, Standing, TableEntry,
 };
 use weir_worker::{alert, wake};
 
@@ -25,7 +25,7 @@ struct Waiting {
     was_held: bool,
     /// It loads a delivery that another table has let through already.
     is_vetted: bool,
-    /// It loads a new delivery into a table that must first replay the old ones.
+    /// It loads a new delivery into a table that must first catch up with what came before.
     is_early: bool,
 }
 
@@ -109,7 +109,7 @@ pub(crate) async fn gate(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) ->
     };
     let decisions =
         if waiting.iter().any(concerned) { dataset.decisions.after(0).await? } else { Vec::new() };
-    let mut rulings = Vec::new();
+    let (mut rulings, mut worked) = (Vec::new(), false);
     for pass in &waiting {
         let standing = if concerned(pass) {
             Standing::of(pass.delivery.id, &decisions)
@@ -120,9 +120,14 @@ pub(crate) async fn gate(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) ->
         if ruling == Ok(Cleared::Deferred) && !standing.replacing {
             gate.record_swap(&pass.delivery).await?;
         }
-        rulings.push((pass, ruling));
+        if pass.was_held {
+            // One by one: the compactor does not wait for a held pass, so it must meet them in order.
+            worked |= gate.record(pass, ruling).await?;
+        } else {
+            rulings.push((pass, ruling));
+        }
     }
-    Ok(each(rulings, |(pass, ruling)| gate.record(pass, ruling)).await?.contains(&true))
+    Ok(each(rulings, |(pass, ruling)| gate.record(pass, ruling)).await?.contains(&true) || worked)
 }
 
 struct Gate<'a> {
@@ -142,10 +147,10 @@ impl Gate<'_> {
                 .filter(|id| id.table == table.no);
             let ids: Vec<PassId> = ids.collect();
             if !ids.is_empty() {
-                let built = self.dataset.cursor(table).await?.built;
+                let cursor = self.dataset.cursor(table).await?;
                 waiting.extend(
                     each(ids, |id| {
-                        self.read(table, built, id, work.reached(id) == Some(Step::Held))
+                        self.read(table, cursor, id, work.reached(id) == Some(Step::Held))
                     })
                     .await?
                     .into_iter()
@@ -161,7 +166,7 @@ impl Gate<'_> {
     async fn read(
         &self,
         table: TableEntry,
-        built: bool,
+        cursor: Cursor,
         id: PassId,
         was_held: bool,
     ) -> Result<Option<Waiting>> {
@@ -173,29 +178,48 @@ impl Gate<'_> {
         let (delivery, definition) =
             (dataset.delivery(id.delivery).await?, dataset.definition(pass.definition).await?);
         let (is_load, is_replay) = (pass.kind == PassKind::Load, table.began_after(&delivery));
-        let mut is_vetted = false;
+        // The table in force speaks for the others, which people do not watch.
+        let mut vouchers = BTreeSet::new();
         if is_load && is_replay {
             let then = dataset.catalog_at(delivery.catalog).await?;
-            let others: BTreeSet<_> = then
-                .live()
-                .chain(self.catalog.live())
-                .map(|other| other.no)
-                .filter(|no| *no != table.no)
-                .collect();
-            is_vetted = each(others, |no| dataset.receipt(PassId::first(id.delivery, no)))
-                .await?
-                .iter()
-                .any(Option::is_some);
+            vouchers.extend(then.live().chain(self.catalog.live()).map(|other| other.no));
+        } else if is_load && was_held {
+            vouchers.insert(self.catalog.promoted()?.no);
         }
-        Ok(Some(Waiting {
-            pass,
-            staged,
-            delivery,
-            definition,
-            was_held,
-            is_vetted,
-            is_early: is_load && !is_replay && !built,
-        }))
+        vouchers.remove(&table.no);
+        let is_let_through = |receipts: &Vec<Receipt>| {
+            receipts
+                .last()
+                .is_some_and(|last| !matches!(last.outcome.account.fate, Fate::Refused(_)))
+        };
+        let is_vetted = each(vouchers, |no| dataset.receipts(id.delivery, no))
+            .await?
+            .iter()
+            .any(is_let_through);
+        let is_early = is_load
+            && !is_replay
+            && (!cursor.built || self.is_behind_a_decision(&pass, &definition, cursor).await?);
+        Ok(Some(Waiting { pass, staged, delivery, definition, was_held, is_vetted, is_early }))
+    }
+
+    /// Whether a load must wait for decisions that were made before its file came.
+    ///
+    /// Where the first row keeps a key, they may hand one to a row that came earlier. Nothing waits
+    /// for a backfill, which can take long.
+    async fn is_behind_a_decision(
+        &self,
+        load: &Pass,
+        definition: &Definition,
+        cursor: Cursor,
+    ) -> Result<bool> {
+        if definition.write.mode != WriteMode::Append || definition.key.is_empty() {
+            return Ok(false);
+        }
+        let earlier = self.dataset.decisions.range(cursor.decisions + 1..=load.decision).await?;
+        Ok(!earlier.is_empty()
+            && !earlier
+                .iter()
+                .any(|(_, decision)| matches!(decision.action, Action::Backfill { .. })))
     }
 
     /// Records the decision that swaps a delivery for those it replaces, unless that is there.
@@ -258,7 +282,7 @@ impl Gate<'_> {
         // A refusal's message can quote the file, so only its code goes in an alert.
         if let Some(refusal) = &staged.passed_over {
             let message = format!(
-                "{file} keeps the rows it had, as the present definition cannot read it ({})",
+                "{file} keeps the rows it had, as the present definition cannot read it, or would divide it into other rows ({})",
                 refusal.code
             );
             alert(self.bus, name, "passed_over", message).await;

@@ -67,14 +67,14 @@ impl Planner<'_> {
             let furthest = |stored: Option<Cursor>| async move {
                 Ok(stored.map_or(next, |stored| stored.max(next)))
             };
-            let was_built = cursor.built;
+
             cursor = self
                 .dataset
                 .store()
                 .update(&self.dataset.keys.carried_out(self.table.no), furthest)
                 .await?;
-            if !was_built && cursor.built {
-                // The gate can let new deliveries through now, and the publisher can promote.
+            if cursor.built && cursor.deliveries == 0 {
+                // The gate may have deliveries that waited for this, and the publisher a promotion.
                 wake(self.bus, Decided { dataset: self.dataset.name.to_string() }).await;
             }
             worked = true;

@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use weir_dataset::{Definition, WriteMode};
+use weir_dataset::Definition;
 use weir_lake::{PassId, Result};
 use weir_ledger::{
     Account, Action, Dataset, Decision, Delivery, Fate, Pass, PassKind, RowId, Scope, Staged,
     TableEntry, Verdict,
 };
+use weir_reader::Refusal;
 
 use crate::{judge, restore, review};
 
@@ -31,6 +32,11 @@ impl Before {
     /// The result of a pass that changes nothing.
     pub(crate) fn unchanged(self) -> Staged {
         Staged::bare(self.account, Scope::Nothing)
+    }
+
+    /// The same, for a pass that could not do what it was for.
+    pub(crate) fn passed_over(&self, why: Refusal) -> Staged {
+        Staged { passed_over: Some(why), ..Staged::bare(self.account.clone(), Scope::Nothing) }
     }
 
     pub(crate) fn action(&self) -> Option<&Action> {
@@ -70,11 +76,12 @@ impl<'a> Job<'a> {
         };
         let before = Before { account: receipt.outcome.account, set_aside, decision };
         let swaps = matches!(before.action(), Some(Action::Retract { .. }));
+        let retries = matches!(before.action(), Some(Action::Retry { .. }));
         match (self.pass.kind, &before.account.fate) {
             (PassKind::Withdraw, _) => review::withdraw(self, before).await,
             (PassKind::Restore { as_after }, _) => restore::restore(self, before, as_after).await,
             (PassKind::Replace, Fate::Deferred) if swaps => judge::judge(self, Some(before)).await,
-            (PassKind::Replace, Fate::Refused(_)) if self.delivery.refusal.is_none() => {
+            (PassKind::Replace, Fate::Refused(_)) if retries && self.delivery.refusal.is_none() => {
                 judge::judge(self, Some(before)).await
             }
             (PassKind::Review, Fate::Loaded) => review::review(self, before).await,
@@ -87,11 +94,7 @@ impl<'a> Job<'a> {
     async fn load(&self) -> Result<Staged> {
         let fate = match &*self.delivery {
             Delivery { refusal: Some(refusal), .. } => Fate::Refused(refusal.clone()),
-            Delivery { repeat_of: Some(of), .. }
-                if self.definition.write.mode == WriteMode::Append =>
-            {
-                Fate::Repeat { of: *of }
-            }
+            Delivery { repeat_of: Some(of), .. } => Fate::Repeat { of: *of },
             Delivery { by_hand: true, .. } => Fate::Deferred,
             _ => return judge::judge(self, None).await,
         };

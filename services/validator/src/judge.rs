@@ -19,6 +19,7 @@ use weir_table::{Partition, conform, is_in_partition};
 
 use crate::{
     job::{Before, Job},
+    numbering,
     read::{Reading, Wanted},
     restore,
     stage::Stage,
@@ -38,6 +39,20 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
         ),
         None => Standing::default(),
     };
+    if let Some(before) = loaded {
+        let mut named = only.clone().unwrap_or_default();
+        named.extend(standing.deleted.iter().chain(standing.fixes.keys()).cloned());
+        named.extend(
+            before
+                .set_aside
+                .values()
+                .filter(|verdict| is_final(verdict))
+                .map(|verdict| verdict.id.clone()),
+        );
+        if let Some(refusal) = numbering::moved(job, before, &named).await? {
+            return Ok(before.passed_over(refusal));
+        }
+    }
     let partition = match loaded.and_then(Before::action) {
         Some(Action::Backfill { partition, .. }) => partition.clone(),
         _ => Partition::new(),
@@ -77,7 +92,7 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
                 return Ok(match before {
                     // Rows that are already accounted for are never lost to a later definition.
                     Some(before) if before.account.fate == Fate::Loaded => {
-                        Staged { passed_over: Some(refusal), ..before.unchanged() }
+                        before.passed_over(refusal)
                     }
                     _ => job.without_rows(Fate::Refused(refusal)),
                 });
@@ -106,7 +121,10 @@ async fn chosen(job: &Job<'_>, before: &Before) -> Result<Option<BTreeSet<RowId>
         // In another `schema_v`, the row that was fixed may never have been set aside.
         Some(action @ Action::Fix { .. }) => named(action).collect(),
         Some(Action::Backfill { partition, .. }) if !partition.is_empty() => {
-            let mut rows = restore::rows_in(job, partition).await?;
+            let is_there = |rows: &RecordBatch| {
+                (0..rows.num_rows()).map(|row| is_in_partition(rows, row, partition)).collect()
+            };
+            let mut rows = restore::stored_rows(job, partition, is_there).await?;
             rows.extend(before.set_aside.keys().cloned());
             rows
         }

@@ -5,6 +5,7 @@
 
 mod job;
 mod judge;
+mod numbering;
 mod read;
 mod restore;
 mod review;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use weir_lake::{PassId, Result};
 use weir_ledger::{
     Fate, Receipt, RowId, Scope, Staged, State, Verdict, identities, of_delivery,
     reserve::marks_schema,
 };
-use weir_table::{Partition, is_in_partition};
+use weir_table::Partition;
 
 use crate::{
     job::{Before, Job},
@@ -45,14 +46,21 @@ pub(crate) async fn restore(job: &Job<'_>, before: Before, as_after: u32) -> Res
         }
     }
 
-    let mut now = before.set_aside;
-    for (id, verdict) in dataset.quarantine.set_aside(job.table.no, delivery, then.version).await? {
+    let (mut now, mut account) = (before.set_aside, then.outcome.account);
+    for (id, mut verdict) in
+        dataset.quarantine.set_aside(job.table.no, delivery, then.version).await?
+    {
+        // A purge is not undone: the text that it took is gone from the earlier verdicts too.
+        if verdict.reasons().is_empty() {
+            account.rows.shift(verdict.state, State::Purged);
+            verdict = verdict.then(State::Purged);
+        }
         stage
             .verdicts
             .write(Verdict { previous_state: now.remove(&id).map(|now| now.state), ..verdict })
             .await?;
     }
-    let account = then.outcome.account;
+
     let others = if account.fate == Fate::Loaded { State::Published } else { State::Withdrawn };
     for verdict in now.values() {
         stage.verdicts.write(verdict.then(others)).await?;
@@ -60,8 +68,12 @@ pub(crate) async fn restore(job: &Job<'_>, before: Before, as_after: u32) -> Res
     stage.finish(account, Scope::Delivery).await
 }
 
-/// The delivery's published rows that are in `partition` now.
-pub(crate) async fn rows_in(job: &Job<'_>, partition: &Partition) -> Result<BTreeSet<RowId>> {
+/// The delivery's rows in silver that `pick` says yes to. Files outside `partition` are not read.
+pub(crate) async fn stored_rows(
+    job: &Job<'_>,
+    partition: &Partition,
+    pick: impl Fn(&RecordBatch) -> Result<Vec<bool>>,
+) -> Result<BTreeSet<RowId>> {
     let silver = job.dataset.silver(job.table);
     let mut rows = BTreeSet::new();
     for part in silver.parts_of(&*silver.latest().await?, job.delivery.id).await? {
@@ -74,11 +86,10 @@ pub(crate) async fn rows_in(job: &Job<'_>, partition: &Partition) -> Result<BTre
         let mut batches = part.read(job.dataset.store(), &job.definition.table_schema()).await?;
         while let Some(batch) = batches.try_next().await? {
             let batch = of_delivery(&batch, job.delivery.id)?;
-            for (place, (_, source, row)) in identities(&batch).enumerate() {
-                if is_in_partition(&batch, place, partition)? {
-                    rows.insert(RowId { source: source.to_owned(), row });
-                }
-            }
+            let picked = identities(&batch).zip(pick(&batch)?).filter(|(_, picked)| *picked);
+            rows.extend(
+                picked.map(|((_, source, row), _)| RowId { source: source.to_owned(), row }),
+            );
         }
     }
     Ok(rows)

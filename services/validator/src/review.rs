@@ -2,12 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use weir_lake::Result;
-use weir_ledger::{Action, Review, RowId, Scope, Staged, State, Verdict, reserve::Mark};
+use arrow::array::{AsArray, RecordBatch};
+use weir_lake::{Error, Result};
+use weir_ledger::{
+    Action, Review, RowId, Scope, Staged, State, Verdict, delete_condition, reserve::Mark,
+};
 use weir_reader::Reason;
+use weir_table::Partition;
 
 use crate::{
     job::{Before, Job},
+    numbering, restore,
     stage::Stage,
 };
 
@@ -20,9 +25,23 @@ pub(crate) async fn withdraw(job: &Job<'_>, before: Before) -> Result<Staged> {
 }
 
 pub(crate) async fn delete(job: &Job<'_>, before: Before) -> Result<Staged> {
-    let named = before.action().map(|action| action.rows_of(job.delivery.id)).unwrap_or_default();
+    let Some(action @ Action::Delete { condition, .. }) = before.action() else {
+        return Ok(before.unchanged());
+    };
+    let mut rows = action.rows_of(job.delivery.id);
+    if numbering::moved(job, &before, &rows).await?.is_some() {
+        rows.clear();
+    }
+    // Another table, or an earlier decision, may have let in rows that the person did not see.
+    if let Ok(condition) = delete_condition(&job.definition, condition) {
+        let meet = |rows: &RecordBatch| {
+            let met = condition.evaluate(rows).map_err(Error::internal)?.values;
+            Ok(met.as_boolean().iter().map(|met| met == Some(true)).collect())
+        };
+        rows.extend(restore::stored_rows(job, &Partition::new(), meet).await?);
+    }
     let published: Vec<RowId> =
-        named.into_iter().filter(|id| !before.set_aside.contains_key(id)).collect();
+        rows.into_iter().filter(|id| !before.set_aside.contains_key(id)).collect();
     let mut stage = Stage::new(job);
     stage.mark_ids(Mark::Erase, &published).await?;
     stage.finish(before.account, Scope::Rows).await
@@ -39,6 +58,13 @@ pub(crate) async fn review(job: &Job<'_>, before: Before) -> Result<Staged> {
     };
     // What a person threw out of one table stays out of the others, whatever they made of it.
     let forced = schema_v != job.table.schema_v && review != Review::Revive;
+
+    if forced
+        && let Some(refusal) =
+            numbering::moved(job, &before, &action.rows_of(job.delivery.id)).await?
+    {
+        return Ok(before.passed_over(refusal));
+    }
 
     let (mut verdicts, mut published) = (Vec::new(), BTreeSet::new());
     for id in action.rows_of(job.delivery.id) {

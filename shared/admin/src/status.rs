@@ -183,6 +183,10 @@ impl Admin {
         }
         held.sort_by(|a, b| a.file.cmp(&b.file));
 
+        let cursors =
+            each(catalog.live().collect::<Vec<_>>(), |table| dataset.cursor(table)).await?;
+        let carried_out = cursors.iter().map(|cursor| cursor.decisions).min().unwrap_or(0);
+
         Ok(Status {
             dataset: name.clone(),
             table_uri: silver.log.uri(),
@@ -211,11 +215,7 @@ impl Admin {
                 .collect(),
             breaker: dataset.open_breaker().await?,
             definition_waiting: catalog.entry.waiting.is_some(),
-            decisions_pending: dataset
-                .decisions
-                .newest()
-                .await?
-                .saturating_sub(dataset.cursor(table).await?.decisions),
+            decisions_pending: dataset.decisions.newest().await?.saturating_sub(carried_out),
             tables: each(catalog.live().collect::<Vec<_>>(), |table| {
                 table_status(&dataset, &catalog, table)
             })

@@ -49,12 +49,18 @@ async fn draft(situation: &Situation, partition: Partition) -> Result<Draft> {
         let may_belong = account.is_none_or(|account| {
             account.fate == Fate::Loaded && account.rows.published < account.rows.received
         });
-        if partition.is_empty() || !touched.is_empty() || may_belong {
+        // Its producer may long have sent it again, so only a retry asks for it.
+        let is_refused = account.is_some_and(|account| matches!(account.fate, Fate::Refused(_)));
+        if !is_refused && (partition.is_empty() || !touched.is_empty() || may_belong) {
             draft.deliveries.insert(delivery.id);
-            draft.rows += account.map_or(0, |account| account.rows.received);
+            draft.rows += account.map_or(0, |account| account.rows.quarantined);
             draft.partitions.extend(touched.into_iter().cloned());
         }
     }
+
+    let version = dataset.silver(table).latest().await?;
+    let files = version.files.values().filter(|file| is_wanted(&file.partition_values));
+    draft.rows += files.map(|file| file.stats().num_records).sum::<u64>();
 
     let action = Action::Backfill { schema_v: table.schema_v, partition };
     let is_under_way = situation.pending().last().is_some_and(|last| {
@@ -68,7 +74,7 @@ async fn draft(situation: &Situation, partition: Partition) -> Result<Draft> {
     if is_under_way {
         return Ok(Draft::nothing("the same backfill is under way"));
     }
-    draft.notes.push("only the files in which a row changes are rewritten".into());
+    draft.notes.push("that counts every row which is judged again, quarantined ones too; only the files in which one changes are rewritten".into());
     Ok(Draft { action: Some(action), ..draft })
 }
 

@@ -89,11 +89,7 @@ impl Admin {
             && let Some(changes) = self.answer_definition(name, asker, approves).await?
         {
             effect.changes = true;
-            effect.notes.push(format!(
-                "the changed definition is {}: {}",
-                if approves { "approved" } else { "turned down" },
-                changes.join("; ")
-            ));
+            effect.notes.push(format!("it covers the changed definition: {}", changes.join("; ")));
         }
         if !effect.changes {
             effect.notes.insert(0, "nothing of that kind waits for a person".into());

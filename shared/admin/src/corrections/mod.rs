@@ -146,9 +146,7 @@ impl Situation {
 
     /// Whether a delivery is neither withdrawn nor a repeat that was never loaded.
     pub(crate) fn counts(&self, delivery: &Delivery) -> bool {
-        let is_repeat = delivery.repeat_of.is_some()
-            && self.definition.write.mode == weir_dataset::WriteMode::Append;
-        !is_repeat && !self.standing(delivery.id).withdrawn
+        delivery.repeat_of.is_none() && !self.standing(delivery.id).withdrawn
     }
 
     /// What `draft` comes to, and its deliveries in their order.
@@ -160,6 +158,10 @@ impl Situation {
         ids.extend(draft.deliveries.difference(&recorded));
         let order = self.definition.partition_columns();
         let partitions = draft.partitions.iter().filter(|partition| !partition.is_empty());
+        let mut notes = draft.notes.clone();
+        if draft.action.is_none() && self.pending().next().is_some() {
+            notes.push("earlier decisions are not carried out yet; if this builds on them, give it again after that".into());
+        }
         let effect = Effect {
             dataset: self.dataset.name.clone(),
             changes: draft.action.is_some(),
@@ -167,7 +169,7 @@ impl Situation {
             rows: draft.rows,
             files: deliveries.iter().map(|delivery| delivery.source().to_owned()).collect(),
             partitions: partitions.map(|partition| partition_name(partition, &order)).collect(),
-            notes: draft.notes.clone(),
+            notes,
         };
         Ok((effect, ids))
     }

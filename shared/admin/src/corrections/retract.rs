@@ -2,16 +2,16 @@
 
 use std::{path::Path as LocalPath, sync::Arc};
 
-use weir_dataset::DatasetName;
+use weir_dataset::{DatasetName, WriteMode};
 use weir_lake::{
-    DeliveryId, Error, Result, blocking,
+    DeliveryId, Error, PassId, Result, blocking,
     keys::{self, Entry},
 };
 use weir_ledger::{Action, Delivery};
 use weir_reader::LocalFile;
 
 use super::{Draft, Effect, Situation, Which};
-use crate::{Admin, Asker, put};
+use crate::{Admin, Asker, put, status};
 
 impl Admin {
     /// Withdraws a delivery from every live table.
@@ -51,6 +51,7 @@ impl Admin {
                 .0);
         }
         let old = situation.delivery(which).await?;
+        require_replaceable(&situation, &old, &hash).await?;
         let decisions = situation.decisions.len() as u64;
         let id =
             DeliveryId::of(file_name, &format!("{hash} in place of {} after {decisions}", old.id));
@@ -93,13 +94,51 @@ async fn withdrawal(
     replacement: Option<DeliveryId>,
 ) -> Result<Draft> {
     let receipts = situation.dataset.receipts(delivery.id, situation.table.no).await?;
+    let staged = situation.dataset.staged(PassId::first(delivery.id, situation.table.no)).await?;
+    let account = receipts
+        .last()
+        .map(|receipt| &receipt.outcome.account)
+        .or(staged.as_ref().map(|staged| &staged.account));
+    let parts: Vec<&str> = delivery.files.iter().map(|file| file.source.as_str()).collect();
+    let together = (parts.len() > 1)
+        .then(|| format!("all the parts of its manifest go together: {}", parts.join(", ")));
     Ok(Draft {
         action: Some(Action::Retract { replacement }),
         deliveries: replacement.into_iter().chain([delivery.id]).collect(),
-        rows: receipts.last().map_or(0, |receipt| receipt.outcome.account.rows.received),
+        rows: account.map_or(0, |account| account.rows.received),
         partitions: receipts.into_iter().flat_map(|receipt| receipt.outcome.partitions).collect(),
-        notes: Vec::new(),
+        notes: together.into_iter().collect(),
     })
+}
+
+/// Refuses a swap that would lose rows or double them.
+async fn require_replaceable(situation: &Situation, old: &Delivery, hash: &str) -> Result<()> {
+    let (dataset, file) = (&situation.dataset, old.source());
+    let refuse = |why: String| Err(Error::Invalid(format!("nothing was retracted, as {why}")));
+    if !situation.counts(old) {
+        return refuse(format!(
+            "{file} is withdrawn already; `weir put` the new file, or replace what took its place"
+        ));
+    }
+    if old.files.len() > 1 {
+        return refuse(format!(
+            "{file} has several parts, which one file cannot stand for; retract it, and send the whole delivery again"
+        ));
+    }
+    if situation.definition.write.mode == WriteMode::Append {
+        for other in dataset.deliveries(dataset.arrival_ids().await?).await? {
+            let has_the_bytes =
+                other.hash == hash && other.id != old.id && situation.counts(&other);
+            if has_the_bytes && status::refused(dataset, situation.table, other.id).await?.is_none()
+            {
+                return refuse(format!(
+                    "the new bytes are loaded already, from {}; leave out --replace-with",
+                    other.source()
+                ));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The hash of a replacement, and what loading it would come to. One that would be refused is an error.

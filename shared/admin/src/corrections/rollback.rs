@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
-use weir_dataset::DatasetName;
-use weir_lake::{DeliveryId, Result, each};
+use weir_dataset::{DatasetName, WriteMode};
+use weir_lake::{DeliveryId, Error, Result, each};
 use weir_ledger::{Action, Fate, PassKind, Receipt, Rewind, SilverVersion};
 
 use super::{Draft, Effect, Situation};
@@ -23,7 +23,7 @@ impl Admin {
         let table = dataset.table(None).await?;
         // Keeps the version until the decision is recorded, which then keeps it in turn.
         let pin = dataset
-            .pin(
+            .pin_onward(
                 table,
                 version,
                 "a rollback".into(),
@@ -76,7 +76,11 @@ async fn draft(situation: &Situation, version: u64) -> Result<Draft> {
             continue;
         }
         draft.deliveries.insert(delivery);
-        draft.rows += receipts.last().map_or(0, |receipt| receipt.outcome.account.rows.received);
+        let published = |receipt: Option<&Receipt>| {
+            receipt.map_or(0, |receipt| receipt.outcome.account.rows.published)
+        };
+        draft.rows += published(receipts.last())
+            .abs_diff(published(rewind.and_then(|rewind| receipts.get(rewind.pass as usize))));
         rewinds.extend(rewind.map(|rewind| (delivery, rewind)));
     }
     if draft.deliveries.is_empty() {
@@ -84,6 +88,9 @@ async fn draft(situation: &Situation, version: u64) -> Result<Draft> {
             "the table has the rows of version {version}, or is about to"
         )));
     }
+
+    require_versions_elsewhere(situation, &rewinds).await?;
+    draft.deliveries.extend(resent(situation, &rewinds).await?);
 
     let only_in = |one: &SilverVersion, other: &SilverVersion| {
         let files = one.files.values().filter(|file| !other.files.contains_key(&file.path));
@@ -102,15 +109,70 @@ async fn draft(situation: &Situation, version: u64) -> Result<Draft> {
     Ok(draft)
 }
 
-/// Where a delivery stood at `version`, or `None` if its rows came later.
+/// Every other live table goes back too, by reading an old version of its own.
+async fn require_versions_elsewhere(
+    situation: &Situation,
+    rewinds: &BTreeMap<DeliveryId, Rewind>,
+) -> Result<()> {
+    let dataset = &situation.dataset;
+    for other in situation.catalog.live().filter(|other| other.no != situation.table.no) {
+        let horizon = dataset.silver(other).latest().await?.horizon();
+        for (delivery, rewind) in rewinds {
+            let receipts = dataset.receipts(*delivery, other.no).await?;
+            let undone = receipts
+                .iter()
+                .skip(1)
+                .find(|receipt| receipt.outcome.pass.decision > rewind.decision);
+            if undone.is_some_and(|undone| undone.version <= horizon) {
+                return Err(Error::Invalid(format!(
+                    "schema_v {} of {} must go back too, and its versions from then have expired; `weir retire` it first",
+                    other.schema_v, dataset.name
+                )));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The deliveries on their way in that have the bytes of one which is about to count again.
+async fn resent(
+    situation: &Situation,
+    rewinds: &BTreeMap<DeliveryId, Rewind>,
+) -> Result<Vec<DeliveryId>> {
+    let dataset = &situation.dataset;
+    let returning =
+        rewinds.keys().copied().filter(|delivery| situation.standing(*delivery).withdrawn);
+    let returning = dataset.deliveries(returning.collect::<Vec<_>>()).await?;
+    let hashes: BTreeSet<String> =
+        returning.iter().map(|delivery| delivery.content_hash()).collect();
+    let mut resent = Vec::new();
+    if situation.definition.write.mode == WriteMode::Append && !hashes.is_empty() {
+        for pass in dataset
+            .open_work()
+            .await?
+            .passes
+            .into_keys()
+            .filter(|pass| pass.table == situation.table.no && pass.n == 0)
+        {
+            if hashes.contains(&dataset.delivery(pass.delivery).await?.content_hash())
+                && dataset.receipt(pass).await?.is_none()
+            {
+                resent.push(pass.delivery);
+            }
+        }
+    }
+    Ok(resent)
+}
+
+/// Where a delivery stood at `version`, or `None` if it is to be withdrawn.
 fn rewind(receipts: &[Receipt], version: u64) -> Option<Rewind> {
     let then = &receipts.iter().rfind(|receipt| receipt.version <= version)?.outcome;
-    let came_later = match then.account.fate {
-        Fate::Deferred => true,
+    let had_no_rows = match then.account.fate {
+        Fate::Deferred | Fate::Withdrawn => true,
         Fate::Refused(_) => receipts.last()?.outcome.account.rows.received > 0,
         _ => false,
     };
-    (!came_later).then_some(Rewind { pass: then.pass.id.n, decision: then.pass.decision })
+    (!had_no_rows).then_some(Rewind { pass: then.pass.id.n, decision: then.pass.decision })
 }
 
 /// Whether earlier decisions already leave a delivery where `rewind` would put it.

@@ -27,17 +27,22 @@ impl Admin {
                 matches!(decision.action, Action::Retry { .. })
                     && decision.catalog == situation.catalog.revision
             };
-            let (rows, mut draft) =
-                self.named(situation, State::Quarantined, filter, is_same).await?;
+            let (rows, mut draft, last_tries) = self.named(situation, State::Quarantined, filter, is_same).await?;
+            if last_tries > 0 {
+                draft.notes.push(format!("it is the last attempt for {last_tries} of them; those that fail again are condemned"));
+            }
             for refused in refused(situation, filter).await? {
                 let is_pending = situation.pending().any(|decision| {
                     is_same(decision) && decision.deliveries.contains(&refused.delivery)
                 });
-                if situation.dataset.delivery(refused.delivery).await?.refusal.is_some() {
+                let delivery = situation.dataset.delivery(refused.delivery).await?;
+if delivery.refusal.is_some() {
                     draft.notes.push(format!(
                         "{} is at fault under any definition, and must be sent again",
                         refused.file
-                    ));
+                    ));} else if let Some(old) = delivery.replaces.iter().rfind(|old| !situation.standing(**old).withdrawn) {
+                    let swap = format!("weir retract {name} --delivery {old} --replace-with FILE");
+                    draft.notes.push(format!("{} was to replace an earlier file; hand it in with `{swap}`", refused.file));
                 } else if !is_pending {
                     draft.deliveries.insert(refused.delivery);
                     draft
@@ -68,7 +73,7 @@ impl Admin {
         }
         self.decide(name, filter.schema_v, asker, async |situation| {
             let is_same = |decision: &Decision| matches!(decision.action, Action::Review { review: pending, .. } if pending == review);
-            let (rows, mut draft) = self.named(situation, from, filter, is_same).await?;
+            let (rows, mut draft, _) = self.named(situation, from, filter, is_same).await?;
             if review == Review::Purge && !rows.is_empty() {
                 draft.notes.push("they still count as condemned, and bronze still holds them".into());
             }
@@ -77,16 +82,18 @@ impl Admin {
         .await
     }
 
-    /// The rows in `state` that `filter` picks, but for those of a pending decision that `is_same`.
+    /// The rows in `state` that `filter` picks, but for those of a pending decision that `is_same`;
+    /// and how many of them have one attempt left.
     async fn named(
         &self,
         situation: &Situation,
         state: State,
         filter: &Filter,
         is_same: impl Fn(&Decision) -> bool,
-    ) -> Result<(Rows, Draft)> {
+    ) -> Result<(Rows, Draft, u64)> {
         #[derive(Deserialize)]
         struct Found {
+            attempt: u32,
             _delivery_id: DeliveryId,
             #[serde(flatten)]
             id: RowId,
@@ -105,17 +112,20 @@ impl Admin {
         let ids = self
             .select(situation, &[state], filter)
             .await?
-            .select_columns(&[system::DELIVERY_ID, system::SOURCE, system::ROW])
+            .select_columns(&[system::DELIVERY_ID, system::SOURCE, system::ROW, "attempt"])
             .map_err(failure)?;
         let (mut found, mut rows, mut draft) = (records(ids).await?, Rows::new(), Draft::default());
-        while let Some(Found { _delivery_id: delivery, id }) = found.try_next().await? {
+        let mut last_tries = 0;
+        while let Some(Found { _delivery_id: delivery, id, attempt }) = found.try_next().await? {
             if !asked_for.contains(&(delivery, id.clone())) {
                 rows.entry(delivery).or_default().entry(id.source).or_default().insert(id.row);
                 draft.deliveries.insert(delivery);
                 draft.rows += 1;
+                last_tries +=
+                    u64::from(attempt + 1 >= situation.definition.quarantine.max_attempts);
             }
         }
-        Ok((rows, draft))
+        Ok((rows, draft, last_tries))
     }
 }
 

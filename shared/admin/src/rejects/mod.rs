@@ -158,9 +158,14 @@ impl Admin {
         conditions.extend(filter.since.map(|day| col("ingest_date").gt_eq(lit(day.to_string()))));
         conditions.extend(filter.until.map(|day| col("ingest_date").lt_eq(lit(day.to_string()))));
         if let Some(which) = &filter.delivery {
-            conditions.push(
-                col(system::DELIVERY_ID).eq(lit(situation.delivery(which).await?.id.to_string())),
-            );
+            let delivery = situation.delivery(which).await?;
+            conditions.push(col(system::DELIVERY_ID).eq(lit(delivery.id.to_string())));
+            // The name of one part of a manifest means that part.
+            let is_named = |source: &&String| matches!(which, Which::File(name) if name.rsplit('/').next() == source.rsplit('/').next());
+            let parts: Vec<Expr> =
+                delivery.files.iter().map(|file| &file.source).filter(is_named).map(lit).collect();
+            conditions
+                .extend((!parts.is_empty()).then(|| col(system::SOURCE).in_list(parts, false)));
         }
         conditions
             .into_iter()

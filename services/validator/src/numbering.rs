@@ -1,0 +1,52 @@
+//! Whether the rows that decisions and verdicts name by their place are still in that place.
+//!
+//! Other `source` settings can divide a file into other rows. A fix or a delete must then never
+//! fall on the row that has moved up.
+
+use std::collections::BTreeSet;
+
+use weir_lake::Result;
+use weir_ledger::{PassKind, RowId};
+use weir_reader::Refusal;
+
+use crate::job::{Before, Job};
+
+/// Why the pass cannot go by the places of `rows`, if its definition has moved any of them.
+pub(crate) async fn moved(
+    job: &Job<'_>,
+    before: &Before,
+    rows: &BTreeSet<RowId>,
+) -> Result<Option<Refusal>> {
+    let (dataset, delivery) = (job.dataset, &job.delivery);
+    if rows.is_empty() {
+        return Ok(None);
+    }
+    let numbered_by = match &before.decision {
+        // The person was looking at an older `schema_v`.
+        Some(decision) if decision.catalog < job.table.first_definition => {
+            dataset.catalog_at(delivery.catalog).await?.promoted()?.definition
+        }
+        _ => {
+            let receipts = dataset.receipts(delivery.id, job.table.no).await?;
+            let mut readings = receipts
+                .iter()
+                .map(|receipt| &receipt.outcome)
+                .filter(|outcome| !outcome.detected.is_empty());
+            let whole = readings
+                .rfind(|outcome| matches!(outcome.pass.kind, PassKind::Load | PassKind::Replace));
+            whole.map_or(job.pass.definition, |outcome| outcome.pass.definition)
+        }
+    };
+    let then = dataset.definition(numbered_by).await?;
+    if then.source == job.definition.source {
+        return Ok(None);
+    }
+    let mut lines = Vec::new();
+    for definition in [&then, &job.definition] {
+        let originals = dataset.originals(delivery, definition, rows).await?;
+        lines.push(originals.iter().map(|(_, original)| original.line).collect::<Vec<_>>());
+    }
+    let way_out = "backfill it first; or if it has fixes, deletes or condemned rows, replace it";
+    let message = format!("these `source` settings divide the file into other rows; {way_out}");
+    Ok((!lines[0].is_empty() && lines[0] != lines[1]).then(|| Refusal::new("renumbered", message)))
+}
