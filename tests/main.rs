@@ -23,5 +23,6 @@ mod querying;
 mod runbook;
 mod scale;
 mod services;
+mod simulation;
 mod subscribing;
 mod support;

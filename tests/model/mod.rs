@@ -10,6 +10,7 @@ use std::{ops::Range, sync::Arc};
 use object_store::memory::InMemory;
 use tokio_util::sync::CancellationToken;
 use weir_admin::Admin;
+use weir_bus::Bus;
 use weir_lake::{Lake, Store, keys::Keys};
 use weir_ledger::Datasets;
 use weir_worker::{Crew, Settings};
@@ -28,15 +29,20 @@ pub(crate) fn seeds(few: u64) -> Range<u64> {
     from.parse().unwrap()..to.parse().unwrap()
 }
 
+/// One replica of every service.
+pub(crate) fn crew(datasets: &Datasets, bus: Arc<dyn Bus>, settings: Settings) -> Crew {
+    Crew::new(bus.clone(), settings)
+        .with(weir_ingestor::Ingestor::new(datasets.clone(), bus.clone()))
+        .with(weir_validator::Validator::new(datasets.clone(), bus.clone()))
+        .with(weir_quarantine::Quarantine::new(datasets.clone(), bus.clone()))
+        .with(weir_compactor::Compactor::new(datasets.clone(), bus.clone()))
+        .with(weir_aggregator::Aggregator::new(datasets.clone(), bus.clone()))
+        .with(weir_publisher::Publisher::new(datasets.clone(), bus.clone()))
+        .with(weir_janitor::Janitor::new(datasets.clone(), bus))
+}
+
 async fn until_idle(steward: &Steward) {
-    let (datasets, bus) = (|| steward.admin.datasets().clone(), weir_bus::in_process());
-    let crew = Crew::new(bus.clone(), Settings::default())
-        .with(weir_ingestor::Ingestor::new(datasets(), bus.clone()))
-        .with(weir_validator::Validator::new(datasets(), bus.clone()))
-        .with(weir_quarantine::Quarantine::new(datasets(), bus.clone()))
-        .with(weir_compactor::Compactor::new(datasets(), bus.clone()))
-        .with(weir_publisher::Publisher::new(datasets(), bus.clone()))
-        .with(weir_janitor::Janitor::new(datasets(), bus.clone()));
+    let crew = crew(steward.admin.datasets(), weir_bus::in_process(), Settings::default());
     let outcome = crew.run_until_idle(CancellationToken::new()).await;
     outcome.unwrap_or_else(|error| panic!("{error}\n{}", steward.diary));
 }

@@ -9,8 +9,8 @@ use tempfile::TempDir;
 use weir_admin::{Admin, Asker, DatasetFile, Filter, Which};
 use weir_dataset::DatasetName;
 use weir_lake::keys::{self, Keys};
-use weir_ledger::Review;
-use weir_query::Sql;
+use weir_ledger::{Review, State};
+use weir_table::{read_parts, rows};
 
 use super::oracle::{Cells, Mode, Oracle};
 use crate::support::Ledger;
@@ -40,14 +40,18 @@ pub(crate) fn asker() -> Asker {
     Asker { by: "steward".into(), reason: Some("a test".into()), dry_run: false }
 }
 
-/// The rows of a query.
-pub(crate) async fn query<T: DeserializeOwned>(
-    admin: &Admin,
-    sql: &str,
-) -> weir_lake::Result<Vec<T>> {
-    let batches: Vec<_> =
-        Sql::new(admin.datasets())?.query(sql).await?.batches.try_collect().await?;
-    Ok(batches.iter().flat_map(|batch| weir_table::rows::from_batch(batch).unwrap()).collect())
+/// The rows of a dataset's newest version.
+pub(crate) async fn table<T: DeserializeOwned>(admin: &Admin, name: &DatasetName) -> Vec<T> {
+    let dataset = admin.datasets().get(name);
+    let silver = dataset.silver(dataset.table(None).await.unwrap());
+    let version = silver.latest().await.unwrap();
+    let batches = read_parts(
+        dataset.store(),
+        silver.parts(&version).unwrap(),
+        &version.metadata.schema().unwrap(),
+    );
+    let batches: Vec<_> = batches.try_collect().await.unwrap();
+    batches.iter().flat_map(|(_, batch)| rows::from_batch(batch).unwrap()).collect()
 }
 
 impl Steward {
@@ -117,6 +121,10 @@ breaker: {{same_error: 1000000}}
             gone: is_upsert && random.random_bool(0.15),
         };
         let cells: Vec<Cells> = (0..rows).map(row).collect();
+        self.render(cells)
+    }
+
+    fn render(&self, cells: Vec<Cells>) -> (String, Vec<Cells>) {
         let number = |value: Option<i64>| value.map_or("x".into(), |value| value.to_string());
         let lines = cells.iter().map(|row| {
             format!(
@@ -158,9 +166,25 @@ breaker: {{same_error: 1000000}}
     }
 
     /// Lands a new file.
-    pub(crate) async fn load(&mut self) {
+    async fn load(&mut self) {
         let file = self.invent();
         self.land(file).await;
+    }
+
+    /// Lands a file of these rows.
+    pub(crate) async fn load_rows(&mut self, cells: Vec<Cells>) {
+        self.land(self.render(cells)).await;
+    }
+
+    /// Lands a new file while the services are at work.
+    ///
+    /// In an append a key goes to whichever row is published first, so there it has keys of its own.
+    pub(crate) async fn load_meanwhile(&mut self) {
+        let (_, mut cells) = self.invent();
+        let apart =
+            if self.oracle.mode == Mode::Append { KEYS * (self.landed as i64 + 1) } else { 0 };
+        cells.iter_mut().for_each(|row| row.id = row.id.map(|id| id + apart));
+        self.load_rows(cells).await;
     }
 
     /// Does one random thing. The services must have been idle since the last.
@@ -304,14 +328,8 @@ breaker: {{same_error: 1000000}}
             gone: bool,
             _source: String,
         }
-        #[derive(Deserialize)]
-        struct Aside {
-            _source: String,
-            _row: u64,
-            state: String,
-        }
         let (name, diary) = (&self.name, &self.diary);
-        let found: Vec<Found> = query(&self.admin, &format!("SELECT * FROM {name}")).await.unwrap();
+        let found: Vec<Found> = table(&self.admin, name).await;
         let mut table: Vec<_> = found
             .into_iter()
             .map(|Found { id, shop, seq, amount, gone, _source }| {
@@ -321,14 +339,16 @@ breaker: {{same_error: 1000000}}
         table.sort();
         assert_eq!(table, self.oracle.table(), "{diary}");
 
-        let found: Vec<Aside> =
-            query(&self.admin, &format!("SELECT _source, _row, state FROM {name}__rejects"))
-                .await
-                .unwrap();
-        let mut aside: Vec<_> = found
-            .into_iter()
-            .map(|row| (row._source, row._row, row.state == "condemned"))
-            .collect();
+        let (dataset, mut aside) = (self.admin.datasets().get(name), Vec::new());
+        let silver = dataset.table(None).await.unwrap().no;
+        for delivery in dataset.arrival_ids().await.unwrap() {
+            let verdicts = dataset.quarantine.set_aside(silver, delivery, u64::MAX).await.unwrap();
+            aside.extend(
+                verdicts
+                    .into_iter()
+                    .map(|(id, verdict)| (id.source, id.row, verdict.state == State::Condemned)),
+            );
+        }
         aside.sort();
         assert_eq!(aside, self.oracle.set_aside(), "{diary}");
 

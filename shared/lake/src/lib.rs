@@ -31,7 +31,7 @@ pub use crate::{
     ids::{BadId, DeliveryId, PassId, PutId, RunId, TableNo},
     lease::{LEASE_PAUSE, Lease},
     meter::{Gauge, Meter},
-    store::{CONCURRENT_REQUESTS, Created, Seen, Store, blocking, each},
+    store::{CONCURRENT_REQUESTS, Created, Seen, Store, blocking, compute_on_this_thread, each},
     upload::{Stored, Upload},
     usage::Usage,
 };

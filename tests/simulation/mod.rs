@@ -1,0 +1,223 @@
+//! The real services over a bucket and a bus that fail in every way, all driven by one seed.
+//!
+//! A failure names its seed, and `WEIR_SEEDS=7..8` replays it.
+
+mod actors;
+mod bus;
+mod crashes;
+mod races;
+mod store;
+mod world;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use chrono::TimeDelta;
+use rand::{RngExt, seq::IndexedRandom};
+use tokio::{task::JoinSet, time::sleep};
+use weir_admin::{Admin, DatasetFile};
+use weir_dataset::DatasetName;
+
+use self::{
+    actors::{SWEEP, drained},
+    world::{Odds, World},
+};
+use crate::model::{
+    oracle::Mode,
+    seeds,
+    steward::{Steward, asker},
+};
+
+const GOLD: &str = "
+name: shop.totals
+sql: SELECT shop, sum(amount) AS amount FROM shop.sales GROUP BY shop
+partition_by: [shop]
+";
+
+/// Runs a future on a clock that moves only when nothing else can.
+fn simulate<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap()
+        .block_on(future)
+}
+
+/// What a seed decides before it begins. Each has only some kinds of fault, so that none masks another.
+#[derive(Debug)]
+struct Scenario {
+    mode: Mode,
+    retention: &'static str,
+    has_gold: bool,
+    skews: Vec<TimeDelta>,
+    odds: Odds,
+    steps: usize,
+}
+
+impl Scenario {
+    fn draw(world: &World) -> Self {
+        let random = &mut world.state().random;
+        let mut sometimes =
+            |most: f64| if random.random_bool(0.7) { random.random_range(0.0..most) } else { 0.0 };
+        let odds = Odds {
+            crash: sometimes(0.002),
+            pause: sometimes(0.004),
+            lost_reply: sometimes(0.01),
+            error: sometimes(0.005),
+            throttle: sometimes(0.001),
+            message: sometimes(0.3),
+        };
+        let retentions = [
+            "{versions: 0s, grace: 0s}",
+            "{versions: 0s, grace: 0s}",
+            "{versions: 1m, grace: 0s}",
+            "{versions: forever, grace: 30s}",
+        ];
+        Self {
+            mode: *[Mode::Append, Mode::Upsert, Mode::Snapshot].choose(random).unwrap(),
+            retention: retentions.choose(random).unwrap(),
+            has_gold: random.random_bool(0.3),
+            skews: (0..random.random_range(2..=3))
+                .map(|_| {
+                    TimeDelta::seconds(*[0, 0, 45, -45, 7_200, -7_200].choose(random).unwrap())
+                })
+                .collect(),
+            odds,
+            steps: random.random_range(2..=5),
+        }
+    }
+}
+
+/// Plays one seed, and gives a hash of every request that it made.
+async fn play(seed: u64) -> blake3::Hash {
+    let world = World::new(seed);
+    let scenario = Scenario::draw(&world);
+    let (admin, settings) = (actors::admin(&world), format!("retention: {}\n", scenario.retention));
+    let mut steward =
+        Steward::begin(admin.clone(), "shop.sales", scenario.mode, &settings, seed).await;
+    steward.diary += &format!("{scenario:?}\n");
+    let name = steward.name.clone();
+    if scenario.has_gold {
+        admin
+            .apply(
+                &[DatasetFile { label: "gold".into(), text: GOLD.to_owned() + &settings }],
+                &asker(),
+            )
+            .await
+            .unwrap();
+    }
+
+    let (mut replicas, mut readers) = (JoinSet::new(), JoinSet::new());
+    scenario.skews.iter().for_each(|skew| actors::start_replica(&world, *skew, &mut replicas));
+    actors::start_reader(&world, name.clone(), &mut readers);
+    world.state().odds = scenario.odds;
+    for step in 0..scenario.steps {
+        steward.act().await;
+        // More files come while that is under way, and somebody merges the small ones.
+        while world.chance(0.5) {
+            sleep(world.up_to(1_500)).await;
+            steward.load_meanwhile().await;
+        }
+        if world.chance(0.3) {
+            actors::propose_merge(&admin.datasets().get(&name)).await;
+        }
+        if world.chance(0.2) {
+            bus::wipe(&world).await;
+        }
+        // The last step must be seen through by nothing but the faults stopping.
+        sleep(world.up_to(3_000)).await;
+        if step + 1 == scenario.steps
+            || tokio::time::timeout(SWEEP * 10, drained(&world, &admin, &name)).await.is_err()
+        {
+            world.state().odds = Odds::default();
+        }
+        drained(&world, &admin, &name)
+            .await
+            .unwrap_or_else(|open| panic!("{open}\n{}", steward.diary));
+        steward.check().await;
+        world.state().odds = scenario.odds;
+    }
+
+    world.state().odds = Odds::default();
+    readers.shutdown().await;
+    at_rest(&world, &admin, &steward, scenario.has_gold).await;
+    replicas.shutdown().await;
+    world.state().trace.finalize()
+}
+
+/// With the faults over, the lake must come to rest with every promise kept.
+async fn at_rest(world: &Arc<World>, admin: &Admin, steward: &Steward, has_gold: bool) {
+    let mut complaint = String::new();
+    for _ in 0..60 {
+        match unrest(world, admin, steward, has_gold).await {
+            Some(unrest) => complaint = unrest,
+            None => {
+                complaint.clear();
+                break;
+            }
+        }
+        sleep(SWEEP / 2).await;
+    }
+    assert_eq!((complaint.as_str(), &*world.state().broken), ("", &[][..]), "{}", steward.diary);
+    for name in admin.datasets().names().await.unwrap() {
+        let report = weir_audit::audit(&admin.datasets().get(&name), weir_audit::Depth::Checksums)
+            .await
+            .unwrap();
+        assert!(report.damage().is_empty(), "{report:?}\n{}", steward.diary);
+    }
+}
+
+/// What is still not as it must end up, if anything.
+async fn unrest(world: &World, admin: &Admin, steward: &Steward, has_gold: bool) -> Option<String> {
+    if let Some(key) = [world.keys("control/open/"), world.keys("staging/")].concat().first() {
+        return Some(format!("{key} is left"));
+    }
+    for name in admin.datasets().names().await.unwrap() {
+        let dataset = admin.datasets().get(&name);
+        let version =
+            dataset.silver(dataset.table(None).await.unwrap()).latest().await.unwrap().version;
+        if !world.state().announced.contains(&(name.to_string(), version)) {
+            return Some(format!("version {version} of {name} is not announced"));
+        }
+    }
+    if !has_gold {
+        return None;
+    }
+    #[derive(serde::Deserialize)]
+    struct Total {
+        shop: char,
+        amount: i64,
+    }
+    let mut expected = BTreeMap::<char, i64>::new();
+    steward
+        .oracle
+        .table()
+        .iter()
+        .for_each(|(row, _)| *expected.entry(row.shop).or_default() += row.amount.unwrap());
+    let gold: DatasetName = "shop.totals".parse().unwrap();
+    let mut found: Vec<_> = crate::model::steward::table(admin, &gold)
+        .await
+        .into_iter()
+        .map(|Total { shop, amount }| (shop, amount))
+        .collect();
+    found.sort_unstable();
+    (found != Vec::from_iter(expected.clone()))
+        .then(|| format!("gold is {found:?}, not {expected:?}"))
+}
+
+#[test]
+fn every_promise_holds_under_faults() {
+    let seeds = seeds(24);
+    let failed: Vec<u64> = seeds
+        .clone()
+        .filter(|seed| std::panic::catch_unwind(|| simulate(play(*seed))).is_err())
+        .collect();
+    assert!(failed.is_empty(), "of {seeds:?}, these seeds failed: {failed:?}");
+}
+
+#[test]
+fn a_seed_replays_request_for_request() {
+    for seed in seeds(4) {
+        assert_eq!(simulate(play(seed)), simulate(play(seed)), "seed {seed}");
+    }
+}
