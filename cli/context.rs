@@ -18,7 +18,7 @@ const DEFAULT_LAKE: &str = "weir-lake";
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Globals {
-    /// The lake: a folder, or s3://bucket/prefix [default: ./weir-lake]
+    /// The lake: a folder, or an s3://, gs://, az:// or abfss:// URL [default: ./weir-lake]
     #[arg(long, global = true, env = "WEIR_LAKE", value_name = "URL|DIR", hide_env_values = true)]
     pub(crate) lake: Option<String>,
     /// The NATS server that the services meet on

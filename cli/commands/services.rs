@@ -106,12 +106,21 @@ fn shutdown() -> Result<CancellationToken> {
     Ok(token)
 }
 
+/// Services wait out an outage, and the store is probed before their first commit in any case.
+async fn refuse_unsafe_store(datasets: &Datasets) -> Result<()> {
+    match datasets.lake().store().ensure_writable().await {
+        Err(error) if !error.is_transient() => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
 /// Runs all the services until nothing is left that they can do.
 pub(crate) async fn until_idle(
     datasets: &Datasets,
     bus: &Arc<dyn Bus>,
     settings: Settings,
 ) -> Result<()> {
+    refuse_unsafe_store(datasets).await?;
     let work =
         crew(datasets, bus, settings, ServiceName::value_variants()).run_until_idle(shutdown()?);
     Ok(progress::shown(datasets.lake().meter(), "loading", work).await?)
@@ -119,6 +128,7 @@ pub(crate) async fn until_idle(
 
 async fn until_stopped(globals: &Globals, pace: &Pace, services: &[ServiceName]) -> Result<()> {
     let (datasets, stop) = (globals.datasets(IfAbsent::Create)?, shutdown()?);
+    refuse_unsafe_store(&datasets).await?;
     let crew = crew(&datasets, &globals.bus().await?, pace.settings(), services);
     tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
     let work = datasets.lake().recording_usage(crew.run(stop));

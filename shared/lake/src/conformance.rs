@@ -1,5 +1,7 @@
 //! One suite for every kind of store.
 
+mod clouds;
+
 use std::{fmt, sync::Arc};
 
 use async_trait::async_trait;

@@ -1,21 +1,20 @@
 //! From the address of a lake to a store.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt::Display, sync::Arc};
 
-use object_store::{
-    RetryConfig,
-    aws::{AmazonS3Builder, AmazonS3ConfigKey},
-    local::LocalFileSystem,
-    prefix::PrefixStore,
-};
+use object_store::{local::LocalFileSystem, path::Path};
 use url::Url;
 
-use crate::{Error, Result, Store, folder::Folder, keys};
+use crate::{
+    Error, Result, Store,
+    buckets::{Bucket, Buckets},
+    cloud::Settings,
+    folder::Folder,
+    keys,
+};
 
-/// Workers retry for as long as it takes, and say so. The client only rides out a hiccup.
-fn retries() -> RetryConfig {
-    RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(10), ..Default::default() }
-}
+/// Followed by the name of a zone, it is the variable that says where that zone is kept.
+const ZONE_VARIABLE: &str = "WEIR_ZONE_";
 
 /// What to do about a lake folder that does not exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,9 +26,10 @@ pub enum IfAbsent {
 }
 
 impl Store {
-    /// Opens a folder, a `file://` URL or an `s3://` URL.
+    /// Opens a folder, or a `file://`, `s3://`, `gs://`, `az://` or `abfss://` URL.
     ///
-    /// `settings` are environment variables, of which the cloud's usual ones are read.
+    /// `settings` are environment variables. For a lake in a cloud, that cloud's usual ones are
+    /// read, and `WEIR_ZONE_*`.
     pub fn connect(
         address: &str,
         settings: impl IntoIterator<Item = (String, String)>,
@@ -38,32 +38,54 @@ impl Store {
         if !address.contains("://") {
             return folder(address.as_ref(), if_absent);
         }
-        let invalid = |why: &dyn std::fmt::Display| {
-            Error::Invalid(format!(
-                "cannot use the lake address ({why}); give a folder or s3://bucket/prefix"
-            ))
-        };
-        let url = Url::parse(address).map_err(|why| invalid(&why))?;
-        if !url.username().is_empty() || url.password().is_some() {
-            return Err(invalid(&"credentials belong in the environment"));
+        if address.starts_with("file://") {
+            let path = Url::parse(address).ok().and_then(|url| url.to_file_path().ok());
+            let path = path.ok_or_else(|| unusable(LAKE, "it is not an absolute path"))?;
+            return folder(&path, if_absent);
         }
-        match url.scheme() {
-            "file" => folder(
-                &url.to_file_path().map_err(|()| invalid(&"it is not an absolute path"))?,
-                if_absent,
-            ),
-            "s3" => s3(url, settings).map_err(|why| invalid(&why)),
-            other => Err(invalid(&format_args!("{other}:// is not supported"))),
-        }
+        let settings = settings.into_iter().filter(|(_, value)| !value.is_empty()).collect();
+        let home = Bucket::open(address, &settings).map_err(|why| unusable(LAKE, why))?;
+        let (url, moved) = (home.url.clone(), Arc::new(moved_zones(&settings)?));
+        let buckets = Buckets { home, moved };
+        Ok(Self::new(Arc::new(buckets.clone()), url).with_buckets(buckets))
     }
 
     /// The key in this lake that `key` in `bucket` is, if it is in this lake.
-    pub fn key_in(&self, bucket: &str, key: &str) -> Option<object_store::path::Path> {
-        let prefix = object_store::path::Path::from_url_path(self.url().path()).ok()?;
-        let key = keys::parse(key).ok()?;
-        let rest = key.prefix_match(&prefix)?.collect();
-        (self.url().host_str() == Some(bucket)).then_some(rest)
+    pub fn key_in(&self, bucket: &str, key: &str) -> Option<Path> {
+        self.buckets()?.key_in(bucket, &keys::parse(key).ok()?)
     }
+
+    /// The zones that are kept elsewhere than at the lake's own address.
+    pub fn moved_zones(&self) -> impl Iterator<Item = Path> {
+        self.buckets().into_iter().flat_map(|buckets| buckets.moved.keys().cloned())
+    }
+}
+
+const LAKE: &str = "the lake address";
+
+/// The address is not quoted, since it may hold a password.
+fn unusable(what: &str, why: impl Display) -> Error {
+    Error::Invalid(format!(
+        "cannot use {what} ({why}); a bucket is s3://bucket/prefix, gs://bucket/prefix, \
+         az://container/prefix or abfss://container@account.dfs.core.windows.net/prefix"
+    ))
+}
+
+fn moved_zones(settings: &Settings) -> Result<BTreeMap<Path, Arc<Bucket>>> {
+    let movable = || keys::zones().into_iter().filter(|zone| *zone != keys::control());
+    let mut moved = BTreeMap::new();
+    for (variable, address) in settings {
+        let Some(name) = variable.strip_prefix(ZONE_VARIABLE) else { continue };
+        let Some(zone) = movable().find(|zone| name.eq_ignore_ascii_case(zone.as_ref())) else {
+            let zones: Vec<_> = movable().map(|zone| zone.as_ref().to_uppercase()).collect();
+            return Err(Error::Invalid(format!(
+                "{variable} names no zone that can be moved; end it in one of {}",
+                zones.join(", ")
+            )));
+        };
+        moved.insert(zone, Bucket::open(address, settings).map_err(|why| unusable(variable, why))?);
+    }
+    Ok(moved)
 }
 
 fn folder(path: &std::path::Path, if_absent: IfAbsent) -> Result<Store> {
@@ -73,7 +95,7 @@ fn folder(path: &std::path::Path, if_absent: IfAbsent) -> Result<Store> {
             path.display()
         )));
     }
-    let unusable = |cause: &dyn std::fmt::Display| {
+    let unusable = |cause: &dyn Display| {
         Error::Invalid(format!(
             "cannot use {} as a lake ({cause}); name a folder that you may write",
             path.display()
@@ -86,23 +108,4 @@ fn folder(path: &std::path::Path, if_absent: IfAbsent) -> Result<Store> {
         LocalFileSystem::new_with_prefix(&root).map_err(|cause| unusable(&cause))?.with_fsync(true);
     let url = Url::from_directory_path(&root).map_err(|()| unusable(&"it has no URL"))?;
     Ok(Store::new(Arc::new(objects), url).with_folder(Folder { root }))
-}
-
-fn s3(
-    url: Url,
-    settings: impl IntoIterator<Item = (String, String)>,
-) -> object_store::Result<Store> {
-    let mut builder = AmazonS3Builder::new()
-        .with_bucket_name(url.host_str().unwrap_or_default())
-        .with_retry(retries());
-    for (name, value) in settings.into_iter().filter(|(name, _)| name.starts_with("AWS_")) {
-        let Ok(setting) = name.to_ascii_lowercase().parse::<AmazonS3ConfigKey>() else { continue };
-        // Whoever spells out an http:// endpoint has already said that they want one.
-        if name.starts_with("AWS_ENDPOINT") && value.starts_with("http://") {
-            builder = builder.with_allow_http(true);
-        }
-        builder = builder.with_config(setting, value);
-    }
-    let prefix = object_store::path::Path::from_url_path(url.path())?;
-    Ok(Store::new(Arc::new(PrefixStore::new(builder.build()?, prefix)), url))
 }

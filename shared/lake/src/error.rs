@@ -74,22 +74,26 @@ impl Error {
     }
 }
 
-/// S3's codes for the usual mistakes in setting up, each with the way out.
-const S3_ADVICE: [(&str, &str); 5] = [
+/// The clouds' codes for the usual mistakes in setting up, each with the way out.
+const ADVICE: [(&str, &str); 9] = [
     ("NoSuchBucket", "create the bucket, or check --lake and AWS_ENDPOINT_URL"),
     ("InvalidAccessKeyId", "check AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL"),
     ("SignatureDoesNotMatch", "check AWS_SECRET_ACCESS_KEY"),
     ("ExpiredToken", "renew AWS_SESSION_TOKEN"),
     ("AccessDenied", "allow these credentials to get, put, delete and list there"),
+    ("AuthenticationRequired", "check GOOGLE_APPLICATION_CREDENTIALS"),
+    ("ContainerNotFound", "create the container, or check --lake and the storage account"),
+    ("AuthenticationFailed", "check the storage account and its key or token"),
+    ("AuthorizationPermissionMismatch", "give this identity Storage Blob Data Contributor there"),
 ];
 
 /// What the store's client reported, for people.
 ///
-/// Of a reply from S3 only the code is kept, since the rest can echo a session token.
+/// Of a reply from a cloud only the code is kept, since the rest can echo a session token.
 pub(crate) fn explained(error: &object_store::Error) -> String {
     let text = error.to_string();
     if let Some((code, _)) = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')) {
-        return match S3_ADVICE.iter().find(|(known, _)| *known == code) {
+        return match ADVICE.iter().find(|(known, _)| *known == code) {
             Some((_, advice)) => format!("the store answered {code}; {advice}"),
             None => format!("the store answered {code}"),
         };

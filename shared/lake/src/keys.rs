@@ -59,6 +59,21 @@ pub fn catalogs() -> Path {
     Path::from("control/catalog")
 }
 
+/// Whether Weir never deletes anything in `zone`.
+pub fn is_kept(zone: &Path) -> bool {
+    matches!(zone.as_ref(), "landing" | "bronze")
+}
+
+/// The object that a writer tries to overwrite, to see that the bucket of `zone` refuses.
+pub(crate) fn probe(zone: &Path) -> Path {
+    plain(format!("{zone}/_probe"))
+}
+
+/// A scratch folder in `zone`, for trying the store out.
+pub fn rehearsal(zone: &Path, random: u64) -> Path {
+    plain(format!("{zone}/_rehearsal={random:016x}"))
+}
+
 /// The dataset that `key` is filed under below `prefix`, and the rest of the key.
 pub fn dataset_below<'k>(prefix: &Path, key: &'k Path) -> Option<(DatasetName, &'k str)> {
     let (domain, rest) = below(prefix, key)?.split_once('/')?;

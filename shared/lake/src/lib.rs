@@ -3,6 +3,8 @@
 //! The bucket is a lake's only state. Workers agree through two conditional writes,
 //! [`Store::create`] and [`Store::swap`], and through nothing else.
 
+mod buckets;
+mod cloud;
 #[cfg(test)]
 mod conformance;
 mod connect;
@@ -13,6 +15,7 @@ mod ids;
 pub mod keys;
 mod lease;
 mod meter;
+mod probe;
 pub mod record;
 mod store;
 mod upload;

@@ -9,7 +9,10 @@ use object_store::{
 };
 use url::Url;
 
-use crate::{Error, Requests, Result, Upload, counted::Counter, error::explained, folder::Folder};
+use crate::{
+    Error, Requests, Result, Upload, buckets::Buckets, counted::Counter, error::explained,
+    folder::Folder,
+};
 
 /// How many requests one step makes at a time.
 pub const CONCURRENT_REQUESTS: usize = 16;
@@ -41,13 +44,14 @@ pub struct Store {
     counter: Counter,
     url: Url,
     folder: Option<Folder>,
+    buckets: Option<Buckets>,
 }
 
 impl Store {
     /// A store over `objects`, which other engines reach at `url`.
     pub fn new(objects: Arc<dyn ObjectStore>, url: Url) -> Self {
         let counter = Counter::default();
-        Self { objects: counter.wrap(objects), counter, url, folder: None }
+        Self { objects: counter.wrap(objects), counter, url, folder: None, buckets: None }
     }
 
     /// The requests that this store and its clones have made.
@@ -57,6 +61,14 @@ impl Store {
 
     pub(crate) fn with_folder(self, folder: Folder) -> Self {
         Self { folder: Some(folder), ..self }
+    }
+
+    pub(crate) fn with_buckets(self, buckets: Buckets) -> Self {
+        Self { buckets: Some(buckets), ..self }
+    }
+
+    pub(crate) fn buckets(&self) -> Option<&Buckets> {
+        self.buckets.as_ref()
     }
 
     /// The client underneath.
@@ -71,7 +83,8 @@ impl Store {
 
     /// The address at which other engines find `key`.
     pub fn url_of(&self, key: &Path) -> String {
-        format!("{}/{key}", self.url.as_str().trim_end_matches('/'))
+        let url = self.buckets().map_or(&self.url, |buckets| &buckets.of(key).url);
+        format!("{}/{key}", url.as_str().trim_end_matches('/'))
     }
 
     /// Where `key` is on this machine, if the lake is a folder.
@@ -185,6 +198,15 @@ impl Store {
 
     /// Creates the object unless it exists.
     pub async fn create(&self, key: &Path, bytes: Bytes) -> Result<Created<Bytes>> {
+        self.guard(key).await?;
+        self.create_unguarded(key, bytes).await
+    }
+
+    pub(crate) async fn create_unguarded(
+        &self,
+        key: &Path,
+        bytes: Bytes,
+    ) -> Result<Created<Bytes>> {
         let mut attempts = 1;
         loop {
             let Err(cause) =
@@ -207,6 +229,7 @@ impl Store {
         if let Some(folder) = &self.folder {
             return folder.swap(key, seen.bytes.clone(), bytes).await;
         }
+        self.guard(key).await?;
         let mode = PutMode::Update(seen.version.clone());
         let Err(cause) = self.objects.put_opts(key, bytes.clone().into(), mode.into()).await else {
             return Ok(true);

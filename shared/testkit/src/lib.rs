@@ -4,14 +4,20 @@
 //! killed when dropped. Everything here panics on failure, a missing tool included, so a test that
 //! uses a tool is marked `#[ignore]` and `scripts/test` runs it.
 
+mod azurite;
+mod gcs;
 mod minio;
 mod nats;
 mod server;
+mod stub;
 mod tools;
 mod wait;
 
+pub use crate::azurite::Azurite;
+pub use crate::gcs::Gcs;
 pub use crate::minio::Minio;
 pub use crate::nats::{Nats, NatsVersion};
 pub use crate::server::Port;
+pub use crate::stub::{Reply, Request, Stub};
 pub use crate::tools::python;
 pub use crate::wait::{wait_for, wait_until, wait_until_blocking};

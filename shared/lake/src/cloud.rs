@@ -1,0 +1,120 @@
+//! A client for each cloud, set up from that cloud's usual environment variables.
+
+use std::{collections::BTreeMap, str::FromStr, sync::Arc, time::Duration};
+
+use object_store::{
+    ClientConfigKey, ObjectStore, RetryConfig,
+    aws::AmazonS3Builder,
+    azure::{AzureConfigKey, MicrosoftAzureBuilder},
+    gcp::{GoogleCloudStorageBuilder, GoogleConfigKey},
+};
+use url::Url;
+
+use crate::BoxError;
+
+/// Environment variables, by name. None is empty.
+pub(crate) type Settings = BTreeMap<String, String>;
+
+/// The variables of Azure's own tools that `object_store` knows by another name.
+const AZURE_ALIASES: [(&str, AzureConfigKey); 3] = [
+    ("AZURE_STORAGE_ACCOUNT", AzureConfigKey::AccountName),
+    ("AZURE_STORAGE_KEY", AzureConfigKey::AccessKey),
+    ("IDENTITY_ENDPOINT", AzureConfigKey::MsiEndpoint),
+];
+
+/// The bucket, or Azure container, that `url` names.
+pub(crate) fn bucket_name(url: &Url) -> &str {
+    match url.username() {
+        "" => url.host_str().unwrap_or_default(),
+        container => container,
+    }
+}
+
+/// A client for the whole of the bucket that `url` names. It makes no request yet.
+pub(crate) fn client(url: &Url, settings: &Settings) -> Result<Arc<dyn ObjectStore>, BoxError> {
+    let is_azure = matches!(url.scheme(), "az" | "abfs" | "abfss");
+    if url.password().is_some() || url.query().is_some() || !(is_azure || url.username().is_empty())
+    {
+        return Err("credentials belong in the environment".into());
+    }
+    match url.scheme() {
+        _ if bucket_name(url).is_empty() => Err("it names no bucket".into()),
+        "s3" => s3(url, settings),
+        "gs" => gcs(url, settings),
+        _ if is_azure => azure(url, settings),
+        other => Err(format!("{other}:// is not supported").into()),
+    }
+}
+
+/// Workers retry for as long as it takes, and say so. The client only rides out a hiccup.
+fn retries() -> RetryConfig {
+    RetryConfig { max_retries: 4, retry_timeout: Duration::from_secs(10), ..Default::default() }
+}
+
+/// The settings whose names begin with `prefix` and mean something to a client.
+fn known<'s, K: FromStr>(
+    settings: &'s Settings,
+    prefix: &'s str,
+) -> impl Iterator<Item = (K, &'s str)> {
+    settings
+        .iter()
+        .filter(move |(name, _)| name.starts_with(prefix))
+        .filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value.as_str())))
+}
+
+/// Whoever spells out an http:// endpoint has already said that they want one.
+fn is_plain(endpoint: &str) -> bool {
+    endpoint.starts_with("http://")
+}
+
+fn s3(url: &Url, settings: &Settings) -> Result<Arc<dyn ObjectStore>, BoxError> {
+    let plain = settings.iter().any(|(name, to)| name.starts_with("AWS_ENDPOINT") && is_plain(to));
+    let mut builder = AmazonS3Builder::new().with_allow_http(plain);
+    for (key, value) in known(settings, "AWS_") {
+        builder = builder.with_config(key, value);
+    }
+    Ok(Arc::new(builder.with_bucket_name(bucket_name(url)).with_retry(retries()).build()?))
+}
+
+fn gcs(url: &Url, settings: &Settings) -> Result<Arc<dyn ObjectStore>, BoxError> {
+    let mut builder = GoogleCloudStorageBuilder::new();
+    for (key, value) in known(settings, "GOOGLE_") {
+        if key == GoogleConfigKey::BaseUrl && is_plain(value) {
+            let allow_http = GoogleConfigKey::Client(ClientConfigKey::AllowHttp);
+            builder = builder.with_config(allow_http, "true");
+        }
+        builder = builder.with_config(key, value);
+    }
+    Ok(Arc::new(builder.with_bucket_name(bucket_name(url)).with_retry(retries()).build()?))
+}
+
+fn azure(url: &Url, settings: &Settings) -> Result<Arc<dyn ObjectStore>, BoxError> {
+    let connection = settings.get("AZURE_STORAGE_CONNECTION_STRING").map_or("", String::as_str);
+    let aliases = AZURE_ALIASES
+        .into_iter()
+        .filter_map(|(name, key)| Some((key, settings.get(name)?.as_str())));
+    let mut builder = MicrosoftAzureBuilder::new();
+    for (key, value) in connection_parts(connection).chain(aliases).chain(known(settings, "AZURE_"))
+    {
+        if key == AzureConfigKey::Endpoint && is_plain(value) {
+            builder = builder.with_allow_http(true);
+        }
+        builder = builder.with_config(key, value);
+    }
+    if url.username().is_empty() && builder.get_config_value(&AzureConfigKey::AccountName).is_none()
+    {
+        return Err("it names no storage account, and AZURE_STORAGE_ACCOUNT is not set".into());
+    }
+    Ok(Arc::new(builder.with_url(url.as_str()).with_retry(retries()).build()?))
+}
+
+/// What an Azure connection string says of the blob service.
+fn connection_parts(text: &str) -> impl Iterator<Item = (AzureConfigKey, &str)> {
+    text.split(';').filter_map(|part| match part.trim().split_once('=')? {
+        ("AccountName", name) => Some((AzureConfigKey::AccountName, name)),
+        ("AccountKey", key) => Some((AzureConfigKey::AccessKey, key)),
+        ("SharedAccessSignature", token) => Some((AzureConfigKey::SasKey, token)),
+        ("BlobEndpoint", url) => Some((AzureConfigKey::Endpoint, url.trim_end_matches('/'))),
+        _ => None,
+    })
+}
