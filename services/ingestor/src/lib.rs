@@ -11,18 +11,24 @@ mod notification;
 mod watch;
 mod writing;
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use futures::{FutureExt, stream::BoxStream};
+use tokio::sync::Mutex;
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
-use weir_lake::{LEASE_PAUSE, Path, Result, each, keys};
+use weir_lake::{Error, LEASE_PAUSE, Path, Result, each, keys};
 use weir_ledger::{Dataset, Datasets, Delivery, Landed};
-use weir_worker::{Malformed, Progress, Service, dataset_of};
+use weir_worker::{Malformed, Progress, Service, alert, dataset_of};
 
 use crate::{
     intake::Intake,
+    notification::Notice,
     writing::{QUIET, Unready},
 };
 
@@ -34,6 +40,8 @@ pub struct Ingestor {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
     digests: manifest::Digests,
+    /// Why each landing cannot be listed, as last said in an alert.
+    unlistable: Mutex<BTreeMap<DatasetName, String>>,
 }
 
 /// A look at one dataset's landing.
@@ -62,7 +70,44 @@ impl fmt::Display for Look {
 impl Ingestor {
     /// An ingestor for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus, digests: manifest::Digests::default() }
+        Self { datasets, bus, digests: manifest::Digests::default(), unlistable: Mutex::default() }
+    }
+
+    /// Where to look, unless the notice is about another bucket or something outside landing.
+    fn look_for(&self, notice: Notice) -> Option<Look> {
+        let landed = |bucket: &str, key: &str| {
+            let key = self.datasets.lake().store().key_in(bucket, key)?;
+            Some((keys::dataset_below(&keys::landing(), &key)?.0, key))
+        };
+        match notice {
+            Notice::Object { bucket, key } => {
+                landed(&bucket, &key).map(|(dataset, key)| Look { dataset, keys: [key].into() })
+            }
+            // The folder may be the dataset's own, so ask whose a file in it would be.
+            Notice::Folder { bucket, key } => {
+                landed(&bucket, &format!("{key}/file")).map(|(dataset, _)| Look::all(dataset))
+            }
+            Notice::Handshake { topic } => {
+                tracing::warn!(?topic, "a subscription is unconfirmed; confirm it at its source");
+                None
+            }
+        }
+    }
+
+    /// Lists a dataset's landing, and raises an alert when a key there makes that impossible.
+    async fn list(&self, dataset: &Dataset) -> Result<Vec<Landed>> {
+        let landed = dataset.landed().await;
+        match &landed {
+            Ok(_) => drop(self.unlistable.lock().await.remove(&dataset.name)),
+            Err(Error::Invalid(why)) => {
+                let said = self.unlistable.lock().await.insert(dataset.name.clone(), why.clone());
+                if said.as_ref() != Some(why) {
+                    alert(&*self.bus, &dataset.name, "unlistable", why.clone()).await;
+                }
+            }
+            Err(_) => {}
+        }
+        landed
     }
 
     /// Copies what is new, a batch at a time, and says how many deliveries that made.
@@ -114,19 +159,10 @@ impl Service for Ingestor {
     }
 
     fn tasks(&self, event: &Event) -> Result<Vec<Look>, Malformed> {
-        let store = self.datasets.lake().store();
         match event {
             Event::Notification(body) => {
-                let keys = notification::created(body)?
-                    .into_iter()
-                    .filter_map(|(bucket, key)| store.key_in(&bucket, &key));
-                let look = |key| {
-                    Some(Look {
-                        dataset: keys::dataset_below(&keys::landing(), &key)?.0,
-                        keys: [key].into(),
-                    })
-                };
-                Ok(keys.filter_map(look).collect())
+                let notices = notification::parse(body)?.into_iter();
+                Ok(notices.filter_map(|notice| self.look_for(notice)).collect())
             }
             Event::Landed(landed) => {
                 let keys = landed
@@ -155,7 +191,7 @@ impl Service for Ingestor {
         let definition = dataset.definition(catalog.promoted()?.definition).await?;
 
         let landed = if look.keys.is_empty() || definition.source.manifest {
-            dataset.landed().await?
+            self.list(&dataset).await?
         } else {
             dataset.landed_at(&look.keys).await?
         };

@@ -1,72 +1,279 @@
 //! Storage notifications. One is only a hint: the object itself is always looked up.
 
-use serde::Deserialize;
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+use url::Url;
 use weir_worker::Malformed;
 
-#[derive(Deserialize)]
-struct Body {
-    /// The test event that setting up a notification sends has none.
-    #[serde(rename = "Records", default)]
-    records: Vec<Record>,
+/// How many envelopes are opened. EventBridge in SNS in SQS is the most that occurs.
+const MAX_ENVELOPES: usize = 4;
+
+/// The S3 events of a new object. MinIO also calls a change of tags `ObjectCreated`.
+const S3_WRITES: [&str; 4] = ["Put", "Post", "Copy", "CompleteMultipartUpload"];
+
+/// The Azure operations that make an empty file. Another event follows when it is written.
+const AZURE_OPENINGS: [&str; 2] = ["CreateFile", "SftpCreate"];
+
+/// One thing that a notification says.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Notice {
+    /// An object may have appeared.
+    Object { bucket: String, key: String },
+    /// A folder has appeared with all that is in it.
+    Folder { bucket: String, key: String },
+    /// A topic sends nothing more until its subscription is confirmed.
+    Handshake { topic: String },
 }
 
-#[derive(Deserialize)]
-struct Record {
-    #[serde(rename = "eventName")]
-    event: String,
-    s3: Subject,
+/// Reads a notification of any cloud. Events that bring no file, such as deletions, say nothing.
+pub(crate) fn parse(body: &[u8]) -> Result<Vec<Notice>, Malformed> {
+    open(body, 0).map_err(|why| Malformed::new(format_args!("not a storage notification: {why}")))
 }
 
-#[derive(Deserialize)]
-struct Subject {
-    bucket: Bucket,
-    object: Object,
+type Notices = Result<Vec<Notice>, String>;
+
+fn open(body: &[u8], envelopes: usize) -> Notices {
+    if envelopes > MAX_ENVELOPES {
+        return Err("it is wrapped too many times".to_owned());
+    }
+    match serde_json::from_slice(body).map_err(|error| error.to_string())? {
+        Value::Array(events) => all(&events, |event| read(event, envelopes)),
+        event => read(&event, envelopes),
+    }
 }
 
-#[derive(Deserialize)]
-struct Bucket {
-    name: String,
+fn all(events: &[Value], read: impl Fn(&Value) -> Notices) -> Notices {
+    let notices = events.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+    Ok(notices.into_iter().flatten().collect())
 }
 
-#[derive(Deserialize)]
-struct Object {
-    key: String,
+fn read(event: &Value, envelopes: usize) -> Notices {
+    let unwrap = |outer: &Value, field| open(text(outer, field)?.as_bytes(), envelopes + 1);
+    if let Some(records) = event["Records"].as_array() {
+        all(records, s3)
+    } else if let Some(messages) = event["Messages"].as_array() {
+        all(messages, |message| unwrap(message, "/Body"))
+    } else if event["Body"].is_string() {
+        unwrap(event, "/Body")
+    } else if let Some(topic) = event["TopicArn"].as_str() {
+        match text(event, "/Type")? {
+            "Notification" => unwrap(event, "/Message"),
+            "SubscriptionConfirmation" => Ok(vec![Notice::Handshake { topic: topic.to_owned() }]),
+            _ => Ok(Vec::new()),
+        }
+    } else if let Some(kind) = event["detail-type"].as_str() {
+        event_bridge(kind, event)
+    } else if event["message"].is_object() {
+        pub_sub(event)
+    } else if event["kind"] == "storage#object" {
+        // Pub/Sub without its wrapper, which leaves no word of what happened to the object.
+        Ok(vec![object(text(event, "/bucket")?, text(event, "/name")?)])
+    } else if let Some(kind) = event["eventType"].as_str() {
+        event_grid(kind, event, "/topic")
+    } else if event["specversion"].is_string() {
+        event_grid(text(event, "/type")?, event, "/source")
+    } else if event["Event"] == "s3:TestEvent" {
+        Ok(Vec::new())
+    } else {
+        Err("it has the shape of no event from S3, GCS or Azure".to_owned())
+    }
 }
 
-/// The bucket and key of each object that an S3 event says was created.
-pub(crate) fn created(body: &[u8]) -> Result<Vec<(String, String)>, Malformed> {
-    let body: Body = serde_json::from_slice(body)
-        .map_err(|error| Malformed::new(format_args!("not an S3 event: {error}")))?;
-    let created = body.records.into_iter().filter(|record| record.event.contains("ObjectCreated:"));
-    Ok(created.map(|record| (record.s3.bucket.name, form_decoded(&record.s3.object.key))).collect())
+fn s3(record: &Value) -> Notices {
+    let how = text(record, "/eventName")?.split_once("ObjectCreated:");
+    if !how.is_some_and(|(_, how)| S3_WRITES.contains(&how)) {
+        return Ok(Vec::new());
+    }
+    let key = form_decoded(text(record, "/s3/object/key")?);
+    Ok(vec![object(text(record, "/s3/bucket/name")?, &key)])
 }
 
-/// An event spells a key as a form would: `+` is a space, and then `%XX` is a byte.
+/// Senders differ on whether the key is encoded, so both readings are looked up.
+fn event_bridge(kind: &str, event: &Value) -> Notices {
+    if kind != "Object Created" {
+        return Ok(Vec::new());
+    }
+    let (bucket, key) = (text(event, "/detail/bucket/name")?, text(event, "/detail/object/key")?);
+    let mut readings = vec![object(bucket, key), object(bucket, &form_decoded(key))];
+    readings.dedup();
+    Ok(readings)
+}
+
+fn pub_sub(event: &Value) -> Notices {
+    if text(event, "/message/attributes/eventType")? != "OBJECT_FINALIZE" {
+        return Ok(Vec::new());
+    }
+    let bucket = text(event, "/message/attributes/bucketId")?;
+    Ok(vec![object(bucket, text(event, "/message/attributes/objectId")?)])
+}
+
+/// Event Grid's own schema and CloudEvents differ only in what they call the kind and the topic.
+fn event_grid(kind: &str, event: &Value, topic: &str) -> Notices {
+    let is_opening = AZURE_OPENINGS.iter().any(|api| event["data"]["api"] == *api);
+    let notice = match kind {
+        "Microsoft.Storage.BlobCreated" if !is_opening => {
+            let (container, key) = text(event, "/subject")?
+                .strip_prefix("/blobServices/default/containers/")
+                .and_then(|rest| rest.split_once("/blobs/"))
+                .ok_or("its subject names no blob")?;
+            object(container, key)
+        }
+        "Microsoft.Storage.BlobRenamed" => {
+            destination(event).map(|(bucket, key)| Notice::Object { bucket, key })?
+        }
+        "Microsoft.Storage.DirectoryRenamed" => {
+            destination(event).map(|(bucket, key)| Notice::Folder { bucket, key })?
+        }
+        "Microsoft.EventGrid.SubscriptionValidationEvent" => {
+            Notice::Handshake { topic: text(event, topic)?.to_owned() }
+        }
+        _ => return Ok(Vec::new()),
+    };
+    Ok(vec![notice])
+}
+
+/// The container and the key that something was renamed to.
+fn destination(event: &Value) -> Result<(String, String), String> {
+    let url = Url::parse(text(event, "/data/destinationUrl")?).map_err(|why| why.to_string())?;
+    let path = url.path().trim_start_matches('/');
+    let (container, key) = path.split_once('/').ok_or("its destination names no blob")?;
+    Ok((container.to_owned(), percent_decode_str(key).decode_utf8_lossy().into_owned()))
+}
+
+fn object(bucket: &str, key: &str) -> Notice {
+    Notice::Object { bucket: bucket.to_owned(), key: key.to_owned() }
+}
+
+fn text<'v>(value: &'v Value, pointer: &str) -> Result<&'v str, String> {
+    value.pointer(pointer).and_then(Value::as_str).ok_or_else(|| format!("it lacks {pointer}"))
+}
+
+/// S3 spells a key as a form would: `+` is a space, and then `%XX` is a byte.
 fn form_decoded(key: &str) -> String {
-    percent_encoding::percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned()
+    percent_decode_str(&key.replace('+', " ")).decode_utf8_lossy().into_owned()
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
-    fn event(name: &str, key: &str) -> Vec<(String, String)> {
-        let body = format!(
-            r#"{{"Records": [{{"eventName": "{name}", "s3": {{"bucket": {{"name": "b"}}, "object": {{"key": "{key}"}}}}}}]}}"#
-        );
-        created(body.as_bytes()).unwrap()
+    const KEY: &str = "landing/day=1/blobs/Köln +1%20.csv";
+    const FORM: &str = "landing%2Fday%3D1/blobs/K%C3%B6ln+%2B1%2520.csv";
+
+    fn notices(body: &Value) -> Vec<Notice> {
+        parse(body.to_string().as_bytes()).unwrap()
+    }
+
+    fn s3(name: &str) -> Value {
+        let subject = json!({"bucket": {"name": "b"}, "object": {"key": FORM}});
+        json!({"Records": [{"eventName": name, "s3": subject}]})
+    }
+
+    fn sns(kind: &str, message: &Value) -> Value {
+        json!({"Type": kind, "TopicArn": "arn:topic", "Message": message.to_string()})
+    }
+
+    fn sqs(body: &Value) -> Value {
+        json!({"Messages": [{"ReceiptHandle": "h", "Body": body.to_string()}]})
+    }
+
+    fn bridge(kind: &str, key: &str) -> Value {
+        json!({"detail-type": kind, "detail": {"bucket": {"name": "b"}, "object": {"key": key}}})
+    }
+
+    fn gcs(kind: &str) -> Value {
+        json!({"message": {"attributes": {"eventType": kind, "bucketId": "b", "objectId": KEY}}})
+    }
+
+    /// In Event Grid's schema, as a CloudEvent, and as a batch of those.
+    fn azure(kind: &str, api: &str) -> [Value; 3] {
+        let kind = format!("Microsoft.{kind}");
+        let subject = format!("/blobServices/default/containers/b/blobs/{KEY}");
+        let to = "https://a.dfs.invalid/b/landing/day=1/blobs/K%C3%B6ln%20+1%2520.csv";
+        let data = json!({"api": api, "destinationUrl": to});
+        let grid = json!([{"eventType": kind, "topic": "t", "subject": subject, "data": data}]);
+        let cloud = json!({
+            "specversion": "1.0", "type": kind, "source": "t", "subject": subject, "data": data,
+        });
+        [grid, json!([cloud]), cloud]
     }
 
     #[test]
-    fn a_key_is_decoded_exactly_once() {
-        let keys = event("s3:ObjectCreated:Put", "landing%2Fday%3D1%2FK%C3%B6ln+%2B1%2520.csv");
-        assert_eq!(keys, [("b".into(), "landing/day=1/Köln +1%20.csv".into())]);
+    fn every_shape_gives_the_key_decoded_exactly_once() {
+        let put = s3("ObjectCreated:Put");
+        let mut bodies = vec![
+            s3("s3:ObjectCreated:CompleteMultipartUpload"),
+            sns("Notification", &put),
+            sqs(&put),
+            sqs(&put)["Messages"][0].clone(),
+            sqs(&sns("Notification", &put)),
+            put,
+            gcs("OBJECT_FINALIZE"),
+            json!({"kind": "storage#object", "bucket": "b", "name": KEY}),
+        ];
+        for api in ["PutBlob", "PutBlockList", "CopyBlob", "FlushWithClose", "SftpCommit"] {
+            bodies.extend(azure("Storage.BlobCreated", api));
+        }
+        bodies.extend(azure("Storage.BlobRenamed", "RenameFile"));
+        for body in bodies {
+            assert_eq!(notices(&body), [object("b", KEY)], "{body}");
+        }
     }
 
     #[test]
-    fn other_events_name_nothing() {
-        assert_eq!(event("s3:ObjectRemoved:Delete", "a"), []);
-        assert_eq!(created(br#"{"Event": "s3:TestEvent"}"#).unwrap(), []);
-        assert!(created(b"hello").is_err());
+    fn an_event_bridge_key_is_read_both_ways() {
+        for key in [KEY, FORM] {
+            let body = sqs(&sns("Notification", &bridge("Object Created", key)));
+            assert!(notices(&body).contains(&object("b", KEY)), "{key}");
+        }
+        assert_eq!(notices(&bridge("Object Created", "a.csv")), [object("b", "a.csv")]);
+    }
+
+    #[test]
+    fn events_that_bring_no_file_say_nothing() {
+        let test = json!({"Event": "s3:TestEvent"});
+        let mut bodies = vec![
+            s3("ObjectRemoved:Delete"),
+            s3("s3:ObjectCreated:PutTagging"),
+            sqs(&test),
+            sns("UnsubscribeConfirmation", &test),
+            test,
+            bridge("Object Deleted", KEY),
+            gcs("OBJECT_DELETE"),
+        ];
+        bodies.extend(azure("Storage.BlobCreated", "CreateFile"));
+        bodies.extend(azure("Storage.BlobCreated", "SftpCreate"));
+        bodies.extend(azure("Storage.BlobDeleted", "DeleteBlob"));
+        for body in bodies {
+            assert_eq!(notices(&body), [], "{body}");
+        }
+    }
+
+    #[test]
+    fn a_renamed_folder_and_a_handshake_are_told_from_a_file() {
+        for body in azure("Storage.DirectoryRenamed", "RenameDirectory") {
+            assert_eq!(notices(&body), [Notice::Folder { bucket: "b".into(), key: KEY.into() }]);
+        }
+        for body in azure("EventGrid.SubscriptionValidationEvent", "") {
+            assert_eq!(notices(&body), [Notice::Handshake { topic: "t".into() }]);
+        }
+        let confirmation = sns("SubscriptionConfirmation", &json!("visit the URL"));
+        assert_eq!(notices(&confirmation), [Notice::Handshake { topic: "arn:topic".into() }]);
+    }
+
+    #[test]
+    fn what_is_no_notification_is_refused_with_a_reason() {
+        let deep = (0..=MAX_ENVELOPES).fold(s3("ObjectCreated:Put"), |body, _| sqs(&body));
+        for (body, reason) in [
+            ("hello".to_owned(), "expected value"),
+            ("[7]".to_owned(), "the shape of no event"),
+            (r#"{"Records": [{"eventName": "ObjectCreated:Put"}]}"#.to_owned(), "/s3/object/key"),
+            (deep.to_string(), "wrapped too many times"),
+        ] {
+            let error = parse(body.as_bytes()).unwrap_err().to_string();
+            assert!(error.contains(reason), "{error}");
+        }
     }
 }
