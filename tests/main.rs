@@ -24,5 +24,6 @@ mod runbook;
 mod scale;
 mod services;
 mod simulation;
+mod stores;
 mod subscribing;
 mod support;

@@ -8,6 +8,7 @@ mod cost;
 mod dead_letters;
 mod demo;
 mod describe;
+mod doctor;
 mod events;
 mod gold;
 mod history;
@@ -81,6 +82,8 @@ pub(crate) enum Command {
     Retire(tables::Retire),
     /// Build a lost table again from bronze, definitions and decisions
     Rebuild(tables::Target),
+    /// Check that the store and the broker are fit for a lake
+    Doctor,
     /// List or retry the messages that services gave up on
     #[command(subcommand)]
     DeadLetters(dead_letters::DeadLetters),
@@ -141,6 +144,7 @@ impl Command {
             Self::Promote(command) => command.run(globals).await,
             Self::Retire(command) => command.run(globals).await,
             Self::Rebuild(command) => command.rebuild(globals).await,
+            Self::Doctor => doctor::run(globals).await,
             Self::DeadLetters(command) => command.run(globals).await,
             Self::Audit(command) => command.run(globals).await,
             Self::Cost(command) => command.run(globals).await,

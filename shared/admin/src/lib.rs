@@ -8,6 +8,7 @@ mod corrections;
 pub mod cost;
 mod describe;
 mod diff;
+mod doctor;
 mod draft;
 mod events;
 mod gold_status;
@@ -35,6 +36,7 @@ pub use crate::{
     corrections::{Effect, Waiting, Which},
     describe::{ColumnDescription, Description, Recipe},
     diff::{Diff, DiffRow},
+    doctor::{Diagnosis, Health, Symptom},
     draft::{Batch, Draft, DraftError},
     gold_status::GoldStatus,
     history::{AuditEntry, GoldRun, History, Version},

@@ -18,6 +18,14 @@ pub enum BusError {
         /// The last thing that went wrong.
         reason: String,
     },
+    /// A stream has the name of one of Weir's, but not its subjects.
+    #[error("the NATS stream {stream} does not take {subjects}; add that subject, or delete it")]
+    WrongStream {
+        /// Its name.
+        stream: String,
+        /// What it should take.
+        subjects: String,
+    },
     /// An event's dataset cannot be part of a subject.
     #[error("cannot publish an event for dataset {0:?}: name it as domain.dataset")]
     InvalidDataset(String),

@@ -2,6 +2,7 @@
 
 mod consumer;
 mod dead_letters;
+mod inspect;
 mod link;
 #[cfg(test)]
 mod with_nats;
@@ -16,6 +17,7 @@ use futures::stream::BoxStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::consumer::Consumer;
+pub use self::inspect::{Broker, inspect};
 use self::link::Link;
 use crate::subject::{self, Stream};
 use crate::{Bus, BusError, DeadLetter, Delivery, Event, Topic};
