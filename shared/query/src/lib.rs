@@ -52,6 +52,9 @@ const EXPANSION: u64 = 16;
 /// Each thread of a query needs about this much memory to sort and spill.
 const THREAD_BYTES: usize = 128 << 20;
 
+/// A batch may have one row for each this many bytes of the limit.
+const BYTES_PER_BATCH_ROW: usize = 128 << 10;
+
 /// How a session reads.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -156,6 +159,8 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 fn session(datasets: &Datasets) -> Result<SessionContext> {
     let memory_bytes = datasets.lake().query_memory_bytes();
     let mut config = SessionConfig::new().with_default_catalog_and_schema("weir", "default");
+    // Every step of a query holds a few batches that it cannot spill.
+    config = config.with_batch_size((memory_bytes / BYTES_PER_BATCH_ROW).clamp(128, 8_192));
     let options = config.options_mut();
     options.sql_parser.parse_float_as_decimal = true;
     options.sql_parser.map_string_types_to_utf8view = false;
