@@ -153,6 +153,19 @@ fn a_line_that_could_not_be_split_is_fixed_from_a_file_saved_in_another_dialect(
 }
 
 #[test]
+fn two_people_mend_different_cells_of_one_export() {
+    let lake = lake("");
+    lake.load("t", "a.csv", file(&["one 1 ten"]));
+    let export = lake.run(&["quarantine", "export", "t"]);
+    for (wrong, right) in [(",one,", ",1,"), (",ten,", ",10,")] {
+        lake.write("mended.csv", export.replacen(wrong, right, 1));
+        lake.run(&["quarantine", "fix", "t", "mended.csv"]);
+    }
+    lake.up();
+    assert_eq!(rows(&lake), ["1 1 10"]);
+}
+
+#[test]
 fn a_refused_file_loads_once_the_definition_is_mended() {
     let lake = lake("");
     lake.load("t", "a.csv", "id,datum,amount\n1,2026-01-01,10\n");

@@ -63,7 +63,7 @@ impl Admin {
         let (mut rejects, mut amendments, mut unchanged) =
             (records(quarantined).await?, Vec::new(), 0);
         let mut standings = BTreeMap::new();
-        while let Some(Reject { delivery, file: source, row, cells: mut now, .. }) =
+        while let Some(Reject { delivery, file: source, row, cells: now, .. }) =
             rejects.try_next().await?
         {
             let file = situation
@@ -81,14 +81,11 @@ impl Admin {
             // A fix that is not carried out yet counts, so that giving the same file twice is harmless.
             let standing =
                 standings.entry(delivery).or_insert_with(|| situation.standing(delivery));
-            now.extend(
-                standing
-                    .fixes
-                    .get(&RowId { source: source.clone(), row })
-                    .cloned()
-                    .unwrap_or_default(),
-            );
-            cells.retain(|column, text| now.get(column).map_or("", String::as_str) != text);
+            let fixed = standing.fixes.get(&RowId { source: source.clone(), row });
+            cells.retain(|column, text| {
+                now.get(column).map_or("", String::as_str) != text
+                    && fixed.and_then(|fixed| fixed.get(column)) != Some(text)
+            });
             if cells.is_empty() {
                 unchanged += 1;
             } else {
