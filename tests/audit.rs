@@ -114,13 +114,13 @@ async fn wrong_totals_repeated_keys_and_lost_verdicts_are_found() {
     put_back(&rig, &entry, bytes).await;
 
     // Version 3 commits a second copy of the first file.
-    let (silver, read) = (rig.silver().await, rig.latest().await);
-    let mut manifest = silver.manifest(read.commit.note.run.unwrap()).await.unwrap();
+    let (delta, read) = (rig.delta().await, rig.latest().await);
+    let mut manifest = delta.manifest(read.commit.note.run.unwrap()).await.unwrap();
     let (file, run) = (manifest.adds[0].stored.key.clone(), rig.dataset().lake.fresh_run(2));
-    let copy = silver.log.keys().run(run).join("part-0000.parquet");
+    let copy = delta.log.keys().run(run).join("part-0000.parquet");
     put_back(&rig, copy.as_ref(), tamper(&rig, file.as_ref(), |it| Some(it.to_vec())).await).await;
     (manifest.run, manifest.passes, manifest.adds[0].stored.key) = (run, Vec::new(), copy);
-    rig.dataset().propose(&silver, &manifest).await.unwrap();
+    rig.dataset().propose(&delta, &manifest).await.unwrap();
     rig.settle().await;
     let problems = problems().await;
     assert!(problems.contains("have the key of another row"), "{problems}");

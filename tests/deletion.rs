@@ -144,7 +144,7 @@ async fn a_late_janitor_does_not_lower_the_fence_or_the_horizon() {
     let (run, lower) =
         (dataset.lake.fresh_run(before.version), Purpose::Expire { fence: 0, horizon: 1 });
     let manifest = Manifest::new(run, table, &definition, lower, ()).unwrap();
-    dataset.propose(&*rig.silver().await, &manifest).await.unwrap();
+    dataset.propose(&*rig.delta().await, &manifest).await.unwrap();
     rig.step(&["publisher"]).await;
 
     let after = rig.latest().await;
@@ -266,7 +266,7 @@ async fn the_reserve_of_an_upsert_table_outlives_the_versions_that_wrote_it() {
     }
     rig.skip(WEEK);
     rig.gc().await;
-    let reserve = rig.silver().await.reserve(&*rig.latest().await).await.unwrap();
+    let reserve = rig.delta().await.reserve(&*rig.latest().await).await.unwrap();
     let mut listed: Vec<_> = reserve.superseded.iter().map(|f| f.stored.key.to_string()).collect();
     listed.sort();
     let mut stored = rig.keys("silver").await;

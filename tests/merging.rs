@@ -38,10 +38,10 @@ async fn minute_files_end_as_a_handful_and_an_early_pin_still_reads() {
         rig.store.requests();
     }
 
-    let (silver, latest) = (rig.silver().await, rig.latest().await);
+    let (delta, latest) = (rig.delta().await, rig.latest().await);
     let (mut loaded, mut rewritten) = (0, 0);
     for version in 1..=latest.version {
-        let commit = silver.log.commit_of(version).await.unwrap();
+        let commit = delta.log.commit_of(version).await.unwrap();
         assert_eq!(commit.changes_data(), commit.operation == "load");
         let bytes: u64 = commit.adds.iter().map(|file| file.size).sum();
         *if commit.changes_data() { &mut loaded } else { &mut rewritten } += bytes;
@@ -56,7 +56,7 @@ async fn minute_files_end_as_a_handful_and_an_early_pin_still_reads() {
     rig.skip(Duration::from_hours(8 * 24));
     rig.gc().await;
     let stored = rig.keys("silver").await.iter().filter(|key| key.contains("/part-")).count();
-    assert_eq!(stored, latest.files.len() + silver.log.version(1).await.unwrap().files.len());
+    assert_eq!(stored, latest.files.len() + delta.log.version(1).await.unwrap().files.len());
     assert_eq!(rig.rows_at(1).await.unwrap(), pinned_rows);
     let ledger = payments.ledger();
     assert_eq!(rig.rows().await as u64, ledger.published + ledger.condemned);

@@ -134,16 +134,15 @@ fn a_query_that_outgrows_its_memory_spills_to_the_temporary_folder() {
 fn describe_gives_the_schema_the_lineage_and_a_line_for_each_tool() {
     let lake = Lake::with(SALES);
     lake.apply("name: shop.total\nsql: SELECT sum(amount) * 1.21 AS gross FROM shop.sales");
-    let (silver, gold) =
+    let (delta, gold) =
         (lake.json(&["describe", "shop.sales"]), lake.json(&["describe", "shop.total"]));
     assert_eq!(
-        (&silver["feeds"], &gold["sources"]),
+        (&delta["feeds"], &gold["sources"]),
         (&json!(["shop.total"]), &json!(["shop.sales"]))
     );
     assert_eq!(gold["columns"][0]["type"], "decimal(23,4)");
 
-    let (text, uri) =
-        (lake.run(&["describe", "shop.sales"]), silver["table_uri"].as_str().unwrap());
+    let (text, uri) = (lake.run(&["describe", "shop.sales"]), delta["table_uri"].as_str().unwrap());
     for tool in ["DuckDB", "Polars", "Spark", "Trino", "Athena"] {
         assert!(text.lines().any(|line| line.contains(tool) && line.contains(uri)), "{text}");
     }

@@ -150,8 +150,8 @@ pub(crate) fn overview(overview: &Overview) -> String {
     let ledgers = match overview.datasets.as_slice() {
         [] => "There are no datasets yet; `weir apply` registers one.".to_owned(),
         datasets => {
-            let silver = datasets.iter().filter(|status| status.gold.is_none());
-            format!("{}\n{}", catalog(datasets), table(&header, silver.map(line)))
+            let delta = datasets.iter().filter(|status| status.gold.is_none());
+            format!("{}\n{}", catalog(datasets), table(&header, delta.map(line)))
         }
     };
     let named = |status: &weir_admin::Status| {

@@ -204,7 +204,7 @@ async fn a_file_that_cannot_be_fetched_is_tried_again_and_not_taken_for_a_bad_qu
     let rig = Rig::with(SALES).await;
     rig.load(format!("{HEADER}1,2026-01-05,a,1.00\n")).await;
     let (name, dataset) = (apply(&rig, MONTHLY.into()).await, rig.dataset());
-    let key = rig.silver().await.parts(&*rig.latest().await).unwrap().remove(0).key;
+    let key = rig.delta().await.parts(&*rig.latest().await).unwrap().remove(0).key;
     let bytes = dataset.store().get(&key).await.unwrap().unwrap().bytes;
     dataset.store().delete(vec![key.clone()]).await.unwrap();
     let aggregator = Aggregator::new(rig.admin.datasets().clone(), weir_bus::in_process());

@@ -59,9 +59,8 @@ async fn matches_the_model(mode: Mode) {
         }
 
         // The whole history comes out the same from bronze, the definitions and the decisions.
-        let silver =
-            store.list(&Keys::of(&steward.name).silver(1).parent().unwrap()).await.unwrap();
-        store.delete(silver.into_iter().map(|object| object.location).collect()).await.unwrap();
+        let delta = store.list(&Keys::of(&steward.name).silver(1).parent().unwrap()).await.unwrap();
+        store.delete(delta.into_iter().map(|object| object.location).collect()).await.unwrap();
         steward.diary += "rebuild\n";
         steward.admin.rebuild(&steward.name, &asker()).await.unwrap();
         until_idle(&steward).await;

@@ -43,11 +43,11 @@ pub(crate) fn asker() -> Asker {
 /// The rows of a dataset's newest version.
 pub(crate) async fn table<T: DeserializeOwned>(admin: &Admin, name: &DatasetName) -> Vec<T> {
     let dataset = admin.datasets().get(name);
-    let silver = dataset.silver(dataset.table(None).await.unwrap());
-    let version = silver.latest().await.unwrap();
+    let delta = dataset.delta(dataset.table(None).await.unwrap());
+    let version = delta.latest().await.unwrap();
     let batches = read_parts(
         dataset.store(),
-        silver.parts(&version).unwrap(),
+        delta.parts(&version).unwrap(),
         &version.metadata.schema().unwrap(),
     );
     let batches: Vec<_> = batches.try_collect().await.unwrap();
@@ -340,9 +340,9 @@ breaker: {{same_error: 1000000}}
         assert_eq!(table, self.oracle.table(), "{diary}");
 
         let (dataset, mut aside) = (self.admin.datasets().get(name), Vec::new());
-        let silver = dataset.table(None).await.unwrap().no;
+        let delta = dataset.table(None).await.unwrap().no;
         for delivery in dataset.arrival_ids().await.unwrap() {
-            let verdicts = dataset.quarantine.set_aside(silver, delivery, u64::MAX).await.unwrap();
+            let verdicts = dataset.quarantine.set_aside(delta, delivery, u64::MAX).await.unwrap();
             aside.extend(
                 verdicts
                     .into_iter()

@@ -64,8 +64,8 @@ pub(super) fn start_reader(world: &Arc<World>, name: DatasetName, processes: &mu
 
 async fn read_pinned(world: &World, dataset: &Dataset) -> Result<()> {
     let table = dataset.table(None).await?;
-    let silver = dataset.silver(table);
-    let newest = silver.latest().await?.version;
+    let delta = dataset.delta(table);
+    let newest = delta.latest().await?.version;
     let version = newest.saturating_sub(world.state().random.random_range(0..3));
     let pin: Pin = match dataset.pin(table, version, "a reader".into(), None).await {
         Err(Error::Invalid(why)) if why.contains("has expired") => return Ok(()),
@@ -73,10 +73,10 @@ async fn read_pinned(world: &World, dataset: &Dataset) -> Result<()> {
     };
     sleep(world.up_to(60_000)).await;
 
-    let version = silver.log.version(version).await?;
+    let version = delta.log.version(version).await?;
     let keys = Arc::new(version.metadata.schema()?.project(&[0]).unwrap());
     let batches: Vec<_> =
-        read_parts(dataset.store(), silver.parts(&version)?, &keys).try_collect().await?;
+        read_parts(dataset.store(), delta.parts(&version)?, &keys).try_collect().await?;
     let found: Vec<serde_json::Value> =
         batches.iter().flat_map(|(_, batch)| rows::from_batch(batch).unwrap()).collect();
     let promised: u64 = version.files.values().map(|file| file.stats().num_records).sum();
@@ -92,7 +92,7 @@ async fn read_pinned(world: &World, dataset: &Dataset) -> Result<()> {
 /// Proposes to merge all that can be merged, whatever the services are doing.
 pub(super) async fn propose_merge(dataset: &Dataset) {
     let table = dataset.table(None).await.unwrap();
-    let read = dataset.silver(table).latest().await.unwrap();
+    let read = dataset.delta(table).latest().await.unwrap();
     if let Some(merge) = Merge::plan(dataset, table, &read, Effort::All).await.unwrap() {
         merge.propose(dataset, table, &read).await.unwrap();
     }

@@ -175,7 +175,7 @@ async fn unrest(world: &World, admin: &Admin, steward: &Steward, has_gold: bool)
     for name in admin.datasets().names().await.unwrap() {
         let dataset = admin.datasets().get(&name);
         let version =
-            dataset.silver(dataset.table(None).await.unwrap()).latest().await.unwrap().version;
+            dataset.delta(dataset.table(None).await.unwrap()).latest().await.unwrap().version;
         if !world.state().announced.contains(&(name.to_string(), version)) {
             return Some(format!("version {version} of {name} is not announced"));
         }

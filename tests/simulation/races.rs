@@ -124,7 +124,7 @@ impl Stage {
     async fn manifest(&self, purpose: Purpose) -> Manifest {
         let table = self.dataset.table(None).await.unwrap();
         let run =
-            self.dataset.lake.fresh_run(self.dataset.silver(table).latest().await.unwrap().version);
+            self.dataset.lake.fresh_run(self.dataset.delta(table).latest().await.unwrap().version);
         Manifest::new(
             run,
             table,
@@ -137,7 +137,7 @@ impl Stage {
 
     async fn publish(&self, manifest: &Manifest) {
         self.dataset
-            .propose(&self.dataset.silver(self.dataset.table(None).await.unwrap()), manifest)
+            .propose(&self.dataset.delta(self.dataset.table(None).await.unwrap()), manifest)
             .await
             .unwrap();
         self.run("publisher").await;

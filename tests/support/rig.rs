@@ -13,7 +13,7 @@ use weir_admin::{Admin, Asker, Collected, DatasetFile};
 use weir_bus::Bus;
 use weir_dataset::DatasetName;
 use weir_lake::{Lake, Result, Store, keys};
-use weir_ledger::{Dataset, Datasets, Silver, SilverVersion, TableEntry};
+use weir_ledger::{Dataset, Datasets, DeltaTable, DeltaVersion, TableEntry};
 use weir_worker::{Progress, Service};
 
 use super::watched::Watched;
@@ -74,12 +74,12 @@ impl Rig {
         self.dataset().table(None).await.unwrap()
     }
 
-    pub(crate) async fn silver(&self) -> Arc<Silver> {
-        self.dataset().silver(self.table().await)
+    pub(crate) async fn delta(&self) -> Arc<DeltaTable> {
+        self.dataset().delta(self.table().await)
     }
 
-    pub(crate) async fn latest(&self) -> Arc<SilverVersion> {
-        self.silver().await.latest().await.unwrap()
+    pub(crate) async fn latest(&self) -> Arc<DeltaVersion> {
+        self.delta().await.latest().await.unwrap()
     }
 
     /// The keys below `prefix`.
@@ -90,9 +90,9 @@ impl Rig {
 
     /// Reads every row of a version, and counts them.
     pub(crate) async fn rows_at(&self, version: u64) -> Result<usize> {
-        let silver = self.silver().await;
-        let version = silver.log.version(version).await?;
-        let (parts, schema) = (silver.parts(&version)?, version.metadata.schema()?);
+        let delta = self.delta().await;
+        let version = delta.log.version(version).await?;
+        let (parts, schema) = (delta.parts(&version)?, version.metadata.schema()?);
         weir_table::read_parts(self.dataset().store(), parts, &schema)
             .try_fold(0, async |rows, (_, batch)| Ok(rows + batch.num_rows()))
             .await

@@ -21,7 +21,7 @@ pub(crate) async fn export(dataset: &Arc<Dataset>, catalog: &Catalog) -> Result<
     let listed = store.list(&folder).await?;
     let table = dataset.in_force(catalog).await?;
     let definition = dataset.definition(table.definition).await?;
-    let log = dataset.silver(table);
+    let log = dataset.delta(table);
     let version = log.latest().await?;
 
     let mut missing = BTreeMap::new();

@@ -50,7 +50,7 @@ async fn compute(
     let Turn { dataset, definition, gold, .. } = *turn;
     let sql = Sql::new(&turn.service.datasets)?;
     let bind = |source: &Source, wanted: &dyn Fn(&File) -> bool| {
-        let mut files = File::all(&source.dataset.silver(source.table), &source.version)?;
+        let mut files = File::all(&source.dataset.delta(source.table), &source.version)?;
         files.retain(wanted);
         sql.bind(Relation::rows(source.dataset.name.clone()), &source.definition, files);
         Ok::<_, Error>(())

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use weir_dataset::Definition;
 use weir_lake::{Result, each};
-use weir_ledger::{Basis, Dataset, Latest, SilverVersion, SourceVersion, TableEntry};
+use weir_ledger::{Basis, Dataset, DeltaVersion, Latest, SourceVersion, TableEntry};
 use weir_table::Partition;
 
 use crate::turn::Turn;
@@ -17,7 +17,7 @@ pub(crate) struct Source {
     pub(crate) dataset: Arc<Dataset>,
     pub(crate) table: TableEntry,
     pub(crate) definition: Arc<Definition>,
-    pub(crate) version: Arc<SilverVersion>,
+    pub(crate) version: Arc<DeltaVersion>,
     epoch: u64,
 }
 
@@ -80,7 +80,7 @@ impl Source {
         // The cursor first, or a replay that ended between the two would pass for part of `version`.
         let has_replayed =
             table.is_original() || table.is_gold() || dataset.cursor(table).await?.built;
-        let version = dataset.silver(table).latest().await?;
+        let version = dataset.delta(table).latest().await?;
         let awaits_run = table.is_gold() && version.commit.note.lineage.is_empty();
         if !has_replayed || (awaits_run && !table.is_original()) {
             return Ok(None);
@@ -102,7 +102,7 @@ impl Source {
         if last > then.version + COMMITS {
             return Ok(Some(Change::Anywhere("has had too many commits to go through")));
         }
-        let log = &self.dataset.silver(self.table).log;
+        let log = &self.dataset.delta(self.table).log;
         let changed = |version| async move {
             let commit = log.commit_of(version).await?;
             let adds = commit.adds.iter().map(|add| add.partition_values.clone());

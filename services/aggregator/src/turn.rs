@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use weir_dataset::{Approval, Definition, Gold};
 use weir_lake::{Error, LEASE_PAUSE, Result, RunId, each};
 use weir_ledger::{
-    Basis, Candidate, CandidateState, Dataset, Manifest, Silver, SilverVersion, TableEntry,
+    Basis, Candidate, CandidateState, Dataset, DeltaTable, DeltaVersion, Manifest, TableEntry,
 };
 use weir_proto::Proposed;
 use weir_query::Pins;
@@ -27,8 +27,8 @@ pub(crate) struct Turn<'a> {
     pub(crate) table: TableEntry,
     pub(crate) definition: &'a Definition,
     pub(crate) gold: &'a Gold,
-    pub(crate) log: Arc<Silver>,
-    pub(crate) read: Arc<SilverVersion>,
+    pub(crate) log: Arc<DeltaTable>,
+    pub(crate) read: Arc<DeltaVersion>,
 }
 
 impl Turn<'_> {
@@ -43,7 +43,7 @@ impl Turn<'_> {
         }
         let definition = &*dataset.definition(table.definition).await?;
         let gold = definition.gold.as_ref().ok_or_else(|| Error::internal("gold with no query"))?;
-        let log = dataset.silver(table);
+        let log = dataset.delta(table);
         // The table first, decisions and sources second: so none is older than what it shows.
         let read = log.latest().await?;
         Turn { service, dataset, table, definition, gold, log, read }.advance().await

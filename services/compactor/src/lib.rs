@@ -80,7 +80,7 @@ impl Compactor {
         if is_waiting(work, table) {
             return Ok(Progress::Blocked(PAUSE));
         }
-        let has_loaded = !dataset.silver(table).latest().await?.commit.note.deliveries.is_empty();
+        let has_loaded = !dataset.delta(table).latest().await?.commit.note.deliveries.is_empty();
         if has_loaded && let progress @ Progress::Worked = self.merge(dataset, table).await? {
             return Ok(progress);
         }
@@ -102,8 +102,8 @@ impl Compactor {
         }
         let definition = dataset.definition(table.definition).await?;
         let Selection { passes, waits } = select::select(dataset, table, &definition, work).await?;
-        let silver = dataset.silver(table);
-        let read = silver.latest().await?;
+        let delta = dataset.delta(table);
+        let read = delta.latest().await?;
         // A gold table gets new columns only with a run that has passed its checks.
         let has_new_columns = !table.is_gold()
             && read.commit.note.definition < table.definition
@@ -113,15 +113,15 @@ impl Compactor {
         }
 
         let id = dataset.lake.fresh_run(read.version);
-        let run = Run::open(dataset, table, id, &silver, &read, passes).await?;
-        let work = async { dataset.propose(&silver, &run.build().await?).await.map(|()| id) };
+        let run = Run::open(dataset, table, id, &delta, &read, passes).await?;
+        let work = async { dataset.propose(&delta, &run.build().await?).await.map(|()| id) };
         let lease = dataset.keys.lease(&format!("run.{}", table.no));
         let made = dataset.lake.leased(&lease, run.staged_bytes(), work).await;
         self.hand_over(dataset, table, read.version, made).await
     }
 
     async fn merge(&self, dataset: &Dataset, table: TableEntry) -> Result<Progress> {
-        let read = dataset.silver(table).latest().await?;
+        let read = dataset.delta(table).latest().await?;
         let Some(merge) = Merge::plan(dataset, table, &read, Effort::Tiers).await? else {
             return Ok(Progress::Nothing);
         };
@@ -131,7 +131,7 @@ impl Compactor {
         if waiting.iter().any(|run| !run.removes.is_empty()) {
             return Ok(Progress::Blocked(PAUSE));
         }
-        if !merge.applies_to(&*dataset.silver(table).latest().await?) {
+        if !merge.applies_to(&*dataset.delta(table).latest().await?) {
             return Ok(Progress::Again);
         }
         let Ok(_alone) = self.merging.try_acquire() else {
@@ -151,12 +151,12 @@ impl Compactor {
         read_version: u64,
         made: Result<Option<RunId>>,
     ) -> Result<Progress> {
-        let silver = dataset.silver(table);
+        let delta = dataset.delta(table);
         let run = match made {
             Ok(Some(run)) => run.to_string(),
             Ok(None) => return Ok(Progress::Later(LEASE_PAUSE)),
             // Another replica's run was committed, and the janitor has been since.
-            Err(Error::Missing { .. }) if silver.latest().await?.version > read_version => {
+            Err(Error::Missing { .. }) if delta.latest().await?.version > read_version => {
                 return Ok(Progress::Again);
             }
             Err(error) => return Err(error),

@@ -76,7 +76,7 @@ async fn route(
     sources: &[usize],
     moves: &BTreeMap<Spot, Move>,
 ) -> Result<[Vec<DataFile>; 3]> {
-    let (definition, folder) = (&run.definition, run.silver.log.keys().run(run.id));
+    let (definition, folder) = (&run.definition, run.delta.log.keys().run(run.id));
     // Names that begin with an underscore are hidden from Delta's own clean-up.
     let writer =
         |stem, partitions| FileWriter::new(run.dataset.store(), folder.clone(), stem, partitions);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weir_dataset::{Definition, WriteMode};
 use weir_lake::{Result, RunId, each};
 use weir_ledger::{
-    Dataset, Manifest, Purpose, Scope, Silver, SilverVersion, TableEntry, reserve::Reserve,
+    Dataset, DeltaTable, DeltaVersion, Manifest, Purpose, Scope, TableEntry, reserve::Reserve,
 };
 use weir_table::{DataFile, Part, Stats};
 
@@ -45,7 +45,7 @@ impl Source {
 
 pub(crate) struct Run<'a> {
     pub(crate) dataset: &'a Dataset,
-    pub(crate) silver: &'a Silver,
+    pub(crate) delta: &'a DeltaTable,
     pub(crate) id: RunId,
     table: TableEntry,
     /// The table's newest, which has the columns of every pass.
@@ -61,8 +61,8 @@ impl<'a> Run<'a> {
         dataset: &'a Dataset,
         table: TableEntry,
         id: RunId,
-        silver: &'a Silver,
-        read: &SilverVersion,
+        delta: &'a DeltaTable,
+        read: &DeltaVersion,
         passes: Vec<Ready>,
     ) -> Result<Self> {
         // Another compactor may have written columns that are newer than our look at the catalog.
@@ -90,7 +90,7 @@ impl<'a> Run<'a> {
         let depends_on_rows = (rows_compete && !sources.is_empty())
             || passes.iter().any(|ready| ready.staged.scope != Scope::Nothing);
         if depends_on_rows {
-            for (file, part) in read.files.values().zip(silver.parts(read)?) {
+            for (file, part) in read.files.values().zip(delta.parts(read)?) {
                 sources.push(Source {
                     part,
                     stats: file.stats(),
@@ -98,14 +98,14 @@ impl<'a> Run<'a> {
                     listed: Listed::Log(file.path.clone()),
                 });
             }
-            let Reserve { superseded, marks } = silver.reserve(read).await?;
+            let Reserve { superseded, marks } = delta.reserve(read).await?;
             for (files, home) in [(superseded, Home::Superseded), (marks, Home::Marks)] {
                 sources.extend(
                     files.iter().map(|file| source(file, home, Listed::Reserve(file.clone()))),
                 );
             }
         }
-        Ok(Self { dataset, silver, id, table, definition, passes, sources, depends_on_rows })
+        Ok(Self { dataset, delta, id, table, definition, passes, sources, depends_on_rows })
     }
 
     pub(crate) fn staged_bytes(&self) -> u64 {

@@ -23,7 +23,7 @@ pub(crate) async fn watch(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) -
         return Ok(());
     }
     let table = dataset.in_force(catalog).await?;
-    let freshness = dataset.freshness(table, &*dataset.silver(table).latest().await?).await?;
+    let freshness = dataset.freshness(table, &*dataset.delta(table).latest().await?).await?;
     let (key, now) =
         (dataset.keys.alerted(KIND), Alerted { table: table.no, version: freshness.version });
     if !freshness.stale

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use weir_bus::Bus;
 use weir_lake::Result;
-use weir_ledger::{Dataset, SilverVersion, TableEntry};
+use weir_ledger::{Dataset, DeltaVersion, TableEntry};
 use weir_worker::{Progress, wake};
 
 const BROKER_PAUSE: Duration = Duration::from_secs(2);
@@ -21,7 +21,7 @@ pub(crate) async fn announce(
     dataset: &Dataset,
     bus: &dyn Bus,
     table: TableEntry,
-    newest: &SilverVersion,
+    newest: &DeltaVersion,
     is_news: bool,
 ) -> Result<Progress> {
     if !bus.is_durable() {

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use weir_lake::{Result, RunId, each};
 use weir_ledger::{
-    Dataset, Fate, Lineage, Manifest, Outcome, PassKind, Purpose, Receipt, Silver, SilverNote,
-    SilverVersion,
+    Dataset, DeltaNote, DeltaTable, DeltaVersion, Fate, Lineage, Manifest, Outcome, PassKind,
+    Purpose, Receipt,
 };
 use weir_table::{Add, Commit};
 
@@ -16,29 +16,29 @@ const REMEMBERED: usize = 100;
 /// Makes `run` the next version, or says why it must be computed again. It is never forced.
 pub(crate) async fn commit(
     dataset: &Dataset,
-    silver: &Silver,
+    delta: &DeltaTable,
     run: RunId,
 ) -> Result<Result<(), Decline>> {
-    let Some(manifest) = dataset.store().read::<Manifest>(&silver.log.keys().manifest(run)).await?
+    let Some(manifest) = dataset.store().read::<Manifest>(&delta.log.keys().manifest(run)).await?
     else {
-        return Ok(Err(Decline::Missing(silver.log.keys().manifest(run))));
+        return Ok(Err(Decline::Missing(delta.log.keys().manifest(run))));
     };
     loop {
-        let read = silver.latest().await?;
+        let read = delta.latest().await?;
         // Nobody commits past an unsettled version. So from here on, receipts and `_SUCCESS` marks
         // tell the whole truth up to `read`; and if there is a later version, the create fails.
-        settle(dataset, silver, &read).await?;
-        if dataset.store().head(&silver.log.keys().success(run)).await?.is_some() {
+        settle(dataset, delta, &read).await?;
+        if dataset.store().head(&delta.log.keys().success(run)).await?.is_some() {
             return Ok(Ok(()));
         }
         if let Err(decline) = rules::check(&manifest, &read, &look(dataset, &manifest).await?) {
             return Ok(Err(decline));
         }
         if let Some(committed) =
-            silver.log.commit(&read, entry(dataset, silver, &manifest, &read).await?).await?
+            delta.log.commit(&read, entry(dataset, delta, &manifest, &read).await?).await?
         {
             tracing::info!(%run, version = committed.version, "committed");
-            return settle(dataset, silver, &committed).await.map(|_| Ok(()));
+            return settle(dataset, delta, &committed).await.map(|_| Ok(()));
         }
     }
 }
@@ -46,12 +46,12 @@ pub(crate) async fn commit(
 /// Writes a receipt for each pass of a version, unless that is done, and says whether it did.
 pub(crate) async fn settle(
     dataset: &Dataset,
-    silver: &Silver,
-    version: &SilverVersion,
+    delta: &DeltaTable,
+    version: &DeltaVersion,
 ) -> Result<bool> {
     let (store, commit) = (dataset.store(), &version.commit);
     let Some(run) = commit.note.run else { return Ok(false) };
-    let success = silver.log.keys().success(run);
+    let success = delta.log.keys().success(run);
     if store.head(&success).await?.is_some() {
         return Ok(false);
     }
@@ -65,7 +65,7 @@ pub(crate) async fn settle(
         };
         store.offer(&dataset.keys.receipt(receipt.outcome.pass.id), &receipt).await
     };
-    each(silver.manifest(run).await?.passes, receipt).await?;
+    each(delta.manifest(run).await?.passes, receipt).await?;
     // Last: whoever sees this mark takes the receipts for complete.
     store.put(&success, Bytes::new()).await?;
     Ok(true)
@@ -94,10 +94,10 @@ async fn look(dataset: &Dataset, manifest: &Manifest) -> Result<Found> {
 /// The log entry that puts `manifest` on top of `read`.
 async fn entry(
     dataset: &Dataset,
-    silver: &Silver,
+    delta: &DeltaTable,
     manifest: &Manifest,
-    read: &SilverVersion,
-) -> Result<Commit<SilverNote>> {
+    read: &DeltaVersion,
+) -> Result<Commit<DeltaNote>> {
     let (before, version, now) = (&read.commit.note, read.version + 1, dataset.lake.now());
     let removed: Vec<&Add> = match &manifest.purpose {
         Purpose::Refresh(refresh) => {
@@ -131,7 +131,7 @@ async fn entry(
         refused.extend(matches!(account.fate, Fate::Refused(_)).then_some(pass.id.delivery));
     }
     let lineage = before.lineage.clone();
-    let note = SilverNote {
+    let note = DeltaNote {
         lineage: match &manifest.purpose {
             Purpose::Refresh(refresh) => {
                 Lineage { version, basis: Some(refresh.basis.clone()), ..lineage }
@@ -169,7 +169,7 @@ async fn entry(
     commit.adds = manifest
         .adds
         .iter()
-        .map(|file| Add::of(file, silver.log.keys().root(), now, changes_data))
+        .map(|file| Add::of(file, delta.log.keys().root(), now, changes_data))
         .collect::<Result<_>>()?;
     Ok(commit)
 }

@@ -19,7 +19,7 @@ pub(crate) async fn point(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) -
         seen.and_then(|latest| catalog.with_schema_v(latest.schema_v)).unwrap_or(promoted);
     let waits = in_force != promoted && !has_caught_up(dataset, promoted, in_force).await?;
     let table = if waits { in_force } else { promoted };
-    let (schema_v, version) = (table.schema_v, dataset.silver(table).latest().await?.version);
+    let (schema_v, version) = (table.schema_v, dataset.delta(table).latest().await?.version);
 
     let next = |now: Option<Latest>| match now {
         // Each epoch begins under a revision of its own, so this is past any that a lost pointer had.
@@ -55,8 +55,8 @@ pub(crate) async fn point(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) -
 /// Whether `new` has every delivery and decision that `old` has; or for gold, any run published.
 async fn has_caught_up(dataset: &Dataset, new: TableEntry, old: TableEntry) -> Result<bool> {
     if new.is_gold() {
-        return Ok(!dataset.silver(new).latest().await?.commit.note.lineage.is_empty()
-            || dataset.silver(old).latest().await?.commit.note.lineage.is_empty());
+        return Ok(!dataset.delta(new).latest().await?.commit.note.lineage.is_empty()
+            || dataset.delta(old).latest().await?.commit.note.lineage.is_empty());
     }
     let (theirs, ours) = (dataset.cursor(old).await?, dataset.cursor(new).await?);
     if !ours.built || ours.decisions < theirs.decisions {

@@ -50,10 +50,10 @@ impl Service for Publisher {
         let proposals = dataset.open_work().await?.proposals;
         let mut progress = Progress::Nothing;
         for table in catalog.live() {
-            let silver = dataset.silver(table);
+            let delta = dataset.delta(table);
             let mut worked = false;
             for &(_, run) in proposals.iter().filter(|(no, _)| *no == table.no) {
-                let declined = commit::commit(&dataset, &silver, run).await?.err();
+                let declined = commit::commit(&dataset, &delta, run).await?.err();
                 dataset
                     .store()
                     .delete(vec![dataset.keys.entry(Entry::Proposal(table.no, run))])
@@ -74,8 +74,8 @@ impl Service for Publisher {
                 worked = true;
             }
             // A publisher that died after its commit left no proposal that says so.
-            let newest = silver.latest().await?;
-            worked |= commit::settle(&dataset, &silver, &newest).await?;
+            let newest = delta.latest().await?;
+            worked |= commit::settle(&dataset, &delta, &newest).await?;
             progress = progress
                 .and(Progress::of(worked))
                 .and(announce::announce(&dataset, bus, table, &newest, worked).await?);

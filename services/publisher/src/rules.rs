@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_lake::{PassId, Path};
-use weir_ledger::{Manifest, Purpose, SilverVersion};
+use weir_ledger::{DeltaVersion, Manifest, Purpose};
 
 /// Why a run is declined.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,7 +39,7 @@ pub(crate) struct Found {
 /// Whether `manifest` may become the version after `table`, which must be settled.
 pub(crate) fn check(
     manifest: &Manifest,
-    table: &SilverVersion,
+    table: &DeltaVersion,
     found: &Found,
 ) -> Result<(), Decline> {
     for pass in manifest.passes.iter().map(|outcome| outcome.pass.id) {
@@ -73,7 +73,7 @@ pub(crate) fn check(
     }
 }
 
-fn check_gold(purpose: &Purpose, read: u64, table: &SilverVersion) -> Result<(), Decline> {
+fn check_gold(purpose: &Purpose, read: u64, table: &DeltaVersion) -> Result<(), Decline> {
     let lineage = &table.commit.note.lineage;
     match purpose {
         Purpose::Refresh(refresh)

@@ -11,7 +11,7 @@ use chrono::SecondsFormat;
 use futures::TryStreamExt;
 use weir_bus::Bus;
 use weir_lake::{Error, Result, RunId};
-use weir_ledger::{Dataset, Outcome, PassKind, Quarantine, Silver, State, TableEntry, Verdict};
+use weir_ledger::{Dataset, DeltaTable, Outcome, PassKind, Quarantine, State, TableEntry, Verdict};
 use weir_table::{Add, Commit, FileWriter, Part, Snapshot, Table, read_parts};
 use weir_upkeep::Effort;
 use weir_worker::alert;
@@ -22,8 +22,8 @@ type History = Table<Option<RunId>>;
 
 /// Catches up with one silver table, and says whether there was anything to catch up with.
 pub(crate) async fn follow(dataset: &Dataset, bus: &dyn Bus, table: TableEntry) -> Result<bool> {
-    let silver = dataset.silver(table);
-    let newest = silver.latest().await?.commit.note.verdicts_version;
+    let delta = dataset.delta(table);
+    let newest = delta.latest().await?.commit.note.verdicts_version;
     let mut worked = false;
     for (history, states) in dataset.quarantine.tables().into_iter().filter(|_| newest > 0) {
         loop {
@@ -33,7 +33,7 @@ pub(crate) async fn follow(dataset: &Dataset, bus: &dyn Bus, table: TableEntry) 
                 break;
             }
             worked = true;
-            let (parts, outcomes) = verdicts_since(&silver, table, followed, newest).await?;
+            let (parts, outcomes) = verdicts_since(&delta, table, followed, newest).await?;
             let commit = match append(dataset, history, &read, states, parts).await {
                 // Staging goes once the tables have caught up, which another replica has then done.
                 Err(Error::Missing { .. }) if history.latest().await?.version > read.version => {
@@ -62,25 +62,25 @@ pub(crate) async fn follow(dataset: &Dataset, bus: &dyn Bus, table: TableEntry) 
 
 /// The staged verdicts of the versions after `followed`, up to `version`, and their passes.
 async fn verdicts_since(
-    silver: &Silver,
+    delta: &DeltaTable,
     table: TableEntry,
     followed: u64,
     mut version: u64,
 ) -> Result<(Vec<Part>, Vec<Outcome>)> {
     let (mut parts, mut outcomes) = (Vec::new(), Vec::new());
     while version > followed {
-        let commit = silver.log.commit_of(version).await?;
+        let commit = delta.log.commit_of(version).await?;
         let run = commit
             .note
             .run
-            .ok_or_else(|| Error::damaged(&silver.log.keys().commit(version), "it names no run"))?;
+            .ok_or_else(|| Error::damaged(&delta.log.keys().commit(version), "it names no run"))?;
         let decided = [
             ("schema_v", table.schema_v.to_string()),
             ("table_no", table.no.to_string()),
             ("version", version.to_string()),
             ("decided_at", commit.at.to_rfc3339_opts(SecondsFormat::Millis, true)),
         ];
-        for outcome in silver.manifest(run).await?.passes {
+        for outcome in delta.manifest(run).await?.passes {
             let constants = || {
                 decided
                     .iter()
@@ -92,7 +92,7 @@ async fn verdicts_since(
             );
             outcomes.push(outcome);
         }
-        version = silver.log.commit_of(version - 1).await?.note.verdicts_version;
+        version = delta.log.commit_of(version - 1).await?.note.verdicts_version;
     }
     Ok((parts, outcomes))
 }

@@ -31,15 +31,15 @@ pub(crate) async fn restore(job: &Job<'_>, before: Before, as_after: u32) -> Res
     // Any version before its next pass has the same rows. The latest is the likeliest to be kept.
     let next = dataset.keys.receipt(PassId { n: as_after + 1, ..job.pass.id });
     let version = dataset.store().require::<Receipt>(&next).await?.version - 1;
-    let silver = dataset.silver(job.table);
-    let version = silver.log.version(version).await?;
-    for part in silver.parts_of(&version, delivery).await? {
+    let delta = dataset.delta(job.table);
+    let version = delta.log.version(version).await?;
+    for part in delta.parts_of(&version, delivery).await? {
         let mut batches = part.read(dataset.store(), &job.definition.table_schema()).await?;
         while let Some(batch) = batches.try_next().await? {
             stage.rows.write(&of_delivery(&batch, delivery)?).await?;
         }
     }
-    for file in silver.reserve(&version).await?.marks {
+    for file in delta.reserve(&version).await?.marks {
         let mut batches = file.part().read(dataset.store(), &marks_schema(&job.definition)).await?;
         while let Some(batch) = batches.try_next().await? {
             stage.marks.write(&of_delivery(&batch, delivery)?).await?;
@@ -74,9 +74,9 @@ pub(crate) async fn stored_rows(
     partition: &Partition,
     pick: impl Fn(&RecordBatch) -> Result<Vec<bool>>,
 ) -> Result<BTreeSet<RowId>> {
-    let silver = job.dataset.silver(job.table);
+    let delta = job.dataset.delta(job.table);
     let mut rows = BTreeSet::new();
-    for part in silver.parts_of(&*silver.latest().await?, job.delivery.id).await? {
+    for part in delta.parts_of(&*delta.latest().await?, job.delivery.id).await? {
         if partition
             .iter()
             .any(|(column, value)| part.partition.get(column).is_some_and(|found| found != value))

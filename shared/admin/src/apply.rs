@@ -200,8 +200,8 @@ impl Admin {
         let catalog = dataset.catalog().await?;
         for table in catalog.live() {
             // One that had commits was lost, and an empty table in its place would hide that.
-            if !dataset.silver(table).log.exists().await? && !was_used(dataset, table).await? {
-                dataset.begin_silver(table).await?;
+            if !dataset.delta(table).log.exists().await? && !was_used(dataset, table).await? {
+                dataset.begin_delta(table).await?;
             }
             if table.is_gold() {
                 dataset.store().offer(&dataset.keys.begun(table.no), &table).await?;

@@ -80,8 +80,7 @@ impl Admin {
     pub async fn describe(&self, name: &DatasetName) -> Result<Description> {
         let dataset = self.datasets.get(name);
         let table = dataset.table(None).await?;
-        let (log, definition) =
-            (dataset.silver(table), dataset.definition(table.definition).await?);
+        let (log, definition) = (dataset.delta(table), dataset.definition(table.definition).await?);
         let (version, table_uri) = (log.latest().await?, log.log.uri());
         let mut feeds = BTreeSet::new();
         for other in self.datasets.names().await? {

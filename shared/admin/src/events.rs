@@ -31,7 +31,7 @@ impl Admin {
             async move {
                 loop {
                     let page = async {
-                        let newest = dataset.silver(table).latest().await?;
+                        let newest = dataset.delta(table).latest().await?;
                         let versions = next..=newest.version.min(next.saturating_add(PAGE));
                         each(versions, |version| dataset.published(table, &newest, version)).await
                     };

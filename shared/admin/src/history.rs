@@ -7,8 +7,8 @@ use serde::Serialize;
 use weir_dataset::DatasetName;
 use weir_lake::{DeliveryId, Result, RunId, each};
 use weir_ledger::{
-    Act, Action, Dataset, Decision, GoldAction, Purpose, Refresh, RevisionKind, RowCounts, Rows,
-    Silver, SourceVersion, Zone,
+    Act, Action, Dataset, Decision, DeltaTable, GoldAction, Purpose, Refresh, RevisionKind,
+    RowCounts, Rows, SourceVersion, Zone,
 };
 
 use crate::Admin;
@@ -99,13 +99,12 @@ impl Admin {
     ) -> Result<History> {
         let dataset = self.datasets.get(name);
         let table = dataset.table(schema_v).await?;
-        let silver = dataset.silver(table);
+        let delta = dataset.delta(table);
         let last = |newest: u64, first: u64| {
             (first..=newest).rev().take(limit as usize).collect::<Vec<_>>()
         };
         let versions =
-            each(last(silver.latest().await?.version, 0), |n| version(&dataset, &silver, n))
-                .await?;
+            each(last(delta.latest().await?.version, 0), |n| version(&dataset, &delta, n)).await?;
 
         let mut decisions =
             each(last(dataset.decisions.newest().await?, 1), |n| decision(&dataset, n)).await?;
@@ -134,11 +133,11 @@ async fn names(dataset: &Dataset, deliveries: &[DeliveryId]) -> Result<Vec<Strin
     Ok(first.iter().map(|delivery| delivery.source().to_owned()).collect())
 }
 
-async fn version(dataset: &Dataset, silver: &Silver, version: u64) -> Result<Version> {
-    let commit = silver.log.commit_of(version).await?;
+async fn version(dataset: &Dataset, delta: &DeltaTable, version: u64) -> Result<Version> {
+    let commit = delta.log.commit_of(version).await?;
     let (mut gold, mut restores) = (None, None);
     if let Some(run) = commit.note.run.filter(|_| commit.note.lineage.version == version) {
-        match silver.manifest(run).await?.purpose {
+        match delta.manifest(run).await?.purpose {
             Purpose::Refresh(refresh) => gold = Some(gold_run(dataset, run, refresh).await?),
             Purpose::Restore(restore) => restores = Some(restore.version),
             _ => {}

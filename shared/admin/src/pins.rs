@@ -51,7 +51,7 @@ impl Admin {
         let (table, now) = (dataset.in_force(&catalog).await?, dataset.lake.now());
         let version = match version {
             Some(version) => version,
-            None => dataset.silver(table).latest().await?.version,
+            None => dataset.delta(table).latest().await?.version,
         };
         let end = |term| {
             let end = TimeDelta::from_std(term).ok().and_then(|term| now.checked_add_signed(term));

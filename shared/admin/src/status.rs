@@ -8,8 +8,8 @@ use weir_lake::{
     keys::{Entry, Step},
 };
 use weir_ledger::{
-    Catalog, Dataset, Fate, FileCounts, Freshness, Held, Hold, RowCounts, SilverVersion,
-    TableEntry, Trip,
+    Catalog, Dataset, DeltaVersion, Fate, FileCounts, Freshness, Held, Hold, RowCounts, TableEntry,
+    Trip,
 };
 
 use crate::{Admin, GoldStatus};
@@ -155,8 +155,8 @@ impl Admin {
             (catalog, _) => catalog?,
         };
         let table = dataset.in_force(&catalog).await?;
-        let (silver, definition) =
-            (dataset.silver(table), dataset.definition(table.definition).await?);
+        let (delta, definition) =
+            (dataset.delta(table), dataset.definition(table.definition).await?);
         // The open work first, the table second: a pass that has left the one is then in the other.
         let work = dataset.open_work().await?;
         let loads = work
@@ -167,7 +167,7 @@ impl Admin {
             open_load(&dataset, *pass, work.reached(*pass) == Some(Step::Held))
         })
         .await?;
-        let version = silver.latest().await?;
+        let version = delta.latest().await?;
         let note = &version.commit.note;
 
         let mut rows = RowStatus { counts: note.totals.rows, pending: 0 };
@@ -189,7 +189,7 @@ impl Admin {
 
         Ok(Status {
             dataset: name.clone(),
-            table_uri: silver.log.uri(),
+            table_uri: delta.log.uri(),
             version: version.version,
             schema_v: table.schema_v,
             committed_at: version.commit.at,
@@ -259,7 +259,7 @@ async fn open_load(dataset: &Dataset, pass: PassId, is_held: bool) -> Result<Ope
 }
 
 /// Only the newest version can lack its receipts.
-async fn is_committed(dataset: &Dataset, load: PassId, version: &SilverVersion) -> Result<bool> {
+async fn is_committed(dataset: &Dataset, load: PassId, version: &DeltaVersion) -> Result<bool> {
     Ok(version.commit.note.deliveries.contains(&load.delivery)
         || dataset.receipt(load).await?.is_some_and(|receipt| receipt.version <= version.version))
 }
@@ -288,12 +288,12 @@ async fn table_status(
     catalog: &Catalog,
     table: TableEntry,
 ) -> Result<TableStatus> {
-    let silver = dataset.silver(table);
-    let newest = silver.latest().await?;
+    let delta = dataset.delta(table);
+    let newest = delta.latest().await?;
     let has_run = table.is_original() || !newest.commit.note.lineage.is_empty();
     Ok(TableStatus {
         schema_v: table.schema_v,
-        table_uri: silver.log.uri(),
+        table_uri: delta.log.uri(),
         built: if table.is_gold() { has_run } else { dataset.cursor(table).await?.built },
         promoted: table.schema_v == catalog.entry.promoted,
         rows: newest.commit.note.totals.rows,

@@ -67,7 +67,7 @@ impl Admin {
         let dataset = self.datasets.get(name);
         let mut lost = Vec::new();
         for table in dataset.catalog().await?.live() {
-            if !dataset.silver(table).log.exists().await? {
+            if !dataset.delta(table).log.exists().await? {
                 require_empty(&dataset, table).await?;
                 lost.push(table);
             }
@@ -116,7 +116,7 @@ impl Admin {
 
 /// What is left of an old log would be taken for later versions of the new one.
 async fn require_empty(dataset: &Dataset, table: TableEntry) -> Result<()> {
-    let log = &dataset.silver(table).log;
+    let log = &dataset.delta(table).log;
     if dataset.store().list(&log.keys().log()).await?.is_empty() {
         return Ok(());
     }

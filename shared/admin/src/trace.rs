@@ -169,7 +169,7 @@ async fn pass_trace(situation: &Situation, receipt: &Receipt) -> Result<PassTrac
         committed_at,
         run,
         definition: outcome.pass.definition,
-        code_version: situation.dataset.silver(situation.table).manifest(run).await?.code_version,
+        code_version: situation.dataset.delta(situation.table).manifest(run).await?.code_version,
         account: outcome.account,
         warnings: outcome.warnings,
     })

@@ -54,20 +54,20 @@ impl Admin {
         publish().await?;
         let files_before = data_files(&dataset).await?;
         for table in dataset.catalog().await?.live() {
-            let silver = dataset.silver(table);
+            let delta = dataset.delta(table);
             until_done(name, async || {
-                let read = silver.latest().await?;
+                let read = delta.latest().await?;
                 let Some(merge) = Merge::plan(&dataset, table, &read, Effort::All).await? else {
                     return Ok(None);
                 };
                 let run = match merge.propose(&dataset, table, &read).await {
-                    Err(Error::Missing { .. }) if !merge.applies_to(&*silver.latest().await?) => {
+                    Err(Error::Missing { .. }) if !merge.applies_to(&*delta.latest().await?) => {
                         return Ok(Some(false));
                     }
                     run => run?,
                 };
                 publish().await?;
-                Ok(Some(dataset.store().head(&silver.log.keys().success(run)).await?.is_some()))
+                Ok(Some(dataset.store().head(&delta.log.keys().success(run)).await?.is_some()))
             })
             .await?;
         }
@@ -138,7 +138,7 @@ async fn until_done(
 async fn data_files(dataset: &Dataset) -> Result<u64> {
     let mut files = 0;
     for table in dataset.catalog().await?.live() {
-        files += dataset.silver(table).latest().await?.files.len();
+        files += dataset.delta(table).latest().await?.files.len();
     }
     for (history, _) in dataset.quarantine.tables() {
         if history.exists().await? {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weir_lake::{DeliveryId, PassId, Path, Result, each};
 use weir_ledger::{
-    Account, Manifest, Outcome, Receipt, RowCounts, Silver, SilverNote, SilverVersion, Tally,
+    Account, DeltaNote, DeltaTable, DeltaVersion, Manifest, Outcome, Receipt, RowCounts, Tally,
 };
 use weir_table::Commit;
 
@@ -47,12 +47,12 @@ impl Books {
     pub(crate) fn enter(
         &mut self,
         auditor: &mut Auditor<'_>,
-        silver: &Silver,
-        before: &SilverVersion,
-        commit: &Commit<SilverNote>,
+        delta: &DeltaTable,
+        before: &DeltaVersion,
+        commit: &Commit<DeltaNote>,
         manifest: &Manifest,
     ) -> Result<()> {
-        let (keys, version) = (silver.log.keys(), before.version + 1);
+        let (keys, version) = (delta.log.keys(), before.version + 1);
         let added =
             commit.adds.iter().map(|file| file.part(keys.root())).collect::<Result<Vec<_>>>()?;
         let deliveries = manifest.passes.iter().map(|outcome| &outcome.pass.id.delivery);
@@ -122,7 +122,7 @@ pub(crate) struct Settlement {
 
 impl Settlement {
     /// The receipts that committing `manifest` as `version` leaves.
-    pub(crate) fn receipts(version: &SilverVersion, manifest: Manifest) -> Vec<Receipt> {
+    pub(crate) fn receipts(version: &DeltaVersion, manifest: Manifest) -> Vec<Receipt> {
         let receipt = |outcome| Receipt {
             version: version.version,
             committed_at: version.commit.at,

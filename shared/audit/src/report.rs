@@ -100,7 +100,7 @@ impl Report {
                     for &version in [version, newest] {
                         match *log {
                             Log::Table(table) => {
-                                dataset.silver(table).log.rewrite_checkpoint(version).await?;
+                                dataset.delta(table).log.rewrite_checkpoint(version).await?;
                             }
                             Log::History(place) => {
                                 let (history, _) = dataset.quarantine.tables()[place];

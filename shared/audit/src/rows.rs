@@ -9,7 +9,7 @@ use arrow::{
 use futures::TryStreamExt;
 use weir_dataset::{WriteMode, system};
 use weir_lake::{Error, Result};
-use weir_ledger::{Action, Silver, SilverVersion, identities};
+use weir_ledger::{Action, DeltaTable, DeltaVersion, identities};
 use weir_table::read_parts;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -28,8 +28,8 @@ pub(crate) fn hashes(batch: &RecordBatch, columns: &[&str]) -> Result<Vec<u128>>
 
 pub(crate) async fn check(
     auditor: &mut Auditor<'_>,
-    silver: &Silver,
-    version: &SilverVersion,
+    delta: &DeltaTable,
+    version: &DeltaVersion,
     books: &Books,
 ) -> Result<()> {
     let (dataset, schema) = (auditor.dataset, version.metadata.schema()?);
@@ -51,7 +51,7 @@ pub(crate) async fn check(
     let places: Vec<usize> = (0..schema.fields().len()).filter(is_read).collect();
     let schema = schema.project(&places).map_err(Error::internal)?.into();
 
-    let parts = silver.parts(version)?;
+    let parts = delta.parts(version)?;
     let rows: u64 = version.files.values().map(|file| file.stats().num_records).sum();
     let shares = u128::from(rows.div_ceil(ROWS_AT_ONCE));
     let (mut counts, mut twice) = (BTreeMap::<String, u64>::new(), BTreeMap::<_, u64>::new());
@@ -99,7 +99,7 @@ pub(crate) async fn check(
     if let Some(first) = wrong.first() {
         let problem =
             format_args!("the table has {first} ({} deliveries disagree in all)", wrong.len());
-        auditor.damage(&silver.log.keys().commit(version.version), problem);
+        auditor.damage(&delta.log.keys().commit(version.version), problem);
     }
     Ok(())
 }

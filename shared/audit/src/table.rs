@@ -9,7 +9,7 @@ use weir_lake::{
     DeliveryId, PassId, Path, Result, Stored, each, keys,
     keys::{Entry, Step},
 };
-use weir_ledger::{Catalog, Delivery, Latest, Silver, SilverNote, TableEntry};
+use weir_ledger::{Catalog, Delivery, DeltaNote, DeltaTable, Latest, TableEntry};
 use weir_table::Commit;
 
 use crate::{
@@ -33,7 +33,7 @@ pub(crate) async fn pointer(
     if pointer.is_none() {
         // A revision raises the epoch by one at most, so this is not below the one that was lost.
         let (revision, schema_v) = (catalog.revision, table.schema_v);
-        let version = dataset.silver(table).log.latest().await.map_or(0, |latest| latest.version);
+        let version = dataset.delta(table).log.latest().await.map_or(0, |latest| latest.version);
         let latest =
             Latest { epoch: revision.into(), schema_v, table: table.no, version, revision };
         auditor.derived(
@@ -55,15 +55,15 @@ pub(crate) async fn check(
     pointer: Option<Latest>,
 ) -> Result<()> {
     let (dataset, store) = (auditor.dataset, auditor.dataset.store());
-    let silver = dataset.silver(table);
+    let delta = dataset.delta(table);
     let is_built = dataset.cursor(table).await?.built;
     let receipts = store.list(&dataset.keys.receipts()).await?;
     let receipts =
         receipts.iter().filter_map(|object| keys::record_name::<PassId>(&object.location));
     let receipts: Vec<PassId> = receipts.filter(|pass| pass.table == table.no).collect();
 
-    let mut replay = Replay::begin(auditor, &silver.log, Log::Table(table)).await?;
-    let (books, checksums) = read_books(auditor, &silver, &mut replay).await?;
+    let mut replay = Replay::begin(auditor, &delta.log, Log::Table(table)).await?;
+    let (books, checksums) = read_books(auditor, &delta, &mut replay).await?;
     let known_versions = [
         pointer.filter(|pointer| pointer.table == table.no).map(|pointer| pointer.version),
         verdicts.map(|verdicts| verdicts.followed(table.no)),
@@ -72,7 +72,7 @@ pub(crate) async fn check(
         || (!books.has_gap && receipts.iter().any(|pass| !books.has(*pass)));
     if is_cut_short {
         let problem = "it is missing, though other records tell of it";
-        auditor.damage(&silver.log.keys().commit(replay.newest + 1), problem);
+        auditor.damage(&delta.log.keys().commit(replay.newest + 1), problem);
     }
 
     let now = dataset.lake.now();
@@ -91,8 +91,8 @@ pub(crate) async fn check(
         return Ok(());
     }
     let present: BTreeSet<&Path> = present.iter().map(|part| &part.key).collect();
-    if silver.parts(&replay.at)?.iter().all(|part| present.contains(&part.key)) {
-        let outcome = rows::check(auditor, &silver, &replay.at, &books).await;
+    if delta.parts(&replay.at)?.iter().all(|part| present.contains(&part.key)) {
+        let outcome = rows::check(auditor, &delta, &replay.at, &books).await;
         replay.readable(auditor, outcome).await?;
     }
     if let Some(verdicts) = verdicts {
@@ -104,17 +104,17 @@ pub(crate) async fn check(
 /// Replays the log beside its manifests, and gives the books and the checksum of every file.
 async fn read_books(
     auditor: &mut Auditor<'_>,
-    silver: &Silver,
-    replay: &mut Replay<'_, SilverNote>,
+    delta: &DeltaTable,
+    replay: &mut Replay<'_, DeltaNote>,
 ) -> Result<(Books, BTreeMap<Path, Stored>)> {
     let (mut books, mut checksums, mut reserve) =
         (Books::default(), BTreeMap::new(), BTreeSet::new());
     while replay.at.version < replay.newest {
         let commits = replay.next().await?;
         let runs: Vec<_> =
-            commits.iter().map(|commit: &Commit<SilverNote>| commit.note.run).collect();
+            commits.iter().map(|commit: &Commit<DeltaNote>| commit.note.run).collect();
         let manifests = each(runs, |run| async move {
-            Ok(futures::future::OptionFuture::from(run.map(|run| silver.manifest(run))).await)
+            Ok(futures::future::OptionFuture::from(run.map(|run| delta.manifest(run))).await)
         });
         let mut settlements = Vec::new();
         for (commit, manifest) in commits.into_iter().zip(manifests.await?) {
@@ -123,7 +123,7 @@ async fn read_books(
                 replay.apply(auditor, commit).await?;
                 continue;
             };
-            books.enter(auditor, silver, &replay.at, &commit, &manifest)?;
+            books.enter(auditor, delta, &replay.at, &commit, &manifest)?;
             replay.apply(auditor, commit).await?;
             let version = replay.at.version;
             checksums.extend(
@@ -138,7 +138,7 @@ async fn read_books(
                 );
                 before.difference(&reserve).for_each(|key| replay.leave(key, version));
             }
-            let success = silver.log.keys().success(manifest.run);
+            let success = delta.log.keys().success(manifest.run);
             settlements.push(Settlement {
                 is_marked: replay.sizes.contains_key(&success),
                 is_newest: version == replay.newest,

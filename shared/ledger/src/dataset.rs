@@ -11,7 +11,7 @@ use weir_lake::{
     keys::{self, Keys},
 };
 
-use crate::{Arrival, Decision, GoldDecision, Journal, Quarantine, Revision, Silver};
+use crate::{Arrival, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision};
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -74,7 +74,7 @@ pub struct Dataset {
     pub(crate) definitions: Mutex<BTreeMap<u32, Arc<Definition>>>,
     pub(crate) arrivals: Mutex<BTreeMap<DeliveryId, Arrival>>,
     pub(crate) recorded: Mutex<HashSet<DeliveryId>>,
-    pub(crate) tables: Mutex<BTreeMap<TableNo, Arc<Silver>>>,
+    pub(crate) tables: Mutex<BTreeMap<TableNo, Arc<DeltaTable>>>,
 }
 
 impl Dataset {

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use weir_lake::Result;
 
-use crate::{Dataset, SilverVersion, TableEntry};
+use crate::{Dataset, DeltaVersion, TableEntry};
 
 /// How long ago a table last had new data, against its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -23,13 +23,13 @@ pub struct Freshness {
 
 impl Dataset {
     /// How fresh `table` is, whose newest version is `newest`.
-    pub async fn freshness(&self, table: TableEntry, newest: &SilverVersion) -> Result<Freshness> {
+    pub async fn freshness(&self, table: TableEntry, newest: &DeltaVersion) -> Result<Freshness> {
         let note = &newest.commit.note;
         let version = note.rows_version.max(note.lineage.version);
         let updated_at = if version == newest.version {
             newest.commit.at
         } else {
-            self.silver(table).log.commit_of(version).await?.at
+            self.delta(table).log.commit_of(version).await?.at
         };
         let age = (self.lake.now() - updated_at).to_std().unwrap_or_default();
         let target = self.definition(table.definition).await?.freshness;

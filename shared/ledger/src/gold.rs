@@ -8,7 +8,7 @@ use weir_dataset::{Approval, DatasetName};
 use weir_lake::{Result, RunId};
 use weir_table::Partition;
 
-use crate::{Dataset, SilverVersion, TableEntry};
+use crate::{Dataset, DeltaVersion, TableEntry};
 
 /// What planning a gold dataset's query found when it was applied.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,7 +102,7 @@ impl Lineage {
 }
 
 /// Whether a gold run may still be committed on top of `table`.
-pub(crate) fn is_open(run: RunId, table: &SilverVersion) -> bool {
+pub(crate) fn is_open(run: RunId, table: &DeltaVersion) -> bool {
     run.read_version >= table.commit.note.lineage.version.max(table.fence())
 }
 
@@ -150,7 +150,7 @@ impl Dataset {
     pub async fn candidate(
         &self,
         table: TableEntry,
-        version: &SilverVersion,
+        version: &DeltaVersion,
     ) -> Result<Option<Candidate>> {
         let stored: Option<Candidate> = self.store().read(&self.keys.candidate(table.no)).await?;
         let is_manual = self.definition(table.definition).await?.approval == Approval::Manual;
@@ -162,7 +162,7 @@ impl Dataset {
 
     /// Makes `candidate` the table's, unless a newer one is there.
     pub async fn hold(&self, table: TableEntry, candidate: &Candidate) -> Result<()> {
-        let version = self.silver(table).latest().await?;
+        let version = self.delta(table).latest().await?;
         let newer = |now: Option<Candidate>| {
             let stays = now.filter(|now| {
                 let (ours, theirs) = (&candidate.basis, &now.basis);
@@ -179,7 +179,7 @@ impl Dataset {
         if !table.is_gold() {
             return Ok(Holds::default());
         }
-        let version = self.silver(table).latest().await?;
+        let version = self.delta(table).latest().await?;
         // The candidate first: a run that was approved and then replaced is in the decisions by now.
         let candidate = self.candidate(table, &version).await?.map(|candidate| candidate.run);
         let steering = self.steering(table, &version).await?;

@@ -14,6 +14,7 @@ mod clash;
 mod dataset;
 mod decision;
 mod delivery;
+mod delta;
 mod freshness;
 mod gold;
 mod identity;
@@ -26,7 +27,6 @@ mod published;
 mod quarantine;
 pub mod reserve;
 mod run;
-mod silver;
 mod standing;
 mod steering;
 mod tally;
@@ -39,6 +39,7 @@ pub use crate::{
     dataset::{Dataset, Datasets},
     decision::{Action, Amendment, Cursor, Decision, Review, Rewind, Rows},
     delivery::{Arrival, BronzeFile, Delivery, Order},
+    delta::{DeltaNote, DeltaTable, DeltaVersion, Latest},
     freshness::Freshness,
     gold::{Basis, Candidate, CandidateState, Holds, Lineage, Planned, Refresh, SourceVersion},
     identity::{RowId, identities, of_delivery},
@@ -49,7 +50,6 @@ pub use crate::{
     pin::Pin,
     quarantine::Quarantine,
     run::{Manifest, Outcome, Proposal, Purpose, Receipt},
-    silver::{Latest, Silver, SilverNote, SilverVersion},
     standing::{Standing, delete_condition, leaves_tombstone},
     steering::{GoldAction, GoldDecision, Restore, Steering},
     tally::{Account, Fate, FileCounts, RowCounts, Tally},

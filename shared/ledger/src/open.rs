@@ -69,9 +69,9 @@ impl Dataset {
 
     /// The manifests of the runs in `work` that are proposed for `table`.
     pub async fn proposed(&self, work: &OpenWork, table: TableEntry) -> Result<Vec<Manifest>> {
-        let silver = self.silver(table);
+        let delta = self.delta(table);
         let runs = work.proposals.iter().filter(|(no, _)| *no == table.no);
-        let keys: Vec<_> = runs.map(|(_, run)| silver.log.keys().manifest(*run)).collect();
+        let keys: Vec<_> = runs.map(|(_, run)| delta.log.keys().manifest(*run)).collect();
         Ok(each(&keys, |key| self.store().read(key)).await?.into_iter().flatten().collect())
     }
 

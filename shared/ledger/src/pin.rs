@@ -62,7 +62,7 @@ impl Dataset {
         // The pin first, the horizon second. The janitor does the reverse, so whichever is slower
         // sees the other; swapped, a horizon raised between these lines would take the files.
         self.store().write(&self.pin_key(&pin), &pin).await?;
-        let latest = self.silver(table).latest().await?;
+        let latest = self.delta(table).latest().await?;
         let (version, oldest, newest) = (pin.version, latest.horizon(), latest.version);
         if (oldest..=newest).contains(&version) {
             return Ok(pin);

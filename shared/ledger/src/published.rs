@@ -6,7 +6,7 @@ use weir_lake::Result;
 use weir_proto::{Ledger, Partition, Published};
 use weir_table::Commit;
 
-use crate::{Dataset, RowCounts, SilverNote, SilverVersion, TableEntry};
+use crate::{Dataset, DeltaNote, DeltaVersion, RowCounts, TableEntry};
 
 /// An event lists at most this many deliveries, and this many bytes of partitions.
 const DELIVERIES: usize = 5_000;
@@ -17,14 +17,14 @@ impl Dataset {
     pub async fn published(
         &self,
         table: TableEntry,
-        newest: &SilverVersion,
+        newest: &DeltaVersion,
         version: u64,
     ) -> Result<Published> {
         let id = &newest.metadata.id;
         Ok(if version == newest.version {
             self.describe(table, id, version, &newest.commit)
         } else {
-            self.describe(table, id, version, &self.silver(table).log.commit_of(version).await?)
+            self.describe(table, id, version, &self.delta(table).log.commit_of(version).await?)
         })
     }
 
@@ -33,7 +33,7 @@ impl Dataset {
         table: TableEntry,
         table_id: &str,
         version: u64,
-        commit: &Commit<SilverNote>,
+        commit: &Commit<DeltaNote>,
     ) -> Published {
         let note = &commit.note;
         let changed = commit
@@ -60,7 +60,7 @@ impl Dataset {
         Published {
             dataset: self.name.to_string(),
             table_id: table_id.to_owned(),
-            table_uri: self.silver(table).log.uri(),
+            table_uri: self.delta(table).log.uri(),
             schema_v: table.schema_v,
             version,
             operation: commit.operation.clone(),

@@ -10,7 +10,7 @@ use weir_reader::Detected;
 use weir_table::{DataFile, Partition};
 
 use crate::{
-    Account, Dataset, Pass, Refresh, Restore, Silver, TableEntry, Tally, reserve::Reserve,
+    Account, Dataset, DeltaTable, Pass, Refresh, Restore, TableEntry, Tally, reserve::Reserve,
 };
 
 /// What a run wrote and why. It is the last thing that the run writes, and is kept for ever.
@@ -171,8 +171,8 @@ pub struct Receipt {
 
 impl Dataset {
     /// Ends a run: writes its manifest, and then asks the publisher to commit it.
-    pub async fn propose(&self, silver: &Silver, manifest: &Manifest) -> Result<()> {
-        self.store().offer(&silver.log.keys().manifest(manifest.run), manifest).await?;
+    pub async fn propose(&self, delta: &DeltaTable, manifest: &Manifest) -> Result<()> {
+        self.store().offer(&delta.log.keys().manifest(manifest.run), manifest).await?;
         let entry = self.keys.entry(Entry::Proposal(manifest.table, manifest.run));
         self.store().offer(&entry, &Proposal { proposed_at: self.lake.now() }).await.map(drop)
     }

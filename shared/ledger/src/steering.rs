@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 use weir_lake::{Result, RunId, TableNo};
 
-use crate::{Act, Dataset, SilverVersion, TableEntry, gold::is_open};
+use crate::{Act, Dataset, DeltaVersion, TableEntry, gold::is_open};
 
 /// One entry of a gold dataset's audit trail.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,7 +90,7 @@ pub struct Steering {
 
 impl Dataset {
     /// What people have asked of `table` that `version` does not show yet.
-    pub async fn steering(&self, table: TableEntry, version: &SilverVersion) -> Result<Steering> {
+    pub async fn steering(&self, table: TableEntry, version: &DeltaVersion) -> Result<Steering> {
         let mut steering = Steering::default();
         for (n, decision) in self.gold_decisions.after(0).await? {
             steering.decisions = n;

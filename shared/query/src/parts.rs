@@ -19,7 +19,7 @@ use datafusion::{
     physical_plan::ExecutionPlan,
 };
 use weir_dataset::Definition;
-use weir_ledger::{Manifest, Purpose, Silver, SilverVersion};
+use weir_ledger::{DeltaTable, DeltaVersion, Manifest, Purpose};
 use weir_table::{DataFile, Part, Stats};
 
 use crate::{STORE, prune::prune};
@@ -34,15 +34,15 @@ pub struct File {
 
 impl File {
     /// The data files of a version of `table`.
-    pub fn all(table: &Silver, version: &SilverVersion) -> weir_lake::Result<Vec<Self>> {
+    pub fn all(table: &DeltaTable, version: &DeltaVersion) -> weir_lake::Result<Vec<Self>> {
         let parts = table.parts(version)?.into_iter().zip(version.files.values());
         Ok(parts.map(|(part, add)| Self { part, stats: Some(add.stats().into()) }).collect())
     }
 
     /// The data files that a gold table would have if `run` were committed on top of `version`.
     pub fn after(
-        table: &Silver,
-        version: &SilverVersion,
+        table: &DeltaTable,
+        version: &DeltaVersion,
         run: &Manifest,
     ) -> weir_lake::Result<Vec<Self>> {
         let mut files = Self::all(table, version)?;

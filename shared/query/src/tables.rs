@@ -115,7 +115,7 @@ impl Tables {
         // The definition's columns, not the log's, so that a new one can be named as soon as it is applied.
         let columns =
             if *when == When::Now { table.definition } else { version.commit.note.definition };
-        let files = File::all(&dataset.silver(table), &version)?;
+        let files = File::all(&dataset.delta(table), &version)?;
         Ok(Parts::of(&*dataset.definition(columns).await?, files))
     }
 
@@ -125,8 +125,8 @@ impl Tables {
             match dataset.candidate(table, &version).await? {
                 None | Some(Candidate { state: CandidateState::Broken { .. }, .. }) => Vec::new(),
                 Some(Candidate { run, .. }) => {
-                    let silver = dataset.silver(table);
-                    File::after(&silver, &version, &silver.manifest(run).await?)?
+                    let delta = dataset.delta(table);
+                    File::after(&delta, &version, &delta.manifest(run).await?)?
                 }
             }
         } else {

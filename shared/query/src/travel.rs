@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use weir_lake::{Error, Result};
-use weir_ledger::{Dataset, SilverVersion, TableEntry};
+use weir_ledger::{Dataset, DeltaVersion, TableEntry};
 
 use crate::Pins;
 
@@ -27,9 +27,9 @@ impl When {
         dataset: &Arc<Dataset>,
         table: TableEntry,
         pins: Option<&Pins>,
-    ) -> Result<Arc<SilverVersion>> {
-        let silver = dataset.silver(table);
-        let newest = silver.latest().await?;
+    ) -> Result<Arc<DeltaVersion>> {
+        let delta = dataset.delta(table);
+        let newest = delta.latest().await?;
         let (name, oldest) = (&dataset.name, newest.horizon());
         let version = match self {
             Self::Now => newest.version,
@@ -51,7 +51,7 @@ impl When {
             if !is_kept {
                 return Err(Error::Invalid(format!(
                     "version {version} of {name} has expired; the oldest that remains is version {oldest}, of {}",
-                    silver.log.commit_of(oldest).await?.at.to_rfc3339()
+                    delta.log.commit_of(oldest).await?.at.to_rfc3339()
                 )));
             }
         } else if let Some(pins) = pins {
@@ -60,7 +60,7 @@ impl When {
         Ok(if version == newest.version {
             newest
         } else {
-            silver.log.version(version).await?.into()
+            delta.log.version(version).await?.into()
         })
     }
 }
@@ -71,7 +71,7 @@ async fn version_at(
     newest: u64,
     time: DateTime<Utc>,
 ) -> Result<u64> {
-    let log = &dataset.silver(table).log;
+    let log = &dataset.delta(table).log;
     // Versions below `low` were committed by then, and those from `high` on were not.
     let (mut low, mut high) = (0, newest + 1);
     while low < high {

@@ -1,7 +1,7 @@
 //! What upkeep needs to know of a commit, whichever kind of table it is in.
 
 use weir_lake::{Result, RunId, Store};
-use weir_ledger::{Manifest, SilverNote};
+use weir_ledger::{DeltaNote, Manifest};
 use weir_table::{DataFile, Note, Part, Table};
 
 /// A commit's note, which names the run that it commits.
@@ -13,7 +13,7 @@ pub trait RunNote: Note {
     fn reserve(&self) -> Option<RunId>;
 }
 
-impl RunNote for SilverNote {
+impl RunNote for DeltaNote {
     fn run(&self) -> Option<RunId> {
         self.run
     }

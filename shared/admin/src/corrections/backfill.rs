@@ -58,7 +58,7 @@ async fn draft(situation: &Situation, partition: Partition) -> Result<Draft> {
         }
     }
 
-    let version = dataset.silver(table).latest().await?;
+    let version = dataset.delta(table).latest().await?;
     let files = version.files.values().filter(|file| is_wanted(&file.partition_values));
     draft.rows += files.map(|file| file.stats().num_records).sum::<u64>();
 

@@ -34,12 +34,12 @@ async fn draft(situation: &Situation, sql: &str) -> Result<Draft> {
     let dataset = &situation.dataset;
     let invalid = |why: &str| Error::Invalid(format!("cannot delete where {sql}: {why}"));
     let condition = delete_condition(&situation.definition, sql).map_err(|why| invalid(&why))?;
-    let silver = dataset.silver(situation.table);
-    let version = silver.latest().await?;
-    let mut parts = silver.parts(&version)?;
+    let delta = dataset.delta(situation.table);
+    let version = delta.latest().await?;
+    let mut parts = delta.parts(&version)?;
     let in_table = parts.len();
     // Superseded rows too, as a later retraction could bring them back.
-    parts.extend(silver.reserve(&version).await?.superseded.iter().map(DataFile::part));
+    parts.extend(delta.reserve(&version).await?.superseded.iter().map(DataFile::part));
 
     let (mut draft, mut rows) = (Draft::default(), Rows::new());
     let mut deleted = std::collections::BTreeMap::new();

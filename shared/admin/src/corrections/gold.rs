@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use weir_dataset::DatasetName;
 use weir_lake::{Error, Result, RunId};
 use weir_ledger::{
-    Candidate, CandidateState, Dataset, GoldAction, GoldDecision, SilverVersion, Steering,
+    Candidate, CandidateState, Dataset, DeltaVersion, GoldAction, GoldDecision, Steering,
     TableEntry,
 };
 use weir_table::{Add, partition_name};
@@ -16,7 +16,7 @@ use crate::{Admin, Asker};
 /// One live table of a gold dataset, as it stands.
 pub(crate) struct GoldTable {
     pub(crate) table: TableEntry,
-    pub(crate) version: Arc<SilverVersion>,
+    pub(crate) version: Arc<DeltaVersion>,
     pub(crate) steering: Steering,
     /// Its held run, unless that was rejected.
     pub(crate) candidate: Option<Candidate>,
@@ -35,7 +35,7 @@ impl GoldTable {
         let in_force = dataset.in_force(&catalog).await?;
         let mut all = Vec::new();
         for table in [in_force].into_iter().chain(catalog.live().filter(|it| *it != in_force)) {
-            let version = dataset.silver(table).latest().await?;
+            let version = dataset.delta(table).latest().await?;
             let steering = dataset.steering(table, &version).await?;
             let candidate = dataset.candidate(table, &version).await?;
             let candidate = candidate.filter(|it| !steering.rejected.contains(&it.run));
@@ -158,7 +158,7 @@ impl Admin {
         asker: &Asker,
     ) -> Result<Effect> {
         let dataset = self.datasets.get(name);
-        let log = dataset.silver(table);
+        let log = dataset.delta(table);
         let (then, now) = (log.log.version(version).await?, log.latest().await?);
         let rollback = GoldAction::Rollback { table: table.no, version };
         let mut effect = self
@@ -233,19 +233,19 @@ fn note(name: &DatasetName, action: GoldAction) -> String {
     }
 }
 
-fn only_in<'v>(one: &'v SilverVersion, other: &SilverVersion) -> Vec<&'v Add> {
+fn only_in<'v>(one: &'v DeltaVersion, other: &DeltaVersion) -> Vec<&'v Add> {
     one.files.values().filter(|file| !other.files.contains_key(&file.path)).collect()
 }
 
 /// How many rows a version has.
-pub(crate) fn rows(version: &SilverVersion) -> u64 {
+pub(crate) fn rows(version: &DeltaVersion) -> u64 {
     version.files.values().map(|file| file.stats().num_records).sum()
 }
 
 /// Whether `run` is published, or about to be.
 async fn is_approved(dataset: &Dataset, all: &[GoldTable], run: RunId) -> Result<bool> {
     for GoldTable { table, version, steering, .. } in all {
-        let success = dataset.silver(*table).log.keys().success(run);
+        let success = dataset.delta(*table).log.keys().success(run);
         if [steering.approved, version.commit.note.run].contains(&Some(run))
             || dataset.store().head(&success).await?.is_some()
         {

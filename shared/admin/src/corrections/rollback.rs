@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::TimeDelta;
 use weir_dataset::{DatasetName, WriteMode};
 use weir_lake::{DeliveryId, Error, Result, each};
-use weir_ledger::{Action, Fate, PassKind, Receipt, Rewind, SilverVersion};
+use weir_ledger::{Action, DeltaVersion, Fate, PassKind, Receipt, Rewind};
 
 use super::{Draft, Effect, Situation};
 use crate::{Admin, Asker};
@@ -45,9 +45,9 @@ impl Admin {
 
 async fn draft(situation: &Situation, version: u64) -> Result<Draft> {
     let (dataset, table) = (&situation.dataset, situation.table);
-    let silver = dataset.silver(table);
-    let (then, now) = (silver.log.version(version).await?, silver.latest().await?);
-    let later = each(version + 1..=now.version, |version| silver.log.commit_of(version)).await?;
+    let delta = dataset.delta(table);
+    let (then, now) = (delta.log.version(version).await?, delta.latest().await?);
+    let later = each(version + 1..=now.version, |version| delta.log.commit_of(version)).await?;
     let mut touched: BTreeSet<DeliveryId> =
         later.into_iter().flat_map(|commit| commit.note.deliveries).collect();
     // What is decided and not yet carried out comes before this, and so is undone too.
@@ -92,11 +92,11 @@ async fn draft(situation: &Situation, version: u64) -> Result<Draft> {
     require_versions_elsewhere(situation, &rewinds).await?;
     draft.deliveries.extend(resent(situation, &rewinds).await?);
 
-    let only_in = |one: &SilverVersion, other: &SilverVersion| {
+    let only_in = |one: &DeltaVersion, other: &DeltaVersion| {
         let files = one.files.values().filter(|file| !other.files.contains_key(&file.path));
         files.map(|file| file.partition_values.clone()).collect::<Vec<_>>()
     };
-    let rows = |version: &SilverVersion| {
+    let rows = |version: &DeltaVersion| {
         version.files.values().map(|file| file.stats().num_records).sum::<u64>()
     };
     draft.partitions = [only_in(&then, &now), only_in(&now, &then)].concat().into_iter().collect();
@@ -116,7 +116,7 @@ async fn require_versions_elsewhere(
 ) -> Result<()> {
     let dataset = &situation.dataset;
     for other in situation.catalog.live().filter(|other| other.no != situation.table.no) {
-        let horizon = dataset.silver(other).latest().await?.horizon();
+        let horizon = dataset.delta(other).latest().await?.horizon();
         for (delivery, rewind) in rewinds {
             let receipts = dataset.receipts(*delivery, other.no).await?;
             let undone = receipts

@@ -146,10 +146,10 @@ impl Admin {
         let (store, catalog) = (dataset.store(), dataset.catalog().await?);
         let (mut tables, mut live) = (Vec::new(), Vec::new());
         for table in &catalog.entry.tables {
-            let silver = dataset.silver(*table);
-            tables.push(silver.log.keys().clone());
+            let delta = dataset.delta(*table);
+            tables.push(delta.log.keys().clone());
             if !table.retired {
-                live.extend(files_of(store, &silver.log, &*silver.latest().await?).await?);
+                live.extend(files_of(store, &delta.log, &*delta.latest().await?).await?);
             }
         }
         for (history, _) in dataset.quarantine.tables() {
@@ -167,7 +167,7 @@ impl Admin {
 }
 
 async fn layout(dataset: &Dataset, table: TableEntry) -> Result<Layout> {
-    let version = dataset.silver(table).latest().await?;
+    let version = dataset.delta(table).latest().await?;
     let target_bytes = dataset.definition(table.definition).await?.compaction.target_size_bytes;
     let mut partitions = BTreeMap::new();
     for file in version.files.values() {

@@ -42,7 +42,7 @@ impl Definition {
             let common = common(file);
             match file.get("sql") {
                 Some(sql) => gold::gold(file, sql, outputs, common),
-                None => silver(file, common),
+                None => delta(file, common),
             }
         });
         let (definition, problems) = (definition.flatten(), problems.into_inner());
@@ -87,7 +87,7 @@ fn common(file: &mut Section) -> Option<Definition> {
     })
 }
 
-fn silver(file: &mut Section, common: Option<Definition>) -> Option<Definition> {
+fn delta(file: &mut Section, common: Option<Definition>) -> Option<Definition> {
     let source = optional_section(file, "source", source::source);
     let limits = optional_section(file, "limits", limits);
 

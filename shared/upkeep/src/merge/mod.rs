@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use futures::TryStreamExt;
 use weir_lake::{Error, Result, RunId, keys::InTable};
-use weir_ledger::{Dataset, Manifest, Purpose, SilverVersion, TableEntry};
+use weir_ledger::{Dataset, DeltaVersion, Manifest, Purpose, TableEntry};
 use weir_table::{Add, Commit, DataFile, FileWriter, Note, Partition, Snapshot, Table, read_parts};
 
 pub use self::policy::Effort;
@@ -47,7 +47,7 @@ impl Merge {
     pub async fn plan(
         dataset: &Dataset,
         table: TableEntry,
-        read: &SilverVersion,
+        read: &DeltaVersion,
         effort: Effort,
     ) -> Result<Option<Self>> {
         let settings = &dataset.definition(table.definition).await?.compaction;
@@ -91,16 +91,16 @@ impl Merge {
         &self,
         dataset: &Dataset,
         table: TableEntry,
-        read: &SilverVersion,
+        read: &DeltaVersion,
     ) -> Result<RunId> {
-        let (silver, run) = (dataset.silver(table), dataset.lake.fresh_run(read.version));
+        let (delta, run) = (dataset.delta(table), dataset.lake.fresh_run(read.version));
         // The columns that the table has, which may not be the catalog's yet.
         let table = TableEntry { definition: read.commit.note.definition, ..table };
         let definition = dataset.definition(table.definition).await?;
         let removes: Vec<String> = self.files().map(|file| file.path.clone()).collect();
         let manifest = Manifest::new(run, table, &definition, Purpose::Compact, &removes)?;
-        let adds = self.rewrite(dataset, &silver.log, read, run).await?;
-        dataset.propose(&silver, &Manifest { adds, removes, ..manifest }).await?;
+        let adds = self.rewrite(dataset, &delta.log, read, run).await?;
+        dataset.propose(&delta, &Manifest { adds, removes, ..manifest }).await?;
         Ok(run)
     }
 

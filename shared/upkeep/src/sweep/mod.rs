@@ -119,7 +119,7 @@ impl Sweep {
         // The horizons first, the pins second. A reader does the reverse, so whichever of us is
         // slower sees the other; swapped, a pin written between the two would lose its files.
         let tables = each(catalog.live().collect::<Vec<_>>(), |table| async move {
-            Ok((table, dataset.silver(table).latest().await?))
+            Ok((table, dataset.delta(table).latest().await?))
         })
         .await?;
         let mut sweep = Self::default();
@@ -129,7 +129,7 @@ impl Sweep {
 
         for (table, latest) in &tables {
             let claims = claims(dataset, *table, &pins, &work, busy_since).await?;
-            let survey = Survey::take(store, &dataset.silver(*table).log, latest, &claims).await?;
+            let survey = Survey::take(store, &dataset.delta(*table).log, latest, &claims).await?;
             let line = sweep.take(survey);
             sweep.tables.extend(line.map(|line| (*table, line)));
         }
@@ -212,8 +212,8 @@ impl Sweep {
             if waiting.iter().any(|run| matches!(run.purpose, Purpose::Expire { .. })) {
                 continue;
             }
-            let silver = dataset.silver(table);
-            let read = silver.latest().await?;
+            let delta = dataset.delta(table);
+            let read = delta.latest().await?;
             if line.is_reached_by(&read) {
                 continue;
             }
@@ -224,7 +224,7 @@ impl Sweep {
                 dataset.lake.fresh_run(read.version),
                 Purpose::Expire { fence: line.fence, horizon: line.horizon },
             );
-            dataset.propose(&silver, &Manifest::new(run, entry, &definition, purpose, ())?).await?;
+            dataset.propose(&delta, &Manifest::new(run, entry, &definition, purpose, ())?).await?;
             expired.proposed.push((table, run));
         }
         Ok(expired)

@@ -24,7 +24,7 @@ pub(super) async fn find(
     }
     let (kinds, _) = store.children(&keys::control()).await?;
     let mut folders: Vec<Path> = kinds.iter().map(|kind| dataset.keys.within(kind)).collect();
-    folders.extend(catalog.live().map(|table| dataset.silver(table).log.keys().root().clone()));
+    folders.extend(catalog.live().map(|table| dataset.delta(table).log.keys().root().clone()));
     folders.extend([dataset.keys.staging(), dataset.keys.quarantined(), dataset.keys.condemned()]);
     let (store, before) = (store.clone(), ago(now, Some(grace.max(LEAST_AGE))));
     blocking(move || Ok(folders.iter().flat_map(|folder| below(&store, folder, before)).collect()))

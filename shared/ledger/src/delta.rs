@@ -12,7 +12,7 @@ use crate::{
 
 /// What each commit carries, so that the newest one alone says where the table stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct SilverNote {
+pub struct DeltaNote {
     /// The run that it commits; none for version 0.
     pub run: Option<RunId>,
     /// The deliveries whose passes it commits.
@@ -42,8 +42,8 @@ pub struct SilverNote {
     pub lineage: Lineage,
 }
 
-/// A silver table at one version.
-pub type SilverVersion = Snapshot<SilverNote>;
+/// A silver or gold table at one version.
+pub type DeltaVersion = Snapshot<DeltaNote>;
 
 /// The content of `_LATEST.json`: the table in force.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,17 +60,17 @@ pub struct Latest {
     pub revision: u32,
 }
 
-/// One of a dataset's silver tables.
+/// One of a dataset's silver or gold tables.
 #[derive(Debug)]
-pub struct Silver {
+pub struct DeltaTable {
     /// Its Delta log.
-    pub log: Table<SilverNote>,
+    pub log: Table<DeltaNote>,
     store: Store,
 }
 
-impl Silver {
+impl DeltaTable {
     /// The newest version.
-    pub async fn latest(&self) -> Result<Arc<SilverVersion>> {
+    pub async fn latest(&self) -> Result<Arc<DeltaVersion>> {
         self.log.latest().await.map_err(|error| match error {
             Error::Missing { key } if key == self.log.keys().commit(0) => Error::Invalid(format!(
                 "the table {} has no log; run `weir apply` again if that was interrupted, or `weir rebuild` if the table was lost",
@@ -86,12 +86,12 @@ impl Silver {
     }
 
     /// The data files of a version.
-    pub fn parts(&self, version: &SilverVersion) -> Result<Vec<Part>> {
+    pub fn parts(&self, version: &DeltaVersion) -> Result<Vec<Part>> {
         version.files.values().map(|add| add.part(self.log.keys().root())).collect()
     }
 
     /// The reserve of a version.
-    pub async fn reserve(&self, version: &SilverVersion) -> Result<Reserve> {
+    pub async fn reserve(&self, version: &DeltaVersion) -> Result<Reserve> {
         let Some(run) = version.commit.note.reserve else { return Ok(Reserve::default()) };
         Ok(self.manifest(run).await?.reserve.unwrap_or_default())
     }
@@ -99,7 +99,7 @@ impl Silver {
     /// The files of a version that may hold rows of `delivery`, in the table or superseded.
     pub async fn parts_of(
         &self,
-        version: &SilverVersion,
+        version: &DeltaVersion,
         delivery: DeliveryId,
     ) -> Result<Vec<Part>> {
         let id = delivery.to_string();
@@ -123,21 +123,21 @@ impl Silver {
 }
 
 impl Dataset {
-    /// The silver table that `table` describes.
-    pub fn silver(&self, table: TableEntry) -> Arc<Silver> {
+    /// The Delta table that `table` describes.
+    pub fn delta(&self, table: TableEntry) -> Arc<DeltaTable> {
         let store = self.store();
         let open = || {
             let root = match table.zone {
                 Zone::Silver => self.keys.silver(table.schema_v),
                 Zone::Gold => self.keys.gold(table.schema_v),
             };
-            Arc::new(Silver { log: Table::at(store.clone(), root), store: store.clone() })
+            Arc::new(DeltaTable { log: Table::at(store.clone(), root), store: store.clone() })
         };
         locked(&self.tables).entry(table.no).or_insert_with(open).clone()
     }
 
-    /// Creates version 0 of a silver table, unless it has one.
-    pub async fn begin_silver(&self, table: TableEntry) -> Result<()> {
+    /// Creates version 0 of a table, unless it has one.
+    pub async fn begin_delta(&self, table: TableEntry) -> Result<()> {
         let definition = self.definition(table.definition).await?;
         let metadata = Metadata::new(
             &self.lake,
@@ -145,8 +145,8 @@ impl Dataset {
             &definition.table_schema(),
             definition.partition_columns(),
         )?;
-        let note = SilverNote { definition: table.definition, ..SilverNote::default() };
-        self.silver(table)
+        let note = DeltaNote { definition: table.definition, ..DeltaNote::default() };
+        self.delta(table)
             .log
             .begin(&Commit {
                 metadata: Some(metadata),
