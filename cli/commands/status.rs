@@ -148,6 +148,7 @@ pub(crate) fn overview(overview: &Overview) -> String {
         ">pending",
     ];
     let ledgers = match overview.datasets.as_slice() {
+        [] if !overview.unreadable.is_empty() => String::new(),
         [] => "There are no datasets yet; `weir apply` registers one.".to_owned(),
         datasets => {
             let delta = datasets.iter().filter(|status| status.gold.is_none());
@@ -167,6 +168,7 @@ pub(crate) fn overview(overview: &Overview) -> String {
                 .datasets
                 .iter()
                 .flat_map(named)
+                .chain(overview.unreadable.iter().map(|(name, why)| format!("{name}: {why}")))
                 .chain(overview.unclaimed.iter().map(unclaimed))
                 .collect(),
         )

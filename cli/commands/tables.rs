@@ -51,7 +51,7 @@ impl Target {
         self.report(
             globals,
             &change,
-            "is built again from bronze",
+            "is built again",
             "every table has its log; to rebuild one, delete its folder first",
         )
     }

@@ -3,6 +3,7 @@
 mod applying;
 mod approval;
 mod checks;
+mod mishaps;
 mod refreshing;
 mod rigged;
 mod with_minio_with_nats;

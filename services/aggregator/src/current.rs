@@ -30,13 +30,17 @@ pub(crate) async fn export(dataset: &Arc<Dataset>, catalog: &Catalog) -> Result<
             let partition = partition_folders(log.log.keys(), &part.key)?;
             let hash = blake3::hash(part.key.as_ref().as_bytes()).to_hex();
             let name = format!("{partition}{STEM}{}.parquet", &hash[..16]);
-            missing.insert(keys::join(&folder, &name)?, part.key);
+            missing.insert(keys::join(&folder, &name)?, part);
         }
     }
-    let mut stale: Vec<Path> = listed.into_iter().map(|object| object.location).collect();
-    stale.retain(|key| {
-        missing.remove(key).is_none() && key.filename().is_some_and(|name| name.starts_with(STEM))
-    });
+    let mut stale: Vec<Path> = Vec::new();
+    for weir_lake::ObjectMeta { location: key, size, .. } in listed {
+        match missing.get(&key) {
+            Some(part) if part.size_bytes == size => drop(missing.remove(&key)),
+            None if key.filename().is_some_and(|name| name.starts_with(STEM)) => stale.push(key),
+            _ => {}
+        }
+    }
     if missing.is_empty() && stale.is_empty() {
         return Ok(false);
     }
@@ -44,7 +48,7 @@ pub(crate) async fn export(dataset: &Arc<Dataset>, catalog: &Catalog) -> Result<
     let pins = Pins::new(format!("the export of {}", dataset.name));
     pins.during(async {
         pins.pin(dataset, table, version.version).await?;
-        copy(store, missing.iter().map(|(to, from)| (from, to)).collect()).await
+        copy(store, missing.iter().map(|(to, from)| (&from.key, to)).collect()).await
     })
     .await?;
     store.delete(stale).await?;

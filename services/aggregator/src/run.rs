@@ -2,7 +2,7 @@
 
 use arrow::{
     array::{AsArray, RecordBatch},
-    compute::{CastOptions, cast_with_options},
+    compute::{CastOptions, cast_with_options, nullif},
     datatypes::{DataType, Decimal128Type, FieldRef, SchemaRef},
 };
 use futures::TryStreamExt;
@@ -112,7 +112,7 @@ async fn write(
 ) -> Result<()> {
     let (schema, most) = (turn.definition.table_schema(), turn.definition.limits.partitions);
     while let Some(batch) = answer.batches.try_next().await? {
-        let batch = stored(&batch, &schema)?;
+        let batch = stored(&batch, &schema, &turn.definition.partition_columns())?;
         rows.judge(&batch)?;
         writer.write(&batch).await?;
         if writer.partitions() > most {
@@ -125,7 +125,7 @@ async fn write(
 }
 
 /// The table's columns of `batch`, in the table's types.
-fn stored(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+fn stored(batch: &RecordBatch, schema: &SchemaRef, partitions: &[String]) -> Result<RecordBatch> {
     let strict = CastOptions { safe: false, ..CastOptions::default() };
     let column = |field: &FieldRef| {
         let values = batch.column(batch.schema_ref().index_of(field.name())?);
@@ -134,7 +134,13 @@ fn stored(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
         if let DataType::Decimal128(precision, _) = field.data_type() {
             values.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision)?;
         }
-        Ok(values)
+        // Delta reads an empty partition value as null, so that is what the checks must see.
+        match values.as_string_opt::<i32>().filter(|_| partitions.contains(field.name())) {
+            Some(texts) => {
+                nullif(&values, &texts.iter().map(|text| Some(text == Some(""))).collect())
+            }
+            None => Ok(values),
+        }
     };
     let columns = schema.fields().iter().map(column).collect::<Result<_, _>>();
     columns

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use weir_dataset::Definition;
+use weir_dataset::{DatasetName, Definition};
 use weir_lake::{Result, each};
-use weir_ledger::{Basis, Dataset, DeltaVersion, Latest, SourceVersion, TableEntry};
+use weir_ledger::{Basis, Dataset, Datasets, DeltaVersion, Latest, SourceVersion, TableEntry};
 use weir_table::Partition;
 
 use crate::turn::Turn;
@@ -37,11 +37,27 @@ pub(crate) enum Change {
     Anywhere(&'static str),
 }
 
-/// Every source; or `None` while one is being built, and so lacks rows that it once had.
+/// Every source; or `None` while one is being built or waits for its first run, and so lacks rows.
 pub(crate) async fn open(turn: &Turn<'_>) -> Result<Option<Vec<Source>>> {
     let names = turn.dataset.sources(turn.table.definition).await?;
-    let sources = each(&names, |name| Source::open(turn.service.datasets.get(name))).await?;
+    let sources = each(&names, |name| Source::open(&turn.service.datasets, name)).await?;
     Ok(sources.into_iter().collect())
+}
+
+/// Whether a gold table that has no run yet has something to compute, and so is not truly empty.
+async fn has_rows_upstream(datasets: &Datasets, gold: &Dataset, table: TableEntry) -> Result<bool> {
+    let mut names = Vec::from_iter(gold.sources(table.definition).await?);
+    while let Some(name) = names.pop() {
+        let source = datasets.get(&name);
+        let table = source.table(None).await?;
+        if source.delta(table).latest().await?.commit.note.rows_version > 0 {
+            return Ok(true);
+        }
+        if table.is_gold() {
+            names.extend(source.sources(table.definition).await?);
+        }
+    }
+    Ok(false)
 }
 
 /// Whether a run on `basis` would have other inputs than the one on `last`.
@@ -72,7 +88,8 @@ pub(crate) async fn due(
 }
 
 impl Source {
-    async fn open(dataset: Arc<Dataset>) -> Result<Option<Self>> {
+    async fn open(datasets: &Datasets, name: &DatasetName) -> Result<Option<Self>> {
+        let dataset = datasets.get(name);
         let catalog = dataset.catalog().await?;
         let key = dataset.latest_key(catalog.promoted()?);
         let Some(latest) = dataset.store().read::<Latest>(&key).await? else { return Ok(None) };
@@ -82,7 +99,10 @@ impl Source {
             table.is_original() || table.is_gold() || dataset.cursor(table).await?.built;
         let version = dataset.delta(table).latest().await?;
         let awaits_run = table.is_gold() && version.commit.note.lineage.is_empty();
-        if !has_replayed || (awaits_run && !table.is_original()) {
+        if !has_replayed
+            || (awaits_run
+                && (!table.is_original() || has_rows_upstream(datasets, &dataset, table).await?))
+        {
             return Ok(None);
         }
         let definition = dataset.definition(table.definition).await?;

@@ -55,8 +55,7 @@ pub(crate) async fn point(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) -
 /// Whether `new` has every delivery and decision that `old` has; or for gold, any run published.
 async fn has_caught_up(dataset: &Dataset, new: TableEntry, old: TableEntry) -> Result<bool> {
     if new.is_gold() {
-        return Ok(!dataset.delta(new).latest().await?.commit.note.lineage.is_empty()
-            || dataset.delta(old).latest().await?.commit.note.lineage.is_empty());
+        return has_newest_sources(dataset, new, old).await;
     }
     let (theirs, ours) = (dataset.cursor(old).await?, dataset.cursor(new).await?);
     if !ours.built || ours.decisions < theirs.decisions {
@@ -67,6 +66,35 @@ async fn has_caught_up(dataset: &Dataset, new: TableEntry, old: TableEntry) -> R
     {
         if dataset.receipt(PassId { table: old.no, ..load }).await?.is_some()
             && dataset.receipt(load).await?.is_none()
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Whether the gold table `new` was computed from rows no older than those of `old`.
+async fn has_newest_sources(dataset: &Dataset, new: TableEntry, old: TableEntry) -> Result<bool> {
+    let (theirs, ours) = (dataset.delta(old).latest().await?, dataset.delta(new).latest().await?);
+    let (theirs, ours) = (&theirs.commit.note.lineage, &ours.commit.note.lineage);
+    let (Some(their_basis), Some(our_basis)) = (&theirs.basis, &ours.basis) else {
+        return Ok(!ours.is_empty() || theirs.is_empty());
+    };
+    for (name, read) in &our_basis.sources {
+        let later = their_basis.sources.get(name);
+        let Some(later) =
+            later.filter(|later| (later.epoch, later.version) > (read.epoch, read.version))
+        else {
+            continue;
+        };
+        if later.epoch > read.epoch {
+            return Ok(false);
+        }
+        // Commits that change no data cause no run, so nothing would ever catch up with those.
+        let source = weir_ledger::Datasets::new(dataset.lake.clone()).get(name);
+        if let Some(table) = source.catalog().await?.with_schema_v(later.schema_v)
+            && source.delta(table).log.commit_of(later.version).await?.note.rows_version
+                > read.version
         {
             return Ok(false);
         }

@@ -53,6 +53,7 @@ impl Service for Publisher {
             let delta = dataset.delta(table);
             let mut worked = false;
             for &(_, run) in proposals.iter().filter(|(no, _)| *no == table.no) {
+                dataset.require_whole_log(table).await?;
                 let declined = commit::commit(&dataset, &delta, run).await?.err();
                 dataset
                     .store()

@@ -1,5 +1,8 @@
 //! The whole lake at a glance.
 
+use std::collections::BTreeMap;
+
+use futures::FutureExt;
 use serde::Serialize;
 use weir_dataset::DatasetName;
 use weir_lake::{Path, Result, each, keys};
@@ -12,6 +15,8 @@ use crate::{Admin, Status, status::LANDING_PAGE};
 pub struct Overview {
     /// Where each dataset stands.
     pub datasets: Vec<Status>,
+    /// Why that cannot be said of the other datasets.
+    pub unreadable: BTreeMap<DatasetName, String>,
     /// The folders of landing whose files no dataset takes.
     pub unclaimed: Vec<Unclaimed>,
 }
@@ -31,7 +36,16 @@ impl Admin {
     /// Every dataset, and what lies in landing for none.
     pub async fn overview(&self) -> Result<Overview> {
         let (names, store) = (self.datasets.names().await?, self.datasets.lake().store());
-        let datasets = each(&names, |name| self.status(name)).await?;
+        let (mut datasets, mut unreadable) = (Vec::new(), BTreeMap::new());
+        for (name, status) in
+            names.iter().zip(each(&names, |name| self.status(name).map(Ok)).await?)
+        {
+            match status {
+                Ok(status) => datasets.push(status),
+                Err(error) if error.is_transient() => return Err(error),
+                Err(error) => drop(unreadable.insert(name.clone(), error.to_string())),
+            }
+        }
 
         let (domains, loose) = store.children(&keys::landing()).await?;
         let mut found = vec![(keys::landing(), None, Some(loose))];
@@ -62,6 +76,7 @@ impl Admin {
         });
         Ok(Overview {
             datasets,
+            unreadable,
             unclaimed: unclaimed.filter(|folder| folder.files != Some(0)).collect(),
         })
     }

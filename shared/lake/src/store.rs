@@ -136,6 +136,19 @@ impl Store {
             .ok_or_else(|| Error::Missing { key: key.clone() })
     }
 
+    /// A part of an object that must exist, and be long enough to have all of it.
+    pub async fn exact_range(&self, key: &Path, range: Range<u64>) -> Result<Bytes> {
+        match self.ranges(key, std::slice::from_ref(&range)).await.map(|mut parts| parts.remove(0))
+        {
+            Ok(bytes) if bytes.len() as u64 == range.end - range.start => Ok(bytes),
+            // A store reports a range past the end as it would any failure.
+            Err(error) if self.head(key).await?.is_none_or(|object| object.size >= range.end) => {
+                Err(error)
+            }
+            _ => Err(Error::damaged(key, "it is shorter than it was written")),
+        }
+    }
+
     /// A part of exactly the object that `meta` describes; `None` once it is changed or gone.
     pub async fn range_of(&self, meta: &ObjectMeta, range: Range<u64>) -> Result<Option<Bytes>> {
         let options = GetOptions {

@@ -85,16 +85,11 @@ impl Input for Ranged {
     }
 
     fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
-        let (key, wanted) = (&self.stored.key, range.end - range.start);
         let bytes = self
             .runtime
-            .block_on(self.store.ranges(key, &[range]))
-            .map_err(io::Error::other)?
-            .remove(0);
-        if bytes.len() as u64 != wanted {
-            return Err(io::Error::other(Error::damaged(key, "it is shorter than it was written")));
-        }
-        self.gauge.advance(wanted);
+            .block_on(self.store.exact_range(&self.stored.key, range))
+            .map_err(io::Error::other)?;
+        self.gauge.advance(bytes.len() as u64);
         Ok(bytes)
     }
 }

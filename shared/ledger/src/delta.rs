@@ -163,6 +163,28 @@ impl Dataset {
         }
     }
 
+    /// Fails if the log ends before a version that is known to have been committed.
+    ///
+    /// To go on would use that version's number again, and take its files for abandoned.
+    pub async fn require_whole_log(&self, table: TableEntry) -> Result<()> {
+        // The pointer first, as it is written after the log.
+        let pointer = self.store().read::<Latest>(&self.latest_key(table)).await;
+        let known = match pointer {
+            Ok(pointer) => pointer
+                .filter(|pointer| pointer.table == table.no)
+                .map_or(0, |pointer| pointer.version),
+            Err(Error::Damaged { .. }) => 0,
+            Err(error) => return Err(error),
+        };
+        let delta = self.delta(table);
+        match delta.latest().await?.version {
+            newest if newest < known => {
+                Err(Error::Missing { key: delta.log.keys().commit(newest + 1) })
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The table that readers should use.
     pub async fn in_force(&self, catalog: &Catalog) -> Result<TableEntry> {
         let latest: Option<Latest> =

@@ -49,13 +49,7 @@ impl Part {
         schema: &SchemaRef,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let tail_start = self.size_bytes.saturating_sub(TAIL_BYTES);
-        let tail = store
-            .ranges(&self.key, std::slice::from_ref(&(tail_start..self.size_bytes)))
-            .await?
-            .remove(0);
-        if tail_start + tail.len() as u64 != self.size_bytes {
-            return Err(Error::damaged(&self.key, "it is shorter than it was written"));
-        }
+        let tail = store.exact_range(&self.key, tail_start..self.size_bytes).await?;
         let source = Source { store: store.clone(), part: self.clone(), tail_start, tail };
         let builder = ParquetRecordBatchStreamBuilder::new(source)
             .await

@@ -119,6 +119,7 @@ impl Sweep {
         // The horizons first, the pins second. A reader does the reverse, so whichever of us is
         // slower sees the other; swapped, a pin written between the two would lose its files.
         let tables = each(catalog.live().collect::<Vec<_>>(), |table| async move {
+            dataset.require_whole_log(table).await?;
             Ok((table, dataset.delta(table).latest().await?))
         })
         .await?;
