@@ -101,7 +101,7 @@ mod with_python {
         let lake = super::drifted();
         let script = "import sys, deltalake
 rows = deltalake.DeltaTable(sys.argv[1]).to_pyarrow_table().to_pylist()
-print(sorted((row['id'], row['colour'], row['qty']) for row in rows))";
+print(sorted((row['id'], row['colour'], row['qty']) for row in rows), flush=True)";
         let ran = Command::new(weir_testkit::python())
             .args(["-c", script, lake.status("t")["table_uri"].as_str().unwrap()])
             .output()

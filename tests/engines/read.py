@@ -7,6 +7,7 @@ value as text.
 
 import json
 import operator
+import os
 import sys
 from collections.abc import Callable
 from datetime import UTC, date, datetime
@@ -84,3 +85,7 @@ def answer(question: dict[str, Any]) -> dict[str, list[str]]:
 
 
 print(json.dumps([answer(question) for question in json.loads(sys.argv[1])]))
+
+# The threads of pyarrow can abort an interpreter that is shutting down.
+sys.stdout.flush()
+os._exit(0)

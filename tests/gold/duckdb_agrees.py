@@ -1,6 +1,7 @@
 """Fails unless each gold table is what DuckDB makes of its query over the silver rows."""
 
 import json
+import os
 import sys
 
 import duckdb
@@ -21,3 +22,7 @@ for table in gold:
         sorted(tuple(row[name] for name in names) for row in rows) for rows in (expected, stored)
     )
     assert expected and stored == expected, (table["dataset"], stored[:3], expected[:3])
+
+# The threads of pyarrow can abort an interpreter that is shutting down.
+sys.stdout.flush()
+os._exit(0)
