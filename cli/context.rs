@@ -10,7 +10,7 @@ use weir_bus::Bus;
 use weir_lake::{IfAbsent, Lake, Store};
 use weir_ledger::Datasets;
 
-use crate::exit::Exit;
+use crate::{commands::forecast, exit::Exit};
 
 /// The lake that is used when none is named.
 const DEFAULT_LAKE: &str = "weir-lake";
@@ -79,7 +79,7 @@ impl Globals {
 
     /// For a command that changes the lake, and then wakes the services.
     pub(crate) async fn admin(&self, if_absent: IfAbsent) -> Result<Admin> {
-        Ok(Admin::new(self.datasets(if_absent)?, self.bus().await?))
+        Ok(Admin::new(self.datasets(if_absent)?, self.bus().await?).with_rehearsals(forecast::cast))
     }
 
     /// For a command that only reads, and so needs no broker.

@@ -12,13 +12,11 @@ use weir_dataset::DatasetName;
 use weir_lake::{DeliveryId, IfAbsent, RunId};
 
 use crate::{
+    commands::forecast::{self, UNCHANGED, line, list},
     context::{Globals, Signature},
     exit::Exit,
-    output::{count, printable, report},
+    output::{count, report},
 };
-
-/// At most this many files and partitions are named; `--json` has them all.
-const NAMED: usize = 12;
 
 /// Names one delivery.
 #[derive(Args)]
@@ -48,7 +46,7 @@ pub(crate) struct Consent {
 }
 
 impl Consent {
-    /// Makes a correction; on a terminal, only after showing its dry run and asking.
+    /// Makes a correction; on a terminal, only after showing what it concerns and asking.
     pub(crate) async fn correct(
         &self,
         globals: &Globals,
@@ -58,31 +56,28 @@ impl Consent {
         let (admin, asker) = (globals.admin(IfAbsent::Fail).await?, self.signature.asker());
         if !self.yes && !asker.dry_run && io::stdin().is_terminal() && io::stderr().is_terminal() {
             let (dry_run, mut confirmed) = (Asker { dry_run: true, ..asker.clone() }, None);
+            // This one does not rehearse, which can take as long as the work itself.
+            let quick = globals.reader()?;
             // The lake can change while a person thinks, and then the question is another one.
             loop {
-                let preview = correct(&admin, &dry_run).await?;
+                let preview = correct(&quick, &dry_run).await?;
                 if !preview.changes || confirmed.replace(preview.clone()).as_ref() == Some(&preview)
                 {
                     break;
                 }
-                eprint!("{}Go ahead? [y/N] ", describe(&format!("This will {verb}"), &preview));
+                let plan = describe(&format!("This will {verb}"), &preview);
+                eprint!("{plan}--dry-run counts the rows that would change. Go ahead? [y/N] ");
                 let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
                 if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
                     return Err(Exit::Failed.because("not confirmed, so nothing was changed"));
                 }
             }
         }
-        report(globals, &correct(&admin, &asker).await?, |effect| {
-            match (effect.changes, asker.dry_run) {
-                (false, _) => format!("Nothing to do for {}.\n{}", effect.dataset, notes(effect)),
-                (true, true) => {
-                    describe(&format!("This would {verb}"), effect)
-                        + "It was a dry run; nothing was changed."
-                }
-                (true, false) => {
-                    describe(&format!("Recorded: {verb}"), effect) + next_step(globals)
-                }
-            }
+        let effect = forecast::awaited(&admin, &asker, correct(&admin, &asker)).await?;
+        report(globals, &effect, |effect| match (effect.changes, asker.dry_run) {
+            (false, _) => format!("Nothing to do for {}.\n{}", effect.dataset, notes(effect)),
+            (true, true) => describe(&format!("This would {verb}"), effect) + UNCHANGED,
+            (true, false) => describe(&format!("Recorded: {verb}"), effect) + next_step(globals),
         })
     }
 }
@@ -95,35 +90,15 @@ pub(crate) fn next_step(globals: &Globals) -> &'static str {
 }
 
 fn describe(lead: &str, effect: &Effect) -> String {
-    let list = |label: &str, names: &[String]| {
-        let more = names
-            .len()
-            .checked_sub(NAMED)
-            .filter(|more| *more > 0)
-            .map(|more| format!(" and {more} more"));
-        let shown = printable(&names[..names.len().min(NAMED)].join(", "));
-        if names.is_empty() {
-            String::new()
-        } else {
-            format!("  {label:12}{shown}{}\n", more.unwrap_or_default())
-        }
-    };
-    let rows = if effect.rows > 0 {
-        format!(" {} of", count(effect.rows, "row"))
-    } else {
-        ", for".to_owned()
-    };
-    format!(
-        "{lead}{rows} {}\n{}{}{}",
-        effect.dataset,
-        list("files", &effect.files),
-        list("partitions", &effect.partitions),
-        notes(effect)
-    )
+    let rows = effect.rows.map_or(", for".into(), |rows| format!(" {} of", count(rows, "row")));
+    format!("{lead}{rows} {}\n", effect.dataset)
+        + &list("files", &effect.files)
+        + &forecast::lines(effect.forecast.as_ref())
+        + &notes(effect)
 }
 
 fn notes(effect: &Effect) -> String {
-    effect.notes.iter().map(|note| format!("  {:12}{}\n", "note", printable(note))).collect()
+    effect.notes.iter().map(|note| line("note", note)).collect()
 }
 
 #[derive(Args)]

@@ -10,6 +10,7 @@ mod demo;
 mod describe;
 mod doctor;
 mod events;
+pub(crate) mod forecast;
 mod gold;
 mod history;
 mod infer;

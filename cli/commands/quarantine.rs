@@ -90,6 +90,7 @@ impl Pick {
             line: self.line,
             since: self.since.or(self.date),
             until: self.until.or(self.date),
+            ..Filter::default()
         }
     }
 }

@@ -2,12 +2,15 @@
 
 use anyhow::Result;
 use clap::Args;
-use weir_admin::TableChange;
+use weir_admin::{Admin, Asker, TableChange};
 use weir_dataset::DatasetName;
 use weir_lake::IfAbsent;
 
 use crate::{
-    commands::correct::next_step,
+    commands::{
+        correct::next_step,
+        forecast::{self, UNCHANGED},
+    },
     context::{Globals, Signature},
     output::report,
 };
@@ -21,39 +24,36 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    /// Prints what happens to the tables that changed, or else why there is nothing to do.
-    fn report(
+    /// Makes a change. Prints what happens to its tables, or else why there is nothing to do.
+    async fn change(
         &self,
         globals: &Globals,
-        change: &TableChange,
         happens: &str,
         why_not: &str,
+        change: impl AsyncFn(&Admin, &DatasetName, &Asker) -> weir_lake::Result<TableChange>,
     ) -> Result<()> {
-        report(globals, change, |TableChange { dataset, schema_vs }| {
+        let (admin, asker) = (globals.admin(IfAbsent::Fail).await?, self.signature.asker());
+        let change =
+            forecast::awaited(&admin, &asker, change(&admin, &self.dataset, &asker)).await?;
+        report(globals, &change, |TableChange { dataset, schema_vs, forecast }| {
             let lines: String = schema_vs
                 .iter()
                 .map(|schema_v| format!("schema_v {schema_v} of {dataset} {happens}.\n"))
                 .collect();
             match (schema_vs.is_empty(), self.signature.dry_run) {
                 (true, _) => format!("Nothing to do for {dataset}: {why_not}."),
-                (false, true) => lines + "It was a dry run; nothing was changed.",
+                (false, true) => lines + &forecast::lines(forecast.as_ref()) + UNCHANGED,
                 (false, false) => lines + next_step(globals),
             }
         })
     }
 
     pub(crate) async fn rebuild(self, globals: &Globals) -> Result<()> {
-        let change = globals
-            .admin(IfAbsent::Fail)
-            .await?
-            .rebuild(&self.dataset, &self.signature.asker())
-            .await?;
-        self.report(
-            globals,
-            &change,
-            "is built again",
-            "every table has its log; to rebuild one, delete its folder first",
-        )
+        let why_not = "every table has its log; to rebuild one, delete its folder first";
+        self.change(globals, "is built again", why_not, async |admin, name, asker| {
+            admin.rebuild(name, asker).await
+        })
+        .await
     }
 }
 
@@ -69,17 +69,15 @@ pub(crate) struct Promote {
 impl Promote {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let Self { target, schema_v } = self;
-        let change = globals
-            .admin(IfAbsent::Fail)
-            .await?
-            .promote(&target.dataset, schema_v, &target.signature.asker())
-            .await?;
-        target.report(
-            globals,
-            &change,
-            "comes into force once it has caught up",
-            "that table is promoted already",
-        )
+        let happens = "comes into force once it has caught up";
+        target
+            .change(
+                globals,
+                happens,
+                "that table is promoted already",
+                async |admin, name, asker| admin.promote(name, schema_v, asker).await,
+            )
+            .await
     }
 }
 
@@ -95,16 +93,14 @@ pub(crate) struct Retire {
 impl Retire {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let Self { target, schema_v } = self;
-        let change = globals
-            .admin(IfAbsent::Fail)
-            .await?
-            .retire(&target.dataset, schema_v, &target.signature.asker())
-            .await?;
-        target.report(
-            globals,
-            &change,
-            "is retired; its files stay where they are",
-            "that table is retired already",
-        )
+        let happens = "is retired; its files stay where they are";
+        target
+            .change(
+                globals,
+                happens,
+                "that table is retired already",
+                async |admin, name, asker| admin.retire(name, schema_v, asker).await,
+            )
+            .await
     }
 }

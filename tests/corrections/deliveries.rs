@@ -62,26 +62,6 @@ fn a_file_name_that_several_deliveries_have_is_refused_with_their_ids() {
 }
 
 #[test]
-fn a_dry_run_names_rows_and_partitions_and_writes_nothing() {
-    let lake = lake("");
-    lake.load("t", "a.csv", file(&["1 1 10", "2 2 20"]));
-    let before = lake.keys("");
-    for (command, rows, partitions) in [
-        (&["retract", "t", "--file", "a.csv"][..], 2, json!(["month=1", "month=2"])),
-        (&["rollback", "t", "--to", "0"], 2, json!(["month=1", "month=2"])),
-        (&["backfill", "t", "--partition", "month=02"], 1, json!(["month=2"])),
-        (&["delete", "t", "--where", "month = 1 AND _source = 'a.csv'"], 1, json!(["month=1"])),
-    ] {
-        let effect = lake.json(&[command, &["--dry-run"]].concat());
-        assert_eq!(
-            (&effect["rows"], &effect["partitions"], &effect["decision"]),
-            (&json!(rows), &partitions, &json!(null))
-        );
-    }
-    assert_eq!(lake.keys(""), before);
-}
-
-#[test]
 fn a_rollback_undoes_what_is_still_pending_and_lets_files_load_again() {
     let lake = lake("");
     lake.load("t", "a.csv", file(&["1 1 10"]));

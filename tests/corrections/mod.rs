@@ -1,6 +1,7 @@
 //! Corrections through the command line. The model test covers how they combine.
 
 mod deliveries;
+mod dry_runs;
 mod gate;
 mod overlaps;
 mod rejects;

@@ -60,7 +60,7 @@ fn a_rollback_stays_until_it_is_resumed_and_readers_of_gold_follow_it() {
     lake.apply("name: shop.all_time\nsql: SELECT sum(total) AS total FROM shop.monthly");
     sell(&lake, "late.csv", "3,2026-01-31,a,0.05");
     let plan = lake.json(&["rollback", "shop.monthly", "--to", "1", "--dry-run"]);
-    assert_eq!(plan["partitions"], json!(["as_of_month=2026-01-01"]));
+    assert_eq!(plan["forecast"]["tables"][0]["partitions"], json!(["as_of_month=2026-01-01"]));
     assert_eq!(lake.status("shop.monthly")["gold"]["paused"], false);
 
     lake.run(&["rollback", "shop.monthly", "--to", "1"]);

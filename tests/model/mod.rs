@@ -1,7 +1,9 @@
 //! Random loads and corrections, checked after each step against a model in memory.
+//! Each correction is first given as a dry run, whose figures must come true.
 //!
 //! `WEIR_SEEDS=100..200` runs other seeds.
 
+mod foresight;
 pub(crate) mod oracle;
 pub(crate) mod steward;
 
@@ -9,7 +11,7 @@ use std::{ops::Range, sync::Arc};
 
 use object_store::memory::InMemory;
 use tokio_util::sync::CancellationToken;
-use weir_admin::Admin;
+use weir_admin::{Admin, Cast};
 use weir_bus::Bus;
 use weir_lake::{Lake, Store, keys::Keys};
 use weir_ledger::Datasets;
@@ -41,6 +43,15 @@ pub(crate) fn crew(datasets: &Datasets, bus: Arc<dyn Bus>, settings: Settings) -
         .with(weir_janitor::Janitor::new(datasets.clone(), bus))
 }
 
+fn cast(datasets: &Datasets, bus: &Arc<dyn Bus>) -> Cast {
+    Cast::default()
+        .with(weir_ingestor::Ingestor::new(datasets.clone(), bus.clone()))
+        .with(weir_validator::Validator::new(datasets.clone(), bus.clone()))
+        .with(weir_quarantine::Quarantine::new(datasets.clone(), bus.clone()))
+        .with(weir_compactor::Compactor::new(datasets.clone(), bus.clone()))
+        .with(weir_publisher::Publisher::new(datasets.clone(), bus.clone()))
+}
+
 async fn until_idle(steward: &Steward) {
     let crew = crew(steward.admin.datasets(), weir_bus::in_process(), Settings::default());
     let outcome = crew.run_until_idle(CancellationToken::new()).await;
@@ -51,7 +62,9 @@ async fn matches_the_model(mode: Mode) {
     for seed in seeds(3) {
         let store = Store::new(Arc::new(InMemory::new()), "memory:///".parse().unwrap());
         let admin = Admin::new(Datasets::new(Lake::new(store.clone())), weir_bus::in_process());
-        let mut steward = Steward::begin(admin, "shop.sales", mode, "", seed).await;
+        let mut steward =
+            Steward::begin(admin.with_rehearsals(cast), "shop.sales", mode, "", seed).await;
+        steward.rehearses = true;
         for _ in 0..STEPS {
             steward.act().await;
             until_idle(&steward).await;

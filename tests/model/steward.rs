@@ -12,7 +12,10 @@ use weir_lake::keys::{self, Keys};
 use weir_ledger::{Review, State};
 use weir_table::{read_parts, rows};
 
-use super::oracle::{Cells, Mode, Oracle};
+use super::{
+    foresight::Foresight,
+    oracle::{Cells, Mode, Oracle},
+};
 use crate::support::Ledger;
 
 /// Few keys and few values, so that repeats and conflicts are common.
@@ -25,6 +28,9 @@ pub(crate) struct Steward {
     pub(crate) oracle: Oracle,
     /// What it did, for the message of a test that fails.
     pub(crate) diary: String,
+    /// Whether it gives each correction as a dry run first.
+    pub(crate) rehearses: bool,
+    foresight: Option<Foresight>,
     /// More lines for the dataset file.
     settings: String,
     random: StdRng,
@@ -67,6 +73,8 @@ impl Steward {
             name: name.parse().unwrap(),
             oracle: Oracle::new(mode, AMOUNTS - 2),
             diary: format!("seed {seed}, {mode:?}\n"),
+            rehearses: false,
+            foresight: None,
             settings: settings.to_owned(),
             random: StdRng::seed_from_u64(seed),
             scratch: TempDir::new().unwrap(),
@@ -213,14 +221,24 @@ breaker: {{same_error: 1000000}}
 
     /// Gives each command twice, which must change nothing twice.
     async fn correct(&mut self, choice: u32, file: usize) {
-        let (admin, name, by) = (self.admin.clone(), self.name.clone(), asker());
+        let (admin, name, mut by) = (self.admin.clone(), self.name.clone(), asker());
         let which = Which::File(self.oracle.files[file].name.clone());
         let of_file = Filter { delivery: Some(which.clone()), ..Filter::default() };
         let (id, amount) =
             (self.random.random_range(0..KEYS), self.random.random_range(0..AMOUNTS));
+        macro_rules! once {
+            ($command:expr) => {{
+                if self.rehearses {
+                    by.dry_run = true;
+                    self.foresight = Some(Foresight::of(self, $command).await);
+                    by.dry_run = false;
+                }
+                $command.await.unwrap();
+            }};
+        }
         macro_rules! twice {
             ($command:expr) => {{
-                $command.await.unwrap();
+                once!($command);
                 assert!(!$command.await.unwrap().changes, "{}", self.diary);
             }};
         }
@@ -228,7 +246,7 @@ breaker: {{same_error: 1000000}}
             8 => {
                 self.note("retry");
                 // Once it is carried out, the same command is another attempt.
-                admin.retry(&name, &Filter::default(), &by).await.unwrap();
+                once!(admin.retry(&name, &Filter::default(), &by));
                 self.oracle.retry();
             }
             9 | 10 => {
@@ -265,15 +283,8 @@ breaker: {{same_error: 1000000}}
                 let shop = [None, None, Some('a'), Some('b')][id as usize % 4];
                 if !self.oracle.backfill_is_a_race(shop) {
                     self.note(format_args!("backfill {shop:?}"));
-                    admin
-                        .backfill(
-                            &name,
-                            None,
-                            shop.map(|shop| format!("shop={shop}")).as_deref(),
-                            &by,
-                        )
-                        .await
-                        .unwrap();
+                    let partition = shop.map(|shop| format!("shop={shop}"));
+                    once!(admin.backfill(&name, None, partition.as_deref(), &by));
                     self.oracle.backfill(shop);
                 }
             }
@@ -293,6 +304,11 @@ breaker: {{same_error: 1000000}}
     async fn roll_back(&mut self) {
         let Some((version, then)) = self.past.choose(&mut self.random).cloned() else { return };
         self.note(format_args!("roll back to {version}"));
+        if self.rehearses {
+            let by = Asker { dry_run: true, ..asker() };
+            let dry_run = self.admin.rollback(&self.name, version, &by);
+            self.foresight = Some(Foresight::of(self, dry_run).await);
+        }
         match self.admin.rollback(&self.name, version, &asker()).await {
             Ok(_) => self.oracle.roll_back_to(&then),
             Err(error) => {
@@ -356,6 +372,9 @@ breaker: {{same_error: 1000000}}
         let ledger: Ledger =
             serde_json::from_value(serde_json::to_value(status.rows).unwrap()).unwrap();
         assert_eq!((ledger, status.decisions_pending), (self.oracle.ledger(), 0), "{diary}");
+        if let Some(foresight) = self.foresight.take() {
+            foresight.check(self).await;
+        }
         self.past.push((status.version, self.oracle.clone()));
         self.note(format_args!("  now at version {}", status.version));
     }

@@ -18,6 +18,7 @@ mod load;
 mod overview;
 mod pins;
 mod put;
+mod rehearsal;
 mod rejects;
 mod status;
 mod tables;
@@ -44,6 +45,7 @@ pub use crate::{
     overview::{Overview, Unclaimed},
     pins::Pinned,
     put::Put,
+    rehearsal::{Cast, Casting, FateChange, Forecast, TableForecast},
     rejects::{Filter, Reject, RejectGroup, Rejects},
     status::{FileStatus, HeldFile, RefusedFile, RowStatus, Status, TableStatus},
     tables::TableChange,
@@ -56,6 +58,7 @@ pub use crate::{
 pub struct Admin {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
+    casting: Option<Casting>,
 }
 
 /// Who asks for a change, and why.
@@ -65,14 +68,14 @@ pub struct Asker {
     pub by: String,
     /// Their reason, for the audit trail.
     pub reason: Option<String>,
-    /// Only say what would change.
+    /// Record nothing. With [`Admin::with_rehearsals`], find out exactly what would change.
     pub dry_run: bool,
 }
 
 impl Admin {
     /// Administers `datasets`, and wakes the services over `bus`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus }
+        Self { datasets, bus, casting: None }
     }
 
     /// The lake's datasets.

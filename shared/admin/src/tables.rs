@@ -5,7 +5,7 @@ use weir_dataset::DatasetName;
 use weir_lake::{Error, Result, TableNo};
 use weir_ledger::{Catalog, Dataset, Revision, RevisionKind, TableEntry};
 
-use crate::{Admin, Asker};
+use crate::{Admin, Asker, Forecast, rehearsal::Venue};
 
 /// What was, or in a dry run would be, done to a table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -14,6 +14,15 @@ pub struct TableChange {
     pub dataset: DatasetName,
     /// The tables concerned, by `schema_v`. Empty if there was nothing to do.
     pub schema_vs: Vec<u32>,
+    /// What it would change, if it was rehearsed.
+    pub forecast: Option<Forecast>,
+}
+
+impl TableChange {
+    async fn at(venue: &Venue, name: &DatasetName, schema_vs: Vec<u32>) -> Result<Self> {
+        let forecast = venue.forecast(!schema_vs.is_empty()).await?;
+        Ok(Self { dataset: name.clone(), schema_vs, forecast })
+    }
 }
 
 impl Admin {
@@ -24,18 +33,21 @@ impl Admin {
         schema_v: Option<u32>,
         asker: &Asker,
     ) -> Result<TableChange> {
-        let dataset = self.datasets.get(name);
-        self.revise(&dataset, asker, async |catalog| {
-            let newest = catalog.live().map(|table| table.schema_v).max();
-            let schema_v = dataset.table(schema_v.or(newest)).await?.schema_v;
-            let revision = Revision {
-                promoted: schema_v,
-                ..catalog.next(self.act(asker), RevisionKind::Promote, schema_v)
-            };
-            Ok((catalog.entry.promoted != schema_v).then_some((revision, schema_v)))
-        })
-        .await
-        .map(|schema_v| TableChange { dataset: name.clone(), schema_vs: Vec::from_iter(schema_v) })
+        let venue = self.venue(name, asker).await?;
+        let (admin, asker) = (&venue.admin, &venue.asker);
+        let dataset = admin.datasets.get(name);
+        let changed = admin
+            .revise(&dataset, asker, async |catalog| {
+                let newest = catalog.live().map(|table| table.schema_v).max();
+                let schema_v = dataset.table(schema_v.or(newest)).await?.schema_v;
+                let revision = Revision {
+                    promoted: schema_v,
+                    ..catalog.next(self.act(asker), RevisionKind::Promote, schema_v)
+                };
+                Ok((catalog.entry.promoted != schema_v).then_some((revision, schema_v)))
+            })
+            .await?;
+        TableChange::at(&venue, name, Vec::from_iter(changed)).await
     }
 
     /// Stops a table from taking deliveries. Its files stay where they are.
@@ -45,8 +57,10 @@ impl Admin {
         schema_v: u32,
         asker: &Asker,
     ) -> Result<TableChange> {
-        let dataset = self.datasets.get(name);
-        self.revise(&dataset, asker, async |catalog| {
+        let venue = self.venue(name, asker).await?;
+        let (admin, asker) = (&venue.admin, &venue.asker);
+        let dataset = admin.datasets.get(name);
+        let changed = admin.revise(&dataset, asker, async |catalog| {
             if catalog.entry.tables.iter().any(|table| table.schema_v == schema_v && table.retired) {
                 return Ok(None);
             }
@@ -58,13 +72,15 @@ impl Admin {
             revision.tables.iter_mut().for_each(|other| other.retired |= other.no == table.no);
             Ok(Some((revision, schema_v)))
         })
-        .await
-.map(|schema_v| TableChange { dataset: name.clone(), schema_vs: Vec::from_iter(schema_v) })
+        .await?;
+        TableChange::at(&venue, name, Vec::from_iter(changed)).await
     }
 
     /// Begins each table whose log is gone again, to be filled from bronze by the same history.
     pub async fn rebuild(&self, name: &DatasetName, asker: &Asker) -> Result<TableChange> {
-        let dataset = self.datasets.get(name);
+        let venue = self.venue(name, asker).await?;
+        let (admin, asker) = (&venue.admin, &venue.asker);
+        let dataset = admin.datasets.get(name);
         let mut lost = Vec::new();
         for table in dataset.catalog().await?.live() {
             if !dataset.delta(table).log.exists().await? {
@@ -74,23 +90,21 @@ impl Admin {
         }
         // A table is numbered by the revision that begins it, so each needs its own.
         for table in &lost {
-            self.revise(&dataset, asker, async |catalog| {
-                let mut revision =
-                    catalog.next(self.act(asker), RevisionKind::Rebuild, table.schema_v);
-                let Some(entry) = revision.tables.iter_mut().find(|entry| entry.no == table.no)
-                else {
-                    return Ok(None);
-                };
-                (entry.no, entry.earlier_decisions) =
-                    (TableNo(catalog.revision + 1), dataset.decisions.newest().await?);
-                Ok(Some((revision, ())))
-            })
-            .await?;
+            admin
+                .revise(&dataset, asker, async |catalog| {
+                    let mut revision =
+                        catalog.next(self.act(asker), RevisionKind::Rebuild, table.schema_v);
+                    let Some(entry) = revision.tables.iter_mut().find(|entry| entry.no == table.no)
+                    else {
+                        return Ok(None);
+                    };
+                    (entry.no, entry.earlier_decisions) =
+                        (TableNo(catalog.revision + 1), dataset.decisions.newest().await?);
+                    Ok(Some((revision, ())))
+                })
+                .await?;
         }
-        Ok(TableChange {
-            dataset: name.clone(),
-            schema_vs: lost.iter().map(|table| table.schema_v).collect(),
-        })
+        TableChange::at(&venue, name, lost.iter().map(|table| table.schema_v).collect()).await
     }
 
     /// Appends the revision that `change` makes of the newest, and gives what it says of that.

@@ -39,6 +39,11 @@ pub fn landing() -> Path {
     Path::from("landing")
 }
 
+/// Where the bytes are kept as they were received.
+pub(crate) fn bronze() -> Path {
+    Path::from("bronze")
+}
+
 /// Where the records are, in a folder for each kind.
 pub fn control() -> Path {
     Path::from("control")
@@ -324,6 +329,12 @@ impl Keys {
     /// The state of its circuit breaker.
     pub fn breaker(&self) -> Path {
         self.zone("control/gate", format_args!("breaker.json"))
+    }
+
+    /// The folders of the records that steer its work, and are overwritten or deleted as that goes on.
+    pub(crate) fn changing(&self) -> [Path; 3] {
+        ["control/open", "control/gate", "control/candidates"]
+            .map(|kind| self.zone(kind, format_args!("")))
     }
 
     /// The folder of its pins.

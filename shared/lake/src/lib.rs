@@ -17,6 +17,7 @@ mod lease;
 mod meter;
 mod probe;
 pub mod record;
+mod sandbox;
 mod store;
 mod upload;
 mod usage;
@@ -34,6 +35,7 @@ pub use crate::{
     ids::{BadId, DeliveryId, PassId, PutId, RunId, TableNo},
     lease::{LEASE_PAUSE, Lease},
     meter::{Gauge, Meter},
+    sandbox::Sandbox,
     store::{CONCURRENT_REQUESTS, Created, Seen, Store, blocking, compute_on_this_thread, each},
     upload::{Stored, Upload},
     usage::Usage,

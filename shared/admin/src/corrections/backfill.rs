@@ -39,11 +39,8 @@ async fn draft(situation: &Situation, partition: Partition) -> Result<Draft> {
         .iter()
         .zip(each(&deliveries, |delivery| dataset.receipts(delivery.id, table.no)).await?)
     {
-        let touched: Vec<&Partition> = receipts
-            .iter()
-            .flat_map(|receipt| &receipt.outcome.partitions)
-            .filter(|other| is_wanted(other))
-            .collect();
+        let has_rows_there =
+            receipts.iter().flat_map(|receipt| &receipt.outcome.partitions).any(is_wanted);
         let account = receipts.last().map(|receipt| &receipt.outcome.account);
         // Where a row that is set aside belongs is not known until it is read.
         let may_belong = account.is_none_or(|account| {
@@ -51,16 +48,10 @@ async fn draft(situation: &Situation, partition: Partition) -> Result<Draft> {
         });
         // Its producer may long have sent it again, so only a retry asks for it.
         let is_refused = account.is_some_and(|account| matches!(account.fate, Fate::Refused(_)));
-        if !is_refused && (partition.is_empty() || !touched.is_empty() || may_belong) {
+        if !is_refused && (partition.is_empty() || has_rows_there || may_belong) {
             draft.deliveries.insert(delivery.id);
-            draft.rows += account.map_or(0, |account| account.rows.quarantined);
-            draft.partitions.extend(touched.into_iter().cloned());
         }
     }
-
-    let version = dataset.delta(table).latest().await?;
-    let files = version.files.values().filter(|file| is_wanted(&file.partition_values));
-    draft.rows += files.map(|file| file.stats().num_records).sum::<u64>();
 
     let action = Action::Backfill { schema_v: table.schema_v, partition };
     let is_under_way = situation.pending().last().is_some_and(|last| {
@@ -74,7 +65,6 @@ async fn draft(situation: &Situation, partition: Partition) -> Result<Draft> {
     if is_under_way {
         return Ok(Draft::nothing("the same backfill is under way"));
     }
-    draft.notes.push("that counts every row which is judged again, quarantined ones too; only the files in which one changes are rewritten".into());
     Ok(Draft { action: Some(action), ..draft })
 }
 

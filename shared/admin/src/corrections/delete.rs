@@ -62,10 +62,7 @@ async fn draft(situation: &Situation, sql: &str) -> Result<Draft> {
                 continue;
             }
             rows.entry(delivery).or_default().entry(source.to_owned()).or_default().insert(row);
-            if part < in_table {
-                draft.rows += 1;
-                draft.partitions.insert(parts[part].partition.clone());
-            }
+            draft.rows += u64::from(part < in_table);
         }
     }
     if rows.is_empty() {

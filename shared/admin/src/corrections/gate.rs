@@ -68,11 +68,22 @@ impl Admin {
         asker: &Asker,
         action: Action,
     ) -> Result<Effect> {
+        let venue = self.venue(name, asker).await?;
+        venue.report(venue.admin.record_answer(name, what, &venue.asker, action).await?).await
+    }
+
+    async fn record_answer(
+        &self,
+        name: &DatasetName,
+        what: &Waiting,
+        asker: &Asker,
+        action: Action,
+    ) -> Result<Effect> {
         let approves = action == Action::Approve;
         let mut effect = if self.is_gold(name).await? {
             self.answer_run(name, what, asker, approves).await?
         } else {
-            self.decide(name, None, asker, async |situation| {
+            self.record(name, None, asker, async |situation| {
                 let mut draft =
                     held(situation, what, |hold| !approves || *hold != Hold::Breaker).await?;
                 draft.action = (!draft.deliveries.is_empty()).then(|| action.clone());
@@ -175,12 +186,5 @@ async fn held(
         }
     }
 
-    let mut draft = Draft::default();
-    for (pass, staged) in passes.iter().zip(each(&passes, |pass| dataset.staged(*pass)).await?) {
-        if let Some(staged) = staged.filter(|_| draft.deliveries.insert(pass.delivery)) {
-            draft.rows += staged.account.rows.received;
-            draft.partitions.extend(staged.rows.into_iter().map(|file| file.partition));
-        }
-    }
-    Ok(draft)
+    Ok(Draft { deliveries: passes.iter().map(|pass| pass.delivery).collect(), ..Draft::default() })
 }

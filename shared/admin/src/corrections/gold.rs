@@ -1,6 +1,6 @@
 //! Decisions on a gold dataset: approve, reject, refresh, roll back and resume.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use weir_dataset::DatasetName;
 use weir_lake::{Error, Result, RunId};
@@ -8,7 +8,6 @@ use weir_ledger::{
     Candidate, CandidateState, Dataset, DeltaVersion, GoldAction, GoldDecision, Steering,
     TableEntry,
 };
-use weir_table::{Add, partition_name};
 
 use super::{Effect, Waiting};
 use crate::{Admin, Asker};
@@ -157,28 +156,13 @@ impl Admin {
         version: u64,
         asker: &Asker,
     ) -> Result<Effect> {
-        let dataset = self.datasets.get(name);
-        let log = dataset.delta(table);
-        let (then, now) = (log.log.version(version).await?, log.latest().await?);
         let rollback = GoldAction::Rollback { table: table.no, version };
-        let mut effect = self
-            .steer(name, asker, async |dataset, all| {
-                let last = all[0].steering.decisions;
-                let is_repeat =
-                    last > 0 && dataset.gold_decisions.get(last).await?.action == rollback;
-                Ok((!is_repeat).then_some(rollback))
-            })
-            .await?;
-        if effect.changes {
-            let (gone, back) = (only_in(&now, &then), only_in(&then, &now));
-            let order = &now.metadata.partition_columns;
-            let names =
-                gone.iter().chain(&back).map(|file| partition_name(&file.partition_values, order));
-            effect.partitions =
-                Vec::from_iter(names.filter(|name| !name.is_empty()).collect::<BTreeSet<_>>());
-            effect.rows = gone.iter().map(|file| file.stats().num_records).sum();
-        }
-        Ok(effect)
+        self.steer(name, asker, async |dataset, all| {
+            let last = all[0].steering.decisions;
+            let is_repeat = last > 0 && dataset.gold_decisions.get(last).await?.action == rollback;
+            Ok((!is_repeat).then_some(rollback))
+        })
+        .await
     }
 
     /// Ends the pause that a rollback began.
@@ -189,14 +173,16 @@ impl Admin {
         .await
     }
 
-    /// Records the decision that `decide` makes of the dataset as it stands, if it makes one.
+    /// Records or rehearses the decision that `decide` makes of the dataset, if it makes one.
     async fn steer(
         &self,
         name: &DatasetName,
         asker: &Asker,
         decide: impl AsyncFn(&Dataset, &[GoldTable]) -> Result<Option<GoldAction>>,
     ) -> Result<Effect> {
-        let dataset = self.datasets.get(name);
+        let venue = self.venue(name, asker).await?;
+        let (admin, asker) = (&venue.admin, &venue.asker);
+        let dataset = admin.datasets.get(name);
         loop {
             let all = GoldTable::all(&dataset).await?;
             let (action, newest) = (decide(&dataset, &all).await?, all[0].steering.decisions);
@@ -204,20 +190,20 @@ impl Admin {
                 dataset: name.clone(),
                 changes: action.is_some(),
                 decision: None,
-                rows: 0,
+                rows: None,
                 files: Vec::new(),
-                partitions: Vec::new(),
+                forecast: None,
                 notes: action.iter().map(|action| note(name, *action)).collect(),
             };
             if let Some(action) = action.filter(|_| !asker.dry_run) {
-                let record = GoldDecision { act: self.act(asker), action };
+                let record = GoldDecision { act: admin.act(asker), action };
                 if !dataset.gold_decisions.append(newest, &record).await? {
                     continue;
                 }
                 effect.decision = Some(newest + 1);
-                self.decided(&dataset).await;
+                admin.decided(&dataset).await;
             }
-            return Ok(effect);
+            return venue.report(effect).await;
         }
     }
 }
@@ -231,10 +217,6 @@ fn note(name: &DatasetName, action: GoldAction) -> String {
             format!("the rows of version {version} stay until `weir resume {name}`")
         }
     }
-}
-
-fn only_in<'v>(one: &'v DeltaVersion, other: &DeltaVersion) -> Vec<&'v Add> {
-    one.files.values().filter(|file| !other.files.contains_key(&file.path)).collect()
 }
 
 /// How many rows a version has.

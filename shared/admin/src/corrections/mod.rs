@@ -13,12 +13,11 @@ use serde::Serialize;
 use weir_dataset::{DatasetName, Definition};
 use weir_lake::{DeliveryId, Error, Result};
 use weir_ledger::{Action, Catalog, Dataset, Decision, Delivery, Standing, TableEntry};
-use weir_table::{Partition, partition_name};
 
 pub use self::gate::Waiting;
-use crate::{Admin, Asker};
+use crate::{Admin, Asker, Forecast};
 
-/// What a correction changes, or in a dry run would change.
+/// What a correction concerns, and for a dry run what it would change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Effect {
     /// The dataset.
@@ -27,14 +26,14 @@ pub struct Effect {
     pub changes: bool,
     /// The number of the decision that was recorded.
     pub decision: Option<u64>,
-    /// How many rows it concerns.
-    pub rows: u64,
-    /// The files that they came in.
+    /// How many rows it names, if it picks single rows and not whole files.
+    pub rows: Option<u64>,
+    /// The files that it concerns.
     pub files: Vec<String>,
-    /// The partitions that it touches, where that is known beforehand.
-    pub partitions: Vec<String>,
     /// What else the person should know.
     pub notes: Vec<String>,
+    /// What it would change, if it was rehearsed.
+    pub forecast: Option<Forecast>,
 }
 
 /// Names one delivery.
@@ -52,8 +51,8 @@ pub(crate) struct Draft {
     /// `None` if there is nothing to do.
     pub(crate) action: Option<Action>,
     pub(crate) deliveries: BTreeSet<DeliveryId>,
+    /// How many single rows it names.
     pub(crate) rows: u64,
-    pub(crate) partitions: BTreeSet<Partition>,
     pub(crate) notes: Vec<String>,
 }
 
@@ -156,8 +155,6 @@ impl Situation {
         // A replacement has no record until the ingestor has seen it.
         let recorded: BTreeSet<DeliveryId> = ids.iter().copied().collect();
         ids.extend(draft.deliveries.difference(&recorded));
-        let order = self.definition.partition_columns();
-        let partitions = draft.partitions.iter().filter(|partition| !partition.is_empty());
         let mut notes = draft.notes.clone();
         if draft.action.is_none() && self.pending().next().is_some() {
             notes.push("earlier decisions are not carried out yet; if this builds on them, give it again after that".into());
@@ -166,10 +163,10 @@ impl Situation {
             dataset: self.dataset.name.clone(),
             changes: draft.action.is_some(),
             decision: None,
-            rows: draft.rows,
+            rows: (draft.rows > 0).then_some(draft.rows),
             files: deliveries.iter().map(|delivery| delivery.source().to_owned()).collect(),
-            partitions: partitions.map(|partition| partition_name(partition, &order)).collect(),
             notes,
+            forecast: None,
         };
         Ok((effect, ids))
     }
@@ -195,10 +192,22 @@ pub(crate) fn only_one(mut deliveries: Vec<Arc<Delivery>>) -> Result<Arc<Deliver
 }
 
 impl Admin {
+    /// Records or rehearses the decision that `draft` works out.
+    pub(crate) async fn decide(
+        &self,
+        name: &DatasetName,
+        schema_v: Option<u32>,
+        asker: &Asker,
+        draft: impl AsyncFn(&Situation) -> Result<Draft>,
+    ) -> Result<Effect> {
+        let venue = self.venue(name, asker).await?;
+        venue.report(venue.admin.record(name, schema_v, &venue.asker, draft).await?).await
+    }
+
     /// Records the decision that `draft` works out, unless this is a dry run.
     ///
     /// If another decision gets in first, it is worked out again in the light of that one.
-    pub(crate) async fn decide(
+    async fn record(
         &self,
         name: &DatasetName,
         schema_v: Option<u32>,

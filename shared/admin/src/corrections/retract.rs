@@ -4,7 +4,7 @@ use std::{path::Path as LocalPath, sync::Arc};
 
 use weir_dataset::{DatasetName, WriteMode};
 use weir_lake::{
-    DeliveryId, Error, PassId, Result, blocking,
+    DeliveryId, Error, Result, blocking,
     keys::{self, Entry},
 };
 use weir_ledger::{Action, Delivery};
@@ -28,13 +28,24 @@ impl Admin {
                     "it is withdrawn already, or was a repeat and never loaded",
                 ));
             }
-            withdrawal(situation, &*situation.delivery(which).await?, None).await
+            Ok(withdrawal(&*situation.delivery(which).await?, None))
         })
         .await
     }
 
     /// Withdraws a delivery and loads `file` in its place, in one commit.
     pub async fn replace(
+        &self,
+        name: &DatasetName,
+        which: &Which,
+        file: &LocalPath,
+        asker: &Asker,
+    ) -> Result<Effect> {
+        let venue = self.venue(name, asker).await?;
+        venue.report(venue.admin.record_replacement(name, which, file, &venue.asker).await?).await
+    }
+
+    async fn record_replacement(
         &self,
         name: &DatasetName,
         which: &Which,
@@ -78,37 +89,26 @@ impl Admin {
             // stop between the two, the gate records the decision.
             dataset.store().offer(&dataset.keys.entry(Entry::Intake(id)), &new).await?;
         }
-        self.decide(name, None, asker, async |situation| {
+        self.record(name, None, asker, async |situation| {
             if situation.standing(id).replacing {
                 return Ok(Draft::nothing("the services have recorded the swap already"));
             }
-            Ok(Draft { notes: vec![note.clone()], ..withdrawal(situation, &old, Some(id)).await? })
+            Ok(Draft { notes: vec![note.clone()], ..withdrawal(&old, Some(id)) })
         })
         .await
     }
 }
 
-async fn withdrawal(
-    situation: &Situation,
-    delivery: &Delivery,
-    replacement: Option<DeliveryId>,
-) -> Result<Draft> {
-    let receipts = situation.dataset.receipts(delivery.id, situation.table.no).await?;
-    let staged = situation.dataset.staged(PassId::first(delivery.id, situation.table.no)).await?;
-    let account = receipts
-        .last()
-        .map(|receipt| &receipt.outcome.account)
-        .or(staged.as_ref().map(|staged| &staged.account));
+fn withdrawal(delivery: &Delivery, replacement: Option<DeliveryId>) -> Draft {
     let parts: Vec<&str> = delivery.files.iter().map(|file| file.source.as_str()).collect();
     let together = (parts.len() > 1)
         .then(|| format!("all the parts of its manifest go together: {}", parts.join(", ")));
-    Ok(Draft {
+    Draft {
         action: Some(Action::Retract { replacement }),
         deliveries: replacement.into_iter().chain([delivery.id]).collect(),
-        rows: account.map_or(0, |account| account.rows.received),
-        partitions: receipts.into_iter().flat_map(|receipt| receipt.outcome.partitions).collect(),
         notes: together.into_iter().collect(),
-    })
+        ..Draft::default()
+    }
 }
 
 /// Refuses a swap that would lose rows or double them.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::TimeDelta;
 use weir_dataset::{DatasetName, WriteMode};
 use weir_lake::{DeliveryId, Error, Result, each};
-use weir_ledger::{Action, DeltaVersion, Fate, PassKind, Receipt, Rewind};
+use weir_ledger::{Action, Fate, PassKind, Receipt, Rewind};
 
 use super::{Draft, Effect, Situation};
 use crate::{Admin, Asker};
@@ -14,6 +14,16 @@ impl Admin {
     /// Restores the rows of `version`, and withdraws the deliveries that came after it.
     /// A gold table then stays as it is until [`Self::resume`].
     pub async fn rollback(
+        &self,
+        name: &DatasetName,
+        version: u64,
+        asker: &Asker,
+    ) -> Result<Effect> {
+        let venue = self.venue(name, asker).await?;
+        venue.report(venue.admin.record_rollback(name, version, &venue.asker).await?).await
+    }
+
+    async fn record_rollback(
         &self,
         name: &DatasetName,
         version: u64,
@@ -33,7 +43,7 @@ impl Admin {
         let effect = if table.is_gold() {
             self.rollback_gold(name, table, version, asker).await
         } else {
-            self.decide(name, Some(table.schema_v), asker, async |situation| {
+            self.record(name, Some(table.schema_v), asker, async |situation| {
                 draft(situation, version).await
             })
             .await
@@ -46,7 +56,7 @@ impl Admin {
 async fn draft(situation: &Situation, version: u64) -> Result<Draft> {
     let (dataset, table) = (&situation.dataset, situation.table);
     let delta = dataset.delta(table);
-    let (then, now) = (delta.log.version(version).await?, delta.latest().await?);
+    let now = delta.latest().await?;
     let later = each(version + 1..=now.version, |version| delta.log.commit_of(version)).await?;
     let mut touched: BTreeSet<DeliveryId> =
         later.into_iter().flat_map(|commit| commit.note.deliveries).collect();
@@ -76,11 +86,6 @@ async fn draft(situation: &Situation, version: u64) -> Result<Draft> {
             continue;
         }
         draft.deliveries.insert(delivery);
-        let published = |receipt: Option<&Receipt>| {
-            receipt.map_or(0, |receipt| receipt.outcome.account.rows.published)
-        };
-        draft.rows += published(receipts.last())
-            .abs_diff(published(rewind.and_then(|rewind| receipts.get(rewind.pass as usize))));
         rewinds.extend(rewind.map(|rewind| (delivery, rewind)));
     }
     if draft.deliveries.is_empty() {
@@ -92,19 +97,6 @@ async fn draft(situation: &Situation, version: u64) -> Result<Draft> {
     require_versions_elsewhere(situation, &rewinds).await?;
     draft.deliveries.extend(resent(situation, &rewinds).await?);
 
-    let only_in = |one: &DeltaVersion, other: &DeltaVersion| {
-        let files = one.files.values().filter(|file| !other.files.contains_key(&file.path));
-        files.map(|file| file.partition_values.clone()).collect::<Vec<_>>()
-    };
-    let rows = |version: &DeltaVersion| {
-        version.files.values().map(|file| file.stats().num_records).sum::<u64>()
-    };
-    draft.partitions = [only_in(&then, &now), only_in(&now, &then)].concat().into_iter().collect();
-    draft.notes.push(format!(
-        "the table has {} rows now, and had {} at version {version}",
-        rows(&now),
-        rows(&then)
-    ));
     draft.action = Some(Action::Rollback { table: table.no, version, rewinds });
     Ok(draft)
 }

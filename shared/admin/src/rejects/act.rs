@@ -36,11 +36,12 @@ impl Admin {
                     is_same(decision) && decision.deliveries.contains(&refused.delivery)
                 });
                 let delivery = situation.dataset.delivery(refused.delivery).await?;
-if delivery.refusal.is_some() {
+                if delivery.refusal.is_some() {
                     draft.notes.push(format!(
                         "{} is at fault under any definition, and must be sent again",
                         refused.file
-                    ));} else if let Some(old) = delivery.replaces.iter().rfind(|old| !situation.standing(**old).withdrawn) {
+                    ));
+                } else if let Some(old) = delivery.replaces.iter().rfind(|old| !situation.standing(**old).withdrawn) {
                     let swap = format!("weir retract {name} --delivery {old} --replace-with FILE");
                     draft.notes.push(format!("{} was to replace an earlier file; hand it in with `{swap}`", refused.file));
                 } else if !is_pending {
@@ -157,6 +158,8 @@ pub(super) async fn refused(situation: &Situation, filter: &Filter) -> Result<Ve
     deliveries.retain(|delivery| {
         let day = delivery.ingested_at.date_naive();
         filter.line.is_none()
+            && filter.group.is_none()
+            && filter.row.is_none()
             && filter.since.is_none_or(|since| since <= day)
             && filter.until.is_none_or(|until| day <= until)
     });

@@ -16,7 +16,7 @@ use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use weir_dataset::{DatasetName, system};
 use weir_lake::{DeliveryId, Result};
-use weir_ledger::State;
+use weir_ledger::{RowId, State};
 use weir_query::{Answer, Relation, Sql, View, failure};
 use weir_reader::Reason;
 
@@ -35,6 +35,10 @@ pub struct Filter {
     pub delivery: Option<Which>,
     /// The line of the file that they begin on.
     pub line: Option<u64>,
+    /// The rule and the column of their first reason, as in a [`RejectGroup`].
+    pub group: Option<(String, Option<String>)>,
+    /// Their file and their place in it.
+    pub row: Option<RowId>,
     /// The first day on which they may have been ingested.
     pub since: Option<NaiveDate>,
     /// The last such day.
@@ -155,6 +159,17 @@ impl Admin {
             contains(lower(col("reasons")), lit(&quoted[1..quoted.len() - 1]))
         }));
         conditions.extend(filter.line.map(|line| col("line").eq(lit(line))));
+        if let Some((rule, column)) = &filter.group {
+            conditions.push(col("rule").eq(lit(rule)));
+            conditions.push(match column {
+                Some(column) => col("column_name").eq(lit(column)),
+                None => col("column_name").is_null(),
+            });
+        }
+        if let Some(RowId { source, row }) = &filter.row {
+            conditions
+                .push(col(system::SOURCE).eq(lit(source)).and(col(system::ROW).eq(lit(*row))));
+        }
         conditions.extend(filter.since.map(|day| col("ingest_date").gt_eq(lit(day.to_string()))));
         conditions.extend(filter.until.map(|day| col("ingest_date").lt_eq(lit(day.to_string()))));
         if let Some(which) = &filter.delivery {

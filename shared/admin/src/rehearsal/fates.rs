@@ -1,0 +1,94 @@
+//! The rows whose fate differs between two sandboxes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use weir_lake::{DeliveryId, Result};
+use weir_ledger::{Fate, RowId, State};
+
+use super::forecast::Side;
+
+/// Some rows that go from one fate to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct FateChange {
+    /// Their fate so far; none if they are held, in a refused file or new.
+    pub from: Option<State>,
+    /// Their fate afterwards; none if their file is no longer read as having them.
+    pub to: Option<State>,
+    /// How many there are.
+    pub rows: u64,
+}
+
+type Moves = BTreeMap<(Option<State>, Option<State>), u64>;
+
+/// The fates of one delivery's rows.
+#[derive(Default)]
+struct Fates {
+    aside: BTreeMap<RowId, State>,
+    /// How many others there are. Only their number is on record, and they share one fate.
+    others: u64,
+    is_withdrawn: bool,
+}
+
+impl Fates {
+    async fn of(side: &Side<'_>, delivery: DeliveryId) -> Result<Self> {
+        let (dataset, table) = (side.dataset, side.table.no);
+        let Some(receipt) = dataset.receipts(delivery, table).await?.pop() else {
+            return Ok(Self::default());
+        };
+        let (fate, rows) = (receipt.outcome.account.fate, receipt.outcome.account.rows);
+        let mut aside = BTreeMap::new();
+        if rows.quarantined + rows.condemned > 0 {
+            let verdicts = dataset.quarantine.set_aside(table, delivery, u64::MAX).await?;
+            aside.extend(verdicts.into_iter().map(|(id, verdict)| (id, verdict.state)));
+        }
+        let others = rows.published + rows.withdrawn;
+        Ok(Self { aside, others, is_withdrawn: fate == Fate::Withdrawn })
+    }
+
+    /// Takes `rows` from among the others, and gives their fate if there were that many.
+    fn take(&mut self, rows: u64) -> Option<State> {
+        self.others = self.others.checked_sub(rows)?;
+        Some(if self.is_withdrawn { State::Withdrawn } else { State::Published })
+    }
+
+    fn count_moves(mut self, mut after: Self, moves: &mut Moves) {
+        let named: BTreeSet<RowId> = self.aside.keys().chain(after.aside.keys()).cloned().collect();
+        for id in named {
+            let from = self.aside.remove(&id).or_else(|| self.take(1));
+            let to = after.aside.remove(&id).or_else(|| after.take(1));
+            *moves.entry((from, to)).or_default() += 1;
+        }
+        // First the rows that both have, then those that only one has.
+        for rows in [self.others.min(after.others), self.others.abs_diff(after.others)] {
+            *moves.entry((self.take(rows), after.take(rows))).or_default() += rows;
+        }
+    }
+}
+
+pub(super) async fn changes(old: &Side<'_>, new: &Side<'_>) -> Result<Vec<FateChange>> {
+    let mut moves = Moves::new();
+    for delivery in touched(old, new).await? {
+        Fates::of(old, delivery).await?.count_moves(Fates::of(new, delivery).await?, &mut moves);
+    }
+    let moves = moves.into_iter().filter(|((from, to), rows)| from != to && *rows > 0);
+    Ok(moves.map(|((from, to), rows)| FateChange { from, to, rows }).collect())
+}
+
+/// The deliveries of the commits that only one of the two has.
+async fn touched(old: &Side<'_>, new: &Side<'_>) -> Result<BTreeSet<DeliveryId>> {
+    let mut deliveries = BTreeSet::new();
+    for version in (1..=old.version.version.max(new.version.version)).rev() {
+        let mut notes = Vec::new();
+        for side in [old, new] {
+            if version <= side.version.version {
+                notes.push(side.dataset.delta(side.table).log.commit_of(version).await?.note);
+            }
+        }
+        if matches!(&notes[..], [one, other] if one.run == other.run) {
+            break;
+        }
+        deliveries.extend(notes.into_iter().flat_map(|note| note.deliveries));
+    }
+    Ok(deliveries)
+}
