@@ -7,6 +7,7 @@ mod awkward_files;
 mod chaos;
 mod corrections;
 mod cost;
+mod damage;
 mod deletion;
 mod demo;
 mod drift;

@@ -8,7 +8,7 @@ use weir_admin::cost::{self, Amount, Estimate, Holding, Layout, Prices};
 use weir_dataset::DatasetName;
 use weir_lake::Usage;
 
-use super::upkeep::size;
+use super::upkeep::{require_none_failed, size};
 use crate::{
     context::Globals,
     exit::Exit,
@@ -43,7 +43,8 @@ impl Cost {
             }
         };
         let cost = globals.reader()?.cost(self.dataset.as_ref(), prices).await?;
-        report(globals, &cost, |cost| lay_out(cost, self.dataset.is_none()))
+        report(globals, &cost, |cost| lay_out(cost, self.dataset.is_none()))?;
+        require_none_failed(&cost.unreadable)
     }
 }
 

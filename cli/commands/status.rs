@@ -169,6 +169,7 @@ pub(crate) fn overview(overview: &Overview) -> String {
                 .iter()
                 .flat_map(named)
                 .chain(overview.unreadable.iter().map(|(name, why)| format!("{name}: {why}")))
+                .chain(overview.unlistable.iter().cloned())
                 .chain(overview.unclaimed.iter().map(unclaimed))
                 .collect(),
         )
@@ -196,7 +197,7 @@ fn unclaimed(Unclaimed { folder, dataset, files }: &Unclaimed) -> String {
 
 fn attention(status: &weir_admin::Status) -> Vec<String> {
     let name = &status.dataset;
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(status.unlistable.clone());
     if let Freshness { stale: true, age_seconds, target_seconds: Some(target), .. } =
         status.freshness
     {
@@ -207,7 +208,10 @@ fn attention(status: &weir_admin::Status) -> Vec<String> {
         ));
     }
     if let Some(gold) = &status.gold {
-        notes.extend(gold.candidate.iter().map(|candidate| held(name, candidate)));
+        if let Some((candidate, schema_v)) = gold.candidate.as_ref().zip(gold.candidate_schema_v) {
+            let table = (status.tables.len() > 1).then(|| format!("for schema_v {schema_v}, "));
+            notes.push(table.unwrap_or_default() + &held(name, candidate));
+        }
         notes.extend(
             gold.approved
                 .map(|run| format!("the services have yet to publish the approved run {run}")),

@@ -14,6 +14,7 @@ use weir_worker::Service;
 
 use crate::{
     context::Globals,
+    exit::Exit,
     output::{count, number, printable, report, table},
     progress,
 };
@@ -36,6 +37,42 @@ pub(crate) struct Gc {
 #[derive(Serialize)]
 struct Results<T> {
     datasets: Vec<T>,
+    /// Why the other datasets were passed over.
+    failed: BTreeMap<DatasetName, String>,
+}
+
+impl<T: Serialize> Results<T> {
+    /// Does `work` on the dataset `only`, or else on all. Then one that is damaged stops no other.
+    async fn of(
+        admin: &Admin,
+        only: Option<&DatasetName>,
+        work: impl AsyncFn(&DatasetName) -> weir_lake::Result<T>,
+    ) -> Result<Self> {
+        let (mut datasets, mut failed) = (Vec::new(), BTreeMap::new());
+        for name in admin.chosen(only).await? {
+            match work(&name).await {
+                Ok(result) => datasets.push(result),
+                Err(error) if only.is_some() || error.is_transient() => return Err(error.into()),
+                Err(error) => drop(failed.insert(name, error.to_string())),
+            }
+        }
+        Ok(Self { datasets, failed })
+    }
+
+    fn report(&self, globals: &Globals, lay_out: impl Fn(&T) -> String) -> Result<()> {
+        let all_failed = self.datasets.is_empty() && !self.failed.is_empty();
+        report(globals, self, |_| {
+            if all_failed { String::new() } else { lines(&self.datasets, lay_out) }
+        })?;
+        require_none_failed(&self.failed)
+    }
+}
+
+/// Ends a command on the whole lake with the datasets that it passed over, if there are any.
+pub(super) fn require_none_failed(failed: &BTreeMap<DatasetName, String>) -> Result<()> {
+    let lines: Vec<_> =
+        failed.iter().map(|(name, why)| format!("{name} was passed over: {why}")).collect();
+    if lines.is_empty() { Ok(()) } else { Err(Exit::Failed.because(lines.join("\n"))) }
 }
 
 /// Both commands need commits. Any number of publishers may run, so they bring their own.
@@ -47,29 +84,23 @@ async fn with_publisher(globals: &Globals) -> Result<(Admin, Publisher)> {
 impl Compact {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let (admin, publisher) = with_publisher(globals).await?;
-        let mut datasets = Vec::new();
-        for name in admin.chosen(self.dataset.as_ref()).await? {
-            let work = admin.compact(&name, async || publisher.step(&name).await.map(drop));
-            datasets.push(progress::shown(admin.datasets().lake().meter(), "merging", work).await?);
-        }
-        report(globals, &Results { datasets }, |results| lines(&results.datasets, compacted))
+        let compact = async |name: &DatasetName| {
+            let work = admin.compact(name, async || publisher.step(name).await.map(drop));
+            progress::shown(admin.datasets().lake().meter(), "merging", work).await
+        };
+        Results::of(&admin, self.dataset.as_ref(), compact).await?.report(globals, compacted)
     }
 }
 
 impl Gc {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let (admin, publisher) = with_publisher(globals).await?;
-        let mut datasets = Vec::new();
-        for name in admin.chosen(self.dataset.as_ref()).await? {
-            datasets.push(if self.dry_run {
-                admin.garbage(&name).await?
-            } else {
-                admin.collect(&name, async || publisher.step(&name).await.map(drop)).await?
-            });
-        }
-        report(globals, &Results { datasets }, |results| {
-            lines(&results.datasets, |dataset| collected(dataset, self.dry_run))
-        })
+        let collect = async |name: &DatasetName| match self.dry_run {
+            true => admin.garbage(name).await,
+            false => admin.collect(name, async || publisher.step(name).await.map(drop)).await,
+        };
+        let results = Results::of(&admin, self.dataset.as_ref(), collect).await?;
+        results.report(globals, |dataset| collected(dataset, self.dry_run))
     }
 }
 

@@ -18,6 +18,8 @@ pub struct GoldStatus {
     pub sources: BTreeMap<DatasetName, SourceVersion>,
     /// The run that waits for approval, or failed.
     pub candidate: Option<Candidate>,
+    /// The table that it is for, which need not be the one in force.
+    pub candidate_schema_v: Option<u32>,
     /// The run that is approved, and not yet published.
     pub approved: Option<RunId>,
     /// Whether a rollback has stopped its refreshes.
@@ -34,11 +36,13 @@ impl GoldStatus {
         let GoldTable { version, steering, .. } = &all[0];
         let basis = version.commit.note.lineage.basis.clone();
         let approved = all.iter().find_map(|table| table.steering.approved);
-        let held = GoldTable::holding(&all, None).map(|(_, candidate)| candidate.clone());
+        let held = GoldTable::holding(&all, None)
+            .filter(|(_, held)| Some(held.run) != approved && !steering.paused);
         Ok(Self {
             rows: rows(version),
             sources: basis.map(|basis| basis.sources).unwrap_or_default(),
-            candidate: held.filter(|held| Some(held.run) != approved && !steering.paused),
+            candidate: held.map(|(_, candidate)| candidate.clone()),
+            candidate_schema_v: held.map(|(held_by, _)| held_by.table.schema_v),
             approved,
             paused: steering.paused,
             restoring: steering.rollback.map(|rollback| rollback.version),

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use futures::FutureExt;
 use serde::Serialize;
 use weir_dataset::DatasetName;
-use weir_lake::{Path, Result, each, keys};
+use weir_lake::{ObjectMeta, Path, Result, Store, each, keys};
 use weir_ledger::Landed;
 
-use crate::{Admin, Status, status::LANDING_PAGE};
+use crate::{
+    Admin, Status,
+    status::{LANDING_PAGE, if_listable},
+};
 
 /// Every dataset, and what lies in landing for none.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -19,6 +22,8 @@ pub struct Overview {
     pub unreadable: BTreeMap<DatasetName, String>,
     /// The folders of landing whose files no dataset takes.
     pub unclaimed: Vec<Unclaimed>,
+    /// Why some folders of landing could not be searched for such files.
+    pub unlistable: Vec<String>,
 }
 
 /// Files in landing that no dataset takes. They stay where they are.
@@ -47,21 +52,21 @@ impl Admin {
             }
         }
 
-        let (domains, loose) = store.children(&keys::landing()).await?;
+        let mut unlistable = Vec::new();
+        let (domains, loose) =
+            if_listable(store.children(&keys::landing()).await, &mut unlistable)?
+                .unwrap_or_default();
         let mut found = vec![(keys::landing(), None, Some(loose))];
         for domain in domains {
-            let (folders, loose) = store.children(&domain).await?;
+            let (folders, loose) =
+                if_listable(store.children(&domain).await, &mut unlistable)?.unwrap_or_default();
             found.push((domain, None, Some(loose)));
             for folder in folders {
                 let dataset = keys::dataset_below(&keys::landing(), &keys::join(&folder, "file")?)
                     .map(|(name, _)| name);
                 if dataset.as_ref().is_none_or(|name| !names.contains(name)) {
-                    let files = if store.has_more_than(&folder, LANDING_PAGE).await? {
-                        None
-                    } else {
-                        Some(store.list(&folder).await?)
-                    };
-                    found.push((folder, dataset, files));
+                    let files = if_listable(few_files(store, &folder).await, &mut unlistable)?;
+                    found.extend(files.map(|files| (folder, dataset, files)));
                 }
             }
         }
@@ -77,7 +82,16 @@ impl Admin {
         Ok(Overview {
             datasets,
             unreadable,
+            unlistable,
             unclaimed: unclaimed.filter(|folder| folder.files != Some(0)).collect(),
         })
     }
+}
+
+/// What is below `folder`, unless that is too much to list cheaply.
+async fn few_files(store: &Store, folder: &Path) -> Result<Option<Vec<ObjectMeta>>> {
+    if store.has_more_than(folder, LANDING_PAGE).await? {
+        return Ok(None);
+    }
+    store.list(folder).await.map(Some)
 }

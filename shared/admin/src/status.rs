@@ -47,6 +47,8 @@ pub struct Status {
     pub rows: RowStatus,
     /// The files.
     pub files: FileStatus,
+    /// Why its landing cannot be listed, if a key there prevents that.
+    pub unlistable: Option<String>,
     /// The latest files that were refused.
     pub refused: Vec<RefusedFile>,
     /// The deliveries that wait for a person.
@@ -93,7 +95,7 @@ pub struct FileStatus {
     pub counts: FileCounts,
     /// Of those, the ones that wait for a person.
     pub held: u64,
-    /// In landing and not yet taken; `None` if landing holds too many files to tell cheaply.
+    /// In landing and not yet taken; `None` if landing is unlistable, or too full to tell cheaply.
     pub waiting: Option<u64>,
 }
 
@@ -145,7 +147,8 @@ impl Admin {
     /// Where a dataset stands.
     pub async fn status(&self, name: &DatasetName) -> Result<Status> {
         let dataset = self.datasets.get(name);
-        let waiting = waiting(&dataset).await?;
+        let mut unlistable = Vec::new();
+        let waiting = if_listable(waiting(&dataset).await, &mut unlistable)?.flatten();
         let catalog = match (dataset.catalog().await, waiting) {
             (Err(Error::Invalid(_)), Some(files @ 1..)) => {
                 return Err(Error::Invalid(format!(
@@ -199,6 +202,7 @@ impl Admin {
             gold: if table.is_gold() { Some(GoldStatus::of(&dataset).await?) } else { None },
             rows,
             files,
+            unlistable: unlistable.pop(),
             refused: each(note.refused.iter().rev().take(REFUSALS), |id| {
                 refused(&dataset, table, *id)
             })
@@ -224,7 +228,18 @@ impl Admin {
     }
 }
 
-pub(crate) async fn waiting(dataset: &Dataset) -> Result<Option<u64>> {
+/// What a listing found; or if a key prevents it, nothing, and one more of `reasons`.
+pub(crate) fn if_listable<T>(listed: Result<T>, reasons: &mut Vec<String>) -> Result<Option<T>> {
+    match listed {
+        Err(Error::Invalid(why)) => {
+            reasons.push(why);
+            Ok(None)
+        }
+        listed => listed.map(Some),
+    }
+}
+
+async fn waiting(dataset: &Dataset) -> Result<Option<u64>> {
     if dataset.store().has_more_than(&dataset.keys.landing(), LANDING_PAGE).await? {
         return Ok(None);
     }

@@ -71,6 +71,8 @@ pub struct Cost {
     pub monthly_estimate: Estimate,
     /// The live tables.
     pub tables: Vec<Layout>,
+    /// Why some datasets could not be read. All their objects count as live, and have no owner.
+    pub unreadable: BTreeMap<DatasetName, String>,
 }
 
 /// What tells a dataset's objects apart.
@@ -103,12 +105,17 @@ impl Admin {
     /// What the dataset `only`, or else the whole lake, stores and may cost.
     pub async fn cost(&self, only: Option<&DatasetName>, prices: Prices) -> Result<Cost> {
         let (lake, mut sorters, mut tables) = (self.datasets.lake(), BTreeMap::new(), Vec::new());
+        let mut unreadable = BTreeMap::new();
         for name in self.chosen(only).await? {
             let dataset = self.datasets.get(&name);
-            for table in dataset.catalog().await?.live() {
-                tables.push(layout(&dataset, table).await?);
+            match futures::try_join!(layouts(&dataset), self.sorter(&dataset)) {
+                Ok((layouts, sorter)) => {
+                    tables.extend(layouts);
+                    sorters.insert(name, sorter);
+                }
+                Err(error) if only.is_some() || error.is_transient() => return Err(error),
+                Err(error) => drop(unreadable.insert(name, error.to_string())),
             }
-            sorters.insert(name, self.sorter(&dataset).await?);
         }
 
         let (mut total, unregistered) = (Holding::default(), Sorter::default());
@@ -139,7 +146,7 @@ impl Admin {
         }
         let requests = if only.is_none() { lake.usage().await? } else { None };
         let monthly_estimate = prices.estimate(total.total().bytes, requests);
-        Ok(Cost { total, zones, datasets, owners, requests, monthly_estimate, tables })
+        Ok(Cost { total, zones, datasets, owners, requests, monthly_estimate, tables, unreadable })
     }
 
     async fn sorter(&self, dataset: &Dataset) -> Result<Sorter> {
@@ -164,6 +171,11 @@ impl Admin {
             garbage: garbage.into_iter().map(|object| object.key).collect(),
         })
     }
+}
+
+async fn layouts(dataset: &Dataset) -> Result<Vec<Layout>> {
+    let tables: Vec<_> = dataset.catalog().await?.live().collect();
+    weir_lake::each(tables, |table| layout(dataset, table)).await
 }
 
 async fn layout(dataset: &Dataset, table: TableEntry) -> Result<Layout> {

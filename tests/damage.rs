@@ -1,0 +1,74 @@
+//! Trouble in one place is named, and stops nothing else.
+
+use std::fs;
+
+use serde_json::Value;
+use weir_testkit::Minio;
+
+use crate::support::Lake;
+
+fn register(lake: &Lake, name: &str) {
+    lake.apply(&format!("name: {name}\ncolumns: [{{name: id, type: int64}}]"));
+}
+
+#[test]
+fn a_lost_or_damaged_table_stops_no_upkeep_of_the_others() {
+    let lake = Lake::new();
+    for name in ["damaged", "lost", "sound"] {
+        register(&lake, name);
+        lake.put(name, "a.csv", "id\n1\n");
+    }
+    lake.up();
+    lake.load("sound", "b.csv", "id\n2\n");
+    lake.write("lake/silver/default/damaged/schema_v=1/_delta_log/00000000000000000001.json", "?");
+    fs::remove_dir_all(lake.root().join("silver/default/lost")).unwrap();
+
+    for (command, done, expected) in [
+        ("compact", "/datasets/0/files_after", Value::from(1)),
+        ("gc", "/datasets/0/dataset", "default.sound".into()),
+        ("cost", "/tables/0/dataset", "default.sound".into()),
+    ] {
+        let ran = lake.attempt(&[command, "--json"]);
+        assert_eq!(ran.code, 1, "{ran:?}");
+        for name in ["damaged", "lost"] {
+            assert!(ran.stderr.contains(&format!("default.{name} was passed over")), "{ran:?}");
+        }
+        let results: Value = serde_json::from_str(&ran.stdout).unwrap();
+        assert_eq!(results.pointer(done), Some(&expected));
+    }
+}
+
+#[test]
+fn a_name_in_landing_that_cannot_be_a_key_is_a_note_in_the_status() {
+    let lake = Lake::new();
+    register(&lake, "t");
+    lake.write("lake/landing/default/with\ttab.csv", "id\n");
+    let status = lake.run(&["status"]);
+    assert!(status.contains("default.t") && status.contains("tab.csv"), "{status}");
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn with_minio_a_dataset_whose_landing_cannot_be_listed_still_has_a_status() {
+    let minio = Minio::start();
+    let lake = Lake::in_bucket(&minio);
+    register(&lake, "t");
+    lake.load("t", "a.csv", "id\n1\n");
+    minio.upload("landing/default/t/with\ttab.csv", b"id\n");
+    assert_eq!(lake.ledger("t").published, 1);
+    for command in [&["status"][..], &["status", "t"]] {
+        assert!(lake.run(command).contains("tab.csv"));
+    }
+}
+
+#[test]
+fn a_status_names_the_table_whose_gold_run_failed() {
+    let lake = Lake::new();
+    register(&lake, "t");
+    lake.apply("name: g\nsql: SELECT id FROM t");
+    lake.load("t", "a.csv", "id\n0\n");
+    lake.apply("name: g\nschema_v: 2\nsql: SELECT 1 / id AS inverse FROM t");
+    lake.up();
+    assert_eq!(lake.status("g")["gold"]["candidate_schema_v"], 2);
+    assert!(lake.run(&["status", "g"]).contains("for schema_v 2, run "));
+}
