@@ -10,7 +10,7 @@ use weir_bus::Bus;
 use weir_lake::{IfAbsent, Lake, Store};
 use weir_ledger::Datasets;
 
-use crate::{commands::forecast, exit::Exit};
+use crate::{commands::forecast, exit::Exit, logging::LogFormat};
 
 /// The lake that is used when none is named.
 const DEFAULT_LAKE: &str = "weir-lake";
@@ -36,6 +36,15 @@ pub(crate) struct Globals {
         hide_env_values = true
     )]
     pub(crate) alert_webhook: Option<String>,
+    /// How to write logs
+    #[arg(
+        long,
+        global = true,
+        env = "WEIR_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT"
+    )]
+    pub(crate) log_format: LogFormat,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub(crate) json: bool,

@@ -4,7 +4,7 @@ use std::{io, process::ExitCode};
 
 use console::style;
 
-use crate::output::printable;
+use crate::{logging::LogFormat, output::printable};
 
 /// How a command ended, when that is not success.
 #[derive(Clone, Copy, Debug)]
@@ -31,7 +31,7 @@ struct Ending {
     message: String,
 }
 
-pub(crate) fn code(outcome: anyhow::Result<()>) -> ExitCode {
+pub(crate) fn code(outcome: anyhow::Result<()>, format: LogFormat) -> ExitCode {
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // Whoever read the output, such as `head`, has seen enough.
     if error
@@ -40,7 +40,11 @@ pub(crate) fn code(outcome: anyhow::Result<()>) -> ExitCode {
     {
         return ExitCode::SUCCESS;
     }
-    let lines: Vec<String> = format!("{error:#}").lines().map(printable).collect();
-    eprintln!("{} {}", style("error:").red().bold().for_stderr(), lines.join("\n       "));
+    if format == LogFormat::Json {
+        tracing::error!("{error:#}");
+    } else {
+        let lines: Vec<String> = format!("{error:#}").lines().map(printable).collect();
+        eprintln!("{} {}", style("error:").red().bold().for_stderr(), lines.join("\n       "));
+    }
     ExitCode::from(error.downcast_ref::<Ending>().map_or(Exit::Failed, |ending| ending.exit) as u8)
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use clap::ValueEnum;
 use console::style;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::{
@@ -12,8 +13,14 @@ use tracing_subscriber::{
 
 use crate::progress;
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
 /// Services tell what they do; other commands only warn. `WEIR_LOG` overrides both.
-pub(crate) fn start(is_service: bool) {
+pub(crate) fn start(format: LogFormat, is_service: bool) {
     let default = if is_service { "error,weir=info" } else { "error,weir=warn" };
     let filter = EnvFilter::try_from_env("WEIR_LOG").unwrap_or_else(|_| EnvFilter::new(default));
     let logs = tracing_subscriber::fmt()
@@ -21,7 +28,13 @@ pub(crate) fn start(is_service: bool) {
         .with_target(false)
         .with_ansi(console::colors_enabled_stderr())
         .with_writer(|| progress::AboveTheBar);
-    if is_service { logs.init() } else { logs.event_format(Remark).init() }
+    match format {
+        LogFormat::Json => {
+            logs.with_ansi(false).json().flatten_event(true).with_span_list(false).init()
+        }
+        LogFormat::Text if is_service => logs.init(),
+        LogFormat::Text => logs.event_format(Remark).init(),
+    }
 }
 
 /// A line for the person who typed a command: no time, and none of the workers' spans.

@@ -3,6 +3,7 @@
 mod commands;
 mod context;
 mod exit;
+mod listen;
 mod logging;
 mod output;
 mod progress;
@@ -28,12 +29,12 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { command, globals } = Cli::parse();
-    logging::start(command.is_service());
+    logging::start(globals.log_format, command.is_service());
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(command.run(&globals));
         // A step that was cut short may still be reading on a thread. Nothing depends on its end.
         runtime.shutdown_background();
         outcome
     });
-    exit::code(outcome)
+    exit::code(outcome, globals.log_format)
 }

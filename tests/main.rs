@@ -28,3 +28,4 @@ mod simulation;
 mod stores;
 mod subscribing;
 mod support;
+mod telemetry;

@@ -1,8 +1,9 @@
 //! `weir up` and `weir serve`.
 
-use std::{sync::Arc, time::Duration};
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use anyhow::Result;
+use axum::Router;
 use clap::{Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -12,7 +13,9 @@ use weir_lake::IfAbsent;
 use weir_ledger::Datasets;
 use weir_worker::{Crew, Settings};
 
-use crate::{commands::status, context::Globals, exit::Exit, output::report, progress};
+use crate::{
+    commands::status, context::Globals, exit::Exit, listen::Listener, output::report, progress,
+};
 
 #[derive(Args)]
 pub(crate) struct Up {
@@ -20,7 +23,7 @@ pub(crate) struct Up {
     #[arg(long)]
     pub(crate) until_idle: bool,
     #[command(flatten)]
-    pace: Pace,
+    options: Options,
 }
 
 #[derive(Args)]
@@ -29,19 +32,29 @@ pub(crate) struct Serve {
     #[arg(required = true, value_name = "SERVICE")]
     services: Vec<ServiceName>,
     #[command(flatten)]
-    pace: Pace,
+    options: Options,
 }
 
 #[derive(Args)]
-struct Pace {
+struct Options {
     /// How often to search the bucket for work that no message announced
     #[arg(long, env = "WEIR_SWEEP", default_value = "30s", value_name = "TIME", value_parser = interval)]
     sweep: Duration,
+    /// How many steps each service runs at once [default: 2 to 8, by service]
+    #[arg(long, env = "WEIR_CONCURRENCY", value_name = "N")]
+    concurrency: Option<NonZeroUsize>,
+    /// Serve HTTP on this address, such as 127.0.0.1:8080. Port 0 takes any that is free
+    #[arg(long, env = "WEIR_LISTEN", value_name = "ADDR")]
+    listen: Option<String>,
 }
 
-impl Pace {
+impl Options {
     fn settings(&self) -> Settings {
-        Settings { sweep_interval: self.sweep, ..Settings::default() }
+        Settings {
+            sweep_interval: self.sweep,
+            concurrency: self.concurrency,
+            ..Settings::default()
+        }
     }
 }
 
@@ -126,22 +139,36 @@ pub(crate) async fn until_idle(
     Ok(progress::shown(datasets.lake().meter(), "loading", work).await?)
 }
 
-async fn until_stopped(globals: &Globals, pace: &Pace, services: &[ServiceName]) -> Result<()> {
+async fn until_stopped(
+    globals: &Globals,
+    options: &Options,
+    services: &[ServiceName],
+) -> Result<()> {
     let (datasets, stop) = (globals.datasets(IfAbsent::Create)?, shutdown()?);
-    refuse_unsafe_store(&datasets).await?;
-    let crew = crew(&datasets, &globals.bus().await?, pace.settings(), services);
-    tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
-    let work = datasets.lake().recording_usage(crew.run(stop));
-    Ok(progress::shown(datasets.lake().meter(), "running", work).await?)
+    let bus = globals.bus().await?;
+    let crew = crew(&datasets, &bus, options.settings(), services);
+    let health = crew.health();
+    let work = async {
+        stop.run_until_cancelled(refuse_unsafe_store(&datasets)).await.transpose()?;
+        tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
+        let work = datasets.lake().recording_usage(crew.run(stop));
+        Ok(progress::shown(datasets.lake().meter(), "running", work).await?)
+    };
+    let Some(address) = options.listen.as_deref().filter(|address| !address.is_empty()) else {
+        return work.await;
+    };
+    let mut listener = Listener::bind(address, health).await?;
+    listener = listener.with(Router::new());
+    listener.during(work).await
 }
 
 impl Up {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         if !self.until_idle {
-            return until_stopped(globals, &self.pace, ServiceName::value_variants()).await;
+            return until_stopped(globals, &self.options, ServiceName::value_variants()).await;
         }
         let (datasets, bus) = (globals.datasets(IfAbsent::Fail)?, globals.bus().await?);
-        until_idle(&datasets, &bus, self.pace.settings()).await?;
+        until_idle(&datasets, &bus, self.options.settings()).await?;
         report(globals, &Admin::new(datasets, bus).overview().await?, status::overview)
     }
 }
@@ -155,6 +182,6 @@ impl Serve {
             return Err(Exit::Mistake
                 .because("a service must be told its lake; give --lake URL or WEIR_LAKE"));
         }
-        until_stopped(globals, &self.pace, &self.services).await
+        until_stopped(globals, &self.options, &self.services).await
     }
 }

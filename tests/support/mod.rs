@@ -1,6 +1,7 @@
 //! What the topics share.
 
 mod fleet;
+mod http;
 mod lake;
 mod payments;
 mod rig;

@@ -57,6 +57,7 @@ impl Service for Validator {
     type Task = Task;
     const NAME: &'static str = "validator";
     const TOPICS: &'static [Topic] = &[Topic::Ingested];
+    const COALESCES: bool = false;
 
     fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
         let Event::Ingested(ingested) = event else { return Ok(Vec::new()) };

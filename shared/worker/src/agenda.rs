@@ -252,6 +252,10 @@ impl<T: Clone + Ord> Agenda<T> {
         self.queue.len()
     }
 
+    pub(crate) fn running(&self) -> usize {
+        self.running
+    }
+
     pub(crate) fn is_busy(&self) -> bool {
         self.running > 0 || !self.queue.is_empty()
     }

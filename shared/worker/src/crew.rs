@@ -1,5 +1,6 @@
 //! The services of one process: when they sweep, when they are idle, and how they stop.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use weir_bus::Bus;
 
 use crate::Service;
 use crate::agenda::after;
+use crate::health::{Health, Phase};
 use crate::worker::{News, ServiceWorker, Worker};
 
 /// How a [`Crew`] paces itself.
@@ -21,6 +23,8 @@ pub struct Settings {
     pub patience: Duration,
     /// How long running steps get to end after a shutdown: 5 s.
     pub grace: Duration,
+    /// How many steps each service runs at once, if not [as many as it likes](Service::concurrency).
+    pub concurrency: Option<NonZeroUsize>,
 }
 
 impl Default for Settings {
@@ -29,6 +33,7 @@ impl Default for Settings {
             sweep_interval: Duration::from_secs(30),
             patience: Duration::from_secs(60),
             grace: Duration::from_secs(5),
+            concurrency: None,
         }
     }
 }
@@ -69,6 +74,7 @@ pub enum CrewError {
 pub struct Crew {
     bus: Arc<dyn Bus>,
     settings: Settings,
+    health: Health,
     workers: Vec<Box<dyn Worker>>,
 }
 
@@ -81,14 +87,19 @@ enum Until {
 impl Crew {
     /// A crew with no services yet.
     pub fn new(bus: Arc<dyn Bus>, settings: Settings) -> Self {
-        Self { bus, settings, workers: Vec::new() }
+        Self { bus, settings, health: Health::default(), workers: Vec::new() }
     }
 
     /// Adds a service, and subscribes it to its topics.
     pub fn with<S: Service>(mut self, service: S) -> Self {
-        let worker = ServiceWorker::new(service, &*self.bus, self.settings.patience);
+        let worker = ServiceWorker::new(service, &*self.bus, &self.settings, self.health());
         self.workers.push(Box::new(worker));
         self
+    }
+
+    /// Tells how the crew is doing, from now until it has stopped.
+    pub fn health(&self) -> Health {
+        self.health.clone()
     }
 
     /// Runs until `shutdown`, through any outage. Dropping the future stops every step at once.
@@ -108,14 +119,18 @@ impl Crew {
         until: Until,
         shutdown: CancellationToken,
     ) -> Result<(), CrewError> {
+        let health = self.health();
+        health.enter(Phase::Running);
         let ended = tokio::select! {
             biased;
             () = shutdown.cancelled() => match until {
                 Until::Shutdown => Ok(()),
                 Until::Idle => Err(CrewError::Interrupted),
             },
+            never = health.answer() => match never {},
             ended = self.work(until) => ended,
         };
+        health.enter(Phase::Stopping);
         join_all(self.workers.iter_mut().map(|worker| worker.stop(self.settings.grace))).await;
         ended
     }

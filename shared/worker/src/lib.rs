@@ -9,6 +9,7 @@
 
 mod agenda;
 mod crew;
+mod health;
 mod inbox;
 mod service;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use weir_dataset::DatasetName;
 use weir_proto::Alert;
 
 pub use crate::crew::{Crew, CrewError, Settings};
+pub use crate::health::{Health, NotReady};
 pub use crate::service::{Malformed, Progress, Service};
 
 /// The dataset that an event names.

@@ -20,7 +20,11 @@ pub trait Service: Send + Sync + 'static {
     /// The topics that wake the service.
     const TOPICS: &'static [Topic];
 
-    /// How many steps may run at once.
+    /// Whether many messages ask for one task, so that it pays to take them while every slot is
+    /// busy. If not, a worker takes a message only when it can start on it.
+    const COALESCES: bool = true;
+
+    /// How many steps may run at once, unless [`Settings`](crate::Settings) say otherwise.
     fn concurrency(&self) -> usize {
         4
     }

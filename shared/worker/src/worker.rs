@@ -17,7 +17,7 @@ use weir_bus::{Bus, Delivery};
 
 use crate::agenda::{Agenda, Failure, Verdict, after};
 use crate::inbox::{Inbox, Reply};
-use crate::{CrewError, Malformed, Progress, Service};
+use crate::{CrewError, Health, Malformed, Progress, Service, Settings};
 
 /// Hints are left in their stream while this many tasks wait for a slot.
 const MAX_QUEUED_FOR_HINTS: usize = 10_000;
@@ -66,6 +66,7 @@ pub(crate) struct ServiceWorker<S: Service> {
     service: Arc<S>,
     concurrency: usize,
     patience: Duration,
+    health: Health,
     span: Span,
     inbox: Inbox,
     hints: Fuse<BoxStream<'static, S::Task>>,
@@ -77,10 +78,12 @@ pub(crate) struct ServiceWorker<S: Service> {
 }
 
 impl<S: Service> ServiceWorker<S> {
-    pub(crate) fn new(service: S, bus: &dyn Bus, patience: Duration) -> Self {
+    pub(crate) fn new(service: S, bus: &dyn Bus, settings: &Settings, health: Health) -> Self {
+        health.expect(S::NAME);
         Self {
-            concurrency: service.concurrency().max(1),
-            patience,
+            concurrency: settings.concurrency.map_or(service.concurrency().max(1), usize::from),
+            patience: settings.patience,
+            health,
             // At the highest level, so that warnings name their service under any log filter.
             span: tracing::error_span!("worker", service = S::NAME),
             inbox: Inbox::new(bus, S::NAME, S::TOPICS),
@@ -137,6 +140,7 @@ impl<S: Service> ServiceWorker<S> {
                 self.act_on(verdict, &task, outcome.err(), self.tasks.is_stuck(&task))
             }
             Ended::Sweep(found) => {
+                self.health.swept(S::NAME, !matches!(found, Err(Failure::Outage(_))));
                 let outcome = found.map(|tasks| {
                     self.tasks.request_swept(tasks);
                     Progress::Nothing
@@ -192,7 +196,8 @@ impl<S: Service> Worker for ServiceWorker<S> {
         let timer = self.tasks.next_timer().into_iter().chain(self.sweeps.next_timer()).min();
         // A short queue, rather than none, lets messages join a task while all slots are taken.
         // A longer one would keep work from replicas that are free.
-        let wants_messages = intake && self.tasks.queued() < self.concurrency;
+        let taken = if S::COALESCES { self.tasks.queued() } else { self.tasks.running() };
+        let wants_messages = intake && taken < self.concurrency;
         let wants_hints = intake && self.tasks.queued() < MAX_QUEUED_FOR_HINTS;
         tokio::select! {
             biased;

@@ -1,6 +1,7 @@
 //! The loop under a paused clock, driven by a service that follows a script.
 
 mod failures;
+mod health;
 mod idle;
 mod scheduling;
 

@@ -81,6 +81,43 @@ async fn a_full_worker_leaves_messages_to_its_replicas() {
     assert_eq!(free.steps(), ["c", "d"]);
 }
 
+/// [`Scripted`], as a service whose messages each ask for a task of their own.
+struct OneByOne(Scripted);
+
+#[async_trait]
+impl Service for OneByOne {
+    type Task = String;
+    const NAME: &'static str = Scripted::NAME;
+    const TOPICS: &'static [Topic] = Scripted::TOPICS;
+    const COALESCES: bool = false;
+
+    fn tasks(&self, event: &Event) -> Result<Vec<String>, Malformed> {
+        self.0.tasks(event)
+    }
+
+    async fn sweep(&self) -> weir_lake::Result<Vec<String>> {
+        self.0.sweep().await
+    }
+
+    async fn step(&self, task: &String) -> weir_lake::Result<Progress> {
+        self.0.step(task).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_that_does_not_coalesce_takes_only_what_it_can_start() {
+    let (bus, service) = (weir_bus::in_process(), Scripted::new(4).taking("a", HOUR * 100));
+    let settings = Settings { concurrency: Some(1.try_into().unwrap()), ..Settings::default() };
+    let crew = Crew::new(Arc::clone(&bus), settings).with(OneByOne(service.clone()));
+    for task in ["a", "b", "c"] {
+        bus.publish(landed(&[task])).await.unwrap();
+    }
+    tokio::spawn(crew.run(CancellationToken::new()));
+    sleep(secs(1)).await;
+    assert_eq!(left_on(&*bus).await, ["b", "c"]);
+    assert_eq!(service.steps(), ["a"]);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_worker_holds_a_bounded_number_of_messages() {
     let running = Running::start(&Scripted::new(1).taking("a", HOUR * 100));

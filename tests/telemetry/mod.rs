@@ -1,0 +1,3 @@
+//! What operators see: probes, logs, metrics, traces and alerts.
+
+mod probes;
