@@ -6,11 +6,11 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
 use weir_admin::{Admin, Asker};
-use weir_bus::Bus;
+use weir_bus::{Bus, NatsSettings};
 use weir_lake::{IfAbsent, Lake, Store};
 use weir_ledger::Datasets;
 
-use crate::{commands::forecast, exit::Exit, logging::LogFormat};
+use crate::{commands::forecast, exit::Exit, logging::LogFormat, nats::NatsOptions};
 
 /// The lake that is used when none is named.
 const DEFAULT_LAKE: &str = "weir-lake";
@@ -21,9 +21,8 @@ pub(crate) struct Globals {
     /// The lake: a folder, or an s3://, gs://, az:// or abfss:// URL [default: ./weir-lake]
     #[arg(long, global = true, env = "WEIR_LAKE", value_name = "URL|DIR", hide_env_values = true)]
     pub(crate) lake: Option<String>,
-    /// The NATS server that the services meet on
-    #[arg(long, global = true, env = "WEIR_NATS", value_name = "URL", hide_env_values = true)]
-    pub(crate) nats: Option<String>,
+    #[command(flatten)]
+    pub(crate) nats: NatsOptions,
     /// What one SQL query may hold in memory before it spills to TMPDIR [default: 1GiB]
     #[arg(long, global = true, env = "WEIR_QUERY_MEMORY", value_name = "SIZE", value_parser = memory)]
     pub(crate) query_memory: Option<usize>,
@@ -69,13 +68,15 @@ impl Globals {
         Ok(Datasets::new(lake.with_query_memory(memory_bytes)))
     }
 
-    pub(crate) fn broker(&self) -> Option<&str> {
-        self.nats.as_deref().filter(|url| !url.is_empty())
+    pub(crate) fn broker(&self) -> Option<NatsSettings> {
+        self.nats.settings()
     }
 
     pub(crate) async fn bus(&self) -> Result<Arc<dyn Bus>> {
         let bus = match self.broker() {
-            Some(url) => weir_bus::nats(url).await.map_err(|error| Exit::Mistake.because(error))?,
+            Some(nats) => {
+                weir_bus::nats(nats).await.map_err(|error| Exit::Mistake.because(error))?
+            }
             None => weir_bus::in_process(),
         };
         match self.alert_webhook.as_deref().filter(|url| !url.is_empty()) {

@@ -5,6 +5,7 @@ mod context;
 mod exit;
 mod listen;
 mod logging;
+mod nats;
 mod output;
 mod progress;
 

@@ -15,6 +15,7 @@ mod gold;
 mod history;
 mod infer;
 mod load;
+mod nats;
 mod pin;
 mod put;
 mod quarantine;
@@ -85,6 +86,9 @@ pub(crate) enum Command {
     Rebuild(tables::Target),
     /// Check that the store and the broker are fit for a lake
     Doctor,
+    /// Prepare the broker for a deployment
+    #[command(subcommand)]
+    Nats(nats::Nats),
     /// List or retry the messages that services gave up on
     #[command(subcommand)]
     DeadLetters(dead_letters::DeadLetters),
@@ -146,6 +150,7 @@ impl Command {
             Self::Retire(command) => command.run(globals).await,
             Self::Rebuild(command) => command.rebuild(globals).await,
             Self::Doctor => doctor::run(globals).await,
+            Self::Nats(command) => command.run(globals).await,
             Self::DeadLetters(command) => command.run(globals).await,
             Self::Audit(command) => command.run(globals).await,
             Self::Cost(command) => command.run(globals).await,

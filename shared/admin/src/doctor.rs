@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use serde::Serialize;
+use weir_bus::NatsSettings;
 use weir_lake::{Result, keys};
 use weir_ledger::Datasets;
 
@@ -39,8 +40,8 @@ pub enum Health {
 }
 
 impl Diagnosis {
-    /// Checks the store of `datasets`, and the broker at the URL `nats`. It goes on after a failure.
-    pub async fn of(datasets: &Datasets, nats: Option<&str>) -> Self {
+    /// Checks the store of `datasets`, and the broker `nats`. It goes on after a failure.
+    pub async fn of(datasets: &Datasets, nats: Option<NatsSettings>) -> Self {
         let mut diagnosis = Self::default();
         diagnosis.store(datasets).await;
         diagnosis
@@ -81,10 +82,10 @@ impl Diagnosis {
         self.check("datasets", listed.await);
     }
 
-    async fn broker(&mut self, nats: Option<&str>, is_watched: bool) {
+    async fn broker(&mut self, nats: Option<NatsSettings>, is_watched: bool) {
         let mut notifications = 0;
-        if let Some(url) = nats {
-            let broker = weir_bus::inspect(url).await;
+        if let Some(settings) = nats {
+            let broker = weir_bus::inspect(settings).await;
             notifications = broker.as_ref().map_or(0, |broker| broker.notifications);
             self.check("nats", broker.map(|_| "JetStream has every stream"));
         }

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use tokio::sync::Notify;
 
-use crate::{Bus, BusError, DeadLetter, Delivery, Event, Receipt, Topic, subject};
+use crate::{Bus, BusError, DeadLetter, Delivery, Event, Prefix, Receipt, Topic, subject};
 
 /// The most messages in one queue, and the most dead letters.
 const CAPACITY: usize = 10_000;
@@ -50,7 +50,7 @@ impl InProcess {
 #[async_trait]
 impl Bus for InProcess {
     async fn publish(&self, event: Event) -> Result<(), BusError> {
-        self.send(&Message { subject: subject::of(&event)?, event });
+        self.send(&Message { subject: subject::of(&Prefix::default(), &event)?, event });
         Ok(())
     }
 

@@ -21,7 +21,8 @@ pub use crate::delivery::{DeadLetter, Delivery, Receipt};
 pub use crate::error::BusError;
 pub use crate::event::{Event, Topic};
 pub use crate::in_process::in_process;
-pub use crate::nats::{Broker, inspect, nats};
+pub use crate::nats::{Broker, NatsSettings, inspect, nats, set_up};
+pub use crate::subject::Prefix;
 pub use crate::webhook::{BadWebhook, with_webhook};
 
 /// Carries events between services.

@@ -1,24 +1,59 @@
 //! The one place that spells subjects and the names of the streams that hold them.
 
+use std::str::FromStr;
+
 use crate::{BusError, Event, Topic};
 
-const PREFIX: &str = "weir.v1";
+const MAX_PREFIX_BYTES: usize = 32;
+
+/// What a lake's subjects begin with and, in capitals, its streams. Lakes whose prefixes differ
+/// can share a broker.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prefix(String);
+
+impl Default for Prefix {
+    fn default() -> Self {
+        Self("weir".to_owned())
+    }
+}
+
+impl FromStr for Prefix {
+    type Err = BusError;
+
+    fn from_str(text: &str) -> Result<Self, BusError> {
+        // No capitals, or two prefixes would name the same streams.
+        let is_plain = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_');
+        let fits = (1..=MAX_PREFIX_BYTES).contains(&text.len()) && text.chars().all(is_plain);
+        fits.then(|| Self(text.to_owned())).ok_or_else(|| BusError::InvalidPrefix(text.to_owned()))
+    }
+}
+
+impl Prefix {
+    /// The subject that a store sends its notifications to.
+    pub fn notifications(&self) -> String {
+        Stream::Of(Topic::Notification).subjects(self)
+    }
+
+    fn root(&self) -> String {
+        format!("{}.v1", self.0)
+    }
+}
 
 /// The subject that an event is published on.
-pub(crate) fn of(event: &Event) -> Result<String, BusError> {
-    let topic = event.topic();
-    let Some(dataset) = event.dataset() else { return Ok(format!("{PREFIX}.{topic}")) };
+pub(crate) fn of(prefix: &Prefix, event: &Event) -> Result<String, BusError> {
+    let (root, topic) = (prefix.root(), event.topic());
+    let Some(dataset) = event.dataset() else { return Ok(format!("{root}.{topic}")) };
     match dataset.split_once('.') {
         Some((domain, name)) if is_token(domain) && is_token(name) => {
-            Ok(format!("{PREFIX}.{topic}.{domain}.{name}"))
+            Ok(format!("{root}.{topic}.{domain}.{name}"))
         }
         _ => Err(BusError::InvalidDataset(dataset.to_owned())),
     }
 }
 
 /// The subject of one service's dead letters.
-pub(crate) fn dead(service: &str) -> String {
-    format!("{PREFIX}.dead.{service}")
+pub(crate) fn dead(prefix: &Prefix, service: &str) -> String {
+    format!("{}.dead.{service}", prefix.root())
 }
 
 fn is_token(text: &str) -> bool {
@@ -41,29 +76,30 @@ impl Stream {
         Topic::ALL.iter().copied().map(Self::Of).chain([Self::DeadLetters])
     }
 
-    pub(crate) fn name(self) -> String {
+    fn token(self) -> &'static str {
         match self {
-            Self::Of(topic) => format!("WEIR_{}", topic.name().to_ascii_uppercase()),
-            Self::DeadLetters => "WEIR_DEAD".to_owned(),
+            Self::Of(topic) => topic.name(),
+            Self::DeadLetters => "dead",
         }
     }
 
+    pub(crate) fn name(self, prefix: &Prefix) -> String {
+        format!("{}_{}", prefix.0, self.token()).to_ascii_uppercase()
+    }
+
     /// The pattern that matches every subject in the stream.
-    pub(crate) fn subjects(self) -> String {
+    pub(crate) fn subjects(self, prefix: &Prefix) -> String {
         match self {
-            Self::Of(topic @ Topic::Notification) => format!("{PREFIX}.{topic}"),
-            Self::Of(topic) => format!("{PREFIX}.{topic}.*.*"),
-            Self::DeadLetters => dead("*"),
+            Self::Of(topic @ Topic::Notification) => format!("{}.{topic}", prefix.root()),
+            Self::Of(topic) => format!("{}.{topic}.*.*", prefix.root()),
+            Self::DeadLetters => dead(prefix, "*"),
         }
     }
 
     /// The stream that holds a subject.
-    pub(crate) fn holding(subject: &str) -> Option<Self> {
-        let token = subject.strip_prefix(PREFIX)?.strip_prefix('.')?.split('.').next()?;
-        Self::all().find(|stream| match stream {
-            Self::Of(topic) => token == topic.name(),
-            Self::DeadLetters => token == "dead",
-        })
+    pub(crate) fn holding(prefix: &Prefix, subject: &str) -> Option<Self> {
+        let token = subject.strip_prefix(&prefix.root())?.strip_prefix('.')?.split('.').next()?;
+        Self::all().find(|stream| token == stream.token())
     }
 }
 
@@ -79,25 +115,42 @@ mod tests {
 
     #[test]
     fn subjects_are_spelled_as_documented() {
-        let subject = of(&published("finance.transactions")).unwrap();
+        let weir = &Prefix::default();
+        let subject = of(weir, &published("finance.transactions")).unwrap();
         assert_eq!(subject, "weir.v1.published.finance.transactions");
-        assert_eq!(of(&Event::Notification("{}".into())).unwrap(), "weir.v1.notifications");
-        assert_eq!(dead("validator"), "weir.v1.dead.validator");
+        assert_eq!(of(weir, &Event::Notification("{}".into())).unwrap(), "weir.v1.notifications");
+        assert_eq!(dead(weir, "validator"), "weir.v1.dead.validator");
+
+        let other = &"eu-test".parse().unwrap();
+        assert_eq!(of(other, &published("a.b")).unwrap(), "eu-test.v1.published.a.b");
+        assert_eq!(other.notifications(), "eu-test.v1.notifications");
+        assert_eq!(Stream::DeadLetters.name(other), "EU-TEST_DEAD");
     }
 
     #[test]
     fn a_subject_leads_back_to_its_stream() {
+        let weir = &Prefix::default();
         for stream in Stream::all() {
-            let subject = stream.subjects().replace('*', "x");
-            assert_eq!(Stream::holding(&subject).unwrap().name(), stream.name());
+            let subject = stream.subjects(weir).replace('*', "x");
+            assert_eq!(Stream::holding(weir, &subject).unwrap().name(weir), stream.name(weir));
         }
-        assert!(Stream::holding("weir.v10.published.a.b").is_none());
+        for foreign in ["weir.v10.published.a.b", "other.v1.published.a.b"] {
+            assert!(Stream::holding(weir, foreign).is_none());
+        }
+    }
+
+    #[test]
+    fn a_prefix_is_one_plain_token() {
+        for prefix in ["", "a.b", "*", ">", "a b", "Weir", "$JS", "é", &"a".repeat(33)] {
+            assert!(matches!(prefix.parse::<Prefix>(), Err(BusError::InvalidPrefix(_))));
+        }
     }
 
     #[test]
     fn a_dataset_cannot_add_tokens_or_wildcards() {
         for dataset in ["", "a", "a.", ".b", "a.b.c", "a.*", "a.>", "a.b c", "a.b\r\nPUB"] {
-            assert!(matches!(of(&published(dataset)), Err(BusError::InvalidDataset(_))));
+            let subject = of(&Prefix::default(), &published(dataset));
+            assert!(matches!(subject, Err(BusError::InvalidDataset(_))));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
 
-use crate::server::Server;
+use crate::server::{Port, Server};
 use crate::tools::tool;
 
 const STORE: &str = "store";
@@ -99,5 +99,32 @@ impl Nats {
             .expect("nats-server greets its clients");
         let version = format!(r#""version":"{}."#, self.version.number());
         assert!(greeting.contains(&version), "not nats-server {:?}: {greeting}", self.version);
+    }
+}
+
+/// Three servers that form one JetStream cluster. They listen before they have elected a leader.
+pub struct NatsCluster {
+    /// The servers, each named for its index.
+    pub nodes: [Nats; 3],
+    _routes: [Port; 3],
+}
+
+impl NatsCluster {
+    /// Starts the servers.
+    pub fn start() -> Self {
+        let _routes = [(); 3].map(|()| Port::reserve());
+        let routes = _routes.each_ref().map(|port| format!("nats://{}", port.address()));
+        let nodes = std::array::from_fn(|node| {
+            let (own, all) = (&routes[node], routes.join(","));
+            let arguments =
+                format!("--name {node} --cluster_name test --cluster {own} --routes {all}");
+            Nats::start_with(NatsVersion::V2_10, &arguments.split(' ').collect::<Vec<_>>())
+        });
+        Self { nodes, _routes }
+    }
+
+    /// The URLs of all servers, with commas between them.
+    pub fn url(&self) -> String {
+        self.nodes.each_ref().map(Nats::url).join(",")
     }
 }

@@ -8,7 +8,8 @@ pub fn python() -> PathBuf {
     tool("venv/bin/python")
 }
 
-pub(crate) fn tool(path: &str) -> PathBuf {
+/// An installed program or folder, by its path among the tools, such as `conda/bin/mc`.
+pub fn tool(path: &str) -> PathBuf {
     let folder = env::var_os("WEIR_TOOLS").filter(|folder| !folder.is_empty()).map_or_else(
         || env::home_dir().expect("HOME or WEIR_TOOLS is set").join(".cache/weir/tools"),
         PathBuf::from,

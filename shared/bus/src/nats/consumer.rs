@@ -100,7 +100,7 @@ impl Consumer {
         }
     }
 
-    async fn get_or_create(&self) -> Result<PullConsumer, BusError> {
+    pub(super) async fn get_or_create(&self) -> Result<PullConsumer, BusError> {
         let stream = self.link.stream(Stream::Of(self.topic)).await?;
         // Deliveries stay unlimited: past a limit the broker would keep a message where no count
         // shows it. Services decide when to give up.

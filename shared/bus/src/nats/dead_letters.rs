@@ -37,7 +37,7 @@ pub(super) async fn add(
     for (name, value) in [(SERVICE, service), (SUBJECT, &message.subject), (ERROR, &error)] {
         headers.insert(name, utf8_percent_encode(value, ESCAPED).to_string());
     }
-    link.publish(Stream::DeadLetters, &subject::dead(service), headers, payload).await
+    link.publish(Stream::DeadLetters, &subject::dead(&link.prefix, service), headers, payload).await
 }
 
 pub(super) async fn list(link: &Link) -> Result<Vec<DeadLetter>, BusError> {
@@ -55,7 +55,7 @@ pub(super) async fn put_back(link: &Link, id: u64) -> Result<bool, BusError> {
     let stream = link.stream(Stream::DeadLetters).await?;
     let letter = first_from(link, &stream, id).await?.filter(|letter| letter.id == id);
     let Some(DeadLetter { subject, payload, .. }) = letter else { return Ok(false) };
-    let Some(home) = Stream::holding(&subject) else { return Ok(false) };
+    let Some(home) = Stream::holding(&link.prefix, &subject) else { return Ok(false) };
     // With no message id, or the broker would drop it as a repeat of the original.
     link.publish(home, &subject, HeaderMap::new(), payload).await?;
     link.request(stream.delete_message(id)).await?;
@@ -68,8 +68,9 @@ async fn first_from(
     stream: &stream::Stream,
     id: u64,
 ) -> Result<Option<DeadLetter>, BusError> {
+    let subjects = Stream::DeadLetters.subjects(&link.prefix);
     link.request(async {
-        match stream.get_first_raw_message_by_subject(Stream::DeadLetters.subjects(), id).await {
+        match stream.get_first_raw_message_by_subject(subjects, id).await {
             Ok(message) => Ok(Some(read(message))),
             Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
             Err(error) => Err(error),

@@ -3,16 +3,16 @@
 use std::fmt::Display;
 use std::time::Duration;
 
+use async_nats::HeaderMap;
 use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::{self, Context, stream};
-use async_nats::{ConnectOptions, HeaderMap, ServerAddr};
 use bytes::Bytes;
-use percent_encoding::percent_decode_str;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::BusError;
+use super::settings::{NatsSettings, invalid_url};
 use crate::subject::Stream;
+use crate::{BusError, Prefix};
 
 /// The longest that one request to the broker may take.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
@@ -34,17 +34,20 @@ struct State {
 
 #[derive(Clone)]
 pub(super) struct Link {
-    jetstream: Context,
-    /// Host and port only: safe to show.
+    pub(super) jetstream: Context,
+    pub(super) prefix: Prefix,
+    pub(super) replicas: usize,
+    /// Hosts and ports only: safe to show.
     broker: String,
     state: watch::Receiver<State>,
 }
 
 impl Link {
     /// Starts connecting, and waits briefly to learn how the first attempt went.
-    pub(super) async fn open(url: &str) -> Result<Self, BusError> {
-        let (address, options) = split_credentials(url)?;
-        let broker = format!("{}:{}", address.host(), address.port());
+    pub(super) async fn open(settings: &NatsSettings) -> Result<Self, BusError> {
+        let (servers, options) = settings.resolve()?;
+        let hosts = servers.iter().map(|server| format!("{}:{}", server.host(), server.port()));
+        let broker = hosts.collect::<Vec<_>>().join(",");
         let outage = Some("it has not answered".to_owned());
         let (sender, state) = watch::channel(State { outage, ..State::default() });
         let name = broker.clone();
@@ -56,10 +59,11 @@ impl Link {
                 sender.send_if_modified(|state| state.follow(event, &name));
                 std::future::ready(())
             })
-            .connect(address)
+            .connect(servers)
             .await
             .map_err(invalid_url)?;
-        let mut link = Self { jetstream: jetstream::new(client), broker, state };
+        let (prefix, replicas) = (settings.prefix.clone(), settings.replicas.into());
+        let mut link = Self { jetstream: jetstream::new(client), prefix, replicas, broker, state };
         if timeout(REQUEST_TIMEOUT, link.changed()).await.is_err() {
             tracing::warn!(broker = link.broker, "NATS has not answered; still trying");
         }
@@ -102,8 +106,9 @@ impl Link {
     /// Creates a stream if it is missing. One that exists keeps the limits its operator gave it.
     pub(super) async fn stream(&self, stream: Stream) -> Result<stream::Stream, BusError> {
         self.request(self.jetstream.get_or_create_stream(stream::Config {
-            name: stream.name(),
-            subjects: vec![stream.subjects()],
+            name: stream.name(&self.prefix),
+            subjects: vec![stream.subjects(&self.prefix)],
+            num_replicas: self.replicas,
             max_age: MAX_MESSAGE_AGE,
             max_messages: MAX_MESSAGES_PER_STREAM,
             ..stream::Config::default()
@@ -153,7 +158,10 @@ impl State {
                 return true;
             }
             async_nats::Event::Disconnected => "the connection was lost".to_owned(),
-            async_nats::Event::ClientError(error) if self.outage.is_some() => error.to_string(),
+            async_nats::Event::ClientError(error) if self.outage.is_some() => {
+                // That is all the client says of a closed port, and of a certificate that is refused.
+                error.to_string().replace("IO error", "the connection or its TLS handshake failed")
+            }
             async_nats::Event::ServerError(error) => {
                 tracing::warn!(broker, %error, "NATS reported an error");
                 return false;
@@ -166,59 +174,5 @@ impl State {
         tracing::warn!(broker, reason, "NATS is unreachable; still trying");
         self.outage = Some(reason);
         true
-    }
-}
-
-/// Moves the credentials from the URL, which the client may log, to the options.
-fn split_credentials(url: &str) -> Result<(ServerAddr, ConnectOptions), BusError> {
-    let address: ServerAddr = url.parse().map_err(|_| invalid_url("it cannot be parsed"))?;
-    let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-    let options = match (address.username().map(decode), address.password().map(decode)) {
-        (Some(user), Some(password)) => ConnectOptions::with_user_and_password(user, password),
-        (Some(token), None) | (None, Some(token)) => ConnectOptions::with_token(token),
-        (None, None) => ConnectOptions::new(),
-    };
-    let mut url = address.into_inner();
-    // A `/`, `?` or `#` in a password makes the start of the credentials look like the host.
-    if !matches!(url.path(), "" | "/") || url.query().is_some() || url.fragment().is_some() {
-        return Err(invalid_url(
-            "something follows the port, or a password needs percent-encoding",
-        ));
-    }
-    url.set_password(None)
-        .and_then(|()| url.set_username(""))
-        .map_err(|()| invalid_url("it has no host"))?;
-    Ok((ServerAddr::from_url(url).map_err(invalid_url)?, options))
-}
-
-fn invalid_url(reason: impl Display) -> BusError {
-    BusError::InvalidUrl { reason: reason.to_string() }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn credentials_are_taken_out_of_the_url() {
-        for url in ["nats://ann:s3cret@127.0.0.1:7", "s3cret@127.0.0.1:7", "127.0.0.1:7"] {
-            assert_eq!(split_credentials(url).unwrap().0.as_url_str(), "nats://127.0.0.1:7");
-        }
-    }
-
-    #[test]
-    fn a_malformed_url_is_refused_without_being_quoted() {
-        for url in [
-            "",
-            "nats://",
-            "http://ann:s3cret@127.0.0.1",
-            "nats://ann:s3cret@127.0.0.1:port",
-            "nats://s3cret/x@127.0.0.1",
-            "nats://s3cret#x@127.0.0.1",
-        ] {
-            let error = split_credentials(url).unwrap_err().to_string();
-            assert!(error.starts_with("the NATS URL is not valid"), "{error}");
-            assert!(!error.contains("s3cret"), "{error}");
-        }
     }
 }

@@ -2,8 +2,9 @@
 
 mod consumer;
 mod dead_letters;
-mod inspect;
 mod link;
+mod settings;
+mod setup;
 #[cfg(test)]
 mod with_nats;
 
@@ -17,20 +18,21 @@ use futures::stream::BoxStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::consumer::Consumer;
-pub use self::inspect::{Broker, inspect};
 use self::link::Link;
+pub use self::settings::NatsSettings;
+pub use self::setup::{Broker, inspect, set_up};
 use crate::subject::{self, Stream};
 use crate::{Bus, BusError, DeadLetter, Delivery, Event, Topic};
 
 /// How long the broker waits to hear about a message before it delivers it again.
 const ACK_WAIT: Duration = Duration::from_secs(15);
 
-/// A bus on the NATS server at `url`, which may hold `user:password@` or `token@`.
+/// A bus on a NATS broker, given its URL or all its [`NatsSettings`].
 ///
-/// Only a malformed URL is an error. A broker that is down is named in the log, and tried again
-/// for as long as the bus lives.
-pub async fn nats(url: &str) -> Result<Arc<dyn Bus>, BusError> {
-    Nats::connect(url, ACK_WAIT).await
+/// Only a malformed URL or an unusable file is an error. A broker that is down is named in the log,
+/// and tried again for as long as the bus lives.
+pub async fn nats(settings: impl Into<NatsSettings>) -> Result<Arc<dyn Bus>, BusError> {
+    Nats::connect(&settings.into(), ACK_WAIT).await
 }
 
 struct Nats {
@@ -40,8 +42,11 @@ struct Nats {
 }
 
 impl Nats {
-    async fn connect(url: &str, ack_wait: Duration) -> Result<Arc<dyn Bus>, BusError> {
-        let mut link = Link::open(url).await?;
+    async fn connect(
+        settings: &NatsSettings,
+        ack_wait: Duration,
+    ) -> Result<Arc<dyn Bus>, BusError> {
+        let mut link = Link::open(settings).await?;
         create_streams(&link).await;
         let bus_link = link.clone();
         // A broker may come back empty. Stores and subscribers expect the streams to be there
@@ -64,7 +69,7 @@ async fn create_streams(link: &Link) {
     }
     for stream in Stream::all() {
         if let Err(error) = link.stream(stream).await {
-            tracing::warn!(stream = stream.name(), %error, "cannot create a stream");
+            tracing::warn!(stream = stream.name(&link.prefix), %error, "cannot create a stream");
             return;
         }
     }
@@ -83,7 +88,8 @@ impl Bus for Nats {
             headers.insert(NATS_MESSAGE_ID, id);
         }
         let stream = Stream::Of(event.topic());
-        self.link.publish(stream, &subject::of(&event)?, headers, event.encode()).await
+        let subject = subject::of(&self.link.prefix, &event)?;
+        self.link.publish(stream, &subject, headers, event.encode()).await
     }
 
     fn subscribe(&self, service: &'static str, topic: Topic) -> BoxStream<'static, Delivery> {

@@ -1,5 +1,8 @@
 //! The conformance suite on each release of nats-server, and what only a real broker can do wrong.
 
+mod access;
+mod layout;
+
 use async_nats::jetstream::consumer::pull;
 use async_nats::jetstream::{self, Context};
 use futures::{FutureExt, StreamExt};
@@ -46,12 +49,12 @@ on_each_release! {
 
 async fn start(version: NatsVersion) -> (Broker, Arc<dyn Bus>) {
     let broker = Broker::start_with(version, &[]);
-    let bus = connect(&broker.url()).await;
+    let bus = connect(broker.url()).await;
     (broker, bus)
 }
 
-async fn connect(url: &str) -> Arc<dyn Bus> {
-    Nats::connect(url, conformance::ACK_WAIT).await.unwrap()
+async fn connect(settings: impl Into<NatsSettings>) -> Arc<dyn Bus> {
+    Nats::connect(&settings.into(), conformance::ACK_WAIT).await.unwrap()
 }
 
 async fn outsider(broker: &Broker) -> Context {
@@ -163,7 +166,7 @@ async fn oversized_messages_neither_vanish_nor_loop(_broker: Broker, bus: &dyn B
 async fn a_bus_can_start_before_its_broker() {
     let mut broker = Broker::start();
     broker.stop();
-    let bus = connect(&broker.url()).await;
+    let bus = connect(broker.url()).await;
     bus.publish(cleared(0)).await.unwrap_err();
     broker.restart();
     publish_when_up(&*bus, cleared(1)).await;
@@ -190,10 +193,10 @@ async fn credentials_in_the_url_are_used_and_never_shown() {
     ];
     for (arguments, credentials) in logins {
         let broker = Broker::start_with(NatsVersion::V2_10, arguments);
-        let right = connect(&format!("nats://{credentials}@{}", broker.address())).await;
+        let right = connect(format!("nats://{credentials}@{}", broker.address())).await;
         right.publish(cleared(0)).await.unwrap();
 
-        let wrong = connect(&format!("nats://{credentials}x@{}", broker.address())).await;
+        let wrong = connect(format!("nats://{credentials}x@{}", broker.address())).await;
         let error = wrong.publish(cleared(0)).await.unwrap_err().to_string();
         assert!(error.contains("authorization violation") && !error.contains("s3cret"), "{error}");
     }
