@@ -10,6 +10,7 @@ mod cost;
 mod damage;
 mod deletion;
 mod demo;
+mod deployment;
 mod drift;
 mod engines;
 mod first_minutes;

@@ -23,8 +23,11 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn start(lake: &Lake, args: &[&str]) -> Self {
+        Self::spawn(lake.command(args))
+    }
+
+    pub(crate) fn spawn(mut command: Command) -> Self {
         let log = tempfile::Builder::new().append(true).tempfile().unwrap();
-        let mut command = lake.command(args);
         command.stdout(Stdio::null()).stderr(log.as_file().try_clone().unwrap());
         Self { child: command.spawn().unwrap(), command, log }
     }

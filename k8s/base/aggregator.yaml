@@ -1,0 +1,34 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: weir-aggregator
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: weir-aggregator
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: weir, app.kubernetes.io/component: aggregator}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: weir, app.kubernetes.io/component: aggregator}
+    spec:
+      serviceAccountName: weir-aggregator
+      containers:
+        - name: weir
+          image: weir
+          args: [serve, aggregator]
+          resources:
+            requests: {cpu: 500m, memory: 1Gi}
+            limits: {memory: 1536Mi}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: weir-aggregator
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: weir, app.kubernetes.io/component: aggregator}
