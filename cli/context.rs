@@ -55,13 +55,16 @@ fn memory(text: &str) -> Result<usize, &'static str> {
         .ok_or("write a size of 16MB or more, such as 512MiB or 4GiB")
 }
 
+/// The variables that are text. `env::vars` would panic at any other.
+pub(crate) fn environment() -> impl Iterator<Item = (String, String)> {
+    env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+}
+
 impl Globals {
     pub(crate) fn datasets(&self, if_absent: IfAbsent) -> Result<Datasets> {
         let address = self.lake.as_deref().filter(|lake| !lake.is_empty()).unwrap_or(DEFAULT_LAKE);
-        let settings = env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        let store = Store::connect(address, settings, if_absent)
+        let store = Store::connect(address, environment(), if_absent)
             .map_err(|error| Exit::Mistake.because(error))?;
         let lake = Lake::new(store);
         let memory_bytes = self.query_memory.unwrap_or(lake.query_memory_bytes());

@@ -6,6 +6,7 @@ mod exit;
 mod listen;
 mod logging;
 mod nats;
+mod notifications;
 mod output;
 mod progress;
 

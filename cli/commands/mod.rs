@@ -11,12 +11,14 @@ mod describe;
 mod doctor;
 mod events;
 pub(crate) mod forecast;
+mod glue;
 mod gold;
 mod history;
 mod infer;
 mod load;
 mod nats;
 mod pin;
+mod policy;
 mod put;
 mod quarantine;
 mod services;
@@ -89,6 +91,11 @@ pub(crate) enum Command {
     /// Prepare the broker for a deployment
     #[command(subcommand)]
     Nats(nats::Nats),
+    /// Print least-privilege grants and lifecycle rules for the lake's buckets
+    Policy(policy::Policy),
+    /// Keep the tables in AWS Glue, for Athena
+    #[command(subcommand)]
+    Glue(glue::Glue),
     /// List or retry the messages that services gave up on
     #[command(subcommand)]
     DeadLetters(dead_letters::DeadLetters),
@@ -113,7 +120,12 @@ pub(crate) enum Command {
 impl Command {
     /// Whether it runs until it is stopped.
     pub(crate) fn is_service(&self) -> bool {
-        matches!(self, Self::Serve(_) | Self::Up(services::Up { until_idle: false, .. }))
+        matches!(
+            self,
+            Self::Serve(_)
+                | Self::Up(services::Up { until_idle: false, .. })
+                | Self::Glue(glue::Glue::Sync { watch: true, .. })
+        )
     }
 
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
@@ -151,6 +163,8 @@ impl Command {
             Self::Rebuild(command) => command.rebuild(globals).await,
             Self::Doctor => doctor::run(globals).await,
             Self::Nats(command) => command.run(globals).await,
+            Self::Policy(command) => command.run(globals),
+            Self::Glue(command) => command.run(globals).await,
             Self::DeadLetters(command) => command.run(globals).await,
             Self::Audit(command) => command.run(globals).await,
             Self::Cost(command) => command.run(globals).await,

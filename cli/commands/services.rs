@@ -58,7 +58,7 @@ impl Options {
     }
 }
 
-fn interval(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn interval(text: &str) -> Result<Duration, &'static str> {
     humantime::parse_duration(text)
         .ok()
         .filter(|time| !time.is_zero())
@@ -105,7 +105,7 @@ fn crew(
 }
 
 /// Cancelled by Ctrl-C or SIGTERM.
-fn shutdown() -> Result<CancellationToken> {
+pub(super) fn shutdown() -> Result<CancellationToken> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let token = CancellationToken::new();

@@ -8,7 +8,9 @@ mod copy;
 mod intake;
 mod manifest;
 mod notification;
+mod sqs;
 mod watch;
+mod webhook;
 mod writing;
 
 use std::{
@@ -31,6 +33,7 @@ use crate::{
     notification::Notice,
     writing::{QUIET, Unready},
 };
+pub use crate::{sqs::Queue, webhook::webhook};
 
 /// How many deliveries are copied before their passes are opened, together and in order.
 const BATCH: usize = 64;
@@ -87,8 +90,8 @@ impl Ingestor {
             Notice::Folder { bucket, key } => {
                 landed(&bucket, &format!("{key}/file")).map(|(dataset, _)| Look::all(dataset))
             }
-            Notice::Handshake { topic } => {
-                tracing::warn!(?topic, "a subscription is unconfirmed; confirm it at its source");
+            Notice::Handshake(handshake) => {
+                handshake.log();
                 None
             }
         }

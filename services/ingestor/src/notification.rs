@@ -22,7 +22,37 @@ pub(crate) enum Notice {
     /// A folder has appeared with all that is in it.
     Folder { bucket: String, key: String },
     /// A topic sends nothing more until its subscription is confirmed.
-    Handshake { topic: String },
+    Handshake(Handshake),
+}
+
+/// A topic's question whether its subscription is wanted.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Handshake {
+    pub(crate) topic: String,
+    /// What a webhook answers with to say yes. SNS takes no such answer.
+    pub(crate) code: Option<String>,
+    /// What a person opens to say yes. Weir never does, as anyone may have written it.
+    url: Option<String>,
+}
+
+impl Handshake {
+    fn of(event: &Value, topic: &str, url: &str) -> Result<Notice, String> {
+        let optional = |pointer| text(event, pointer).ok().map(str::to_owned);
+        Ok(Notice::Handshake(Self {
+            topic: text(event, topic)?.to_owned(),
+            code: optional("/data/validationCode"),
+            url: optional(url),
+        }))
+    }
+
+    /// Leaves the answer to a person.
+    pub(crate) fn log(&self) {
+        tracing::warn!(
+            topic = ?self.topic,
+            url = ?self.url.as_deref().unwrap_or_default(),
+            "a subscription is unconfirmed; if the topic is yours and the URL your cloud's, open it"
+        );
+    }
 }
 
 /// Reads a notification of any cloud. Events that bring no file, such as deletions, say nothing.
@@ -55,10 +85,12 @@ fn read(event: &Value, envelopes: usize) -> Notices {
         all(messages, |message| unwrap(message, "/Body"))
     } else if event["Body"].is_string() {
         unwrap(event, "/Body")
-    } else if let Some(topic) = event["TopicArn"].as_str() {
+    } else if event["TopicArn"].is_string() {
         match text(event, "/Type")? {
             "Notification" => unwrap(event, "/Message"),
-            "SubscriptionConfirmation" => Ok(vec![Notice::Handshake { topic: topic.to_owned() }]),
+            "SubscriptionConfirmation" => {
+                Ok(vec![Handshake::of(event, "/TopicArn", "/SubscribeURL")?])
+            }
             _ => Ok(Vec::new()),
         }
     } else if let Some(kind) = event["detail-type"].as_str() {
@@ -125,7 +157,7 @@ fn event_grid(kind: &str, event: &Value, topic: &str) -> Notices {
             destination(event).map(|(bucket, key)| Notice::Folder { bucket, key })?
         }
         "Microsoft.EventGrid.SubscriptionValidationEvent" => {
-            Notice::Handshake { topic: text(event, topic)?.to_owned() }
+            Handshake::of(event, topic, "/data/validationUrl")?
         }
         _ => return Ok(Vec::new()),
     };
@@ -256,11 +288,14 @@ mod tests {
         for body in azure("Storage.DirectoryRenamed", "RenameDirectory") {
             assert_eq!(notices(&body), [Notice::Folder { bucket: "b".into(), key: KEY.into() }]);
         }
+        let handshake = |topic: &str| {
+            [Notice::Handshake(Handshake { topic: topic.into(), code: None, url: None })]
+        };
         for body in azure("EventGrid.SubscriptionValidationEvent", "") {
-            assert_eq!(notices(&body), [Notice::Handshake { topic: "t".into() }]);
+            assert_eq!(notices(&body), handshake("t"));
         }
         let confirmation = sns("SubscriptionConfirmation", &json!("visit the URL"));
-        assert_eq!(notices(&confirmation), [Notice::Handshake { topic: "arn:topic".into() }]);
+        assert_eq!(notices(&confirmation), handshake("arn:topic"));
     }
 
     #[test]

@@ -60,7 +60,7 @@ impl Diagnosis {
         for zone in keys::zones() {
             let seen = async {
                 store.has_more_than(&zone, 0).await?;
-                // S3 denies the read of an absent key to those who may not list all of the bucket.
+                // S3 denies the read of an absent key to those who may not list it.
                 store.head(&keys::rehearsal(&zone, lake.random())).await?;
                 Result::<_>::Ok(format!("can list and read {}", store.url_of(&zone)))
             };
@@ -94,7 +94,7 @@ impl Diagnosis {
             (false, 0) => (
                 Health::Warning,
                 "none is known to have come, so a new file waits for a sweep; \
-                 send the bucket's events to weir.v1.notifications on the broker of --nats"
+                 send the bucket's events to an ingestor's webhook, its queue or the broker of --nats"
                     .to_owned(),
             ),
             (false, count) => (Health::Ok, format!("the broker has received {count}")),

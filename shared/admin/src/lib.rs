@@ -11,6 +11,7 @@ mod diff;
 mod doctor;
 mod draft;
 mod events;
+mod glue;
 mod gold_status;
 mod history;
 mod lineage;
@@ -39,6 +40,7 @@ pub use crate::{
     diff::{Diff, DiffRow},
     doctor::{Diagnosis, Health, Symptom},
     draft::{Batch, Draft, DraftError},
+    glue::{Glue, GlueEntry, GlueOutcome},
     gold_status::GoldStatus,
     history::{AuditEntry, GoldRun, History, Version},
     load::{FileFate, Load, Loaded, LoadedFile, RejectCount},

@@ -7,6 +7,7 @@
 mod azurite;
 mod gcs;
 mod minio;
+mod moto;
 mod nats;
 mod server;
 mod stub;
@@ -17,6 +18,8 @@ pub use crate::azurite::Azurite;
 pub use crate::gcs::Gcs;
 pub use crate::minio::Minio;
 pub use crate::nats::{Nats, NatsCluster, NatsVersion};
+pub use crate::moto::Moto;
+pub use crate::nats::{Nats, NatsVersion};
 pub use crate::server::Port;
 pub use crate::stub::{Reply, Request, Stub};
 pub use crate::tools::{python, tool};

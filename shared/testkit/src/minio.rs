@@ -30,15 +30,29 @@ impl Minio {
 
     /// Also has MinIO announce each new object under `landing/` on `weir.v1.notifications`.
     pub fn start_notifying(nats: &Nats) -> Self {
-        let minio = Self::start_with(&[
+        Self::start_with(&[
             ("MINIO_NOTIFY_NATS_ENABLE_WEIR", "on"),
             ("MINIO_NOTIFY_NATS_ADDRESS_WEIR", &nats.address().to_string()),
             ("MINIO_NOTIFY_NATS_SUBJECT_WEIR", "weir.v1.notifications"),
+        ])
+        .announcing("arn:minio:sqs::WEIR:nats")
+    }
+
+    /// Also has MinIO post each new object under `landing/` to `url`, which need not answer yet.
+    pub fn start_posting(url: &str, token: &str) -> Self {
+        let minio = Self::start_with(&[
+            ("MINIO_NOTIFY_WEBHOOK_ENABLE_WEIR", "on"),
+            ("MINIO_NOTIFY_WEBHOOK_ENDPOINT_WEIR", url),
+            ("MINIO_NOTIFY_WEBHOOK_AUTH_TOKEN_WEIR", token),
         ]);
-        let (bucket, target) = (format!("{ALIAS}/{}", Self::BUCKET), "arn:minio:sqs::WEIR:nats");
+        minio.announcing("arn:minio:sqs::WEIR:webhook")
+    }
+
+    fn announcing(self, target: &str) -> Self {
+        let bucket = format!("{ALIAS}/{}", Self::BUCKET);
         let rule = ["--event", "put", "--prefix", "landing/"];
-        minio.mc(&[&["event", "add", "--ignore-existing", &bucket, target], &rule[..]].concat());
-        minio
+        self.mc(&[&["event", "add", "--ignore-existing", &bucket, target], &rule[..]].concat());
+        self
     }
 
     fn start_with(environment: &[(&str, &str)]) -> Self {
@@ -58,7 +72,7 @@ impl Minio {
             command
         });
         let minio = Self { server };
-        minio.make_bucket();
+        minio.make_bucket(Self::BUCKET);
         minio
     }
 
@@ -85,12 +99,29 @@ impl Minio {
         ]
     }
 
+    /// Makes a user who may do only what the IAM `policies` allow, and gives their variables.
+    pub fn user(&self, name: &str, policies: &[String]) -> Vec<(&'static str, String)> {
+        self.mc(&["admin", "user", "add", ALIAS, name, SECRET_KEY]);
+        for (n, policy) in policies.iter().enumerate() {
+            let (file, policy_name) = (self.file(policy.as_bytes()), format!("{name}-{n}"));
+            let path = file.path().to_string_lossy();
+            self.mc(&["admin", "policy", "create", ALIAS, &policy_name, &path]);
+            self.mc(&["admin", "policy", "attach", ALIAS, &policy_name, "--user", name]);
+        }
+        let others = self.env().into_iter().filter(|(it, _)| *it != "AWS_ACCESS_KEY_ID");
+        others.chain([("AWS_ACCESS_KEY_ID", name.to_owned())]).collect()
+    }
+
     /// Uploads an object with MinIO's own client, as a producer would.
     pub fn upload(&self, key: &str, bytes: &[u8]) {
+        let target = format!("{ALIAS}/{}/{key}", Self::BUCKET);
+        self.mc(&["cp", &self.file(bytes).path().to_string_lossy(), &target]);
+    }
+
+    fn file(&self, bytes: &[u8]) -> NamedTempFile {
         let file = NamedTempFile::new_in(self.server.folder()).expect("a file can be made");
         fs::write(&file, bytes).expect("a file can be written");
-        let target = format!("{ALIAS}/{}/{key}", Self::BUCKET);
-        self.mc(&["cp", &file.path().to_string_lossy(), &target]);
+        file
     }
 
     /// Kills the server. Its port stays reserved.
@@ -101,11 +132,12 @@ impl Minio {
     /// Kills the server if it runs, and starts it on the same port with the same data.
     pub fn restart(&mut self) {
         self.server.restart();
-        self.make_bucket();
+        self.make_bucket(Self::BUCKET);
     }
 
-    fn make_bucket(&self) {
-        self.mc(&["mb", "--ignore-existing", &format!("{ALIAS}/{}", Self::BUCKET)]);
+    /// Makes a bucket unless it exists.
+    pub fn make_bucket(&self, name: &str) {
+        self.mc(&["mb", "--ignore-existing", &format!("{ALIAS}/{name}")]);
     }
 
     /// Repeats an idempotent command until it works, since MinIO listens before it is ready.
