@@ -33,6 +33,10 @@ impl Listener {
         Ok(Self { socket, routes: probes.with_state(health) })
     }
 
+    pub(crate) fn address(&self) -> Result<SocketAddr> {
+        Ok(self.socket.local_addr()?)
+    }
+
     /// Also serves `routes`.
     pub(crate) fn with(self, routes: Router) -> Self {
         Self { routes: self.routes.merge(routes), ..self }

@@ -17,7 +17,10 @@ fn the_demo_shows_a_ledger_a_query_and_the_quarantine_and_its_advice_works() {
     let reported = "SELECT sum(payments) FROM finance.monthly_report";
     assert_eq!(lake.sql(reported), ["1200"]);
 
-    let advice = &shown[shown.find("export WEIR_LAKE").unwrap()..];
+    let (advice, last) =
+        shown[shown.find("export WEIR_LAKE").unwrap()..].split_once("\n\n").unwrap();
+    let console = format!("up --lake {} --listen 127.0.0.1:8080\n", lake.root().display());
+    assert!(last.contains("http://127.0.0.1:8080") && last.ends_with(&console), "{last}");
     let mut shell = std::process::Command::new("/bin/sh");
     let ran = shell.args(["-ec", advice]).env_clear().current_dir(lake.scratch()).output().unwrap();
     assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));

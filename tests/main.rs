@@ -5,6 +5,7 @@
 mod audit;
 mod awkward_files;
 mod chaos;
+mod console;
 mod corrections;
 mod cost;
 mod damage;

@@ -27,6 +27,7 @@ mod status;
 mod tables;
 mod trace;
 mod upkeep;
+mod web;
 
 use anyhow::Result;
 use clap::Subcommand;

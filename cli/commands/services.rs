@@ -3,7 +3,6 @@
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use anyhow::Result;
-use axum::Router;
 use clap::{Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -14,7 +13,12 @@ use weir_ledger::Datasets;
 use weir_worker::{Crew, Settings};
 
 use crate::{
-    commands::status, context::Globals, exit::Exit, listen::Listener, output::report, progress,
+    commands::{status, web},
+    context::Globals,
+    exit::Exit,
+    listen::Listener,
+    output::report,
+    progress,
 };
 
 #[derive(Args)]
@@ -81,6 +85,8 @@ enum ServiceName {
     Publisher,
     /// Deletes what nothing needs
     Janitor,
+    /// Shows the lake in a browser, on 127.0.0.1:8080 unless told. It needs no NATS
+    Console,
 }
 
 fn crew(
@@ -100,6 +106,7 @@ fn crew(
             ServiceName::Aggregator => crew.with(weir_aggregator::Aggregator::new(datasets, bus)),
             ServiceName::Publisher => crew.with(weir_publisher::Publisher::new(datasets, bus)),
             ServiceName::Janitor => crew.with(weir_janitor::Janitor::new(datasets, bus)),
+            ServiceName::Console => crew,
         }
     })
 }
@@ -144,11 +151,17 @@ async fn until_stopped(
     options: &Options,
     services: &[ServiceName],
 ) -> Result<()> {
-    let (datasets, stop) = (globals.datasets(IfAbsent::Create)?, shutdown()?);
+    let only_looks = services == [ServiceName::Console];
+    let if_absent = if only_looks { IfAbsent::Fail } else { IfAbsent::Create };
+    let (datasets, stop) = (globals.datasets(if_absent)?, shutdown()?);
     let bus = globals.bus().await?;
     let crew = crew(&datasets, &bus, options.settings(), services);
     let health = crew.health();
     let work = async {
+        if only_looks {
+            tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
+            return Ok(crew.run(stop).await?);
+        }
         stop.run_until_cancelled(refuse_unsafe_store(&datasets)).await.transpose()?;
         tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
         let work = datasets.lake().recording_usage(crew.run(stop));
@@ -158,7 +171,10 @@ async fn until_stopped(
         return work.await;
     };
     let mut listener = Listener::bind(address, health).await?;
-    listener = listener.with(Router::new());
+    if services.contains(&ServiceName::Console) {
+        let console = web::console(listener.address()?, &datasets, &bus)?;
+        listener = listener.with(console);
+    }
     listener.during(work).await
 }
 
@@ -174,7 +190,14 @@ impl Up {
 }
 
 impl Serve {
-    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+    pub(crate) async fn run(mut self, globals: &Globals) -> Result<()> {
+        if self.services.contains(&ServiceName::Console) {
+            let listen = self.options.listen.filter(|address| !address.is_empty());
+            self.options.listen = listen.or(Some(web::DEFAULT_ADDRESS.into()));
+        }
+        if self.services == [ServiceName::Console] {
+            return until_stopped(globals, &self.options, &self.services).await;
+        }
         if globals.broker().is_none() {
             return Err(Exit::Mistake.because("separate services meet on NATS; give --nats URL or WEIR_NATS, or run them all with `weir up`"));
         }

@@ -16,7 +16,7 @@ use weir_lake::IfAbsent;
 use weir_worker::Settings;
 
 use crate::{
-    commands::{gold, services, sql},
+    commands::{gold, services, sql, web},
     context::Globals,
     output::{heading, print},
 };
@@ -114,7 +114,11 @@ impl Tour {
         let weir = quoted(env::args_os().next().unwrap_or_else(|| "weir".into()).as_ref());
         let lines: String = commands.iter().map(|next| format!("  {weir} {next}\n")).collect();
         let title = heading("The lake is yours. Load another day, and look around");
-        self.say(format!("\n{title}\n  export WEIR_LAKE={}\n{lines}", quoted(&self.folder)))
+        let (lake, address) = (quoted(&self.folder), web::DEFAULT_ADDRESS);
+        self.say(format!("\n{title}\n  export WEIR_LAKE={lake}\n{lines}"))?;
+        let title =
+            heading(format!("Or start the console, and open http://{address} in a browser"));
+        self.say(format!("\n{title}\n  {weir} up --lake {lake} --listen {address}\n"))
     }
 
     fn say(&self, text: String) -> Result<()> {

@@ -3,19 +3,25 @@
 //! Nothing here changes a row. A request to do so is recorded, and the services carry it out.
 
 mod apply;
+mod approvals;
+mod backlog;
 mod check;
 mod corrections;
 pub mod cost;
+mod deliveries;
 mod describe;
 mod diff;
 mod doctor;
 mod draft;
 mod events;
+mod excerpt;
 mod glue;
 mod gold_status;
 mod history;
+mod journey;
 mod lineage;
 mod load;
+mod outline;
 mod overview;
 mod pins;
 mod put;
@@ -25,6 +31,7 @@ mod status;
 mod tables;
 mod trace;
 mod upkeep;
+mod volume;
 
 use std::sync::Arc;
 
@@ -34,25 +41,33 @@ use weir_proto::Decided;
 
 pub use crate::{
     apply::{Applied, ApplyError, ApplyOutcome, DatasetFile},
+    approvals::{Approvals, HeldDelivery, ProposedDefinition},
+    backlog::{Backlog, GivenUp},
     check::{Checked, CheckedFile},
     corrections::{Effect, Waiting, Which},
+    deliveries::{Bookmark, Deliveries, DeliveryStatus},
     describe::{ColumnDescription, Description, Recipe},
     diff::{Diff, DiffRow},
     doctor::{Diagnosis, Health, Symptom},
     draft::{Batch, Draft, DraftError},
+    excerpt::{Excerpt, ExcerptColumn},
     glue::{Glue, GlueEntry, GlueOutcome},
     gold_status::GoldStatus,
     history::{AuditEntry, GoldRun, History, Version},
+    journey::{DeliveredFile, Journey, Stop},
     load::{FileFate, Load, Loaded, LoadedFile, RejectCount},
+    outline::{Check, Rules, Sources, Storage},
     overview::{Overview, Unclaimed},
     pins::Pinned,
     put::Put,
     rehearsal::{Cast, Casting, FateChange, Forecast, TableForecast},
     rejects::{Filter, Reject, RejectGroup, Rejects},
+    rejects::{ReasonCount, RejectPage},
     status::{FileStatus, HeldFile, RefusedFile, RowStatus, Status, TableStatus},
     tables::TableChange,
     trace::{DeliveryTrace, KeyTrace, PassTrace, RowTrace},
     upkeep::{Collected, Compacted},
+    volume::{Period, Volume},
 };
 
 /// A lake, as the people who run it see it.

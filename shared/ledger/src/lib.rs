@@ -10,6 +10,7 @@
 mod breaker;
 mod bronze;
 mod catalog;
+mod census;
 mod clash;
 mod dataset;
 mod decision;
@@ -36,6 +37,7 @@ pub use crate::{
     breaker::{BreakerState, Trip},
     bronze::refusal,
     catalog::{Catalog, Revision, RevisionKind, TableEntry, Zone},
+    census::{Census, FirstReason, Search},
     dataset::{Dataset, Datasets},
     decision::{Action, Amendment, Cursor, Decision, Review, Rewind, Rows},
     delivery::{Arrival, BronzeFile, Delivery, Order},

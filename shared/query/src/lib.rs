@@ -13,6 +13,7 @@ mod names;
 mod parts;
 mod pins;
 mod prune;
+mod reach;
 mod spelling;
 mod tables;
 mod travel;

@@ -5,6 +5,7 @@
 //! uses a tool is marked `#[ignore]` and `scripts/test` runs it.
 
 mod azurite;
+mod browser;
 mod gcs;
 mod minio;
 mod moto;
@@ -15,6 +16,7 @@ mod tools;
 mod wait;
 
 pub use crate::azurite::Azurite;
+pub use crate::browser::chromium;
 pub use crate::gcs::Gcs;
 pub use crate::minio::Minio;
 pub use crate::nats::{Nats, NatsCluster, NatsVersion};

@@ -1,6 +1,8 @@
 //! Rows that are set aside: finding them, and what people can do about them.
 
 mod act;
+mod amend;
+mod browse;
 mod export;
 mod fix;
 
@@ -20,6 +22,7 @@ use weir_ledger::{RowId, State};
 use weir_query::{Answer, Relation, Sql, View, failure};
 use weir_reader::Reason;
 
+pub use self::browse::{ReasonCount, RejectPage};
 use crate::{Admin, RefusedFile, Which, corrections::Situation};
 
 /// Picks among the rows that are set aside. The default picks all.

@@ -1,0 +1,156 @@
+//! What people can decide. The address says what is decided on, and the body says why.
+
+use std::collections::BTreeMap;
+
+use axum::http::StatusCode;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use weir_admin::{Admin, Asker, Effect, Filter, Waiting, Which};
+use weir_dataset::DatasetName;
+use weir_lake::{DeliveryId, RunId};
+use weir_ledger::Review;
+
+use crate::{
+    call::{Call, pairs},
+    failure::{Failure, Result},
+    reads::{Pick, Plain},
+};
+
+/// The body of an action.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Signed {
+    /// Why, for the audit trail.
+    reason: Option<String>,
+    /// Only say what would change.
+    #[serde(default)]
+    dry_run: bool,
+    /// Only for a fix: the new text of some columns.
+    #[serde(default)]
+    cells: BTreeMap<String, String>,
+}
+
+impl Signed {
+    pub(crate) fn of_form(call: &Call) -> Self {
+        let cell =
+            |(name, text): (String, String)| Some((name.strip_prefix("cell.")?.to_owned(), text));
+        Self {
+            reason: call.field("reason"),
+            dry_run: call.field("dry_run").is_some(),
+            cells: pairs(&call.body).into_iter().filter_map(cell).collect(),
+        }
+    }
+}
+
+/// An action that a known person asks for on a known dataset.
+pub(crate) struct Asked<'c> {
+    call: &'c Call,
+    admin: &'c Admin,
+    name: DatasetName,
+    asker: Asker,
+    cells: BTreeMap<String, String>,
+}
+
+/// An action, given its query string.
+pub(crate) trait Acts<Q>:
+    AsyncFn(&Asked<'_>, Q) -> Result<Effect> + Copy + Send + Sync + 'static
+{
+}
+
+impl<Q, F: AsyncFn(&Asked<'_>, Q) -> Result<Effect> + Copy + Send + Sync + 'static> Acts<Q> for F {}
+
+/// Every action comes through here, and so bears the name of whoever was authenticated.
+pub(crate) async fn perform<Q>(
+    call: &Call,
+    act: impl Acts<Q>,
+    what: Q,
+    signed: Signed,
+) -> Result<Effect> {
+    let Signed { reason, dry_run, cells } = signed;
+    let asker = Asker { by: call.person()?.name.clone(), reason, dry_run };
+    act(&Asked { call, admin: call.admin(), name: call.dataset().await?, asker, cells }, what).await
+}
+
+pub(crate) async fn fix(
+    Asked { admin, name, asker, cells, .. }: &Asked<'_>,
+    pick: Pick,
+) -> Result<Effect> {
+    let (Some(delivery), Filter { row: Some(row), .. }) = (pick.delivery, pick.filter()?) else {
+        return Err(Failure::invalid(
+            "a fix is for one row; name it by `delivery`, `file` and `row`",
+        ));
+    };
+    Ok(admin.fix_row(name, delivery, &row, cells, asker).await?)
+}
+
+pub(crate) async fn retry(
+    Asked { admin, name, asker, .. }: &Asked<'_>,
+    pick: Pick,
+) -> Result<Effect> {
+    Ok(admin.retry(name, &pick.filter()?, asker).await?)
+}
+
+pub(crate) async fn condemn(
+    Asked { admin, name, asker, .. }: &Asked<'_>,
+    pick: Pick,
+) -> Result<Effect> {
+    Ok(admin.review(name, Review::Condemn, &pick.filter()?, asker).await?)
+}
+
+pub(crate) async fn retract(
+    Asked { call, admin, name, asker, .. }: &Asked<'_>,
+    _: Plain,
+) -> Result<Effect> {
+    Ok(admin.retract(name, &Which::Delivery(call.delivery()?), asker).await?)
+}
+
+pub(crate) async fn resume(
+    Asked { admin, name, asker, .. }: &Asked<'_>,
+    _: Plain,
+) -> Result<Effect> {
+    Ok(admin.resume(name, asker).await?)
+}
+
+/// Exactly one thing that waits, so that nobody answers for what they have not seen.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Seen {
+    /// A gold run.
+    #[schemars(with = "Option<String>")]
+    run: Option<RunId>,
+    /// A held delivery.
+    #[schemars(with = "Option<String>")]
+    delivery: Option<DeliveryId>,
+    /// The `revision` of a changed definition.
+    definition: Option<u32>,
+}
+
+impl Seen {
+    async fn waiting(self, Asked { admin, name, .. }: &Asked<'_>) -> Result<Waiting> {
+        match (self.run, self.delivery, self.definition) {
+            (Some(run), None, None) => Ok(Waiting::Run(run)),
+            (None, Some(id), None) => Ok(Waiting::Delivery(Which::Delivery(id))),
+            (None, None, Some(seen)) => match admin.proposed_definition(name).await? {
+                Some(now) if now.revision != seen => Err(Failure::new(
+                    StatusCode::CONFLICT,
+                    format!(
+                        "the definition of {name} that waits is now revision {}; look at that one",
+                        now.revision
+                    ),
+                )),
+                _ => Ok(Waiting::Definition),
+            },
+            _ => Err(Failure::invalid(
+                "name what is answered by one of `run`, `delivery` and `definition`",
+            )),
+        }
+    }
+}
+
+pub(crate) async fn approve(asked: &Asked<'_>, seen: Seen) -> Result<Effect> {
+    Ok(asked.admin.approve(&asked.name, &seen.waiting(asked).await?, &asked.asker).await?)
+}
+
+pub(crate) async fn reject(asked: &Asked<'_>, seen: Seen) -> Result<Effect> {
+    Ok(asked.admin.reject(&asked.name, &seen.waiting(asked).await?, &asked.asker).await?)
+}

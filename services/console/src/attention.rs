@@ -1,0 +1,172 @@
+//! What needs a person, most urgent first.
+
+use serde::Serialize;
+use weir_admin::{GivenUp, Overview, Status};
+use weir_dataset::DatasetName;
+use weir_ledger::{CandidateState, Freshness, Hold};
+
+use crate::pages::show::Figure;
+
+/// This many refused files of one dataset are named.
+const REFUSED_FILES: usize = 3;
+
+/// In order of urgency.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    Unreadable,
+    Breaker,
+    Failed,
+    Approval,
+    Paused,
+    Refused,
+    Stale,
+    DeadLetters,
+    Broker,
+    Unclaimed,
+}
+
+impl Kind {
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::Unreadable => "Unreadable",
+            Self::Breaker => "Breaker open",
+            Self::Failed => "Run failed",
+            Self::Approval => "Approval",
+            Self::Paused => "Paused",
+            Self::Refused => "File refused",
+            Self::Stale => "Stale",
+            Self::DeadLetters => "Dead letters",
+            Self::Broker => "Broker down",
+            Self::Unclaimed => "Unclaimed",
+        }
+    }
+
+    /// The class that colours it.
+    pub(crate) fn tone(self) -> &'static str {
+        match self {
+            Self::Unreadable | Self::Breaker | Self::Failed => "bad",
+            Self::Approval => "info",
+            _ => "warn",
+        }
+    }
+
+    /// Whether a resume ends it.
+    pub(crate) fn resumes(self) -> bool {
+        matches!(self, Self::Breaker | Self::Paused)
+    }
+
+    /// Whether it is dealt with on the page of approvals.
+    pub(crate) fn is_answered(self) -> bool {
+        matches!(self, Self::Approval | Self::Failed)
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Notice {
+    pub(crate) kind: Kind,
+    pub(crate) dataset: Option<DatasetName>,
+    pub(crate) message: String,
+    /// The page that says more.
+    pub(crate) page: Option<String>,
+}
+
+/// `letters` is `None` if the broker did not answer.
+pub(crate) fn of_lake(overview: &Overview, letters: Option<&[GivenUp]>) -> Vec<Notice> {
+    let mut notices: Vec<_> = overview.datasets.iter().flat_map(of_dataset).collect();
+    let mut note =
+        |kind, message| notices.push(Notice { kind, dataset: None, message, page: None });
+    for (name, why) in &overview.unreadable {
+        note(Kind::Unreadable, format!("{name}: {why}"));
+    }
+    for folder in &overview.unclaimed {
+        let files = folder.files.map_or_else(|| "many files".to_owned(), |files| files.of("file"));
+        note(Kind::Unclaimed, format!("{}/ has {files} that no dataset takes.", folder.folder));
+    }
+    match letters {
+        None => note(Kind::Broker, "NATS does not answer, so dead letters cannot be listed. Services find work at their sweeps.".into()),
+        Some(all @ [.., GivenUp { service, error }]) => note(
+            Kind::DeadLetters,
+            format!(
+                "The services gave up on {}, which “weir dead-letters retry” sends again. The latest, from the {service}: {error}",
+                (all.len() as u64).of("message")
+            ),
+        ),
+        Some([]) => {}
+    }
+    notices.sort_by_key(|notice| notice.kind);
+    notices
+}
+
+pub(crate) fn of_dataset(status: &Status) -> Vec<Notice> {
+    let (name, mut notices) = (&status.dataset, Vec::new());
+    let mut note = |kind, page: &str, message: String| {
+        let page = Some(format!("/datasets/{name}{page}"));
+        notices.push(Notice { kind, dataset: Some(name.clone()), message, page });
+    };
+    let (stopped, held): (Vec<_>, Vec<_>) =
+        status.held.iter().partition(|held| held.hold == Hold::Breaker);
+    if let Some(trip) = &status.breaker {
+        let (rejected, received) = (trip.rejected.figure(), trip.received.of("row"));
+        let held = (stopped.len() as u64).of("delivery");
+        note(
+            Kind::Breaker,
+            "/deliveries",
+            format!("{rejected} of {received} failed on {}. It holds back {held}.", trip.reason),
+        );
+    }
+    if let Some(gold) = &status.gold {
+        match gold.candidate.as_ref().map(|candidate| &candidate.state) {
+            Some(CandidateState::Waiting) => {
+                note(Kind::Approval, "/approvals", "A new run has passed its checks.".into())
+            }
+            Some(_) => note(
+                Kind::Failed,
+                "/approvals",
+                "Its latest run failed, and was not published.".into(),
+            ),
+            None => {}
+        }
+        if gold.paused {
+            note(Kind::Paused, "/history", "A rollback has paused its refreshes.".into());
+        }
+    }
+    match held[..] {
+        [] => {}
+        [one] => {
+            note(Kind::Approval, "/approvals", format!("{} is held, as {}.", one.file, one.hold))
+        }
+        _ => note(
+            Kind::Approval,
+            "/approvals",
+            format!("{} are held.", (held.len() as u64).of("delivery")),
+        ),
+    }
+    if status.definition_waiting {
+        note(Kind::Approval, "/approvals", "A changed definition waits.".into());
+    }
+    for refused in status.refused.iter().take(REFUSED_FILES) {
+        note(
+            Kind::Refused,
+            &format!("/deliveries/{}", refused.delivery),
+            format!("{}: {}", refused.file, refused.reason),
+        );
+    }
+    if status.refused.len() > REFUSED_FILES {
+        note(
+            Kind::Refused,
+            "/deliveries",
+            format!("In all, {} stand refused.", status.files.counts.refused.of("file")),
+        );
+    }
+    if let Freshness { stale: true, age_seconds, target_seconds: Some(target), .. } =
+        status.freshness
+    {
+        note(
+            Kind::Stale,
+            "",
+            format!("No new data for {}, and the target is {}.", age_seconds.span(), target.span()),
+        );
+    }
+    notices
+}

@@ -1,0 +1,115 @@
+//! What a browser is shown after an action: its dry run, or the page that it came from.
+
+use std::time::Duration;
+
+use askama::Template;
+use axum::response::{IntoResponse, Redirect, Response};
+use tokio::time::{sleep, timeout};
+use weir_admin::{Effect, Status};
+use weir_ledger::Hold;
+
+use super::{Frame, render, show::Figure};
+use crate::{
+    call::{Call, DONE, link},
+    failure::Result,
+};
+
+/// The services get this long to carry a decision out, so that the next page can show its result.
+const PATIENCE: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verb {
+    Fix,
+    Retry,
+    Condemn,
+    Retract,
+    Resume,
+    Approve,
+    Reject,
+}
+
+impl Verb {
+    pub(super) fn named(name: &str) -> Option<Self> {
+        let all = [
+            Self::Fix,
+            Self::Retry,
+            Self::Condemn,
+            Self::Retract,
+            Self::Resume,
+            Self::Approve,
+            Self::Reject,
+        ];
+        all.into_iter().find(|verb| verb.name().eq_ignore_ascii_case(name))
+    }
+
+    fn name(self) -> String {
+        format!("{self:?}")
+    }
+
+    pub(super) fn outcome(self) -> &'static str {
+        match self {
+            Self::Fix => {
+                "Your fix is recorded. If the row still breaks a rule, it returns to the top of the list."
+            }
+            Self::Retry => "Your retry is recorded. What still breaks a rule stays set aside.",
+            Self::Condemn => "Your decision to condemn is recorded.",
+            Self::Retract => "Your retraction is recorded.",
+            Self::Resume => "Your decision to resume is recorded.",
+            Self::Approve => "Your approval is recorded.",
+            Self::Reject => "Your rejection is recorded.",
+        }
+    }
+}
+
+#[derive(Template)]
+#[template(path = "dry_run.html")]
+struct DryRun {
+    frame: Frame,
+    verb: String,
+    effect: Effect,
+    back: String,
+}
+
+/// The first few of `names`.
+fn some(names: &[String]) -> String {
+    match names.split_at(names.len().min(10)) {
+        (named, []) => named.join(", "),
+        (named, rest) => format!("{} and {} more", named.join(", "), (rest.len() as u64).figure()),
+    }
+}
+
+pub(crate) async fn acted(call: &Call, verb: Verb, effect: Effect) -> Result<Response> {
+    let back = call.back();
+    if !effect.changes || call.field("dry_run").is_some() {
+        let page =
+            DryRun { frame: Frame::of(call), verb: verb.name(), effect, back: back.to_string() };
+        return Ok(render(&page)?.into_response());
+    }
+    let settled = async {
+        while call
+            .admin()
+            .status(&effect.dataset)
+            .await
+            .is_ok_and(|status| is_settling(&status) || is_loading(&status))
+        {
+            sleep(POLL).await;
+        }
+    };
+    // The page says so if they have not finished.
+    timeout(PATIENCE, settled).await.ok();
+    let done = verb.name().to_lowercase();
+    Ok(Redirect::to(&link(back.path(), &back, &[(DONE, Some(&done))])).into_response())
+}
+
+/// Whether a decision is recorded that the services have yet to carry out.
+pub(super) fn is_settling(status: &Status) -> bool {
+    status.decisions_pending > 0 || status.gold.as_ref().is_some_and(|gold| gold.approved.is_some())
+}
+
+/// Whether deliveries that nothing holds any more are yet to be committed.
+fn is_loading(status: &Status) -> bool {
+    let held =
+        status.held.iter().filter(|held| held.hold != Hold::Breaker || status.breaker.is_some());
+    status.rows.pending > held.map(|held| held.rows).sum()
+}

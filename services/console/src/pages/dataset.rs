@@ -1,0 +1,217 @@
+//! The pages on one dataset, but for its quarantine.
+
+use askama::Template;
+use weir_admin::{Approvals, ColumnDescription, Deliveries, Diff, History, Journey, Status, Stop};
+use weir_ledger::{CandidateState, Zone};
+use weir_reader::Detected;
+
+use super::{
+    Frame, Page,
+    chart::{self, Chart},
+    graph::Graph,
+    render,
+    show::{Figure, Moment},
+};
+use crate::{
+    attention::{self, Notice},
+    call::Call,
+    failure::Result,
+    reads::{self, Details, Latest, Listing, Plain},
+};
+
+/// The overview shows this many deliveries and versions.
+const GLIMPSE: usize = 5;
+
+/// What each page on a dataset begins with.
+pub(super) struct Head {
+    pub(super) status: Status,
+    pub(super) notices: Vec<Notice>,
+    /// The address of its overview.
+    pub(super) url: String,
+}
+
+impl Head {
+    pub(super) async fn of(call: &Call) -> Result<Self> {
+        let status = reads::status(call, Plain {}).await?;
+        Ok(Self {
+            notices: attention::of_dataset(&status),
+            url: format!("/datasets/{}", status.dataset),
+            status,
+        })
+    }
+
+    pub(super) fn has_approvals(&self) -> bool {
+        self.notices.iter().any(|notice| notice.kind.is_answered())
+    }
+
+    pub(super) fn is_settling(&self) -> bool {
+        super::acted::is_settling(&self.status)
+    }
+}
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct Overview {
+    frame: Frame,
+    head: Head,
+    chart: Option<Chart>,
+    graph: Graph,
+    details: Details,
+    deliveries: Deliveries,
+    history: History,
+}
+
+impl Overview {
+    fn constraints(&self, column: &ColumnDescription) -> String {
+        let more = self.details.rules.constraints.get(&column.name).into_iter().flatten();
+        let all = column.required.then_some("required").into_iter().chain(more.map(String::as_str));
+        all.collect::<Vec<_>>().join(" · ")
+    }
+}
+
+pub(crate) async fn dataset(call: &Call, plain: Plain) -> Page {
+    let (admin, head) = (call.admin(), Head::of(call).await?);
+    let name = &head.status.dataset;
+    let latest = async {
+        Ok(futures::try_join!(
+            admin.deliveries(name, None, GLIMPSE),
+            admin.history(name, None, GLIMPSE as u64)
+        )?)
+    };
+    let (details, (deliveries, history)) = futures::try_join!(reads::details(call, plain), latest)?;
+    let (chart, graph) = (details.volume.as_ref().map(Chart::of), Graph::of(&details.lineage));
+    render(&Overview { frame: Frame::of(call), head, chart, graph, details, deliveries, history })
+}
+
+#[derive(Template)]
+#[template(path = "history.html")]
+struct HistoryPage {
+    frame: Frame,
+    head: Head,
+    history: History,
+    /// The limit that would show more.
+    more: Option<u64>,
+}
+
+pub(crate) async fn history(call: &Call, latest: Latest) -> Page {
+    let limit = latest.limit();
+    let (head, history) = futures::try_join!(Head::of(call), reads::history(call, latest))?;
+    let is_cut = history.versions.len().max(history.decisions.len()) as u64 == limit;
+    let more = (is_cut && limit < reads::MOST_VERSIONS).then_some(limit.max(1) * 4);
+    render(&HistoryPage { frame: Frame::of(call), head, history, more })
+}
+
+#[derive(Template)]
+#[template(path = "deliveries.html")]
+struct DeliveriesPage {
+    frame: Frame,
+    head: Head,
+    listing: Listing,
+    deliveries: Deliveries,
+}
+
+pub(crate) async fn deliveries(call: &Call, listing: Listing) -> Page {
+    let (head, deliveries) =
+        futures::try_join!(Head::of(call), reads::deliveries(call, listing.clone()))?;
+    render(&DeliveriesPage { frame: Frame::of(call), head, listing, deliveries })
+}
+
+#[derive(Template)]
+#[template(path = "delivery.html")]
+struct DeliveryPage {
+    frame: Frame,
+    head: Head,
+    journey: Journey,
+}
+
+pub(crate) async fn delivery(call: &Call, plain: Plain) -> Page {
+    let (head, journey) = futures::try_join!(Head::of(call), reads::delivery(call, plain))?;
+    render(&DeliveryPage { frame: Frame::of(call), head, journey })
+}
+
+/// What happened at a stop, in words.
+fn event(stop: &Stop) -> &'static str {
+    match stop.operation {
+        "land" => "Landed",
+        "hand_in" => "Handed in as a correction",
+        "ingest" => "Kept as received",
+        "validate" => "Validated",
+        "hold" => "Held at the gate",
+        "clear" => "Let through",
+        "load" => "Committed",
+        "retry" | "reseat" => "Rejected rows judged again",
+        "replace" => "Read again",
+        "withdraw" => "Withdrawn",
+        "restore" => "Rolled back",
+        "review" => "Rejected rows reviewed",
+        "delete" => "Rows deleted",
+        "refresh" if stop.at.is_none() => "Not yet included",
+        "refresh" => "Included",
+        other => other,
+    }
+}
+
+/// What was detected in a file, each with its label.
+fn findings(detected: &Detected) -> Vec<(&'static str, String)> {
+    let letter = |letter: char| if letter == '\t' { "tab".to_owned() } else { letter.to_string() };
+    let list = |names: &[String]| (!names.is_empty()).then(|| names.join(", "));
+    let all = [
+        ("Format", Some(detected.format.clone())),
+        ("Compression", detected.compression.clone()),
+        ("Encoding", detected.encoding.clone()),
+        ("Delimiter", detected.delimiter.map(letter)),
+        ("Line ends", detected.line_ends.clone()),
+        (
+            "Lines before the header",
+            (detected.title_rows > 0).then(|| detected.title_rows.figure()),
+        ),
+        ("Sheet", detected.sheet.clone()),
+        ("Decimal mark", detected.decimal.map(letter)),
+        ("Order of dates", detected.date_order.clone()),
+        ("Absent columns", list(&detected.absent)),
+        ("Undeclared fields", list(&detected.rescued)),
+    ];
+    all.into_iter().filter_map(|(label, value)| Some((label, value?))).collect()
+}
+
+#[derive(Template)]
+#[template(path = "approvals.html")]
+struct ApprovalsPage {
+    frame: Frame,
+    head: Head,
+    approvals: Approvals,
+    key: Vec<String>,
+}
+
+pub(crate) async fn approvals(call: &Call, plain: Plain) -> Page {
+    let (head, approvals) = futures::try_join!(Head::of(call), reads::approvals(call, plain))?;
+    let key = call.admin().rules(&head.status.dataset).await?.key;
+    render(&ApprovalsPage { frame: Frame::of(call), head, approvals, key })
+}
+
+/// Whether more rows differ than are shown.
+fn is_cut(diff: &Diff) -> bool {
+    let shown: u64 = diff.rows.iter().map(|row| row.change.unsigned_abs()).sum();
+    shown < diff.rows_added + diff.rows_removed
+}
+
+impl ApprovalsPage {
+    /// Whether a column of a difference holds only numbers.
+    fn is_numeric(&self, column: usize) -> bool {
+        let rows = self.approvals.run.iter().flat_map(|diff| &diff.rows);
+        rows.filter_map(|row| row.values[column].as_ref()).all(|it| it.parse::<f64>().is_ok())
+    }
+
+    /// Whether a value is new in a row that takes the place of the one above, which has the same key.
+    fn is_changed(&self, diff: &Diff, row: usize, column: usize) -> bool {
+        let key = &self.key;
+        let (Some(old), new) = (row.checked_sub(1).map(|above| &diff.rows[above]), &diff.rows[row])
+        else {
+            return false;
+        };
+        let mut keys = diff.columns.iter().enumerate().filter(|(_, name)| key.contains(name));
+        !key.is_empty()
+            && keys.all(|(at, _)| old.values[at] == new.values[at])
+            && old.values[column] != new.values[column]
+    }
+}

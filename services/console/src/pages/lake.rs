@@ -1,0 +1,103 @@
+//! The pages on the lake as a whole.
+
+use askama::Template;
+use axum::{
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use weir_admin::{Backlog, Excerpt, Status};
+use weir_dataset::DatasetName;
+
+use super::{
+    Frame, Page,
+    chart::{self, Chart},
+    render,
+    show::{Figure, Moment},
+};
+use crate::{
+    attention::{self, Notice},
+    call::Call,
+    failure::{Failure, Result},
+    reads::{self, Plain},
+};
+
+#[derive(Template)]
+#[template(path = "home.html")]
+struct Home {
+    frame: Frame,
+    notices: Vec<Notice>,
+    datasets: Vec<(Status, Option<Chart>)>,
+    /// Each service, what waits for it, and what that counts.
+    backlog: [(&'static str, u64, &'static str); 6],
+}
+
+pub(crate) async fn home(call: &Call, plain: Plain) -> Page {
+    let reads::Home { attention, datasets, recent, backlog } = reads::home(call, plain).await?;
+    let Backlog { ingestor, validator, quarantine, compactor, aggregator, publisher } = backlog;
+    let charted = |status: Status| {
+        let chart = recent.get(&status.dataset).map(Chart::of);
+        (status, chart)
+    };
+    let mut datasets: Vec<_> = datasets.into_iter().map(charted).collect();
+    datasets.sort_by_key(|(status, _)| (status.dataset.domain().to_owned(), status.gold.is_some()));
+    render(&Home {
+        frame: Frame::of(call),
+        notices: attention,
+        datasets,
+        backlog: [
+            ("Ingestor", ingestor, "to take in"),
+            ("Validator", validator, "to validate"),
+            ("Quarantine", quarantine, "to clear or close"),
+            ("Compactor", compactor, "to merge"),
+            ("Aggregator", aggregator, "to compute"),
+            ("Publisher", publisher, "to commit"),
+        ],
+    })
+}
+
+#[derive(Template)]
+#[template(path = "waiting.html")]
+struct Waiting {
+    frame: Frame,
+    notices: Vec<Notice>,
+}
+
+pub(crate) async fn waiting(call: &Call, plain: Plain) -> Page {
+    let all = reads::overview(call, plain).await?.datasets;
+    let notices =
+        all.iter().flat_map(attention::of_dataset).filter(|notice| notice.kind.is_answered());
+    render(&Waiting { frame: Frame::of(call), notices: notices.collect() })
+}
+
+#[derive(Template)]
+#[template(path = "sql.html")]
+struct Sql {
+    frame: Frame,
+    names: Vec<DatasetName>,
+    query: String,
+    answer: Option<Result<Excerpt, Failure>>,
+}
+
+#[derive(serde::Deserialize)]
+pub(crate) struct Draft {
+    /// The dataset to suggest a query on. A link never runs one.
+    dataset: Option<DatasetName>,
+}
+
+pub(crate) async fn sql(call: &Call, draft: Draft) -> Result<Response> {
+    let (names, sent) = (call.admin().datasets().names().await?, call.field("query"));
+    let answer = match &sent {
+        Some(query) => Some(reads::query(call, query).await),
+        None => None,
+    };
+    let suggested = draft.dataset.as_ref().or(names.first()).map(|name| {
+        let word = |part: &str| {
+            if part.starts_with(char::is_numeric) { format!("\"{part}\"") } else { part.to_owned() }
+        };
+        format!("SELECT *\nFROM {}.{}\nLIMIT 100", word(name.domain()), word(name.dataset()))
+    });
+    let status =
+        answer.as_ref().and_then(|it| it.as_ref().err()).map_or(StatusCode::OK, |it| it.status);
+    let query = sent.or(suggested).unwrap_or_default();
+    Ok((status, render(&Sql { frame: Frame::of(call), names, query, answer })?).into_response())
+}

@@ -1,0 +1,288 @@
+//! What can be asked of the lake. The API gives these answers as JSON, and the pages render them.
+
+use std::{
+    collections::BTreeMap,
+    io::{BufWriter, Seek},
+    num::NonZeroU32,
+    time::Duration,
+};
+
+use axum::{
+    body::Body,
+    http::{
+        StatusCode,
+        header::{CONTENT_DISPOSITION, CONTENT_TYPE},
+    },
+    response::{IntoResponse, Response},
+};
+use chrono::NaiveDate;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+use tokio_util::io::ReaderStream;
+use weir_admin::{
+    Approvals, Backlog, Deliveries, Description, Excerpt, Filter, History, Journey, Overview,
+    RejectPage, Rules, Sources, Status, Storage, Volume,
+};
+use weir_dataset::DatasetName;
+use weir_lake::{DeliveryId, each};
+use weir_ledger::{RowId, Search, State, Zone};
+
+use crate::{
+    access::{Person, Role},
+    attention::{self, Notice},
+    call::Call,
+    failure::{Failure, Result},
+};
+
+/// A page has this many rows, deliveries or versions.
+pub(crate) const PAGE: usize = 25;
+pub(crate) const MOST_VERSIONS: u64 = 1_000;
+
+const RECENT_DAYS: u8 = 7;
+
+/// The lake can be looked at while the broker is down, so that is not waited for.
+const BROKER_TIME: Duration = Duration::from_millis(500);
+
+pub(crate) const SQL_ROWS: usize = 1_000;
+pub(crate) const SQL_SECONDS: u64 = 10;
+pub(crate) const SQL_BYTES: usize = 10_000;
+
+/// No parameters.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Plain {}
+
+pub(crate) async fn me(call: &Call, _: Plain) -> Result<Person> {
+    call.person().cloned()
+}
+
+#[derive(Serialize)]
+pub(crate) struct Home {
+    pub(crate) attention: Vec<Notice>,
+    pub(crate) datasets: Vec<Status>,
+    pub(crate) recent: BTreeMap<DatasetName, Volume>,
+    pub(crate) backlog: Backlog,
+}
+
+pub(crate) async fn home(call: &Call, _: Plain) -> Result<Home> {
+    let admin = call.admin();
+    let (overview, letters) =
+        tokio::join!(admin.overview(), timeout(BROKER_TIME, admin.given_up()));
+    let overview = overview?;
+    let loaded = overview.datasets.iter().filter(|status| status.gold.is_none());
+    let recent = each(loaded, |Status { dataset, .. }| async move {
+        Ok((dataset.clone(), admin.recent_volume(dataset, RECENT_DAYS).await?))
+    });
+    let (recent, backlog) = futures::try_join!(recent, admin.backlog(&overview.datasets))?;
+    Ok(Home {
+        attention: attention::of_lake(&overview, letters.ok().and_then(Result::ok).as_deref()),
+        datasets: overview.datasets,
+        recent: recent.into_iter().collect(),
+        backlog,
+    })
+}
+
+pub(crate) async fn overview(call: &Call, _: Plain) -> Result<Overview> {
+    Ok(call.admin().overview().await?)
+}
+
+pub(crate) async fn status(call: &Call, _: Plain) -> Result<Status> {
+    Ok(call.admin().status(&call.dataset().await?).await?)
+}
+
+#[derive(Serialize)]
+pub(crate) struct Details {
+    pub(crate) description: Description,
+    pub(crate) rules: Rules,
+    pub(crate) lineage: Sources,
+    pub(crate) storage: Vec<Storage>,
+    /// A gold dataset has no ledger, and so has none.
+    pub(crate) volume: Option<Volume>,
+}
+
+pub(crate) async fn details(call: &Call, _: Plain) -> Result<Details> {
+    let (admin, name) = (call.admin(), &call.dataset().await?);
+    let (description, rules, lineage, storage) = futures::try_join!(
+        admin.describe(name),
+        admin.rules(name),
+        admin.lineage(name),
+        admin.storage(name)
+    )?;
+    let volume =
+        if description.zone == Zone::Silver { Some(admin.volume(name).await?) } else { None };
+    Ok(Details { description, rules, lineage, storage, volume })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Latest {
+    /// How many versions, and how many decisions: 25 unless given, and 1,000 at most.
+    limit: Option<u64>,
+}
+
+impl Latest {
+    pub(crate) fn limit(&self) -> u64 {
+        self.limit.unwrap_or(PAGE as u64).min(MOST_VERSIONS)
+    }
+}
+
+pub(crate) async fn history(call: &Call, latest: Latest) -> Result<History> {
+    Ok(call.admin().history(&call.dataset().await?, None, latest.limit()).await?)
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Listing {
+    /// The `next` of the page before.
+    pub(crate) from: Option<String>,
+    /// Only the latest deliveries whose file has exactly this base name.
+    pub(crate) file: Option<String>,
+}
+
+pub(crate) async fn deliveries(call: &Call, Listing { from, file }: Listing) -> Result<Deliveries> {
+    let (admin, name) = (call.admin(), call.dataset().await?);
+    Ok(match file {
+        Some(file) => admin.deliveries_named(&name, &file, PAGE).await?,
+        None => admin.deliveries(&name, from.map(|from| from.parse()).transpose()?, PAGE).await?,
+    })
+}
+
+pub(crate) async fn delivery(call: &Call, _: Plain) -> Result<Journey> {
+    let (name, id) = (call.dataset().await?, call.delivery()?);
+    let journey = call.admin().journey(&name, id).await?;
+    journey.ok_or_else(|| Failure::not_found(format!("{name} has taken in no delivery {id}")))
+}
+
+/// Picks among the rows that are set aside. With no parameter, it picks all that are quarantined.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Pick {
+    /// The rule of their first reason.
+    pub(crate) rule: Option<String>,
+    /// With `rule`, the column of that reason. Leave it out for a reason that has none.
+    pub(crate) column: Option<String>,
+    /// Some text in any of their reasons, in any case.
+    pub(crate) cause: Option<String>,
+    /// Their delivery.
+    #[schemars(with = "Option<String>")]
+    pub(crate) delivery: Option<DeliveryId>,
+    /// The first day on which they may have been ingested, such as 2026-03-01.
+    #[schemars(with = "Option<String>")]
+    pub(crate) since: Option<NaiveDate>,
+    /// The last such day.
+    #[schemars(with = "Option<String>")]
+    pub(crate) until: Option<NaiveDate>,
+    /// Only to act on one row, with `delivery` and `row`: its file.
+    file: Option<String>,
+    /// Only to act on one row: its place in that file.
+    row: Option<u64>,
+    /// Only to list rows: whether to list those that are condemned instead.
+    #[serde(default)]
+    pub(crate) condemned: bool,
+    /// Only to list rows: which page of 25, from 1.
+    page: Option<NonZeroU32>,
+}
+
+impl Pick {
+    fn search(&self) -> Result<Search> {
+        let Self { rule, column, cause, delivery, since, until, .. } = self.clone();
+        if rule.is_none() && column.is_some() {
+            return Err(Failure::invalid("`column` is part of a reason; give `rule` too"));
+        }
+        let state = if self.condemned { State::Condemned } else { State::Quarantined };
+        Ok(Search { state, delivery, since, until, cause, group: rule.map(|rule| (rule, column)) })
+    }
+
+    pub(crate) fn page(&self) -> usize {
+        self.page.map_or(1, |page| page.get() as usize)
+    }
+
+    /// The rows to act on. What cannot be heeded is refused, so that no action takes more than was meant.
+    pub(crate) fn filter(&self) -> Result<Filter> {
+        if self.condemned || self.page.is_some() {
+            return Err(Failure::invalid(
+                "this takes every quarantined row that is picked; leave out `condemned` and `page`",
+            ));
+        }
+        let row = match (self.delivery, self.file.clone(), self.row) {
+            (_, None, None) => None,
+            (Some(_), Some(source), Some(row)) => Some(RowId { source, row }),
+            _ => {
+                return Err(Failure::invalid(
+                    "one row is named by `delivery`, `file` and `row`; give all three",
+                ));
+            }
+        };
+        Ok(Filter { row, ..self.search()?.into() })
+    }
+}
+
+pub(crate) async fn rejects(call: &Call, pick: Pick) -> Result<RejectPage> {
+    if pick.file.is_some() || pick.row.is_some() {
+        return Err(Failure::invalid(
+            "`file` and `row` name a row to act on; leave them out to list rows",
+        ));
+    }
+    let name = call.dataset().await?;
+    if call.admin().datasets().get(&name).catalog().await?.is_gold() {
+        return Err(Failure::not_found(format!(
+            "{name} is computed by a query, and has no quarantine"
+        )));
+    }
+    Ok(call.admin().browse(&name, &pick.search()?, (pick.page() - 1) * PAGE, PAGE).await?)
+}
+
+/// It goes by way of a temporary file, so that a failure is an error and not a short download.
+pub(crate) async fn export(call: &Call, pick: Pick) -> Result<Response> {
+    let (name, mut file) =
+        (call.dataset().await?, tempfile::tempfile().map_err(Failure::internal)?);
+    let rows = call.admin().export(&name, &pick.filter()?, BufWriter::new(&file)).await?;
+    file.rewind().map_err(Failure::internal)?;
+    tracing::info!(dataset = %name, by = call.person()?.name, rows, "exported quarantined rows");
+    let headers = [
+        (CONTENT_TYPE, "text/csv; charset=utf-8".to_owned()),
+        (CONTENT_DISPOSITION, format!("attachment; filename=\"{name}-quarantine.csv\"")),
+    ];
+    Ok((headers, Body::from_stream(ReaderStream::new(tokio::fs::File::from_std(file))))
+        .into_response())
+}
+
+pub(crate) async fn approvals(call: &Call, _: Plain) -> Result<Approvals> {
+    Ok(call.admin().approvals(&call.dataset().await?).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Sql {
+    /// One SELECT, of 10,000 bytes at most. It may run for 10 seconds, and gives 1,000 rows at most.
+    query: String,
+}
+
+pub(crate) async fn sql(call: &Call, _: Plain) -> Result<Excerpt> {
+    query(call, &call.json::<Sql>()?.query).await
+}
+
+pub(crate) async fn query(call: &Call, sql: &str) -> Result<Excerpt> {
+    if sql.len() > SQL_BYTES {
+        return Err(Failure::invalid(format!(
+            "the query is over {SQL_BYTES} bytes long; shorten it, or use `weir sql`"
+        )));
+    }
+    if call.admin().reads_unpublished(sql)? {
+        call.person()?.require(Role::INSPECTORS)?;
+    }
+    let _turn = call.console.queries.try_acquire().map_err(|_| {
+        Failure::new(
+            StatusCode::TOO_MANY_REQUESTS,
+            "other queries are running; try again in a few seconds",
+        )
+    })?;
+    let excerpt =
+        timeout(Duration::from_secs(SQL_SECONDS), call.admin().query(sql, SQL_ROWS)).await;
+    Ok(excerpt.map_err(|_| {
+        Failure::invalid(format!(
+            "the query was stopped after {SQL_SECONDS} seconds; narrow it, or use `weir sql`"
+        ))
+    })??)
+}

@@ -1,0 +1,182 @@
+//! What a route is, and the one way by which every request reaches one.
+
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, thread};
+
+use axum::{
+    Json, RequestPartsExt, Router,
+    body::{Bytes, to_bytes},
+    extract::{ConnectInfo, Path, Request},
+    http::{HeaderValue, Method, StatusCode, header::WWW_AUTHENTICATE},
+    response::{IntoResponse, Response},
+    routing,
+};
+use futures::{FutureExt, future::LocalBoxFuture};
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
+use tokio::{runtime::Handle, sync::oneshot};
+
+use crate::{
+    Console,
+    access::Role,
+    call::Call,
+    failure::{Failure, Result},
+    guard,
+    openapi::Operation,
+    pages,
+};
+
+const BODY_BYTES: usize = 2 << 20;
+
+/// Planning SQL recurses as deep as the query is long.
+const STACK_BYTES: usize = 256 << 20;
+
+type Handler = Box<dyn Fn(Arc<Call>) -> LocalBoxFuture<'static, Result<Response>> + Send + Sync>;
+
+/// What answers a request, given its query string.
+pub(crate) trait Answers<Q, T>:
+    AsyncFn(&Call, Q) -> Result<T> + Copy + Send + Sync + 'static
+{
+}
+
+impl<Q, T, F: AsyncFn(&Call, Q) -> Result<T> + Copy + Send + Sync + 'static> Answers<Q, T> for F {}
+
+pub(crate) struct Route {
+    pub(crate) method: Method,
+    pub(crate) path: String,
+    /// A person needs one of these. With none, it is open to all.
+    pub(crate) roles: &'static [Role],
+    /// What the OpenAPI description says of it, if it is part of the API.
+    pub(crate) operation: Option<Operation>,
+    handler: Handler,
+}
+
+impl Route {
+    pub(crate) fn new<Q: DeserializeOwned, T: IntoResponse>(
+        method: Method,
+        path: &str,
+        roles: &'static [Role],
+        answer: impl Answers<Q, T>,
+    ) -> Self {
+        let handler: Handler = Box::new(move |call| {
+            async move { Ok(answer(&call, call.query()?).await?.into_response()) }.boxed_local()
+        });
+        Self { method, path: path.to_owned(), roles, operation: None, handler }
+    }
+
+    /// A route below `/api/v1`, whose JSON has the schema called `schema`.
+    pub(crate) fn api<Q: DeserializeOwned + JsonSchema, T: Serialize>(
+        method: Method,
+        path: &str,
+        roles: &'static [Role],
+        (summary, schema): (&'static str, &'static str),
+        answer: impl Answers<Q, T>,
+    ) -> Self {
+        let as_json = async move |call: &Call, query: Q| answer(call, query).await.map(Json);
+        Self::new(method, &format!("/api/v1{path}"), roles, as_json)
+            .described(Operation::new::<Q>(summary, Some(schema)))
+    }
+
+    pub(crate) fn described(self, operation: Operation) -> Self {
+        Self { operation: Some(operation), ..self }
+    }
+
+    /// Says that it takes a `B` as its body.
+    pub(crate) fn taking<B: JsonSchema>(self) -> Self {
+        Self { operation: self.operation.map(Operation::taking::<B>), ..self }
+    }
+}
+
+pub(crate) fn router(console: Arc<Console>, routes: Vec<Route>) -> Router {
+    let handler = |route: Route| {
+        let (console, route) = (console.clone(), Arc::new(route));
+        move |request: Request| serve(console.clone(), route.clone(), request)
+    };
+    let mut router = Router::new();
+    for route in routes {
+        let (path, is_get) = (route.path.clone(), route.method == Method::GET);
+        let handler = handler(route);
+        router = router
+            .route(&path, if is_get { routing::get(handler) } else { routing::post(handler) });
+    }
+    let lost = async |_: &Call, _: BTreeMap<String, String>| -> Result<()> {
+        Err(Failure::not_found("there is nothing at this address"))
+    };
+    router.fallback(handler(Route::new(Method::GET, "", &[], lost)))
+}
+
+async fn serve(console: Arc<Console>, route: Arc<Route>, request: Request) -> Response {
+    let (mut parts, body) = request.into_parts();
+    let params = parts.extract::<Path<BTreeMap<String, String>>>().await;
+    let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());
+    let mut admitted = guard::check(&console.access, &parts.method, &parts.headers);
+    // The page that refuses another site must not tell it who is signed in.
+    let now = console.admin.datasets().lake().now();
+    let mut call = Call {
+        person: console.access.identify(&parts.headers, peer, now).filter(|_| admitted.is_ok()),
+        params: params.map(|params| params.0).unwrap_or_default(),
+        uri: parts.uri,
+        headers: parts.headers,
+        body: Bytes::new(),
+        console,
+    };
+    if !route.roles.is_empty() {
+        admitted = admitted.and_then(|()| call.person()?.require(route.roles));
+    }
+    if admitted.is_ok() {
+        admitted = to_bytes(body, BODY_BYTES).await.map(|body| call.body = body).map_err(|_| {
+            Failure::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "the request was cut short, or is over 2 MiB; send less",
+            )
+        });
+    }
+    let call = Arc::new(call);
+    let answer = match admitted {
+        Ok(()) => run(call.clone(), route.clone()).await,
+        Err(failure) => Err(failure),
+    };
+    let mut response = answer.unwrap_or_else(|failure| refusal(&call, &route, &failure));
+    for (name, value) in guard::HEADERS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Answers on a thread of its own, so that no page holds up the services in the same process, and
+/// no action stops halfway because its browser has left.
+async fn run(call: Arc<Call>, route: Arc<Route>) -> Result<Response> {
+    let turn = call.console.requests.clone().acquire_owned().await.map_err(Failure::internal)?;
+    let (runtime, (send, answer)) = (Handle::current(), oneshot::channel());
+    let work = move || {
+        send.send(runtime.block_on((route.handler)(call))).ok();
+        drop(turn);
+    };
+    thread::Builder::new()
+        .name("console".into())
+        .stack_size(STACK_BYTES)
+        .spawn(work)
+        .map_err(Failure::internal)?;
+    answer.await.map_err(Failure::internal)?
+}
+
+fn refusal(call: &Call, route: &Route, failure: &Failure) -> Response {
+    if failure.status.is_server_error() {
+        // Not the message, which may quote a row.
+        tracing::warn!(
+            route = route.path,
+            status = failure.status.as_u16(),
+            "a request to the console failed"
+        );
+    }
+    let mut response = if call.is_api() {
+        Json(json!({"error": failure.message})).into_response()
+    } else {
+        pages::refusal(call, &route.method, failure)
+    };
+    *response.status_mut() = failure.status;
+    if failure.status == StatusCode::UNAUTHORIZED {
+        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
+    response
+}

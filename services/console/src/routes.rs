@@ -1,0 +1,106 @@
+//! Every address of the console, with the roles that may use it.
+
+use axum::http::Method;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use crate::{
+    access::Role,
+    actions::{self, Acts, Signed},
+    call::Call,
+    openapi::{self, Operation},
+    pages::{self, Verb},
+    reads,
+    route::Route,
+};
+
+const GET: Method = Method::GET;
+const POST: Method = Method::POST;
+
+const OPEN: &[Role] = &[];
+const ANY_ROLE: &[Role] = Role::ALL;
+const INSPECTOR: &[Role] = Role::INSPECTORS;
+const STEWARD: &[Role] = &[Role::Steward];
+const APPROVER: &[Role] = &[Role::Approver];
+
+pub(crate) fn all() -> Vec<Route> {
+    [pages(), reads(), actions()].into_iter().flatten().collect()
+}
+
+#[rustfmt::skip]
+fn pages() -> Vec<Route> {
+    vec![
+        Route::new(GET, "/assets/console.css", OPEN, pages::stylesheet),
+        Route::new(GET, "/assets/icon.svg", OPEN, pages::icon),
+        Route::new(POST, "/sign-in", OPEN, pages::sign_in),
+        Route::new(POST, "/sign-out", OPEN, pages::sign_out),
+        Route::new(GET, "/", ANY_ROLE, pages::home),
+        Route::new(GET, "/approvals", ANY_ROLE, pages::waiting),
+        Route::new(GET, "/sql", ANY_ROLE, pages::sql),
+        Route::new(POST, "/sql", ANY_ROLE, pages::sql),
+        Route::new(GET, "/datasets/{dataset}", ANY_ROLE, pages::dataset),
+        Route::new(GET, "/datasets/{dataset}/history", ANY_ROLE, pages::history),
+        Route::new(GET, "/datasets/{dataset}/deliveries", ANY_ROLE, pages::deliveries),
+        Route::new(GET, "/datasets/{dataset}/deliveries/{delivery}", ANY_ROLE, pages::delivery),
+        Route::new(GET, "/datasets/{dataset}/quarantine", INSPECTOR, pages::quarantine),
+        Route::new(GET, "/datasets/{dataset}/quarantine/export", STEWARD, reads::export),
+        Route::new(GET, "/datasets/{dataset}/approvals", INSPECTOR, pages::approvals),
+    ]
+}
+
+#[rustfmt::skip]
+fn reads() -> Vec<Route> {
+    let export = Operation::new::<reads::Pick>("Quarantined rows as CSV, as `weir quarantine export` writes it", None);
+    vec![
+        Route::api(GET, "/openapi.json", OPEN, ("This description", "OpenApi"), openapi::describe),
+        Route::api(GET, "/me", ANY_ROLE, ("Who is asking", "Person"), reads::me),
+        Route::api(GET, "/overview", ANY_ROLE, ("What needs attention, every dataset, and the backlog", "Home"), reads::home),
+        Route::api(POST, "/sql", ANY_ROLE, ("The first rows of one SELECT", "Excerpt"), reads::sql).taking::<reads::Sql>(),
+        Route::api(GET, "/datasets", ANY_ROLE, ("As `weir status --json`", "Overview"), reads::overview),
+        Route::api(GET, "/datasets/{dataset}", ANY_ROLE, ("As `weir status DATASET --json`", "Status"), reads::status),
+        Route::api(GET, "/datasets/{dataset}/details", ANY_ROLE, ("Schema, rules, lineage, storage and volume", "Details"), reads::details),
+        Route::api(GET, "/datasets/{dataset}/history", ANY_ROLE, ("As `weir history --json`", "History"), reads::history),
+        Route::api(GET, "/datasets/{dataset}/deliveries", ANY_ROLE, ("A page of deliveries, newest first", "Deliveries"), reads::deliveries),
+        Route::api(GET, "/datasets/{dataset}/deliveries/{delivery}", ANY_ROLE, ("A delivery's balance, files and path", "Journey"), reads::delivery),
+        Route::api(GET, "/datasets/{dataset}/quarantine", INSPECTOR, ("A page of the rows that are set aside", "RejectPage"), reads::rejects),
+        Route::api(GET, "/datasets/{dataset}/approvals", INSPECTOR, ("What waits for approval, and what it would change", "Approvals"), reads::approvals),
+        Route::new(GET, "/api/v1/datasets/{dataset}/quarantine/export", STEWARD, reads::export).described(export),
+    ]
+}
+
+#[rustfmt::skip]
+fn actions() -> Vec<Route> {
+    [
+        action("quarantine/fix", STEWARD, Verb::Fix, "Judge one quarantined row again, with other values", actions::fix),
+        action("quarantine/retry", STEWARD, Verb::Retry, "Judge quarantined rows and refused files again", actions::retry),
+        action("quarantine/condemn", STEWARD, Verb::Condemn, "Set quarantined rows aside for good", actions::condemn),
+        action("deliveries/{delivery}/retract", STEWARD, Verb::Retract, "Withdraw a delivery", actions::retract),
+        action("resume", STEWARD, Verb::Resume, "Close the circuit breaker, or end the pause of a gold dataset", actions::resume),
+        action("approve", APPROVER, Verb::Approve, "Approve one run, delivery or definition", actions::approve),
+        action("reject", APPROVER, Verb::Reject, "Reject one run, delivery or definition", actions::reject),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+/// One action on a dataset, for a form and for the API.
+fn action<Q: DeserializeOwned + JsonSchema>(
+    path: &str,
+    roles: &'static [Role],
+    verb: Verb,
+    summary: &'static str,
+    act: impl Acts<Q>,
+) -> [Route; 2] {
+    let path = format!("/datasets/{{dataset}}/{path}");
+    let by_form = async move |call: &Call, what: Q| {
+        let effect = actions::perform(call, act, what, Signed::of_form(call)).await?;
+        pages::acted(call, verb, effect).await
+    };
+    let by_api =
+        async move |call: &Call, what: Q| actions::perform(call, act, what, call.json()?).await;
+    [
+        Route::new(POST, &path, roles, by_form),
+        Route::api(POST, &path, roles, (summary, "Effect"), by_api).taking::<Signed>(),
+    ]
+}

@@ -1,0 +1,61 @@
+//! Fixes one row, with no export in between.
+
+use std::collections::BTreeMap;
+
+use futures::TryStreamExt;
+use weir_dataset::DatasetName;
+use weir_lake::{DeliveryId, Error, Result};
+use weir_ledger::{Action, Amendment, RowId, State};
+
+use super::{Filter, Reject, export::editable, records};
+use crate::{Admin, Asker, Effect, Which, corrections::Draft};
+
+impl Admin {
+    /// Judges one quarantined row again, with those of `cells` that differ from what it has.
+    pub async fn fix_row(
+        &self,
+        name: &DatasetName,
+        delivery: DeliveryId,
+        row: &RowId,
+        cells: &BTreeMap<String, String>,
+        asker: &Asker,
+    ) -> Result<Effect> {
+        let (which, only) = (Some(Which::Delivery(delivery)), Some(row.clone()));
+        let filter = Filter { delivery: which, row: only, ..Filter::default() };
+        self.decide(name, None, asker, async |situation| {
+            let is_known =
+                |name: &&String| editable(&situation.definition).any(|it| it.name == **name);
+            if let Some(unknown) = cells.keys().find(|name| !is_known(name)) {
+                return Err(Error::Invalid(format!(
+                    "{name} reads no column {unknown:?} from files; name one that it does"
+                )));
+            }
+            let found = self.select(situation, &[State::Quarantined], &filter).await?;
+            let Some(Reject { cells: mut now, .. }) = records(found).await?.try_next().await?
+            else {
+                return Ok(Draft::nothing("that row is not in quarantine"));
+            };
+            // A fix that is not carried out yet counts, so that giving one twice is harmless.
+            now.extend(situation.standing(delivery).fixes.remove(row).unwrap_or_default());
+            let mut cells = cells.clone();
+            cells.retain(|column, text| !is_same(now.get(column).map_or("", String::as_str), text));
+            if cells.is_empty() {
+                return Ok(Draft::nothing("no value was changed; a retry judges the row as it is"));
+            }
+            let amendment = Amendment { delivery, source: row.source.clone(), row: row.row, cells };
+            Ok(Draft {
+                action: Some(Action::Fix { file: None, amendments: vec![amendment] }),
+                deliveries: [delivery].into(),
+                rows: 1,
+                ..Draft::default()
+            })
+        })
+        .await
+    }
+}
+
+/// A browser respells the line ends of every value that it sends, edited or not.
+fn is_same(old: &str, new: &str) -> bool {
+    let plain = |text: &str| text.replace("\r\n", "\n").replace('\r', "\n");
+    plain(old) == plain(new)
+}

@@ -1,0 +1,216 @@
+//! Who may do what, and from where.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::{Console, ORDERS, PRIVATE, Request, audit_trail, busy_lake, delivery_of, with_tokens};
+use crate::support::Lake;
+
+const ROLES: [&str; 3] = ["viewer", "steward", "approver"];
+
+/// What is below `/datasets/{dataset}` both as a page and in the API, and who may use it.
+const ADDRESSES: [(&str, &str, &[&str]); 14] = [
+    ("get", "", &ROLES),
+    ("get", "/history", &ROLES),
+    ("get", "/deliveries", &ROLES),
+    ("get", "/deliveries/{delivery}", &ROLES),
+    ("get", "/quarantine", &["steward", "approver"]),
+    ("get", "/approvals", &["steward", "approver"]),
+    ("get", "/quarantine/export", &["steward"]),
+    ("post", "/quarantine/fix", &["steward"]),
+    ("post", "/quarantine/retry", &["steward"]),
+    ("post", "/quarantine/condemn", &["steward"]),
+    ("post", "/deliveries/{delivery}/retract", &["steward"]),
+    ("post", "/resume", &["steward"]),
+    ("post", "/approve", &["approver"]),
+    ("post", "/reject", &["approver"]),
+];
+
+#[test]
+fn each_role_is_refused_what_it_may_not_do() {
+    let lake = with_tokens(busy_lake());
+    let (console, delivery) = (Console::alone(&lake), delivery_of(&lake, "shop.orders"));
+    let description = console.get("/api/v1/openapi.json").value();
+    for (method, below, allowed) in ADDRESSES {
+        let described =
+            &description["paths"][format!("/api/v1/datasets/{{dataset}}{below}")][method];
+        assert_eq!(described["x-roles"], json!(allowed), "{below}");
+
+        let page = format!("/datasets/shop.orders{}", below.replace("{delivery}", &delivery));
+        let api = format!("/api/v1{page}");
+        for role in ROLES.into_iter().chain(["stranger"]) {
+            let expected = match role {
+                "stranger" => 401,
+                _ if !allowed.contains(&role) => 403,
+                _ if method == "get" => 200,
+                // This one is let in, and then found to be malformed, so nothing is decided.
+                _ => 400,
+            };
+            let query = if expected == 400 { "?unknown=1" } else { "" };
+            let requests = match method {
+                "get" => [console.get(&page), console.get(&api)],
+                _ => [
+                    console.submit(&(page.clone() + query), ""),
+                    console.post_json(&(api.clone() + query), &json!({})),
+                ],
+            };
+            for request in requests {
+                let (status, body) = request.by(role).answer();
+                assert_eq!(status, expected, "{role}: {method} {page}\n{body}");
+            }
+        }
+    }
+    assert_eq!(audit_trail(&lake, "shop.orders"), [""; 0]);
+
+    // A new route must be entered above, unless it is open to every role and changes nothing.
+    let paths = description["paths"].as_object().unwrap().keys();
+    let listed = |below: &str| ADDRESSES.iter().any(|(_, known, _)| *known == below);
+    let others =
+        paths.filter(|path| !path.strip_prefix("/api/v1/datasets/{dataset}").is_some_and(listed));
+    let others: BTreeSet<_> = others.map(|path| &path["/api/v1".len()..]).collect();
+    let open =
+        ["/openapi.json", "/me", "/overview", "/sql", "/datasets", "/datasets/{dataset}/details"];
+    assert_eq!(others, open.into());
+    for path in ["/", "/approvals", "/sql", "/api/v1/me", "/api/v1/overview", "/api/v1/datasets"] {
+        assert_eq!(console.get(path).answer().0, 401, "{path}");
+    }
+    assert_eq!(console.post_json("/api/v1/sql", &json!({"query": "SELECT 1"})).answer().0, 401);
+    assert_eq!(console.get("/healthz").answer().0, 200);
+}
+
+#[test]
+fn a_viewer_sees_no_row_that_is_rejected_or_held() {
+    let lake = with_tokens(busy_lake());
+    let console = Console::alone(&lake);
+    let mut paths = vec![
+        "/".to_owned(),
+        "/approvals".into(),
+        "/api/v1/overview".into(),
+        "/api/v1/datasets".into(),
+    ];
+    for name in ["shop.orders", "shop.rates", "web.clicks", "shop.total"] {
+        let listed =
+            console.get(&format!("/api/v1/datasets/{name}/deliveries")).by("viewer").value();
+        let ids = listed["deliveries"].as_array().unwrap().iter();
+        let deliveries = ids.map(|it| format!("/deliveries/{}", it["id"].as_str().unwrap()));
+        for below in deliveries.chain(["", "/history", "/deliveries"].map(str::to_owned)) {
+            paths.extend(["", "/api/v1"].map(|root| format!("{root}/datasets/{name}{below}")));
+        }
+        paths.push(format!("/api/v1/datasets/{name}/details"));
+    }
+    for path in paths {
+        let (status, body) = console.get(&path).by("viewer").answer();
+        assert!(status == 200 && !body.contains(PRIVATE), "{path}: {status}\n{body}");
+    }
+
+    let sql = |role, query: &str| {
+        console.post_json("/api/v1/sql", &json!({"query": query})).by(role).answer()
+    };
+    assert!(sql("viewer", "SELECT item FROM shop.orders").1.contains("tea"));
+    let unpublished = [
+        "SELECT * FROM shop.orders__rejects",
+        "SELECT * FROM shop.rates__held",
+        "SELECT * FROM SHOP.ORDERS__REJECTS",
+        r#"SELECT * FROM weir."shop"."orders__v1__rejects""#,
+        "WITH r AS (SELECT * FROM shop.orders__rejects) SELECT * FROM r",
+        "SELECT (SELECT max(original) FROM shop.orders__rejects) FROM shop.orders",
+        "SELECT item FROM shop.orders UNION SELECT rate FROM shop.rates__held",
+    ];
+    for query in unpublished {
+        assert!(sql("steward", query).1.contains(PRIVATE), "{query}");
+        assert_eq!(sql("viewer", query).0, 403, "{query}");
+    }
+    assert_eq!(sql("viewer", "EXPLAIN ANALYZE SELECT * FROM shop.orders__rejects").0, 403);
+    let page = console.submit("/sql", "query=SELECT+*+FROM+shop.orders__rejects");
+    assert_eq!(page.by("viewer").answer().0, 403);
+}
+
+#[test]
+fn sql_reaches_no_file_or_url_and_changes_nothing() {
+    let lake = Lake::with(ORDERS);
+    lake.write("mine.csv", format!("a\n{PRIVATE}\n"));
+    let (console, file) =
+        (Console::alone(&lake), lake.scratch().join("mine.csv").display().to_string());
+    let queries = [
+        format!("SELECT * FROM '{file}'"),
+        format!("SELECT * FROM 'file://{file}'"),
+        format!("SELECT * FROM '{}/healthz'", console.url),
+        format!("SELECT * FROM read_csv('{file}')"),
+        format!("CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '{file}'"),
+        format!("COPY (SELECT 1) TO '{file}'"),
+        "INSERT INTO shop.orders (id) VALUES (1)".into(),
+        "SET datafusion.execution.batch_size = 1".into(),
+    ];
+    for query in queries {
+        let (status, body) = console.post_json("/api/v1/sql", &json!({"query": query})).answer();
+        assert!(status == 400 && !body.contains(PRIVATE), "{query}: {status} {body}");
+    }
+    assert!(std::fs::read_to_string(file).unwrap().contains(PRIVATE));
+}
+
+#[test]
+fn another_site_can_neither_read_nor_act() {
+    let lake = busy_lake();
+    let (console, resume) = (Console::alone(&lake), "/datasets/web.clicks/resume");
+    let form = || console.post(resume, "application/x-www-form-urlencoded", String::new());
+    let api = format!("/api/v1{resume}");
+    let refused = [
+        console.get("/").header("host", "example.com"),
+        console.get("/api/v1/datasets").header("origin", "https://example.com"),
+        form(),
+        form().header("origin", "https://example.com"),
+        form().header("origin", "null"),
+        form().header("origin", "http://example.com").header("host", "example.com"),
+        console.submit(resume, "").header("sec-fetch-site", "cross-site"),
+        console.post(&api, "text/plain", "{}".into()),
+        console.post_json(&api, &json!({})).header("origin", "https://example.com"),
+    ];
+    for (n, request) in refused.into_iter().enumerate() {
+        assert_eq!(request.answer().0, 403, "request {n}");
+    }
+    assert_eq!(console.get(resume).answer().0, 405);
+    assert_eq!(audit_trail(&lake, "web.clicks"), [""; 0]);
+
+    let done = console.submit(resume, "back=//example.com").send().unwrap();
+    assert_eq!(done.headers()["location"], "/?done=resume");
+    assert!(
+        done.headers()["content-security-policy"]
+            .to_str()
+            .unwrap()
+            .starts_with("default-src 'none'")
+    );
+    assert_eq!(audit_trail(&lake, "web.clicks").len(), 1);
+}
+
+#[test]
+fn off_loopback_it_does_not_start_without_authentication() {
+    let lake = Lake::with(ORDERS);
+    for command in [&["serve", "console"][..], &["up"]] {
+        let ran = lake.attempt(&[command, &["--listen", "0.0.0.0:0"]].concat());
+        assert!(ran.code == 2 && ran.stderr.contains("WEIR_CONSOLE_TOKENS"), "{ran:?}");
+    }
+}
+
+#[test]
+fn a_trusted_proxy_names_the_person_in_the_audit_trail() {
+    let behind = |lake: Lake, proxy| {
+        let settings =
+            [("HEADER", "X-Forwarded-Email"), ("FROM", proxy), ("STEWARDS", "ops@example.com")];
+        lake.with_env(settings.map(|(name, value)| (format!("WEIR_CONSOLE_PROXY_{name}"), value)))
+    };
+    let resume = |console: &Console, name: &str| {
+        let request = console.post_json("/api/v1/datasets/web.clicks/resume", &json!({}));
+        request.header("x-forwarded-email", name).answer().0
+    };
+    let lake = behind(busy_lake(), "192.0.2.0/24");
+    assert_eq!(resume(&Console::alone(&lake), "ops@example.com"), 401);
+
+    let lake = behind(lake, "127.0.0.1");
+    let console = Console::alone(&lake);
+    assert_eq!(
+        ["", "guest@example.com", "ops@example.com"].map(|name| resume(&console, name)),
+        [401, 403, 200]
+    );
+    assert_eq!(audit_trail(&lake, "web.clicks"), ["resume by ops@example.com"]);
+}

@@ -1,0 +1,142 @@
+//! The JSON API.
+
+use serde_json::{Value, json};
+
+use super::{Console, ORDERS, RATES, Request, audit_trail, busy_lake, delivery_of, with_tokens};
+use crate::support::{Lake, Ledger};
+
+#[test]
+fn a_dataset_is_what_weir_status_says() {
+    let lake = busy_lake();
+    let console = Console::alone(&lake);
+    let ageless = |mut status: Value| {
+        status["freshness"]["age_seconds"].take();
+        status
+    };
+    for name in ["shop.orders", "shop.total", "web.clicks"] {
+        let answer = console.get(&format!("/api/v1/datasets/{name}")).value();
+        assert_eq!(ageless(answer), ageless(lake.status(name)));
+    }
+    let attention = console.get("/api/v1/overview").value()["attention"].take();
+    let notice = |it: &Value| {
+        format!("{} {}", it["kind"].as_str().unwrap(), it["dataset"].as_str().unwrap())
+    };
+    let notices: Vec<_> = attention.as_array().unwrap().iter().map(notice).collect();
+    assert_eq!(notices, ["breaker web.clicks", "approval shop.rates", "approval shop.total"]);
+}
+
+#[test]
+fn an_action_takes_exactly_the_rows_that_were_shown() {
+    let lake = with_tokens(Lake::with(ORDERS));
+    lake.load("shop.orders", "a.csv", "id,item,amount\n1,a,x\nx,b,1\n3,c,-1\n4,d,-2\n");
+    let (console, delivery) = (Console::alone(&lake), delivery_of(&lake, "shop.orders"));
+    let at = |below: &str| format!("/api/v1/datasets/shop.orders/quarantine{below}");
+    let act = |below: &str, body| console.post_json(&at(below), &body).by("steward").value();
+
+    let rule = console.get(&at("?cause=X")).by("steward").value()["groups"][0]["rule"].take();
+    let group = format!("?rule={}&column=id", rule.as_str().unwrap());
+    assert_eq!(console.get(&at(&group)).by("steward").value()["rows"][0]["original"], "x,b,1");
+    let export = console.get(&at(&format!("/export{group}"))).by("steward").answer().1;
+    assert!(export.lines().count() == 2 && export.contains("x,b,1"), "{export}");
+    assert_eq!(act(&format!("/condemn{group}"), json!({"reason": "no id"}))["rows"], 1);
+
+    let row =
+        |action: &str, row: u64| format!("/{action}?delivery={delivery}&file=a.csv&row={row}");
+    let fix = json!({"cells": {"item": "c", "amount": "7"}});
+    assert_eq!(act(&row("fix", 3), fix.clone())["changes"], true);
+    assert_eq!(act(&row("fix", 3), fix)["changes"], false);
+    assert_eq!(act(&row("retry", 4), json!({}))["rows"], 1);
+    let backlog = console.get("/api/v1/overview").by("viewer").value()["backlog"].take();
+    assert_eq!(backlog["quarantine"], 3);
+
+    lake.up();
+    assert_eq!(lake.sql("SELECT id, amount FROM shop.orders"), ["3,7"]);
+    let left = lake.sql("SELECT _row, state, attempt FROM shop.orders__rejects ORDER BY 1");
+    assert_eq!(left, ["1,quarantined,1", "2,condemned,1", "4,quarantined,2"]);
+    let trail = ["retry", "fix", "condemn"].map(|action| format!("{action} by the steward"));
+    assert_eq!(audit_trail(&lake, "shop.orders"), trail);
+}
+
+#[test]
+fn a_mistake_is_named_and_decides_nothing() {
+    let lake = busy_lake();
+    let (console, delivery) = (Console::alone(&lake), delivery_of(&lake, "shop.orders"));
+    let fix = format!("quarantine/fix?delivery={delivery}&file=orders.csv&row=2");
+    let mistakes = [
+        ("quarantine/condemn?rules=min", json!({}), "rules"),
+        ("quarantine/condemn?row=2", json!({}), "all three"),
+        ("quarantine/condemn?column=amount", json!({}), "`rule`"),
+        ("quarantine/condemn?page=2", json!({}), "`page`"),
+        ("quarantine/condemn?delivery=", json!({}), "delivery"),
+        ("quarantine/condemn", json!({"dryrun": true}), "dryrun"),
+        ("quarantine/condemn", json!({"by": "someone else"}), "`by`"),
+        (&fix, json!({"cells": {"price": "1"}}), "price"),
+        ("approve", json!({}), "one of"),
+    ];
+    for (below, body, named) in mistakes {
+        let (status, error) =
+            console.post_json(&format!("/api/v1/datasets/shop.orders/{below}"), &body).answer();
+        assert!(status == 400 && error.contains(named), "{below}: {status} {error}");
+    }
+    assert_eq!(audit_trail(&lake, "shop.orders"), [""; 0]);
+
+    let absent = format!("/datasets/shop.orders/deliveries/{}", "0".repeat(24));
+    for path in [
+        "/nowhere",
+        "/datasets/shop.none",
+        "/datasets/%FF",
+        "/datasets/shop.total/quarantine",
+        &absent,
+    ] {
+        for root in ["", "/api/v1"] {
+            assert_eq!(console.get(&format!("{root}{path}")).answer().0, 404, "{root}{path}");
+        }
+    }
+}
+
+#[test]
+fn only_the_definition_that_was_seen_is_approved() {
+    let lake = Lake::with(RATES);
+    let console = Console::alone(&lake);
+    let propose = |owner: &str| {
+        lake.apply(&RATES.replace("approval", &format!("owner: {owner}, approval")));
+        let revision =
+            &console.get("/api/v1/datasets/shop.rates/approvals").value()["definition"]["revision"];
+        console.post_json(
+            &format!("/api/v1/datasets/shop.rates/approve?definition={revision}"),
+            &json!({}),
+        )
+    };
+    let [first, second] = ["first", "second"].map(propose);
+    assert_eq!([first.answer().0, second.answer().0], [409, 200]);
+    assert_eq!(lake.status("shop.rates")["owner"], "second");
+}
+
+#[test]
+fn a_query_is_cut_at_its_rows_its_length_and_its_time() {
+    let lake = Lake::with(ORDERS);
+    let rows: String = (0..1_001).map(|id| format!("{id},tea,1\n")).collect();
+    lake.load("shop.orders", "a.csv", format!("id,item,amount\n{rows}"));
+    let console = Console::alone(&lake);
+    let sql = |query: &str| console.post_json("/api/v1/sql", &json!({"query": query}));
+
+    for (query, truncated) in
+        [("SELECT id FROM shop.orders", true), ("SELECT id FROM shop.orders WHERE id > 0", false)]
+    {
+        let answer = sql(query).value();
+        assert_eq!(
+            (answer["rows"].as_array().unwrap().len(), &answer["truncated"]),
+            (1_000, &json!(truncated))
+        );
+    }
+    assert_eq!(
+        sql("SELECT 9007199254740993, NULL").value()["rows"],
+        json!([["9007199254740993", null]])
+    );
+    assert!(sql(&format!("SELECT '{}'", "x".repeat(10_000))).answer().1.contains("bytes long"));
+
+    let endless = "SELECT sum(a.id * b.id + c.id * d.id) FROM shop.orders a, shop.orders b, shop.orders c, shop.orders d";
+    let (status, error) = sql(endless).answer();
+    assert!(status == 400 && error.contains("stopped after 10 seconds"), "{error}");
+    assert_eq!(lake.ledger("shop.orders"), Ledger::of(1_001, 0, 0));
+}

@@ -1,0 +1,85 @@
+//! Scenarios in a headless browser, which `browser.py` plays, and the check of `openapi.py`.
+
+use std::process::Command;
+
+use super::{Console, ORDERS, RATES, TOKEN_END, audit_trail, busy_lake, with_tokens};
+use crate::support::{Lake, Ledger};
+
+fn run(script: &str, args: &[&str]) {
+    let script = format!("{}/tests/console/{script}", env!("CARGO_MANIFEST_DIR"));
+    let (python, chromium) = weir_testkit::chromium();
+    let ran = Command::new(python)
+        .arg(script)
+        .args(args)
+        .env("WEIR_CHROMIUM", chromium)
+        .output()
+        .unwrap();
+    assert!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+}
+
+fn play(console: &Console, scenario: &str, role: &str) {
+    run("browser.py", &[scenario, &console.url, &format!("{role}{TOKEN_END}")]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_steward_fixes_a_row_by_keyboard_and_sees_it_published() {
+    let lake = with_tokens(busy_lake());
+    play(&Console::with_services(&lake), "fix", "steward");
+    assert_eq!(lake.sql("SELECT id, amount FROM shop.orders ORDER BY id"), ["1,5", "2,6"]);
+    assert_eq!(audit_trail(&lake, "shop.orders"), ["fix by the steward"]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn an_approver_sees_the_difference_and_approves_a_gold_run() {
+    let lake = with_tokens(busy_lake());
+    play(&Console::with_services(&lake), "approve", "approver");
+    assert_eq!(lake.sql("SELECT total FROM shop.total"), ["5"]);
+    assert_eq!(audit_trail(&lake, "shop.total"), ["approve by the approver"]);
+    assert_eq!(audit_trail(&lake, "shop.rates"), ["reject by the approver"]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_steward_resumes_a_breaker_and_retracts_a_delivery_after_its_dry_run() {
+    let lake = with_tokens(busy_lake());
+    play(&Console::with_services(&lake), "resume_and_retract", "steward");
+    assert_eq!(lake.ledger("web.clicks"), Ledger { withdrawn: 3, ..Ledger::default() });
+    assert_eq!(
+        audit_trail(&lake, "web.clicks"),
+        ["retract by the steward", "resume by the steward"]
+    );
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn markup_in_a_cell_or_a_file_name_is_displayed_and_not_run() {
+    let markup = "\"'><img src=x onerror=alert(1)>";
+    let lake =
+        with_tokens(Lake::with(&format!("{ORDERS}\nowner: {markup:?}\ndescription: {markup:?}")));
+    lake.apply(RATES);
+    let cell = format!("\"{}\"", markup.replace('"', "\"\""));
+    let lines = format!("\"</textarea>\n<script>alert(1)</script>{}", &cell[1..]);
+    let rows = format!("id,item,amount,{cell}\n1,{cell},1,x\n2,{lines},{cell},x\n");
+    lake.put("shop.orders", &format!("{markup}.csv"), rows);
+    lake.put("shop.orders", &format!("{markup}-refused.csv"), format!("{cell}\n1\n"));
+    lake.load("shop.rates", &format!("{markup}-held.csv"), format!("rate\n{cell}\n"));
+    play(&Console::with_services(&lake), "markup", "steward");
+
+    // The value of two lines was sent back by the browser, and must not count as edited.
+    let same = "SELECT amount, strpos(item, chr(13)) FROM shop.orders WHERE id = 2";
+    assert_eq!(lake.sql(same), ["2,0"]);
+}
+
+#[test]
+#[ignore = "needs openapi-spec-validator, which is installed with Chromium"]
+fn the_openapi_description_is_valid_and_fits_every_answer() {
+    let lake = busy_lake();
+    lake.run(&["approve", "shop.total"]);
+    lake.put("shop.orders", "refused.csv", "other\n1\n");
+    lake.load("shop.orders", "more.csv", "id,item,amount\n9,tea,1\n");
+    lake.apply(&RATES.replace("approval", "owner: treasury, approval"));
+    lake.write("lake/landing/no/such/a.csv", "a\n1\n");
+    run("openapi.py", &[&Console::alone(&lake).url]);
+}
