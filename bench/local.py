@@ -1,0 +1,135 @@
+"""The parts that run one process on a local folder."""
+
+import sys
+from pathlib import Path
+
+import polars as pl
+
+import totals
+from data import Batch
+from lake import Lake, plain_env
+from measure import Cost, measure, median
+from report import duration, megabytes, say, table
+from setting import Setting
+
+PEERS = {"Polars": "with_polars.py", "DuckDB": "with_duckdb.py"}
+COSTS = ["Wall", "CPU", "Peak memory"]
+# A load of 1,000 rows is so short that each round has several.
+LATECOMERS = 5
+
+
+def cells(cost: Cost) -> list[str]:
+    return [duration(cost.seconds), duration(cost.cpu_seconds), megabytes(cost.peak_bytes)]
+
+
+def load(setting: Setting, who: str, batch: Batch) -> tuple[Cost, int]:
+    """Has Weir or a peer load a new table, and gives the cost and the size of its Parquet."""
+    with setting.scratch() as folder:
+        if who in PEERS:
+            script, inputs = Path(__file__).parent / "peers" / PEERS[who], batch.files[0].parent
+            cost = measure([sys.executable, script, inputs, folder], plain_env(), batch.files)
+            delta = str(folder / "table")
+            aside = pl.read_parquet(folder / "aside.parquet")["reason"]
+            repeats = int((aside == "repeat").sum())
+            fates = {"condemned": repeats, "quarantined": len(aside) - repeats}
+            totals.check(who, totals.of_table(delta) | fates, batch.totals)
+        else:
+            lake = Lake(setting.weir, folder)
+            cost = lake.load(batch)
+            delta = lake.status()["table_uri"]
+        say(f"{who}: {', '.join(cells(cost))}")
+        return cost, totals.parquet_bytes(delta)
+
+
+def race(setting: Setting, title: str, batch: Batch) -> tuple[Cost, float, int]:
+    """Runs all in turn. Gives Weir's cost, its speed as a multiple of Polars's, and its size."""
+    say(title)
+    names = ["Weir", *PEERS]
+    rounds = [{who: load(setting, who, batch) for who in names} for _ in range(setting.rounds)]
+    costs = {who: median(round[who][0] for round in rounds) for who in names}
+    sizes = {who: max(round[who][1] for round in rounds) for who in names}
+    speeds = {who: costs["Polars"].seconds / costs[who].seconds for who in names}
+    table(
+        f"{title} ({megabytes(batch.size)})",
+        ["", *COSTS, "Parquet", "Speed against Polars"],
+        [[who, *cells(costs[who]), megabytes(sizes[who]), f"{speeds[who]:.2f}×"] for who in names],
+    )
+    return costs["Weir"], speeds["Weir"], sizes["Weir"]
+
+
+def month(setting: Setting) -> None:
+    cost, speed, size = race(setting, "A month as CSV", setting.data.month())
+    setting.targets.at_least("A month: speed against Polars", speed, 1.5, "×")
+    setting.targets.at_most("A month: peak memory", cost.peak_bytes / 1e6, 400, " MB")
+    setting.targets.at_most("A month: Parquet", size / 1e6, 60, " MB")
+
+
+def gzip(setting: Setting) -> None:
+    race(setting, "A month as CSV in gzip", setting.data.month_as_gzip())
+
+
+def jsonl(setting: Setting) -> None:
+    race(setting, "A month as JSON Lines", setting.data.month_as_jsonl())
+
+
+def files(setting: Setting) -> None:
+    count = setting.scaled(1_440)
+    cost, speed, _ = race(setting, f"{count:,} files of 100 rows", setting.data.small_files(count))
+    setting.targets.at_least("Small files: speed against Polars", speed, 0.3, "×")
+    setting.targets.at_most("Small files: peak memory", cost.peak_bytes / 1e6, 400, " MB")
+
+
+def tenfold(setting: Setting) -> None:
+    batches = {
+        "One month": setting.data.month(),
+        "Ten months as one file": setting.data.ten_months_as_one(),
+        "Ten months as ten files": setting.data.ten_months(),
+    }
+    say("ten times the month")
+    rounds = [
+        [load(setting, "Weir", batch)[0] for batch in batches.values()]
+        for _ in range(setting.rounds)
+    ]
+    costs = dict(zip(batches, map(median, zip(*rounds, strict=True)), strict=True))
+    table("Ten times the month", ["", *COSTS], [[name, *cells(c)] for name, c in costs.items()])
+    one = costs.pop("One month")
+    for name, cost in costs.items():
+        time, memory = cost.seconds / one.seconds, cost.peak_bytes / one.peak_bytes
+        setting.targets.at_most(f"{name}: time against one month", time, 12, "×")
+        setting.targets.at_most(f"{name}: memory against one month", memory, 2, "×")
+
+
+def keys(setting: Setting) -> None:
+    months, on_empty, on_full = setting.data.ten_months(), [], []
+    say("1,000 rows into a table of ten months")
+    with setting.scratch() as folder:
+        full = Lake(setting.weir, folder)
+        full.load(months)
+        for number in range(LATECOMERS * setting.rounds):
+            alone = setting.data.latecomer(number, after_ten_months=False)
+            on_empty.append(load(setting, "Weir", alone)[0])
+            on_full.append(full.load(setting.data.latecomer(number, after_ten_months=True)))
+    empty, large = median(on_empty), median(on_full)
+    table(
+        "A file of 1,000 rows",
+        ["Keys in the table", *COSTS],
+        [["0", *cells(empty)], [f"{months.totals['published']:,}", *cells(large)]],
+    )
+    ratio = large.seconds / empty.seconds
+    setting.targets.at_most("1,000 rows into ten months: time against no rows", ratio, 2, "×")
+
+
+def upsert(setting: Setting) -> None:
+    months, limit = setting.data.ten_months(), setting.upsert_memory_mb
+    say("an upsert into a table of ten months")
+    with setting.scratch() as folder:
+        lake = Lake(setting.weir, folder, {"WEIR_MEMORY": f"{limit}MB"}, mode="upsert")
+        first = lake.load(months)
+        costs = [lake.load(setting.data.amendment(number)) for number in range(setting.rounds)]
+    table(
+        f"Upserts, with WEIR_MEMORY={limit}MB",
+        ["", *COSTS],
+        [["Ten months", *cells(first)], ["Then 1,000 keys all over them", *cells(median(costs))]],
+    )
+    peak = max(cost.peak_bytes for cost in costs)
+    setting.targets.at_most("An upsert of 1,000 keys: peak memory", peak / 1e6, limit, " MB")
