@@ -1,4 +1,4 @@
-//! What it costs to have many closed deliveries: listing pages, and nothing else.
+//! What deliveries cost in requests: a new one few, and closed ones only pages of listings.
 
 use std::sync::Arc;
 
@@ -80,4 +80,28 @@ async fn closed_deliveries_cost_nothing_but_the_listing_of_landing() {
     // A new process lists landing and the records. After that it lists only landing.
     assert_eq!(large[1], Bill { pages: landing.pages + 2 * (many / 1_000), ..landing });
     assert!(large[2].objects <= status.objects && large[2].pages <= status.pages + 1);
+}
+
+/// The reads, writes, listings and deletions with which one process takes `files` files at once,
+/// each with a good row and a bad one, from landing until they are closed.
+async fn requests_for(files: usize) -> [usize; 4] {
+    let rig = Rig::with("name: t\ncolumns: [{name: id, type: int64}]\nkey: [id]").await;
+    rig.load("id\n0\nnone\n").await;
+    for id in 1..=files {
+        rig.land(format!("id\n{id}\nnone\n")).await;
+    }
+    rig.store.requests();
+    rig.step(&["ingestor", "validator", "quarantine", "compactor", "publisher"]).await;
+    rig.step(&["quarantine", "janitor"]).await;
+    let requests = rig.store.requests();
+    assert_eq!((rig.rows().await, rig.keys("control/open").await), (files + 1, vec![]));
+    [Verb::Get, Verb::Put, Verb::List, Verb::Delete]
+        .map(|verb| requests.iter().filter(|request| request.0 == verb).count())
+}
+
+#[tokio::test]
+async fn each_further_delivery_in_a_commit_costs_the_same_few_requests() {
+    let [twenty, forty] = [requests_for(20).await, requests_for(40).await];
+    let each: Vec<_> = forty.iter().zip(twenty).map(|(more, fewer)| more - fewer).collect();
+    assert_eq!(each, [16, 11, 0, 6].map(|requests| 20 * requests));
 }

@@ -46,6 +46,14 @@ impl Bundle {
         }
     }
 
+    pub(crate) fn base_name(&self) -> &str {
+        self.head.object.location.filename().unwrap_or_default()
+    }
+
+    pub(crate) fn size_bytes(&self) -> u64 {
+        self.files().map(|file| file.object.size).sum()
+    }
+
     pub(crate) fn files(&self) -> impl Iterator<Item = &Landed> {
         let parts = self.contents.iter().flat_map(|contents| &contents.parts);
         [&self.head].into_iter().chain(parts.map(|part| &part.landed))

@@ -17,7 +17,7 @@ use weir_ledger::{Arrival, BronzeFile, Catalog, Dataset, Delivery, Order};
 use weir_proto::Ingested;
 use weir_worker::wake;
 
-use crate::{arrival::Bundle, copy::copy};
+use crate::{arrival::Bundle, batch::Batch, copy::copy};
 
 /// The claim that a delivery is the first with its bytes.
 #[derive(Serialize, Deserialize)]
@@ -48,28 +48,35 @@ pub(crate) struct Intake<'a> {
 }
 
 impl<'a> Intake<'a> {
+    /// `None` means that `catalog` is no longer the newest.
     pub(crate) async fn new(
         dataset: &'a Dataset,
         bus: &'a dyn Bus,
         catalog: &Catalog,
         definition: &'a Definition,
-    ) -> Result<Self> {
-        Ok(Self {
-            dataset,
-            bus,
-            definition,
-            catalog: catalog.revision,
-            decisions: dataset.decisions.newest().await?,
-        })
+    ) -> Result<Option<Self>> {
+        // The decisions first, so that none of them was made under a later catalog.
+        let decisions = dataset.decisions.newest().await?;
+        let is_newest = dataset.revisions.newest().await? == u64::from(catalog.revision);
+        let catalog = catalog.revision;
+        Ok(is_newest.then_some(Self { dataset, bus, definition, catalog, decisions }))
+    }
+
+    pub(crate) fn dataset(&self) -> &'a Dataset {
+        self.dataset
     }
 
     /// Copies a bundle to bronze and enters it in the open index.
     ///
     /// `None` means that another worker is at it, or that a file changed meanwhile.
-    pub(crate) async fn begin(&self, bundle: &Bundle) -> Result<Option<Delivery>> {
+    pub(crate) async fn begin(
+        &self,
+        bundle: &Bundle,
+        batch: &Batch<'_>,
+    ) -> Result<Option<Delivery>> {
         let Dataset { lake, keys, .. } = self.dataset;
         let work = async {
-            match self.copy(bundle).await? {
+            match self.copy(bundle, batch).await? {
                 Some(delivery) => lake
                     .store()
                     .agree(&keys.entry(Entry::Intake(bundle.id)), delivery)
@@ -78,19 +85,17 @@ impl<'a> Intake<'a> {
                 None => Ok(None),
             }
         };
-        let size_bytes = bundle.files().map(|file| file.object.size).sum();
         Ok(lake
-            .leased(&keys.lease(&format!("copy.{}", bundle.id)), size_bytes, work)
+            .leased(&keys.lease(&format!("copy.{}", bundle.id)), bundle.size_bytes(), work)
             .await?
             .flatten())
     }
 
-    async fn copy(&self, bundle: &Bundle) -> Result<Option<Delivery>> {
+    async fn copy(&self, bundle: &Bundle, batch: &Batch<'_>) -> Result<Option<Delivery>> {
         let (lake, head) = (&self.dataset.lake, &bundle.head);
         let ingested_at = lake.now();
-        let folder = self.dataset.keys.bronze(ingested_at.date_naive(), lake.fresh_run(0));
-        let base_name = head.object.location.filename().unwrap_or_default();
-        let Some(stored) = copy(lake, head, keys::join(&folder, base_name)?).await? else {
+        let folder = batch.folder(ingested_at);
+        let Some(stored) = copy(lake, head, keys::join(&folder, bundle.base_name())?).await? else {
             return Ok(None);
         };
 
@@ -129,6 +134,8 @@ impl<'a> Intake<'a> {
         let mut begun = self.dataset.intakes(&self.dataset.open_work().await?).await?;
         begun.sort_by(|a, b| a.rank().cmp(&b.rank()));
         let any = !begun.is_empty();
+        // Many of them have a record already, which `record` then finds in memory.
+        each(&begun, |delivery| self.dataset.arrival(delivery.id)).await?;
         self.finish(begun).await?;
         Ok(any)
     }
@@ -162,7 +169,6 @@ impl<'a> Intake<'a> {
             self.dataset.open_load(delivery, table)
         })
         .await?;
-        self.dataset.store().delete(entries).await?;
         for pass in passes {
             wake(
                 self.bus,
@@ -170,13 +176,14 @@ impl<'a> Intake<'a> {
             )
             .await;
         }
-        Ok(())
+        self.dataset.store().delete(entries).await
     }
 
     /// Records what an arrival is, and gives the delivery if it is one.
     async fn record(&self, delivery: Delivery) -> Result<Option<Arc<Delivery>>> {
         let (id, parts) = (delivery.id, delivery.parts.clone());
-        let arrival = match self.dataset.arrival(id).await? {
+        // A record that came since the last look is met below, as by any worker that was paused.
+        let arrival = match self.dataset.remembered_arrival(id) {
             Some(recorded) => recorded,
             None => self.dataset.record_arrival(id, self.classify(delivery).await?).await?,
         };
@@ -231,8 +238,9 @@ impl<'a> Intake<'a> {
             recent.push(Sighting { id: delivery.id, hash: delivery.hash.clone(), copy_of });
             Ok(Arrivals { recent })
         };
-        let arrivals =
-            self.dataset.store().update(&self.dataset.keys.arrivals(&delivery.name), add).await?;
+        // Most names are new.
+        let key = self.dataset.keys.arrivals(&delivery.name);
+        let arrivals = self.dataset.store().update_from(&key, None, add).await?;
         Ok(arrivals.recent.iter().find(|seen| seen.id == delivery.id).and_then(|seen| seen.copy_of))
     }
 
@@ -247,8 +255,11 @@ impl<'a> Intake<'a> {
                 return Ok(None);
             };
             // Of two workers racing on the holder, one may have claimed while the other recorded
-            // it as a repeat. Such a claim holds nothing.
-            let void = matches!(self.dataset.arrival(holder).await?, Some(Arrival::Delivery(holder)) if holder.repeat_of.is_some());
+            // it as a repeat or a copy. Such a claim holds nothing.
+            let void = match self.dataset.arrival(holder).await? {
+                Some(Arrival::Delivery(holder)) => holder.repeat_of.is_some(),
+                recorded => recorded.is_some(),
+            };
             if !void && !self.dataset.standing(holder).await?.withdrawn {
                 return Ok(Some(holder));
             }

@@ -4,6 +4,7 @@
 //! lead to the same step, which takes whatever has arrived and has no record yet.
 
 mod arrival;
+mod batch;
 mod copy;
 mod intake;
 mod manifest;
@@ -29,14 +30,12 @@ use weir_ledger::{Dataset, Datasets, Delivery, Landed};
 use weir_worker::{Malformed, Progress, Service, alert, dataset_of};
 
 use crate::{
+    batch::Batch,
     intake::Intake,
     notification::Notice,
     writing::{QUIET, Unready},
 };
 pub use crate::{sqs::Queue, webhook::webhook};
-
-/// How many deliveries are copied before their passes are opened, together and in order.
-const BATCH: usize = 64;
 
 /// The ingestor service.
 pub struct Ingestor {
@@ -117,37 +116,26 @@ impl Ingestor {
     ///
     /// A file that cannot be copied, say for its permissions, fails the step only after the others.
     async fn take(&self, intake: &Intake<'_>, arrivals: &[arrival::Bundle]) -> Result<usize> {
-        let (mut taken, mut failure) = (0, None);
-        for batch in arrivals.chunks(BATCH) {
+        let (mut taken, mut failure, mut failed_in_a_row) = (0, None, 0);
+        for batch in batch::split(arrivals) {
+            let batch = Batch::new(intake.dataset(), batch);
             let mut copied: Vec<Delivery> = Vec::new();
-            for outcome in each(batch, |bundle| intake.begin(bundle).map(Ok)).await? {
+            let begin = |bundle| intake.begin(bundle, &batch).map(Ok);
+            for outcome in each(batch.bundles, begin).await? {
+                failed_in_a_row = if outcome.is_ok() { 0 } else { failed_in_a_row + 1 };
                 match outcome {
                     Ok(delivery) => copied.extend(delivery),
                     Err(error) => failure = failure.or(Some(error)),
                 }
             }
-            // When a whole batch fails it is the store that is down, and the rest would fail too.
-            if copied.is_empty() && failure.is_some() {
-                break;
-            }
             taken += copied.len();
             intake.finish(copied).await?;
+            // Then it is the store that is down, and the rest would fail too.
+            if failed_in_a_row >= batch::MOST_BUNDLES {
+                break;
+            }
         }
         failure.map_or(Ok(taken), Err)
-    }
-
-    async fn bundles(
-        &self,
-        dataset: &Dataset,
-        landed: Vec<Landed>,
-        with_manifests: bool,
-    ) -> Result<Vec<arrival::Bundle>> {
-        let new = dataset.unrecorded(&landed).await?;
-        if with_manifests {
-            manifest::bundles(dataset, &landed, &new, &self.digests).await
-        } else {
-            Ok(new.into_iter().map(arrival::Bundle::lone).collect())
-        }
     }
 }
 
@@ -157,8 +145,9 @@ impl Service for Ingestor {
     const NAME: &'static str = "ingestor";
     const TOPICS: &'static [Topic] = &[Topic::Notification, Topic::Landed, Topic::Decided];
 
+    /// A step mostly waits for a dozen requests in turn, and a notification names only one file.
     fn concurrency(&self) -> usize {
-        8
+        32
     }
 
     fn tasks(&self, event: &Event) -> Result<Vec<Look>, Malformed> {
@@ -187,7 +176,7 @@ impl Service for Ingestor {
     async fn step(&self, look: &Look) -> Result<Progress> {
         let dataset = self.datasets.get(&look.dataset);
         // Files for a dataset that nobody has registered stay where they are until somebody does.
-        let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
+        let Some(catalog) = dataset.recent_catalog().await? else { return Ok(Progress::Nothing) };
         if catalog.is_gold() {
             return Ok(Progress::Nothing);
         }
@@ -199,12 +188,17 @@ impl Service for Ingestor {
             dataset.landed_at(&look.keys).await?
         };
         // After the listing, so that a file which landed after an apply or a decision comes under it.
-        let intake = Intake::new(&dataset, &*self.bus, &catalog, &definition).await?;
-        let is_outdated = dataset.revisions.newest().await? > u64::from(catalog.revision);
-        if is_outdated || (look.keys.is_empty() && intake.recover().await?) {
+        let intake = Intake::new(&dataset, &*self.bus, &catalog, &definition);
+        let (intake, new) = futures::try_join!(intake, dataset.unrecorded(&landed))?;
+        let Some(intake) = intake else { return Ok(Progress::Again) };
+        if look.keys.is_empty() && intake.recover().await? {
             return Ok(Progress::Again);
         }
-        let bundles = self.bundles(&dataset, landed, definition.source.manifest).await?;
+        let bundles = if definition.source.manifest {
+            manifest::bundles(&dataset, &landed, &new, &self.digests).await?
+        } else {
+            new.into_iter().map(arrival::Bundle::lone).collect()
+        };
         let (ready, unready) = writing::finished(&dataset.lake, bundles).await?;
         let taken = self.take(&intake, &ready).await?;
         let left = taken < ready.len();

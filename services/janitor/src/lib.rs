@@ -17,10 +17,10 @@ use tokio::time::Instant;
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
 use weir_lake::Result;
-use weir_ledger::{Catalog, Dataset, Datasets};
+use weir_ledger::{Dataset, Datasets};
 use weir_proto::{Proposed, Swept};
 use weir_upkeep::{Closed, Expired, Garbage, Sweep};
-use weir_worker::{Malformed, Progress, Service, dataset_of, wake};
+use weir_worker::{Malformed, Progress, Rests, Service, dataset_of, wake};
 
 /// How soon to look again at a committed pass whose verdicts are still being copied.
 const PAUSE: Duration = Duration::from_secs(1);
@@ -33,6 +33,7 @@ pub struct Janitor {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
     stages: Mutex<BTreeMap<DatasetName, Stage>>,
+    closing: Rests,
 }
 
 /// How far the collection of a dataset has come. This only paces the work.
@@ -64,16 +65,23 @@ impl fmt::Display for Task {
 impl Janitor {
     /// A janitor for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus, stages: Mutex::default() }
+        Self { datasets, bus, stages: Mutex::default(), closing: Rests::default() }
     }
 
-    async fn close(&self, dataset: &Dataset, catalog: &Catalog) -> Result<Progress> {
-        let closed = Closed::of(dataset, catalog).await?;
+    async fn close(&self, dataset: &Dataset) -> Result<Progress> {
+        if let Some(later) = self.closing.too_soon(&dataset.name) {
+            return Ok(later);
+        }
+        let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
+        freshness::watch(dataset, &*self.bus, &catalog).await?;
+        let closed = Closed::of(dataset, &catalog).await?;
         let progress = self.delete(dataset, &closed.garbage).await?;
+        self.closing.rest(&dataset.name);
         Ok(progress.and(if closed.closing { Progress::Blocked(PAUSE) } else { Progress::Nothing }))
     }
 
-    async fn collect(&self, dataset: &Dataset, catalog: &Catalog) -> Result<Progress> {
+    async fn collect(&self, dataset: &Dataset) -> Result<Progress> {
+        let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
         let grace = dataset.definition(catalog.promoted()?.definition).await?.retention.grace;
         let stage = self.stages().get(&dataset.name).copied();
         if matches!(stage, Some(Stage::Done(at)) if at.elapsed() < grace.min(COLLECT_EVERY)) {
@@ -130,20 +138,15 @@ impl Service for Janitor {
     }
 
     async fn sweep(&self) -> Result<Vec<Task>> {
+        self.closing.end();
         let both = |name: DatasetName| [Task::Close(name.clone()), Task::Collect(name)];
         Ok(self.datasets.names().await?.into_iter().flat_map(both).collect())
     }
 
     async fn step(&self, task: &Task) -> Result<Progress> {
-        let (Task::Close(name) | Task::Collect(name)) = task;
-        let dataset = self.datasets.get(name);
-        let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
         match task {
-            Task::Close(_) => {
-                freshness::watch(&dataset, &*self.bus, &catalog).await?;
-                self.close(&dataset, &catalog).await
-            }
-            Task::Collect(_) => self.collect(&dataset, &catalog).await,
+            Task::Close(name) => self.close(&self.datasets.get(name)).await,
+            Task::Collect(name) => self.collect(&self.datasets.get(name)).await,
         }
     }
 }

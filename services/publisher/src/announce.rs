@@ -17,12 +17,15 @@ struct Announced {
 }
 
 /// Announces the versions up to `newest`. An outage of the broker delays this, and nothing else.
+///
+/// `announced` is the last version that this process announced.
 pub(crate) async fn announce(
     dataset: &Dataset,
     bus: &dyn Bus,
     table: TableEntry,
     newest: &DeltaVersion,
     is_news: bool,
+    announced: &mut Option<u64>,
 ) -> Result<Progress> {
     if !bus.is_durable() {
         // No subscriber hears this bus, so the cursor stays for a publisher that has a broker.
@@ -33,7 +36,11 @@ pub(crate) async fn announce(
     }
 
     let key = dataset.keys.announced(table.no);
-    let Announced { next: first } = dataset.store().read(&key).await?.unwrap_or_default();
+    let first = match *announced {
+        // After a gap, another replica may have announced what is in it.
+        Some(last) if last + 1 >= newest.version => last + 1,
+        _ => dataset.store().read::<Announced>(&key).await?.unwrap_or_default().next,
+    };
     let mut next = first;
     while next <= newest.version {
         let published = dataset.published(table, newest, next).await?;
@@ -45,6 +52,7 @@ pub(crate) async fn announce(
     }
     if next > first {
         dataset.store().write(&key, &Announced { next }).await?;
+        *announced = Some(next - 1);
     }
     Ok(if next <= newest.version { Progress::Blocked(BROKER_PAUSE) } else { Progress::Nothing })
 }

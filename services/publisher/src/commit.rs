@@ -1,10 +1,12 @@
 //! The commit protocol.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use weir_lake::{Result, RunId, each};
 use weir_ledger::{
     Dataset, DeltaNote, DeltaTable, DeltaVersion, Fate, Lineage, Manifest, Outcome, PassKind,
-    Purpose, Receipt,
+    Purpose, Receipt, TableEntry,
 };
 use weir_table::{Add, Commit};
 
@@ -14,32 +16,42 @@ use crate::rules::{self, Decline, Found};
 const REMEMBERED: usize = 100;
 
 /// Makes `run` the next version, or says why it must be computed again. It is never forced.
+///
+/// It gives a version that has the run. `settled` is the last version known to be settled.
 pub(crate) async fn commit(
     dataset: &Dataset,
-    delta: &DeltaTable,
+    table: TableEntry,
     run: RunId,
-) -> Result<Result<(), Decline>> {
-    let Some(manifest) = dataset.store().read::<Manifest>(&delta.log.keys().manifest(run)).await?
-    else {
-        return Ok(Err(Decline::Missing(delta.log.keys().manifest(run))));
-    };
+    settled: &mut u64,
+) -> Result<Result<Arc<DeltaVersion>, Decline>> {
+    let (store, delta) = (dataset.store(), dataset.delta(table));
+    let (key, success) = (delta.log.keys().manifest(run), delta.log.keys().success(run));
+    let (manifest, mut read, ()) = futures::try_join!(
+        store.read::<Manifest>(&key),
+        delta.latest(),
+        dataset.require_whole_log(table)
+    )?;
+    let Some(manifest) = manifest else { return Ok(Err(Decline::Missing(key))) };
     loop {
-        let read = delta.latest().await?;
         // Nobody commits past an unsettled version. So from here on, receipts and `_SUCCESS` marks
         // tell the whole truth up to `read`; and if there is a later version, the create fails.
-        settle(dataset, delta, &read).await?;
-        if dataset.store().head(&delta.log.keys().success(run)).await?.is_some() {
-            return Ok(Ok(()));
+        settle(dataset, &delta, &read, settled).await?;
+        let (mark, found) = futures::try_join!(store.head(&success), look(dataset, &manifest))?;
+        if mark.is_some() {
+            return delta.latest().await.map(Ok);
         }
-        if let Err(decline) = rules::check(&manifest, &read, &look(dataset, &manifest).await?) {
+        if let Err(decline) = rules::check(&manifest, &read, &found) {
             return Ok(Err(decline));
         }
         if let Some(committed) =
-            delta.log.commit(&read, entry(dataset, delta, &manifest, &read).await?).await?
+            delta.log.commit(&read, entry(dataset, &delta, &manifest, &read).await?).await?
         {
             tracing::info!(%run, version = committed.version, "committed");
-            return settle(dataset, delta, &committed).await.map(|_| Ok(()));
+            write_receipts(dataset, &delta, &committed, manifest).await?;
+            *settled = committed.version;
+            return Ok(Ok(committed));
         }
+        read = delta.latest().await?;
     }
 }
 
@@ -48,13 +60,26 @@ pub(crate) async fn settle(
     dataset: &Dataset,
     delta: &DeltaTable,
     version: &DeltaVersion,
+    settled: &mut u64,
 ) -> Result<bool> {
-    let (store, commit) = (dataset.store(), &version.commit);
-    let Some(run) = commit.note.run else { return Ok(false) };
-    let success = delta.log.keys().success(run);
-    if store.head(&success).await?.is_some() {
+    let Some(run) = version.commit.note.run.filter(|_| version.version != *settled) else {
         return Ok(false);
+    };
+    let is_unsettled = dataset.store().head(&delta.log.keys().success(run)).await?.is_none();
+    if is_unsettled {
+        write_receipts(dataset, delta, version, delta.manifest(run).await?).await?;
     }
+    *settled = version.version;
+    Ok(is_unsettled)
+}
+
+async fn write_receipts(
+    dataset: &Dataset,
+    delta: &DeltaTable,
+    version: &DeltaVersion,
+    manifest: Manifest,
+) -> Result<()> {
+    let (store, commit, run) = (dataset.store(), &version.commit, manifest.run);
     let receipt = |outcome| async move {
         let receipt = Receipt {
             version: version.version,
@@ -65,10 +90,9 @@ pub(crate) async fn settle(
         };
         store.offer(&dataset.keys.receipt(receipt.outcome.pass.id), &receipt).await
     };
-    each(delta.manifest(run).await?.passes, receipt).await?;
+    each(manifest.passes, receipt).await?;
     // Last: whoever sees this mark takes the receipts for complete.
-    store.put(&success, Bytes::new()).await?;
-    Ok(true)
+    store.put(&delta.log.keys().success(run), Bytes::new()).await
 }
 
 /// Looks up what the rules need to know besides the log.

@@ -1,9 +1,9 @@
 //! `_LATEST.json`: which table is in force.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use weir_bus::Bus;
-use weir_lake::{PassId, Result};
+use weir_lake::{PassId, Result, TableNo};
 use weir_ledger::{Catalog, Dataset, Latest, TableEntry};
 use weir_proto::Decided;
 use weir_worker::{Progress, wake};
@@ -11,15 +11,23 @@ use weir_worker::{Progress, wake};
 const PAUSE: Duration = Duration::from_secs(2);
 
 /// Keeps the pointer's version recent, and moves it to the promoted table once that has caught up.
-pub(crate) async fn point(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) -> Result<Progress> {
+///
+/// `versions` has the newest version of each live table.
+pub(crate) async fn point(
+    dataset: &Dataset,
+    bus: &dyn Bus,
+    catalog: &Catalog,
+    versions: &BTreeMap<TableNo, u64>,
+) -> Result<Progress> {
     let promoted = catalog.promoted()?;
     let key = dataset.latest_key(promoted);
-    let seen: Option<Latest> = dataset.store().read(&key).await?;
+    let ticket = dataset.store().get(&key).await?;
+    let seen: Option<Latest> = ticket.as_ref().map(|seen| seen.record(&key)).transpose()?;
     let in_force =
         seen.and_then(|latest| catalog.with_schema_v(latest.schema_v)).unwrap_or(promoted);
     let waits = in_force != promoted && !has_caught_up(dataset, promoted, in_force).await?;
     let table = if waits { in_force } else { promoted };
-    let (schema_v, version) = (table.schema_v, dataset.delta(table).latest().await?.version);
+    let (schema_v, version) = (table.schema_v, versions[&table.no]);
 
     let next = |now: Option<Latest>| match now {
         // Each epoch begins under a revision of its own, so this is past any that a lost pointer had.
@@ -43,7 +51,8 @@ pub(crate) async fn point(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) -
     };
     let changes = Some(next(seen)) != seen;
     if changes {
-        let stands = dataset.store().update(&key, |now| async move { Ok(next(now)) }).await?;
+        let stands =
+            dataset.store().update_from(&key, ticket, |now| async move { Ok(next(now)) }).await?;
         // Gold tables must follow, and no commit tells them.
         if seen.is_some_and(|seen| seen.epoch < stands.epoch) {
             wake(bus, Decided { dataset: dataset.name.to_string() }).await;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::{DateTime, DurationRound, TimeDelta, Utc};
 use weir_bus::Bus;
 use weir_dataset::Breaker;
-use weir_lake::{DeliveryId, Result};
+use weir_lake::{DeliveryId, Result, Seen};
 use weir_ledger::{BreakerState, Dataset, Staged, Trip};
 use weir_worker::alert;
 
@@ -13,10 +13,13 @@ use weir_worker::alert;
 const SLICES: i32 = 60;
 
 /// Counts `deliveries`, each only once, forgets those that are `gone`, and says if it is open.
+///
+/// `seen` is its record as the step found it.
 pub(crate) async fn count(
     dataset: &Dataset,
     bus: &dyn Bus,
     settings: &Breaker,
+    seen: Option<Seen>,
     deliveries: &[(DeliveryId, &Staged)],
     gone: &BTreeSet<DeliveryId>,
 ) -> Result<bool> {
@@ -49,7 +52,7 @@ pub(crate) async fn count(
         state.changes += u64::from(state != before);
         Ok(state)
     };
-    let open = dataset.store().update(&dataset.keys.breaker(), change).await?.open;
+    let open = dataset.store().update_from(&dataset.keys.breaker(), seen, change).await?.open;
     if let Some(Trip { reason, rejected, received, .. }) =
         open.as_ref().filter(|trip| trip.at == now)
     {

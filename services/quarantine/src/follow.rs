@@ -11,8 +11,10 @@ use chrono::SecondsFormat;
 use futures::TryStreamExt;
 use weir_bus::Bus;
 use weir_lake::{Error, Result, RunId};
-use weir_ledger::{Dataset, DeltaTable, Outcome, PassKind, Quarantine, State, TableEntry, Verdict};
-use weir_table::{Add, Commit, FileWriter, Part, Snapshot, Table, read_parts};
+use weir_ledger::{
+    Dataset, DeltaTable, DeltaVersion, Outcome, PassKind, Quarantine, State, TableEntry, Verdict,
+};
+use weir_table::{Add, Commit, DataFile, FileWriter, Part, Partition, Snapshot, Table, read_parts};
 use weir_upkeep::Effort;
 use weir_worker::alert;
 
@@ -23,7 +25,9 @@ type History = Table<Option<RunId>>;
 /// Catches up with one silver table, and says whether there was anything to catch up with.
 pub(crate) async fn follow(dataset: &Dataset, bus: &dyn Bus, table: TableEntry) -> Result<bool> {
     let delta = dataset.delta(table);
-    let newest = delta.latest().await?.commit.note.verdicts_version;
+    let silver = delta.latest().await?;
+    let newest = silver.commit.note.verdicts_version;
+    let mut decided = Decided { delta: &delta, silver: &silver, table, versions: Vec::new() };
     let mut worked = false;
     for (history, states) in dataset.quarantine.tables().into_iter().filter(|_| newest > 0) {
         loop {
@@ -33,7 +37,8 @@ pub(crate) async fn follow(dataset: &Dataset, bus: &dyn Bus, table: TableEntry) 
                 break;
             }
             worked = true;
-            let (parts, outcomes) = verdicts_since(&delta, table, followed, newest).await?;
+            let versions = decided.since(followed).await?;
+            let parts = versions.iter().flat_map(|version| version.parts(states)).collect();
             let commit = match append(dataset, history, &read, states, parts).await {
                 // Staging goes once the tables have caught up, which another replica has then done.
                 Err(Error::Missing { .. }) if history.latest().await?.version > read.version => {
@@ -46,7 +51,9 @@ pub(crate) async fn follow(dataset: &Dataset, bus: &dyn Bus, table: TableEntry) 
             if history.commit(&read, commit).await?.is_some()
                 && states.contains(&State::Quarantined)
             {
-                alert_on_conflicts(dataset, bus, &outcomes).await?;
+                for version in versions {
+                    alert_on_conflicts(dataset, bus, &version.outcomes).await?;
+                }
             }
         }
         // Here, between appends, because a merge is lost if any commit comes before its own.
@@ -60,41 +67,81 @@ pub(crate) async fn follow(dataset: &Dataset, bus: &dyn Bus, table: TableEntry) 
     Ok(worked)
 }
 
-/// The staged verdicts of the versions after `followed`, up to `version`, and their passes.
-async fn verdicts_since(
-    delta: &DeltaTable,
+/// The versions of a silver table that have verdicts, each read once for both quarantine tables.
+struct Decided<'a> {
+    delta: &'a DeltaTable,
+    silver: &'a DeltaVersion,
     table: TableEntry,
-    followed: u64,
-    mut version: u64,
-) -> Result<(Vec<Part>, Vec<Outcome>)> {
-    let (mut parts, mut outcomes) = (Vec::new(), Vec::new());
-    while version > followed {
-        let commit = delta.log.commit_of(version).await?;
-        let run = commit
-            .note
-            .run
-            .ok_or_else(|| Error::damaged(&delta.log.keys().commit(version), "it names no run"))?;
-        let decided = [
-            ("schema_v", table.schema_v.to_string()),
-            ("table_no", table.no.to_string()),
-            ("version", version.to_string()),
+    /// Newest first.
+    versions: Vec<Version>,
+}
+
+struct Version {
+    number: u64,
+    /// The last one before it that has verdicts.
+    earlier: u64,
+    outcomes: Vec<Outcome>,
+    /// The columns that staged verdicts lack.
+    constants: Partition,
+}
+
+impl Decided<'_> {
+    /// Those after `followed`.
+    async fn since(&mut self, followed: u64) -> Result<&[Version]> {
+        let newest = self.silver.commit.note.verdicts_version;
+        loop {
+            let next = self.versions.last().map_or(newest, |version| version.earlier);
+            if next <= followed {
+                let count = self.versions.partition_point(|version| version.number > followed);
+                return Ok(&self.versions[..count]);
+            }
+            self.versions.push(self.read(next).await?);
+        }
+    }
+
+    async fn read(&self, number: u64) -> Result<Version> {
+        let log = &self.delta.log;
+        let commit = match number == self.silver.version {
+            true => &self.silver.commit,
+            false => &log.commit_of(number).await?,
+        };
+        let run = commit.note.run;
+        let run =
+            run.ok_or_else(|| Error::damaged(&log.keys().commit(number), "it names no run"))?;
+        let (manifest, before) =
+            futures::try_join!(self.delta.manifest(run), log.commit_of(number - 1))?;
+        let constants = [
+            ("schema_v", self.table.schema_v.to_string()),
+            ("table_no", self.table.no.to_string()),
+            ("version", number.to_string()),
             ("decided_at", commit.at.to_rfc3339_opts(SecondsFormat::Millis, true)),
         ];
-        for outcome in delta.manifest(run).await?.passes {
-            let constants = || {
-                decided
-                    .iter()
-                    .map(|(column, value)| ((*column).to_owned(), Some(value.clone())))
-                    .collect()
-            };
-            parts.extend(
-                outcome.verdicts.iter().map(|file| Part { partition: constants(), ..file.part() }),
-            );
-            outcomes.push(outcome);
-        }
-        version = delta.log.commit_of(version - 1).await?.note.verdicts_version;
+        Ok(Version {
+            number,
+            earlier: before.note.verdicts_version,
+            outcomes: manifest.passes,
+            constants: constants.map(|(column, value)| (column.into(), Some(value))).into(),
+        })
     }
-    Ok((parts, outcomes))
+}
+
+impl Version {
+    /// The staged files that may matter to the table of `states`. A purge matters to both.
+    fn parts(&self, states: &[State]) -> impl Iterator<Item = Part> {
+        let matters = move |file: &&DataFile| {
+            let stats = file.stats();
+            let may_be = |column, state: &State| {
+                stats.null_count.get(column) != Some(&file.rows)
+                    && stats.may_hold(column, state.name())
+            };
+            may_be("state", &State::Purged)
+                || states
+                    .iter()
+                    .any(|state| may_be("state", state) || may_be("previous_state", state))
+        };
+        let files = self.outcomes.iter().flat_map(|outcome| &outcome.verdicts).filter(matters);
+        files.map(|file| Part { partition: self.constants.clone(), ..file.part() })
+    }
 }
 
 /// Writes the verdicts by which a row enters or leaves `states`, and gives the commit that adds them.

@@ -75,16 +75,13 @@ fn decide(waiting: &Waiting, standing: &Standing, breaker_is_open: bool) -> Resu
 }
 
 /// Clears or holds all that is at a dataset's gate, and says whether that changed anything.
-pub(crate) async fn gate(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) -> Result<bool> {
-    let gate = Gate { dataset, bus, catalog };
+pub(crate) async fn gate(dataset: &Dataset, bus: &dyn Bus) -> Result<bool> {
     // The breaker first, the open work second. The reverse could take a delivery that another
     // replica has counted since for one that has left the gate, and so count it twice.
-    let counted = dataset
-        .store()
-        .read::<BreakerState>(&dataset.keys.breaker())
-        .await?
-        .unwrap_or_default()
-        .counted;
+    let key = dataset.keys.breaker();
+    let (catalog, seen) = futures::try_join!(dataset.find_catalog(), dataset.store().get(&key))?;
+    let Some(catalog) = &catalog else { return Ok(false) };
+    let gate = Gate { dataset, bus, catalog };
     let work = dataset.open_work().await?;
     let waiting = gate.waiting(&work).await?;
     if waiting.is_empty() {
@@ -96,12 +93,15 @@ pub(crate) async fn gate(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) ->
         .iter()
         .filter(|pass| pass.is_new() && !pass.was_held && pass.pass.id.table == promoted.no);
     let to_count: Vec<_> = to_count.map(|pass| (pass.delivery.id, &pass.staged)).collect();
-    let gone = counted
+    let state: Option<BreakerState> = seen.as_ref().map(|seen| seen.record(&key)).transpose()?;
+    let gone = state
+        .unwrap_or_default()
+        .counted
         .into_iter()
         .filter(|id| work.reached(PassId::first(*id, promoted.no)).is_none())
         .collect::<BTreeSet<_>>();
     let settings = &dataset.definition(promoted.definition).await?.breaker;
-    let breaker_is_open = breaker::count(dataset, bus, settings, &to_count, &gone).await?;
+    let breaker_is_open = breaker::count(dataset, bus, settings, seen, &to_count, &gone).await?;
 
     // Most loads concern no decision, and are spared reading them all.
     let concerned = |pass: &Waiting| {
@@ -147,14 +147,24 @@ impl Gate<'_> {
                 .filter(|id| id.table == table.no);
             let ids: Vec<PassId> = ids.collect();
             if !ids.is_empty() {
-                let cursor = self.dataset.cursor(table).await?;
-                waiting.extend(
-                    each(ids, |id| {
-                        self.read(table, cursor, id, work.reached(id) == Some(Step::Held))
-                    })
-                    .await?
+                let records = each(&ids, |id| async move {
+                    let dataset = self.dataset;
+                    futures::try_join!(
+                        dataset.pass(*id),
+                        dataset.staged(*id),
+                        dataset.delivery(id.delivery)
+                    )
+                });
+                let (cursor, records) = futures::try_join!(self.dataset.cursor(table), records)?;
+                let open = records
                     .into_iter()
-                    .flatten(),
+                    .filter_map(|(pass, staged, delivery)| Some((pass?, staged?, delivery)));
+                waiting.extend(
+                    each(open.collect::<Vec<_>>(), |(pass, staged, delivery)| {
+                        let was_held = work.reached(pass.id) == Some(Step::Held);
+                        self.assess(table, cursor, pass, staged, delivery, was_held)
+                    })
+                    .await?,
                 );
             }
         }
@@ -163,20 +173,17 @@ impl Gate<'_> {
         Ok(waiting)
     }
 
-    async fn read(
+    async fn assess(
         &self,
         table: TableEntry,
         cursor: Cursor,
-        id: PassId,
+        pass: Pass,
+        staged: Staged,
+        delivery: Arc<Delivery>,
         was_held: bool,
-    ) -> Result<Option<Waiting>> {
-        let dataset = self.dataset;
-        let (Some(pass), Some(staged)) = futures::try_join!(dataset.pass(id), dataset.staged(id))?
-        else {
-            return Ok(None);
-        };
-        let (delivery, definition) =
-            (dataset.delivery(id.delivery).await?, dataset.definition(pass.definition).await?);
+    ) -> Result<Waiting> {
+        let (dataset, id) = (self.dataset, pass.id);
+        let definition = dataset.definition(pass.definition).await?;
         let (is_load, is_replay) = (pass.kind == PassKind::Load, table.began_after(&delivery));
         // The table in force speaks for the others, which people do not watch.
         let mut vouchers = BTreeSet::new();
@@ -199,7 +206,7 @@ impl Gate<'_> {
         let is_early = is_load
             && !is_replay
             && (!cursor.built || self.is_behind_a_decision(&pass, &definition, cursor).await?);
-        Ok(Some(Waiting { pass, staged, delivery, definition, was_held, is_vetted, is_early }))
+        Ok(Waiting { pass, staged, delivery, definition, was_held, is_vetted, is_early })
     }
 
     /// Whether a load must wait for decisions that were made before its file came.

@@ -19,12 +19,13 @@ use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
 use weir_lake::Result;
 use weir_ledger::Datasets;
-use weir_worker::{Malformed, Progress, Service, dataset_of};
+use weir_worker::{Malformed, Progress, Rests, Service, dataset_of};
 
 /// The quarantine service.
 pub struct Quarantine {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
+    following: Rests,
 }
 
 /// A piece of the service's work.
@@ -48,7 +49,27 @@ impl fmt::Display for Task {
 impl Quarantine {
     /// A quarantine service for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus }
+        Self { datasets, bus, following: Rests::default() }
+    }
+
+    async fn follow(&self, name: &DatasetName) -> Result<Progress> {
+        if let Some(later) = self.following.too_soon(name) {
+            return Ok(later);
+        }
+        let (dataset, bus) = (&*self.datasets.get(name), &*self.bus);
+        let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
+        let (mut worked, mut is_correcting) = (false, false);
+        for table in catalog.live() {
+            worked |= follow::follow(dataset, bus, table).await?;
+            let advance = plan::Planner { dataset, bus, table }.advance().await?;
+            worked |= advance.worked;
+            is_correcting |= !advance.is_done;
+        }
+        // The next stage of a correction waits for this step. Loads do not.
+        if !is_correcting {
+            self.following.rest(name);
+        }
+        Ok(Progress::of(worked))
     }
 }
 
@@ -67,26 +88,24 @@ impl Service for Quarantine {
         Ok(match event {
             Event::Validated(_) => vec![Task::Gate(dataset)],
             Event::Published(_) => vec![Task::Follow(dataset)],
-            _ => both(dataset).into(),
+            _ => {
+                self.following.end();
+                both(dataset).into()
+            }
         })
     }
 
     async fn sweep(&self) -> Result<Vec<Task>> {
+        self.following.end();
         Ok(self.datasets.names().await?.into_iter().flat_map(both).collect())
     }
 
     async fn step(&self, task: &Task) -> Result<Progress> {
-        let (Task::Gate(name) | Task::Follow(name)) = task;
-        let (dataset, bus) = (self.datasets.get(name), &*self.bus);
-        let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
-        if matches!(task, Task::Gate(_)) {
-            return gate::gate(&dataset, bus, &catalog).await.map(Progress::of);
+        match task {
+            Task::Gate(name) => {
+                gate::gate(&self.datasets.get(name), &*self.bus).await.map(Progress::of)
+            }
+            Task::Follow(name) => self.follow(name).await,
         }
-        let mut worked = false;
-        for table in catalog.live() {
-            worked |= follow::follow(&dataset, bus, table).await?;
-            worked |= plan::Planner { dataset: &dataset, bus, table }.advance().await?;
-        }
-        Ok(Progress::of(worked))
     }
 }

@@ -22,6 +22,13 @@ pub(crate) struct Planner<'a> {
     pub(crate) table: TableEntry,
 }
 
+/// What a look at the decisions came to.
+pub(crate) struct Advance {
+    pub(crate) worked: bool,
+    /// Whether every decision is carried out.
+    pub(crate) is_done: bool,
+}
+
 /// Where one stage of a decision stands.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Stage {
@@ -54,15 +61,15 @@ impl Passes {
 }
 
 impl Planner<'_> {
-    /// Does all that can be done now, and says whether that was anything.
-    pub(crate) async fn advance(&self) -> Result<bool> {
+    /// Does all that can be done now.
+    pub(crate) async fn advance(&self) -> Result<Advance> {
         let (mut cursor, newest) =
             futures::try_join!(self.dataset.cursor(self.table), self.dataset.decisions.newest())?;
         let mut worked = false;
         while !cursor.built || cursor.decisions < newest {
             let (stage, next) = self.step(cursor).await?;
             if stage != Stage::Done {
-                return Ok(worked || stage == Stage::Opened);
+                return Ok(Advance { worked: worked || stage == Stage::Opened, is_done: false });
             }
             let furthest = |stored: Option<Cursor>| async move {
                 Ok(stored.map_or(next, |stored| stored.max(next)))
@@ -79,7 +86,7 @@ impl Planner<'_> {
             }
             worked = true;
         }
-        Ok(worked)
+        Ok(Advance { worked, is_done: true })
     }
 
     /// Looks at what comes after `cursor`, and gives the cursor for when that is done.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Display, sync::Arc};
 
-use object_store::{local::LocalFileSystem, path::Path};
+use object_store::path::Path;
 use url::Url;
 
 use crate::{
@@ -104,8 +104,7 @@ fn folder(path: &std::path::Path, if_absent: IfAbsent) -> Result<Store> {
     let root = std::fs::create_dir_all(path)
         .and_then(|()| path.canonicalize())
         .map_err(|cause| unusable(&cause))?;
-    let objects =
-        LocalFileSystem::new_with_prefix(&root).map_err(|cause| unusable(&cause))?.with_fsync(true);
     let url = Url::from_directory_path(&root).map_err(|()| unusable(&"it has no URL"))?;
-    Ok(Store::new(Arc::new(objects), url).with_folder(Folder { root }))
+    let folder = Folder::at(root).map_err(|cause| unusable(&cause))?;
+    Ok(Store::new(Arc::new(folder.clone()), url).with_folder(folder))
 }

@@ -280,6 +280,11 @@ impl Keys {
         self.zone("control/open", format_args!(""))
     }
 
+    /// The part of its open work that waits for the publisher.
+    pub fn proposals(&self) -> Path {
+        self.zone("control/open", format_args!("proposed"))
+    }
+
     /// An entry of its open work.
     pub fn entry(&self, entry: Entry) -> Path {
         let name = match entry {

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Created, Error, Result, Store};
+use crate::{Created, Error, Result, Seen, Store};
 
 /// The format that this build writes, and the newest that it reads.
 pub const FORMAT: u32 = 1;
@@ -44,10 +44,17 @@ fn decode<T: DeserializeOwned>(key: &Path, json: &[u8]) -> Result<T> {
     serde_json::from_slice(json).map_err(damaged)
 }
 
+impl Seen {
+    /// The record that this is, given the `key` that it was read at.
+    pub fn record<T: DeserializeOwned>(&self, key: &Path) -> Result<T> {
+        decode(key, &self.bytes)
+    }
+}
+
 impl Store {
     /// The record at `key`, if there is one.
     pub async fn read<T: DeserializeOwned>(&self, key: &Path) -> Result<Option<T>> {
-        self.get(key).await?.map(|seen| decode(key, &seen.bytes)).transpose()
+        self.get(key).await?.map(|seen| seen.record(key)).transpose()
     }
 
     /// The record at `key`, which must exist.
@@ -84,9 +91,19 @@ impl Store {
     ///
     /// `change` runs again after a lost race. It may then be shown its own earlier result, if only
     /// the reply was lost, so applying it twice must be the same as applying it once.
-    pub async fn update<T, F>(
+    pub async fn update<T, F>(&self, key: &Path, change: impl FnMut(Option<T>) -> F) -> Result<T>
+    where
+        T: Serialize + DeserializeOwned,
+        F: Future<Output = Result<T>>,
+    {
+        self.update_from(key, self.get(key).await?, change).await
+    }
+
+    /// As [`Store::update`], for a record that was just `seen`, or is expected to be absent.
+    pub async fn update_from<T, F>(
         &self,
         key: &Path,
+        mut seen: Option<Seen>,
         mut change: impl FnMut(Option<T>) -> F,
     ) -> Result<T>
     where
@@ -94,9 +111,7 @@ impl Store {
         F: Future<Output = Result<T>>,
     {
         for _ in 0..SWAP_ATTEMPTS {
-            let seen = self.get(key).await?;
-            let record =
-                change(seen.as_ref().map(|seen| decode(key, &seen.bytes)).transpose()?).await?;
+            let record = change(seen.as_ref().map(|seen| seen.record(key)).transpose()?).await?;
             let json = encode(&record)?;
             let stands = match &seen {
                 Some(seen) => seen.bytes == json || self.swap(key, seen, json).await?,
@@ -105,6 +120,7 @@ impl Store {
             if stands {
                 return Ok(record);
             }
+            seen = self.get(key).await?;
         }
         Err(Error::unavailable(
             format!("cannot write {}", self.url_of(key)),

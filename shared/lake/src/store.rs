@@ -165,14 +165,7 @@ impl Store {
     /// Every object below `prefix`, in key order.
     pub async fn list(&self, prefix: &Path) -> Result<Vec<ObjectMeta>> {
         let listed = self.objects.list(Some(prefix)).try_collect::<Vec<_>>().await;
-        let mut objects = match (listed, &self.folder) {
-            // The client gives up at the first name that cannot be a key, such as one with a tab.
-            (Err(object_store::Error::InvalidPath { .. }), Some(folder)) => {
-                let keys = folder.keys_below(prefix).await?;
-                each(&keys, |key| self.head(key)).await?.into_iter().flatten().collect()
-            }
-            (listed, _) => listed.map_err(|cause| self.failure("list", prefix, cause))?,
-        };
+        let mut objects = listed.map_err(|cause| self.failure("list", prefix, cause))?;
         objects.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         Ok(objects)
     }
@@ -180,11 +173,7 @@ impl Store {
     /// Whether more than `count` objects lie below `prefix`. It lists no further than it must.
     pub async fn has_more_than(&self, prefix: &Path, count: usize) -> Result<bool> {
         let listed = self.objects.list(Some(prefix)).take(count + 1).try_collect::<Vec<_>>().await;
-        let listed = match listed {
-            Err(object_store::Error::InvalidPath { .. }) => self.list(prefix).await?,
-            listed => listed.map_err(|cause| self.failure("list", prefix, cause))?,
-        };
-        Ok(listed.len() > count)
+        Ok(listed.map_err(|cause| self.failure("list", prefix, cause))?.len() > count)
     }
 
     /// The folders and the objects directly below `prefix`.
@@ -240,7 +229,8 @@ impl Store {
     /// Replaces the object if it is still as `seen`, and says whether it now holds `bytes`.
     pub async fn swap(&self, key: &Path, seen: &Seen, bytes: Bytes) -> Result<bool> {
         if let Some(folder) = &self.folder {
-            return folder.swap(key, seen.bytes.clone(), bytes).await;
+            let swapped = folder.swap(key, seen.bytes.clone(), bytes).await;
+            return swapped.map_err(|cause| self.failure("write", key, cause));
         }
         self.guard(key).await?;
         let mode = PutMode::Update(seen.version.clone());
@@ -257,15 +247,12 @@ impl Store {
     /// Deletes objects. One that is already gone is no error.
     pub async fn delete(&self, keys: Vec<Path>) -> Result<()> {
         let Some(first) = keys.first().cloned() else { return Ok(()) };
-        let mut replies = self.objects.delete_stream(stream::iter(keys.clone()).map(Ok).boxed());
+        let mut replies = self.objects.delete_stream(stream::iter(keys).map(Ok).boxed());
         while let Some(reply) = replies.next().await {
             match reply {
                 Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
                 Err(cause) => return Err(self.failure("delete", &first, cause)),
             }
-        }
-        if let Some(folder) = &self.folder {
-            folder.prune(keys).await?;
         }
         Ok(())
     }

@@ -157,6 +157,14 @@ impl Dataset {
         }
     }
 
+    /// A catalog entry that may be out of date, for a caller that checks before it acts.
+    pub async fn recent_catalog(&self) -> Result<Option<Catalog>> {
+        match self.revisions.newest_seen() {
+            None | Some(0) => self.find_catalog().await,
+            Some(seen) => self.catalog_at(seen as u32).await.map(Some),
+        }
+    }
+
     /// The newest catalog entry.
     pub async fn catalog(&self) -> Result<Catalog> {
         self.find_catalog().await?.ok_or_else(|| {

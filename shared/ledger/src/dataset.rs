@@ -11,7 +11,9 @@ use weir_lake::{
     keys::{self, Keys},
 };
 
-use crate::{Arrival, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision};
+use crate::{
+    Arrival, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision, open::Turns,
+};
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -75,6 +77,7 @@ pub struct Dataset {
     pub(crate) arrivals: Mutex<BTreeMap<DeliveryId, Arrival>>,
     pub(crate) recorded: Mutex<HashSet<DeliveryId>>,
     pub(crate) tables: Mutex<BTreeMap<TableNo, Arc<DeltaTable>>>,
+    pub(crate) turns: Mutex<Turns>,
 }
 
 impl Dataset {
@@ -89,6 +92,7 @@ impl Dataset {
             arrivals: Mutex::default(),
             recorded: Mutex::default(),
             tables: Mutex::default(),
+            turns: Mutex::default(),
             name,
             keys,
             lake,

@@ -187,11 +187,16 @@ impl Dataset {
 
     /// What became of an arrival, if that is recorded yet.
     pub async fn arrival(&self, id: DeliveryId) -> Result<Option<Arrival>> {
-        if let Some(arrival) = locked(&self.arrivals).get(&id) {
-            return Ok(Some(arrival.clone()));
+        if let Some(arrival) = self.remembered_arrival(id) {
+            return Ok(Some(arrival));
         }
         let arrival = self.store().read(&self.keys.delivery(id)).await?;
         Ok(arrival.map(|arrival| self.remember(id, arrival)))
+    }
+
+    /// What became of an arrival, if this process has lately read or written that.
+    pub fn remembered_arrival(&self, id: DeliveryId) -> Option<Arrival> {
+        locked(&self.arrivals).get(&id).cloned()
     }
 
     /// Records what became of an arrival, and gives the record that counts.

@@ -37,11 +37,14 @@ impl<T: Serialize + DeserializeOwned> Journal<T> {
         Self { store, folder, seen: Mutex::default() }
     }
 
+    /// The number of the newest record that this process has read, if it has looked.
+    pub(crate) fn newest_seen(&self) -> Option<u64> {
+        locked(&self.seen).as_ref().map(|seen| seen.keys().next_back().copied().unwrap_or(0))
+    }
+
     /// The number of the newest record; 0 if there is none.
     pub async fn newest(&self) -> Result<u64> {
-        let seen =
-            locked(&self.seen).as_ref().map(|seen| seen.keys().next_back().copied().unwrap_or(0));
-        let mut newest = match seen {
+        let mut newest = match self.newest_seen() {
             Some(newest) => newest,
             None => {
                 let listed = self.store.list(&self.folder).await?;

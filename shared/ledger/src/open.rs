@@ -1,14 +1,44 @@
 //! The index of open work. Sweeps read only this, so recovery costs what is open.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use chrono::{DateTime, Utc};
+use tokio::time::{Instant, sleep_until};
 use weir_lake::{
-    DeliveryId, PassId, Result, RunId, TableNo, each,
+    DeliveryId, PassId, Path, Result, RunId, TableNo, each,
     keys::{Entry, Step},
 };
 
-use crate::{Dataset, Delivery, Manifest, TableEntry};
+use crate::{Dataset, Delivery, Manifest, TableEntry, dataset::locked};
+
+/// The time that a process leaves between listings, for each entry past the first few.
+///
+/// Every message would otherwise cause one, and a backlog of n deliveries would cost n². This way
+/// listing takes a fixed share of the time, and steps find more to do at once.
+const REST_PER_ENTRY: Duration = Duration::from_micros(20);
+const FEW_ENTRIES: usize = 500;
+
+/// When the open work may be listed next.
+#[derive(Debug, Default)]
+pub(crate) struct Turns {
+    next: Option<Instant>,
+    rest: Duration,
+}
+
+impl Turns {
+    /// Takes a turn, and gives its time unless that is now.
+    fn take(&mut self) -> Option<Instant> {
+        let now = Instant::now();
+        let turn = self.next.filter(|next| *next > now);
+        self.next = Some(turn.unwrap_or(now) + self.rest);
+        turn
+    }
+
+    fn note(&mut self, entries: usize) {
+        let excess = entries.saturating_sub(FEW_ENTRIES);
+        self.rest = REST_PER_ENTRY * excess.try_into().unwrap_or(u32::MAX);
+    }
+}
 
 /// The steps that the index shows for a pass, each with the time of its record.
 #[derive(Clone, Debug, Default)]
@@ -77,7 +107,23 @@ impl Dataset {
 
     /// Lists the open work.
     pub async fn open_work(&self) -> Result<OpenWork> {
-        let mut listed = self.store().list(&self.keys.open()).await?;
+        let turn = locked(&self.turns).take();
+        if let Some(turn) = turn {
+            sleep_until(turn).await;
+        }
+        let work = self.work_below(&self.keys.open()).await?;
+        let steps: usize = work.passes.values().map(|pass| pass.0.len()).sum();
+        locked(&self.turns).note(work.intakes.len() + steps);
+        Ok(work)
+    }
+
+    /// Lists only the runs that wait for the publisher, oldest first.
+    pub async fn proposals(&self) -> Result<Vec<(TableNo, RunId)>> {
+        Ok(self.work_below(&self.keys.proposals()).await?.proposals)
+    }
+
+    async fn work_below(&self, folder: &Path) -> Result<OpenWork> {
+        let mut listed = self.store().list(folder).await?;
         listed.sort_by_key(|object| object.last_modified);
         let mut work = OpenWork::default();
         for object in listed {
@@ -91,5 +137,21 @@ impl Dataset {
             }
         }
         Ok(work)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_long_index_makes_listings_take_turns() {
+        let (mut turns, now) = (Turns::default(), Instant::now());
+        turns.note(FEW_ENTRIES);
+        assert_eq!([turns.take(), turns.take()], [None, None]);
+
+        turns.note(FEW_ENTRIES + 1_000);
+        let after = |millis| Some(now + Duration::from_millis(millis));
+        assert_eq!([turns.take(), turns.take(), turns.take()], [None, after(20), after(40)]);
     }
 }

@@ -11,6 +11,7 @@ mod agenda;
 mod crew;
 mod health;
 mod inbox;
+mod rests;
 mod service;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ use weir_proto::Alert;
 
 pub use crate::crew::{Crew, CrewError, Settings};
 pub use crate::health::{Health, NotReady};
+pub use crate::rests::Rests;
 pub use crate::service::{Malformed, Progress, Service};
 
 /// The dataset that an event names.

@@ -31,15 +31,26 @@ enum Life {
     Over,
 }
 
-async fn life(dataset: &Dataset, catalog: &Catalog, pass: PassId) -> Result<Life> {
-    if catalog.has_ended(pass.table) {
-        return Ok(Life::Over);
+/// The life of each of `passes`.
+async fn lives(dataset: &Dataset, catalog: &Catalog, passes: &[PassId]) -> Result<Vec<Life>> {
+    let closes_at = each(passes, |pass| async move {
+        if catalog.has_ended(pass.table) {
+            return Ok(Some(0));
+        }
+        Ok(dataset.receipt(*pass).await?.map(|receipt| receipt.verdicts_version))
+    });
+    let (mut followed, mut lives) = (BTreeMap::new(), Vec::new());
+    for (pass, closes_at) in passes.iter().zip(closes_at.await?) {
+        if closes_at > Some(0) && !followed.contains_key(&pass.table) {
+            followed.insert(pass.table, dataset.quarantine.followed(pass.table).await?);
+        }
+        lives.push(match closes_at {
+            None => Life::Open,
+            Some(version) if version <= *followed.get(&pass.table).unwrap_or(&0) => Life::Over,
+            Some(_) => Life::Committed,
+        });
     }
-    Ok(match dataset.receipt(pass).await? {
-        None => Life::Open,
-        Some(receipt) if dataset.is_closed(&receipt).await? => Life::Over,
-        Some(_) => Life::Committed,
-    })
+    Ok(lives)
 }
 
 impl Closed {
@@ -72,7 +83,7 @@ impl Closed {
             }
         }
         let ids: Vec<PassId> = passes.keys().copied().collect();
-        let lives = each(ids, |pass| life(dataset, catalog, pass)).await?;
+        let lives = lives(dataset, catalog, &ids).await?;
         closed.closing = lives.contains(&Life::Committed);
         let over = passes.into_values().zip(lives).filter(|(_, life)| *life == Life::Over);
         closed.garbage.extend(over.flat_map(|(objects, _)| objects));

@@ -1,0 +1,99 @@
+//! Reads and listings. They block.
+
+use std::{
+    fs::{File, Metadata},
+    io,
+    os::unix::fs::{FileExt, MetadataExt},
+    path::PathBuf,
+    time::UNIX_EPOCH,
+};
+
+use futures::{StreamExt, stream};
+use object_store::{
+    Error, GetOptions, GetResult, GetResultPayload, ObjectMeta, Result, path::Path,
+};
+use walkdir::{DirEntry, WalkDir};
+
+use super::failure;
+use crate::keys;
+
+/// Up to this much is read as the file is opened. More is left for the caller to stream.
+const AT_ONCE_BYTES: u64 = 1 << 20;
+
+fn describe(location: Path, file: &Metadata) -> ObjectMeta {
+    let modified = file.modified().unwrap_or(UNIX_EPOCH);
+    let micros = modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
+    // The ids of deliveries are made of this, so it must never be spelled otherwise.
+    let e_tag = Some(format!("\"{:x}-{micros:x}-{:x}\"", file.ino(), file.len()));
+    ObjectMeta { location, last_modified: modified.into(), size: file.len(), e_tag, version: None }
+}
+
+pub(super) fn get(path: PathBuf, key: Path, how: &GetOptions) -> Result<GetResult> {
+    let failed = |cause| failure(&path, cause);
+    let file = File::open(&path).map_err(failed)?;
+    let metadata = file.metadata().map_err(failed)?;
+    if metadata.is_dir() {
+        return Err(failed(io::Error::new(io::ErrorKind::NotFound, "it is a folder")));
+    }
+    let meta = describe(key, &metadata);
+    how.check_preconditions(&meta)?;
+    let range = match &how.range {
+        Some(range) => {
+            range.as_range(meta.size).map_err(|cause| failed(io::Error::other(cause)))?
+        }
+        None => 0..meta.size,
+    };
+    let payload = if how.head || range.end - range.start > AT_ONCE_BYTES {
+        GetResultPayload::File(file, path)
+    } else {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        file.read_exact_at(&mut bytes, range.start).map_err(failed)?;
+        GetResultPayload::Stream(stream::iter([Ok(bytes.into())]).boxed())
+    };
+    let (attributes, extensions) = Default::default();
+    Ok(GetResult { payload, meta, range, attributes, extensions })
+}
+
+/// The files below `start`, but for unfinished writes and names that cannot be keys.
+pub(super) fn below(root: PathBuf, start: PathBuf) -> impl Iterator<Item = Result<ObjectMeta>> {
+    let object = move |entry: DirEntry| {
+        let path = entry.path();
+        let name = path.strip_prefix(&root).ok().and_then(|name| name.to_str());
+        if !entry.file_type().is_file() || name.is_some_and(keys::is_unfinished) {
+            return Ok(None);
+        }
+        let Some(key) = name.and_then(|name| Path::parse(name).ok()) else {
+            tracing::warn!(?path, "passing over a name that cannot be a key; rename it");
+            return Ok(None);
+        };
+        Ok(Some(describe(key, &entry.metadata()?)))
+    };
+    let is_gone = |cause: &io::Error| cause.kind() == io::ErrorKind::NotFound;
+    WalkDir::new(start).min_depth(1).follow_links(true).into_iter().filter_map(move |entry| {
+        match entry.and_then(&object) {
+            Ok(object) => object.map(Ok),
+            // It was deleted just now, or it is a link that leads nowhere.
+            Err(error) if error.io_error().is_some_and(is_gone) => None,
+            Err(error) => Some(Err(Error::Generic { store: "folder", source: error.into() })),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use object_store::{ObjectStoreExt, local::LocalFileSystem};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_file_is_described_as_object_store_describes_it() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (root, key) = (scratch.path().to_owned(), Path::from("a.csv"));
+        std::fs::write(root.join("a.csv"), "id\n1\n").unwrap();
+        std::os::unix::fs::symlink("nowhere", root.join("broken")).unwrap();
+        let theirs = LocalFileSystem::new_with_prefix(&root).unwrap().head(&key).await.unwrap();
+
+        assert_eq!(get(root.join("a.csv"), key, &GetOptions::default()).unwrap().meta, theirs);
+        assert_eq!(below(root.clone(), root).collect::<Result<Vec<_>>>().unwrap(), [theirs]);
+    }
+}
