@@ -7,7 +7,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use weir_admin::{Admin, Asker};
 use weir_bus::{Bus, NatsSettings};
-use weir_lake::{IfAbsent, Lake, Store};
+use weir_lake::{IfAbsent, Lake, Memory, Store};
 use weir_ledger::Datasets;
 
 use crate::{commands::forecast, exit::Exit, logging::LogFormat, nats::NatsOptions};
@@ -23,9 +23,9 @@ pub(crate) struct Globals {
     pub(crate) lake: Option<String>,
     #[command(flatten)]
     pub(crate) nats: NatsOptions,
-    /// What one SQL query may hold in memory before it spills to TMPDIR [default: 1GiB]
-    #[arg(long, global = true, env = "WEIR_QUERY_MEMORY", value_name = "SIZE", value_parser = memory)]
-    pub(crate) query_memory: Option<usize>,
+    /// How much memory this process may use. What does not fit goes in turns, or to TMPDIR [default: 1GiB]
+    #[arg(long, global = true, env = "WEIR_MEMORY", value_name = "SIZE", value_parser = memory)]
+    pub(crate) memory: Option<usize>,
     /// Where the services also post each alert, as JSON
     #[arg(
         long,
@@ -50,9 +50,9 @@ pub(crate) struct Globals {
 }
 
 fn memory(text: &str) -> Result<usize, &'static str> {
-    let size = text.parse::<ByteSize>().ok().filter(|size| *size >= ByteSize::mb(16));
+    let size = text.parse::<ByteSize>().ok().filter(|size| *size >= ByteSize::mb(64));
     size.and_then(|size| size.as_u64().try_into().ok())
-        .ok_or("write a size of 16MB or more, such as 512MiB or 4GiB")
+        .ok_or("write a size of 64MB or more, such as 512MiB or 4GiB")
 }
 
 /// The variables that are text. `env::vars` would panic at any other.
@@ -66,9 +66,9 @@ impl Globals {
         let address = self.lake.as_deref().filter(|lake| !lake.is_empty()).unwrap_or(DEFAULT_LAKE);
         let store = Store::connect(address, environment(), if_absent)
             .map_err(|error| Exit::Mistake.because(error))?;
-        let lake = Lake::new(store);
-        let memory_bytes = self.query_memory.unwrap_or(lake.query_memory_bytes());
-        Ok(Datasets::new(lake.with_query_memory(memory_bytes)))
+        Ok(Datasets::new(
+            Lake::new(store).with_memory(self.memory.unwrap_or(Memory::DEFAULT_BYTES)),
+        ))
     }
 
     pub(crate) fn broker(&self) -> Option<NatsSettings> {

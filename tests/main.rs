@@ -18,6 +18,7 @@ mod first_minutes;
 mod glue;
 mod gold;
 mod landing;
+mod large_files;
 mod loading;
 mod manifests;
 mod merging;

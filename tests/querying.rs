@@ -112,7 +112,7 @@ fn files_that_a_filter_rules_out_are_never_opened() {
 
 #[test]
 fn a_query_that_outgrows_its_memory_spills_to_the_temporary_folder() {
-    let lake = Lake::with(SALES).with_env([("WEIR_QUERY_MEMORY", "32MB")]);
+    let lake = Lake::with(SALES).with_env([("WEIR_MEMORY", "84MB")]);
     lake.apply(
         "name: shop.wide\nsql: SELECT a.id * 1000 + b.id AS n, repeat('x', 500) || (a.id * 1000 + b.id) AS text \
          FROM shop.sales a, shop.sales b ORDER BY text",

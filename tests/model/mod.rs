@@ -33,11 +33,19 @@ pub(crate) fn seeds(few: u64) -> Range<u64> {
 
 /// One replica of every service.
 pub(crate) fn crew(datasets: &Datasets, bus: Arc<dyn Bus>, settings: Settings) -> Crew {
+    // With room for three rows, a compactor takes every key in turns.
+    let lake = datasets.lake();
+    let is_cramped = lake.random().is_multiple_of(2);
+    let compactor = if is_cramped {
+        Datasets::new(lake.clone().with_memory(4 << 10))
+    } else {
+        datasets.clone()
+    };
     Crew::new(bus.clone(), settings)
         .with(weir_ingestor::Ingestor::new(datasets.clone(), bus.clone()))
         .with(weir_validator::Validator::new(datasets.clone(), bus.clone()))
         .with(weir_quarantine::Quarantine::new(datasets.clone(), bus.clone()))
-        .with(weir_compactor::Compactor::new(datasets.clone(), bus.clone()))
+        .with(weir_compactor::Compactor::new(compactor, bus.clone()))
         .with(weir_aggregator::Aggregator::new(datasets.clone(), bus.clone()))
         .with(weir_publisher::Publisher::new(datasets.clone(), bus.clone()))
         .with(weir_janitor::Janitor::new(datasets.clone(), bus))

@@ -48,6 +48,8 @@ async fn compute(
     due: &Due,
 ) -> Result<Ended> {
     let Turn { dataset, definition, gold, .. } = *turn;
+    let files = sources.iter().flat_map(|source| source.version.files.values());
+    let _room = dataset.lake.memory().for_step(files.map(|file| file.size).sum()).await;
     let sql = Sql::new(&turn.service.datasets)?;
     let bind = |source: &Source, wanted: &dyn Fn(&File) -> bool| {
         let mut files = File::all(&source.dataset.delta(source.table), &source.version)?;
@@ -66,8 +68,7 @@ async fn compute(
     }
 
     let (folder, mut rows) = (turn.log.log.keys().run(id), RowChecks::new(definition));
-    let mut writer =
-        FileWriter::new(dataset.store(), folder, "part", definition.partition_columns());
+    let mut writer = FileWriter::new(&dataset.lake, folder, "part", definition.partition_columns());
     if partitions.as_ref().is_none_or(|partitions| !partitions.is_empty())
         && let Err(error) = write(turn, sql.query(&gold.sql).await?, &mut rows, &mut writer).await
     {

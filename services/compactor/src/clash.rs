@@ -1,113 +1,169 @@
 //! Gives repeats and conflicts their verdicts, and so each pass its outcome.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
+use futures::TryStreamExt;
 use weir_dataset::Definition;
 use weir_lake::{DeliveryId, Result};
 use weir_ledger::{Outcome, PassKind, RowId, State, Verdict, VerdictWriter};
 use weir_reader::{Original, Reason};
 
 use crate::{
-    plan::{Clash, Plan, has_clashes},
     run::Run,
+    scan::{Identity, Origins},
     select::Ready,
 };
 
-/// What the run makes of the pass at `place`.
-pub(crate) async fn outcome(run: &Run<'_>, place: usize, plan: &Plan) -> Result<Outcome> {
-    let Ready { pass, delivery, staged, before } = &run.passes[place];
-    let mut outcome = Outcome {
-        pass: pass.clone(),
-        before: *before,
-        account: staged.account.clone(),
-        partitions: staged.rows.iter().map(|file| file.partition.clone()).collect(),
-        frees_keys: plan.freed.contains(&delivery.id)
-            || (pass.kind == PassKind::Withdraw && has_clashes(&run.definition)),
-        verdicts: staged.verdicts.clone(),
-        conflicts: 0,
-        warnings: staged.warnings.clone(),
-        detected: staged.detected.clone(),
-    };
-    let Some(clashes) = plan.clashes.get(&place) else { return Ok(outcome) };
-    let dataset = run.dataset;
-    let definition = dataset.definition(pass.definition).await?;
-
-    // A row that was set aside before has a verdict that says it is published. As that is wrong
-    // now, all the verdicts of such a pass are written again.
-    let mut verdicts = BTreeMap::<RowId, Verdict>::new();
-    if let Some(staged) = plan.verdicts.get(&place) {
-        verdicts.extend(staged.iter().map(|verdict| (verdict.id.clone(), verdict.clone())));
-        outcome.verdicts.clear();
-    }
-    let unquoted: BTreeSet<RowId> = clashes
-        .iter()
-        .map(|clash| clash.row.clone())
-        .filter(|row| !verdicts.contains_key(row))
-        .collect();
-    let originals = dataset.originals(delivery, &definition, &unquoted).await?;
-    let mut originals: BTreeMap<RowId, Original> = originals
-        .into_iter()
-        .map(|(source, original)| (RowId { source, row: original.row }, original))
-        .collect();
-
-    for clash in clashes {
-        let reasons = [reason(clash, delivery.id, &definition)];
-        let mut verdict = match verdicts.remove(&clash.row) {
-            Some(verdict) => verdict,
-            None => {
-                let unquotable = Original {
-                    row: clash.row.row,
-                    line: 0,
-                    text: String::new(),
-                    cells: BTreeMap::new(),
-                };
-                Verdict::first(
-                    delivery,
-                    &clash.row.source,
-                    originals.remove(&clash.row).unwrap_or(unquotable),
-                    &reasons,
-                    pass.definition,
-                )?
-            }
-        };
-        verdict.give(&reasons)?;
-        let (holder, RowId { source, row }) = clash.holder.clone();
-        (verdict.duplicate_of, verdict.duplicate_of_source, verdict.duplicate_of_row) =
-            (Some(holder), Some(source), Some(row));
-        verdict.state = if clash.is_repeat { State::Condemned } else { State::Quarantined };
-        let verdict = verdict.limited_to(definition.quarantine.max_attempts);
-        outcome.account.rows.shift(State::Published, verdict.state);
-        outcome.conflicts += u64::from(!clash.is_repeat);
-        verdicts.insert(clash.row.clone(), verdict);
-    }
-
-    // In the pass's staging, not the run's folder, so that they last until the pass is closed.
-    let mut writer = VerdictWriter::new(dataset.store(), dataset.keys.staged(pass.id, run.id));
-    for verdict in verdicts.into_values() {
-        writer.write(verdict).await?;
-    }
-    outcome.verdicts.extend(writer.finish().await?);
-    Ok(outcome)
+/// A staged row whose key another row has.
+pub(crate) struct Clash {
+    pub(crate) row: Identity,
+    pub(crate) holder: Identity,
+    /// Whether all their values are the same too.
+    pub(crate) is_repeat: bool,
 }
 
-fn reason(clash: &Clash, delivery: DeliveryId, definition: &Definition) -> Reason {
-    let (holder, RowId { source, row }) = &clash.holder;
-    let file =
-        if *holder == delivery && *source == clash.row.source { "this file" } else { source };
-    if clash.is_repeat {
-        return Reason {
-            rule: "repeat".into(),
-            column: None,
-            message: format!("it repeats row {row} of {file} exactly"),
+/// What the run makes of one pass.
+pub(crate) struct Book<'a> {
+    run: &'a Run<'a>,
+    ready: &'a Ready,
+    definition: Arc<Definition>,
+    outcome: Outcome,
+    /// The verdicts that the pass staged, unless it is its delivery's first.
+    staged: BTreeMap<RowId, Verdict>,
+    /// Whether a row that was set aside before is again, though its verdict says it is published.
+    is_staged_wrong: bool,
+}
+
+impl<'a> Book<'a> {
+    pub(crate) async fn open(run: &'a Run<'a>, ready: &'a Ready) -> Result<Self> {
+        let Ready { pass, staged, before, .. } = ready;
+        let outcome = Outcome {
+            pass: pass.clone(),
+            before: *before,
+            account: staged.account.clone(),
+            partitions: staged.rows.iter().map(|file| file.partition.clone()).collect(),
+            frees_keys: pass.kind == PassKind::Withdraw && run.definition.has_clashes(),
+            verdicts: Vec::new(),
+            conflicts: 0,
+            warnings: staged.warnings.clone(),
+            detected: staged.detected.clone(),
         };
+        // A withdrawal stages no row that could clash, and its scope needs no names.
+        let matter = run.depends_on_rows && pass.id.n > 0 && pass.kind != PassKind::Withdraw;
+        let files = if matter { &staged.verdicts[..] } else { &[] };
+        let staged = Verdict::read_staged(run.dataset.store(), files).await?;
+        let staged = staged.into_iter().map(|verdict| (verdict.id.clone(), verdict)).collect();
+        let definition = run.dataset.definition(pass.definition).await?;
+        Ok(Self { run, ready, definition, outcome, staged, is_staged_wrong: false })
+    }
+
+    pub(crate) fn staged(&self) -> impl Iterator<Item = &Verdict> {
+        self.staged.values()
+    }
+
+    pub(crate) fn note_freed(&mut self, freed: &BTreeSet<DeliveryId>) {
+        self.outcome.frees_keys |= freed.contains(&self.ready.delivery.id);
+    }
+
+    /// Writes a verdict for each of `clashes`, with its row's text from the nearest place.
+    pub(crate) async fn enter(&mut self, clashes: Vec<Clash>, origins: &Origins) -> Result<()> {
+        let (dataset, Ready { pass, delivery, staged, .. }) = (self.run.dataset, self.ready);
+        let mut unquoted = BTreeMap::<&str, BTreeMap<u64, Clash>>::new();
+        for clash in clashes {
+            let (source, row) = (&origins.files[clash.row.0 as usize].1, clash.row.1);
+            match self.staged.remove_entry(&RowId { source: source.clone(), row }) {
+                Some((id, verdict)) => {
+                    let verdict = self.decide(verdict, &clash, origins)?;
+                    self.staged.insert(id, verdict);
+                    self.is_staged_wrong = true;
+                }
+                None => drop(unquoted.entry(source).or_default().insert(row, clash)),
+            }
+        }
+
+        let mut writer = self.writer();
+        let mut quotes = Verdict::staged(dataset.store(), &staged.quotes);
+        while let Some(batch) = quotes.try_next().await? {
+            for quote in batch {
+                let of_file = unquoted.get_mut(quote.id.source.as_str());
+                if let Some(clash) = of_file.and_then(|clashes| clashes.remove(&quote.id.row)) {
+                    writer.write(self.decide(quote, &clash, origins)?).await?;
+                }
+            }
+        }
+        for (source, mut clashes) in unquoted {
+            let first = |row| Verdict::undecided(delivery, source, row, pass.definition);
+            if let Some(file) = delivery.files.iter().find(|file| file.source == source) {
+                let rows = clashes.keys().copied().collect();
+                let mut originals = dataset.quote(file, &self.definition, rows).await?;
+                while let Some(batch) = originals.try_next().await? {
+                    for original in batch {
+                        let Some(clash) = clashes.remove(&original.row) else { continue };
+                        writer.write(self.decide(first(original)?, &clash, origins)?).await?;
+                    }
+                }
+            }
+            for (row, clash) in clashes {
+                let unquotable = Original { row, line: 0, text: String::new(), cells: [].into() };
+                writer.write(self.decide(first(unquotable)?, &clash, origins)?).await?;
+            }
+        }
+        self.outcome.verdicts.extend(writer.finish().await?);
+        Ok(())
+    }
+
+    fn decide(
+        &mut self,
+        mut verdict: Verdict,
+        clash: &Clash,
+        origins: &Origins,
+    ) -> Result<Verdict> {
+        let (holder, source) = origins.files[clash.holder.0 as usize].clone();
+        let file = if clash.holder.0 == clash.row.0 { "this file" } else { &source };
+        verdict.give(&[reason(clash, file, &self.definition.key)])?;
+        (verdict.duplicate_of, verdict.duplicate_of_source, verdict.duplicate_of_row) =
+            (Some(holder), Some(source), Some(clash.holder.1));
+        verdict.state = if clash.is_repeat { State::Condemned } else { State::Quarantined };
+        let verdict = verdict.limited_to(self.definition.quarantine.max_attempts);
+        self.outcome.account.rows.shift(State::Published, verdict.state);
+        self.outcome.conflicts += u64::from(!clash.is_repeat);
+        Ok(verdict)
+    }
+
+    /// In the pass's staging, not the run's folder, so that they last until the pass is closed.
+    fn writer(&self) -> VerdictWriter {
+        let dataset = self.run.dataset;
+        let attempt = dataset.lake.fresh_run(self.run.id.read_version);
+        VerdictWriter::new(&dataset.lake, dataset.keys.staged(self.ready.pass.id, attempt))
+    }
+
+    pub(crate) async fn close(mut self) -> Result<Outcome> {
+        let mut verdicts = self.ready.staged.verdicts.clone();
+        if self.is_staged_wrong {
+            let mut writer = self.writer();
+            for verdict in self.staged.into_values() {
+                writer.write(verdict).await?;
+            }
+            verdicts = writer.finish().await?;
+        }
+        verdicts.append(&mut self.outcome.verdicts);
+        Ok(Outcome { verdicts, ..self.outcome })
+    }
+}
+
+fn reason(clash: &Clash, file: &str, key: &[String]) -> Reason {
+    let row = clash.holder.1;
+    if clash.is_repeat {
+        let message = format!("it repeats row {row} of {file} exactly");
+        return Reason { rule: "repeat".into(), column: None, message };
     }
     let message = format!(
         "row {row} of {file} has the same {} and other values; fix the key, or condemn this row",
-        definition.key.join(" and ")
+        key.join(" and ")
     );
-    Reason {
-        rule: "conflict".into(),
-        column: definition.key.first().filter(|_| definition.key.len() == 1).cloned(),
-        message,
-    }
+    let column = key.first().filter(|_| key.len() == 1).cloned();
+    Reason { rule: "conflict".into(), column, message }
 }

@@ -4,10 +4,10 @@
 //! lone file goes straight through. Whatever the passes are for, a run is made in the same way:
 //!
 //! 1. `select` chooses the passes.
-//! 2. `plan` finds the rows that they displace or share a key with, through `scan`, and has
-//!    `resolve` say which row gets each key.
-//! 3. `rewrite` writes the staged rows, and the files that lose or gain a row, where they belong.
+//! 2. `scope` finds the rows that they displace, and `rivals` those that may share a key.
+//! 3. `plan` reads just those, through `scan`, and has `resolve` say which row gets each key.
 //! 4. `clash` gives repeats and conflicts their verdicts.
+//! 5. `rewrite` takes in the staged files, and writes again those that lose a row.
 //!
 //! It also merges the small files that those runs leave.
 
@@ -15,9 +15,12 @@ mod clash;
 mod plan;
 mod resolve;
 mod rewrite;
+mod rivals;
 mod run;
 mod scan;
+mod scope;
 mod select;
+mod spots;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -31,7 +34,7 @@ use weir_proto::Proposed;
 use weir_upkeep::{Effort, Merge};
 use weir_worker::{Malformed, Progress, Service, dataset_of, wake};
 
-use crate::{run::Run, select::Selection};
+use crate::{rivals::Remembered, run::Run, select::Selection};
 
 /// How soon to look again when waiting for another service, whose message should come first.
 const PAUSE: Duration = Duration::from_secs(5);
@@ -42,6 +45,7 @@ pub struct Compactor {
     bus: Arc<dyn Bus>,
     /// One merge at a time, so that a slot is always free for loads.
     merging: Semaphore,
+    remembered: Remembered,
 }
 
 /// A piece of the service's work.
@@ -65,7 +69,7 @@ impl fmt::Display for Task {
 impl Compactor {
     /// A compactor for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus, merging: Semaphore::new(1) }
+        Self { datasets, bus, merging: Semaphore::new(1), remembered: Remembered::default() }
     }
 
     /// Proposes the next run of a table that loads may rewrite the files of.
@@ -113,7 +117,8 @@ impl Compactor {
         }
 
         let id = dataset.lake.fresh_run(read.version);
-        let run = Run::open(dataset, table, id, &delta, &read, passes).await?;
+        let run = Run::open(dataset, table, id, &delta, &read, passes, &self.remembered).await?;
+        let _room = dataset.lake.memory().for_step(run.rewritable_bytes()).await;
         let work = async { dataset.propose(&delta, &run.build().await?).await.map(|()| id) };
         let lease = dataset.keys.lease(&format!("run.{}", table.no));
         let made = dataset.lake.leased(&lease, run.staged_bytes(), work).await;

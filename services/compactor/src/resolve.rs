@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet, hash_map::Entry};
 
 use weir_ledger::reserve::Mark;
 
-use crate::scan::{Row, Spot};
+use crate::{scan::Row, spots::Spot};
 
 /// The place of a file in delivery order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,6 +92,7 @@ mod tests {
             origin,
             row: u64::from(place),
             key,
+            values: 0,
             order: [order].into(),
             mark,
         };

@@ -6,13 +6,15 @@ use arrow::{array::BooleanArray, compute::filter_record_batch};
 use futures::TryStreamExt;
 use weir_lake::{Error, Result};
 use weir_ledger::reserve::{Mark, Reserve, marks_schema};
-use weir_table::{DataFile, FileWriter, Partition, conform};
+use weir_table::{DataFile, FileWriter, Partition, conform, read_parts};
 
 use crate::{
-    plan::Move,
     run::{Home, Listed, Run, Source},
-    scan::{Spot, batches},
+    spots::{Move, Moves, Spot},
 };
+
+/// A staged file of this size is not written again just to join it with others.
+const LARGE_BYTES: u64 = 4 << 20;
 
 /// Reserve files below this size are merged once there are this many of one kind.
 const SMALL_BYTES: u64 = 4 << 20;
@@ -24,15 +26,7 @@ pub(crate) struct Written {
     pub(crate) reserve: Option<Reserve>,
 }
 
-pub(crate) async fn rewrite(run: &Run<'_>, moves: &BTreeMap<Spot, Move>) -> Result<Written> {
-    let moves_of = |source: usize| {
-        moves.range(
-            Spot { source: source as u32, place: 0 }..=Spot {
-                source: source as u32,
-                place: u32::MAX,
-            },
-        )
-    };
+pub(crate) async fn rewrite(run: &Run<'_>, moves: &Moves) -> Result<Written> {
     let is_small_reserve = |source: &Source| {
         matches!(source.listed, Listed::Reserve(_)) && source.part.size_bytes < SMALL_BYTES
     };
@@ -42,16 +36,15 @@ pub(crate) async fn rewrite(run: &Run<'_>, moves: &BTreeMap<Spot, Move>) -> Resu
     };
     let is_touched = |(place, source): (usize, &Source)| {
         source.pass().is_some()
-            || moves_of(place).next().is_some()
+            || !moves.of(place as u32).is_empty()
             || (is_small_reserve(source) && is_crowded(source.home))
     };
     let touched: Vec<bool> = run.sources.iter().enumerate().map(is_touched).collect();
-    let keeps_a_row = |place: usize| {
-        moves_of(place).filter(|(_, to)| **to == Move::Drop).count() as u64
-            != run.sources[place].stats.num_records
+    let keeps_a_row = |source: &u32| {
+        let dropped = moves.of(*source).iter().filter(|to| **to == Some(Move::Drop));
+        touched[*source as usize] && dropped.count() != run.sources[*source as usize].rows as usize
     };
-    let to_read: Vec<usize> =
-        (0..touched.len()).filter(|place| touched[*place] && keeps_a_row(*place)).collect();
+    let to_read: Vec<u32> = (0..touched.len() as u32).filter(keeps_a_row).collect();
 
     let [adds, superseded, marks] = route(run, &to_read, moves).await?;
     let mut reserve_changed = !superseded.is_empty() || !marks.is_empty();
@@ -70,34 +63,66 @@ pub(crate) async fn rewrite(run: &Run<'_>, moves: &BTreeMap<Spot, Move>) -> Resu
     Ok(Written { adds, removes, reserve: reserve_changed.then_some(reserve) })
 }
 
+/// Divides `sources` into the staged files that the table takes as they are, and the others.
+fn adoptable<'r>(
+    run: &'r Run<'_>,
+    sources: &[u32],
+    moves: &Moves,
+) -> (Vec<&'r DataFile>, Vec<u32>) {
+    let mut files = BTreeMap::<&Partition, usize>::new();
+    for source in sources.iter().map(|source| &run.sources[*source as usize]) {
+        *files.entry(&source.part.partition).or_default() +=
+            usize::from(source.home == Home::Table);
+    }
+    let (mut adopted, mut others) = (Vec::new(), Vec::new());
+    for &place in sources {
+        let source = &run.sources[place as usize];
+        match &source.listed {
+            Listed::Staged(pass, file)
+                if source.home == Home::Table
+                    && moves.of(place).is_empty()
+                    && run.has_columns_of(*pass)
+                    && (file.stored.size_bytes >= LARGE_BYTES || files[&file.partition] == 1) =>
+            {
+                adopted.push(file)
+            }
+            _ => others.push(place),
+        }
+    }
+    (adopted, others)
+}
+
 /// Writes the rows of `sources`, and gives the new files of the table, the superseded and the marks.
-async fn route(
-    run: &Run<'_>,
-    sources: &[usize],
-    moves: &BTreeMap<Spot, Move>,
-) -> Result<[Vec<DataFile>; 3]> {
-    let (definition, folder) = (&run.definition, run.delta.log.keys().run(run.id));
+async fn route(run: &Run<'_>, sources: &[u32], moves: &Moves) -> Result<[Vec<DataFile>; 3]> {
+    let (lake, definition) = (&run.dataset.lake, &run.definition);
+    let writer = |stem, partitions| {
+        FileWriter::new(lake, run.delta.log.keys().run(run.id), stem, partitions)
+            .with_index(definition.key_schema())
+    };
     // Names that begin with an underscore are hidden from Delta's own clean-up.
-    let writer =
-        |stem, partitions| FileWriter::new(run.dataset.store(), folder.clone(), stem, partitions);
     let (mut table, mut superseded, mut marks) = (
         writer("part", definition.partition_columns()),
         writer("_superseded", vec![]),
         writer("_marks", vec![]),
     );
-    let size_bytes = sources.iter().map(|source| run.sources[*source].part.size_bytes).sum();
-    let gauge = run.dataset.lake.meter().begin(format!("writing {}", run.dataset.name), size_bytes);
+    let (adopted, sources) = adoptable(run, sources, moves);
+    table.adopt(&adopted).await?;
+
+    let parts = sources.iter().map(|source| run.sources[*source as usize].part.clone());
+    let parts: Vec<_> = parts.collect();
+    let size_bytes = parts.iter().map(|part| part.size_bytes).sum();
+    let gauge = lake.meter().begin(format!("writing {}", run.dataset.name), size_bytes);
 
     let table_schema = definition.table_schema();
-    let mut batches = batches(run, sources, &marks_schema(definition));
-    while let Some((first, batch)) = batches.try_next().await? {
-        let source = &run.sources[first.source as usize];
-        let mut ways = vec![Move::To(source.home); batch.num_rows()];
-        for (spot, to) in
-            moves.range(first..Spot { place: first.place + batch.num_rows() as u32, ..first })
-        {
-            ways[(spot.place - first.place) as usize] = *to;
-        }
+    let mut batches = read_parts(lake.store(), parts, &marks_schema(definition));
+    let mut next = Spot { source: u32::MAX, place: 0 };
+    while let Some((part, batch)) = batches.try_next().await? {
+        let first = if next.source == sources[part] { next.place } else { 0 };
+        next = Spot { source: sources[part], place: first + batch.num_rows() as u32 };
+        let (source, moves) = (&run.sources[next.source as usize], moves.of(next.source));
+        let way = |place: u32| moves.get(place as usize).copied().flatten();
+        let ways: Vec<Move> =
+            (first..next.place).map(|place| way(place).unwrap_or(Move::To(source.home))).collect();
         let data = conform(&batch, &table_schema, &Partition::new()).map_err(Error::internal)?;
         for way in
             [Move::To(Home::Table), Move::To(Home::Superseded), Move::To(Home::Marks), Move::Bury]
@@ -118,9 +143,7 @@ async fn route(
                 _ => marks.write(&Mark::Tombstone.on(&going(&data)?, definition)?).await?,
             }
         }
-        gauge.advance(
-            source.part.size_bytes * batch.num_rows() as u64 / source.stats.num_records.max(1),
-        );
+        gauge.advance(source.part.size_bytes * batch.num_rows() as u64 / u64::from(source.rows));
     }
     Ok(futures::try_join!(table.finish(), superseded.finish(), marks.finish())?.into())
 }

@@ -3,13 +3,19 @@
 use std::sync::Arc;
 
 use weir_dataset::{Definition, WriteMode};
-use weir_lake::{Result, RunId, each};
+use weir_lake::{Error, Result, RunId, each};
 use weir_ledger::{
     Dataset, DeltaTable, DeltaVersion, Manifest, Purpose, Scope, TableEntry, reserve::Reserve,
 };
 use weir_table::{DataFile, Part, Stats};
 
-use crate::{clash, plan, rewrite, select::Ready};
+use crate::{
+    clash::Book,
+    plan, rewrite,
+    rivals::Remembered,
+    select::Ready,
+    spots::{Moves, Spots},
+};
 
 /// Where a row is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +28,7 @@ pub(crate) enum Home {
 /// What lists a file.
 pub(crate) enum Listed {
     /// The pass at this place in the run.
-    Staged(usize),
+    Staged(usize, DataFile),
     /// The log, by this path.
     Log(String),
     Reserve(DataFile),
@@ -32,14 +38,23 @@ pub(crate) enum Listed {
 pub(crate) struct Source {
     pub(crate) part: Part,
     pub(crate) stats: Stats,
+    pub(crate) rows: u32,
     /// Where its rows are, or are headed for.
     pub(crate) home: Home,
     pub(crate) listed: Listed,
 }
 
 impl Source {
+    fn new(part: Part, stats: Stats, home: Home, listed: Listed) -> Result<Self> {
+        // No file is empty, so 0 means that its statistics could not be read.
+        let rows = u32::try_from(stats.num_records).ok().filter(|rows| *rows > 0);
+        let rows =
+            rows.ok_or_else(|| Error::damaged(&part.key, "its number of rows is not known"))?;
+        Ok(Self { part, stats, rows, home, listed })
+    }
+
     pub(crate) fn pass(&self) -> Option<usize> {
-        if let Listed::Staged(pass) = self.listed { Some(pass) } else { None }
+        if let Listed::Staged(pass, _) = self.listed { Some(pass) } else { None }
     }
 }
 
@@ -53,7 +68,8 @@ pub(crate) struct Run<'a> {
     pub(crate) passes: Vec<Ready>,
     /// The staged files in order, and then those stored, if the run depends on them.
     pub(crate) sources: Vec<Source>,
-    depends_on_rows: bool,
+    pub(crate) depends_on_rows: bool,
+    pub(crate) remembered: &'a Remembered,
 }
 
 impl<'a> Run<'a> {
@@ -64,25 +80,21 @@ impl<'a> Run<'a> {
         delta: &'a DeltaTable,
         read: &DeltaVersion,
         passes: Vec<Ready>,
+        remembered: &'a Remembered,
     ) -> Result<Self> {
         // Another compactor may have written columns that are newer than our look at the catalog.
         let table =
             TableEntry { definition: table.definition.max(read.commit.note.definition), ..table };
         let definition = dataset.definition(table.definition).await?;
-        let source = |file: &DataFile, home, listed| Source {
-            part: file.part(),
-            stats: file.stats(),
-            home,
-            listed,
-        };
+        let source =
+            |file: &DataFile, home, listed| Source::new(file.part(), file.stats(), home, listed);
         let mut sources = Vec::new();
         for (pass, Ready { staged, .. }) in passes.iter().enumerate() {
-            sources.extend(
-                staged.rows.iter().map(|file| source(file, Home::Table, Listed::Staged(pass))),
-            );
-            sources.extend(
-                staged.marks.iter().map(|file| source(file, Home::Marks, Listed::Staged(pass))),
-            );
+            for (files, home) in [(&staged.rows, Home::Table), (&staged.marks, Home::Marks)] {
+                for file in files {
+                    sources.push(source(file, home, Listed::Staged(pass, file.clone()))?);
+                }
+            }
         }
 
         let rows_compete =
@@ -91,42 +103,72 @@ impl<'a> Run<'a> {
             || passes.iter().any(|ready| ready.staged.scope != Scope::Nothing);
         if depends_on_rows {
             for (file, part) in read.files.values().zip(delta.parts(read)?) {
-                sources.push(Source {
-                    part,
-                    stats: file.stats(),
-                    home: Home::Table,
-                    listed: Listed::Log(file.path.clone()),
-                });
+                let listed = Listed::Log(file.path.clone());
+                sources.push(Source::new(part, file.stats(), Home::Table, listed)?);
             }
             let Reserve { superseded, marks } = delta.reserve(read).await?;
             for (files, home) in [(superseded, Home::Superseded), (marks, Home::Marks)] {
-                sources.extend(
-                    files.iter().map(|file| source(file, home, Listed::Reserve(file.clone()))),
-                );
+                for file in files {
+                    sources.push(source(&file, home, Listed::Reserve(file.clone()))?);
+                }
             }
         }
-        Ok(Self { dataset, delta, id, table, definition, passes, sources, depends_on_rows })
+        Ok(Self {
+            dataset,
+            delta,
+            id,
+            table,
+            definition,
+            passes,
+            sources,
+            depends_on_rows,
+            remembered,
+        })
     }
 
     pub(crate) fn staged_bytes(&self) -> u64 {
-        self.sources
-            .iter()
-            .filter(|source| source.pass().is_some())
-            .map(|source| source.part.size_bytes)
-            .sum()
+        self.bytes_where(|source| source.pass().is_some())
+    }
+
+    /// At most how much it rewrites. A plain load into an append table leaves stored files alone.
+    pub(crate) fn rewritable_bytes(&self) -> u64 {
+        let only_adds = self.definition.write.mode == WriteMode::Append
+            && self.passes.iter().all(|ready| ready.staged.scope == Scope::Nothing);
+        self.bytes_where(|source| source.pass().is_some() || !only_adds)
+    }
+
+    fn bytes_where(&self, wanted: impl Fn(&Source) -> bool) -> u64 {
+        self.sources.iter().filter(|it| wanted(it)).map(|source| source.part.size_bytes).sum()
     }
 
     /// The places in `sources` of those that `wanted` picks.
-    pub(crate) fn sources_where(&self, wanted: impl Fn(&Source) -> bool) -> Vec<usize> {
-        (0..self.sources.len()).filter(|place| wanted(&self.sources[*place])).collect()
+    pub(crate) fn sources_where(&self, wanted: impl Fn(&Source) -> bool) -> Vec<u32> {
+        (0..).zip(&self.sources).filter(|(_, it)| wanted(it)).map(|(place, _)| place).collect()
+    }
+
+    /// Every row of the sources that `wanted` picks.
+    pub(crate) fn all_rows_where(&self, wanted: impl Fn(&Source) -> bool) -> Spots {
+        let mut rows = Spots::default();
+        for source in self.sources_where(wanted) {
+            rows.insert_all(source, self.sources[source as usize].rows);
+        }
+        rows
+    }
+
+    /// Whether the pass at this place staged its rows in the columns that the run writes.
+    pub(crate) fn has_columns_of(&self, pass: usize) -> bool {
+        self.passes[pass].pass.definition == self.table.definition
     }
 
     /// Writes the run's files, and gives its manifest.
     pub(crate) async fn build(&self) -> Result<Manifest> {
-        let plan =
-            if self.depends_on_rows { plan::plan(self).await? } else { plan::Plan::default() };
-        let outcomes = each(0..self.passes.len(), |pass| clash::outcome(self, pass, &plan));
-        let (written, passes) = futures::try_join!(rewrite::rewrite(self, &plan.moves), outcomes)?;
+        let mut books = each(&self.passes, |ready| Book::open(self, ready)).await?;
+        let moves = match self.depends_on_rows {
+            true => plan::plan(self, &mut books).await?,
+            false => Moves::default(),
+        };
+        let (written, passes) =
+            futures::try_join!(rewrite::rewrite(self, &moves), each(books, Book::close))?;
         let inputs: Vec<_> =
             self.passes.iter().map(|ready| (&ready.pass, &ready.delivery.hash)).collect();
         Ok(Manifest {

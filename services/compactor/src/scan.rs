@@ -3,29 +3,31 @@
 use std::{collections::HashMap, sync::Arc};
 
 use arrow::{
-    array::{Array, AsArray, RecordBatch, UInt32Array},
-    compute::take_record_batch,
+    array::{Array, AsArray, RecordBatch},
     datatypes::{Int32Type, SchemaRef},
     row::{RowConverter, Rows, SortField},
 };
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use weir_dataset::system;
-use weir_lake::{DeliveryId, Error, Result};
+use weir_lake::{CONCURRENT_REQUESTS, DeliveryId, Error, Result, Store, blocking, cores};
 use weir_ledger::{
     identities,
     reserve::{MARK, Mark, marks_schema},
 };
-use weir_table::read_parts;
+use weir_table::{Part, index::INDEXED_ROWS};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use crate::run::Run;
+use crate::{
+    run::Run,
+    spots::{Spot, Spots},
+};
 
-/// Where a row is: which of the run's sources, and which row of that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Spot {
-    pub(crate) source: u32,
-    pub(crate) place: u32,
-}
+/// A large file is read in pieces of this many rows, several at once.
+const PIECE_ROWS: u32 = 512 << 10;
+/// One such piece may be under way for each this many bytes that the step may hold.
+const BYTES_PER_PIECE: usize = 128 << 20;
+
+const IDENTITY: [&str; 3] = [system::DELIVERY_ID, system::SOURCE, system::ROW];
 
 /// A row's identity, with its delivery and file as a place in [`Scanner::origins`].
 pub(crate) type Identity = (u32, u64);
@@ -38,6 +40,8 @@ pub(crate) struct Row {
     pub(crate) row: u64,
     /// A hash of its key, or of its identity in a table that has none.
     pub(crate) key: u128,
+    /// A hash of all its values, whichever file and delivery they came in; if they were asked for.
+    pub(crate) values: u128,
     /// Its `order_by` value, as bytes that sort as the values do.
     pub(crate) order: Box<[u8]>,
     pub(crate) mark: Option<Mark>,
@@ -69,6 +73,22 @@ impl Origins {
     }
 }
 
+/// One of `of` equal parts of all keys.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slice {
+    pub(crate) number: u64,
+    pub(crate) of: u64,
+}
+
+impl Slice {
+    pub(crate) const ALL: Self = Self { number: 0, of: 1 };
+
+    fn has(self, key: u128, mark: Option<Mark>) -> bool {
+        // These speak of every key.
+        matches!(mark, Some(Mark::Snapshot | Mark::AllKept)) || key as u64 % self.of == self.number
+    }
+}
+
 pub(crate) struct Scanner<'a> {
     run: &'a Run<'a>,
     pub(crate) origins: Origins,
@@ -81,143 +101,151 @@ impl<'a> Scanner<'a> {
         Self { run, origins: Origins::default(), seed: run.dataset.lake.random() }
     }
 
-    /// The rows of `sources` that `wanted` picks, in order.
-    pub(crate) async fn rows(
+    /// Gives `visit` those of `spots` whose key is in `slice`, in order.
+    pub(crate) async fn scan(
         &mut self,
-        sources: &[usize],
-        wanted: impl Fn(&Row, &Origins) -> bool,
-    ) -> Result<Vec<Row>> {
-        let definition = &self.run.definition;
-        let identity = [system::DELIVERY_ID, system::SOURCE, system::ROW];
-        let key: Vec<&str> = if definition.key.is_empty() {
-            identity.into()
-        } else {
-            definition.key.iter().map(String::as_str).collect()
-        };
-        let order_by = definition.write.order_by.as_deref();
-        let schema = self.columns(|name| {
-            identity.contains(&name)
-                || name == MARK
-                || key.contains(&name)
-                || order_by == Some(name)
-        })?;
-
-        let (mut rows, run) = (Vec::new(), self.run);
-        for_each_batch(run, sources, &schema, |first, batch| {
-            let keys = encode(batch, &key)?;
-            let orders = order_by.map(|column| encode(batch, &[column])).transpose()?;
-            let marks = batch[MARK].as_primitive::<Int32Type>();
-            let mut last = None;
-            for (place, (delivery, source, row)) in identities(batch).enumerate() {
-                let origin = match last {
-                    Some((file, origin)) if file == (delivery, source) => origin,
-                    _ => self.origins.number(
-                        delivery.parse().map_err(|bad| {
-                            Error::damaged(&run.sources[first.source as usize].part.key, bad)
-                        })?,
-                        source,
-                    ),
-                };
-                last = Some(((delivery, source), origin));
-                let row = Row {
-                    spot: Spot { place: first.place + place as u32, ..first },
-                    origin,
-                    row,
-                    key: xxh3_128_with_seed(keys.row(place).data(), self.seed),
-                    order: orders
-                        .as_ref()
-                        .map(|orders| orders.row(place).data().into())
-                        .unwrap_or_default(),
-                    mark: marks
-                        .is_valid(place)
-                        .then(|| Mark::from_code(marks.value(place)))
-                        .flatten(),
-                };
-                if wanted(&row, &self.origins) {
-                    rows.push(row);
-                }
+        spots: &Spots,
+        slice: Slice,
+        with_values: bool,
+        mut visit: impl FnMut(Row, &Origins),
+    ) -> Result<()> {
+        let (run, digest) = (self.run, Arc::new(self.digest(slice, with_values)?));
+        let rows = |source: u32| run.sources[source as usize].rows;
+        let at_once = match spots.sources().any(|source| u64::from(rows(source)) >= INDEXED_ROWS) {
+            true => {
+                (run.dataset.lake.memory().step_bytes() / BYTES_PER_PIECE).clamp(1, 2 * cores())
             }
-            Ok(())
-        })
-        .await?;
-        Ok(rows)
+            false => CONCURRENT_REQUESTS,
+        };
+        let starts =
+            |source| (0..rows(source)).step_by(PIECE_ROWS as usize).map(move |at| (source, at));
+        let starts: Vec<(u32, u32)> = spots.sources().flat_map(starts).collect();
+        let read = |(source, start): (u32, u32)| {
+            let places = spots.places(source, start..start.saturating_add(PIECE_ROWS));
+            let part = run.sources[source as usize].part.clone();
+            digest.clone().piece(run.dataset.store().clone(), part, source, places)
+        };
+        let mut pieces = stream::iter(starts).map(read).buffered(at_once);
+        while let Some(piece) = pieces.try_next().await? {
+            let files = piece.origins.files.iter();
+            let numbers: Vec<u32> =
+                files.map(|(id, file)| self.origins.number(*id, file)).collect();
+            for row in piece.rows {
+                visit(Row { origin: numbers[row.origin as usize], ..row }, &self.origins);
+            }
+        }
+        Ok(())
     }
 
-    /// A hash of all the values of each of these rows, whichever file and delivery they came in.
-    pub(crate) async fn values(&self, mut spots: Vec<Spot>) -> Result<HashMap<Spot, u128>> {
-        let schema = self.columns(|name| {
-            ![system::DELIVERY_ID, system::SOURCE, system::ROW, system::INGESTED_AT].contains(&name)
-        })?;
-        let columns: Vec<&str> =
-            schema.fields().iter().map(|field| field.name().as_str()).collect();
-        spots.sort_unstable();
-        spots.dedup();
-        let mut sources: Vec<usize> = spots.iter().map(|spot| spot.source as usize).collect();
-        sources.dedup();
-
-        let (mut hashes, mut rest) = (HashMap::with_capacity(spots.len()), &spots[..]);
-        for_each_batch(self.run, &sources, &schema, |first, batch| {
-            let end = Spot { place: first.place + batch.num_rows() as u32, ..first };
-            let here;
-            (here, rest) = rest.split_at(rest.partition_point(|spot| *spot < end));
-            let places =
-                UInt32Array::from_iter_values(here.iter().map(|spot| spot.place - first.place));
-            let values =
-                encode(&take_record_batch(batch, &places).map_err(Error::internal)?, &columns)?;
-            hashes.extend(
-                here.iter()
-                    .zip(&values)
-                    .map(|(spot, values)| (*spot, xxh3_128_with_seed(values.data(), self.seed))),
-            );
-            Ok(())
-        })
-        .await?;
-        Ok(hashes)
-    }
-
-    fn columns(&self, wanted: impl Fn(&str) -> bool) -> Result<SchemaRef> {
-        let all = marks_schema(&self.run.definition);
-        let places: Vec<usize> =
-            (0..all.fields().len()).filter(|place| wanted(all.field(*place).name())).collect();
-        all.project(&places).map(Arc::new).map_err(Error::internal)
+    fn digest(&self, slice: Slice, with_values: bool) -> Result<Digest> {
+        let definition = &self.run.definition;
+        let key = match definition.key.is_empty() {
+            true => IDENTITY.map(String::from).into(),
+            false => definition.key.clone(),
+        };
+        let order: Vec<String> = definition.write.order_by.iter().cloned().collect();
+        let all = marks_schema(definition);
+        let names = || all.fields().iter().map(|field| field.name());
+        let is_value = |name: &&String| {
+            with_values && !IDENTITY.contains(&name.as_str()) && *name != system::INGESTED_AT
+        };
+        let values: Vec<String> = names().filter(is_value).cloned().collect();
+        let is_read = |(_, name): &(usize, &String)| {
+            IDENTITY.contains(&name.as_str())
+                || *name == MARK
+                || [&key, &order, &values].iter().any(|columns| columns.contains(name))
+        };
+        let read: Vec<usize> = names().enumerate().filter(is_read).map(|(at, _)| at).collect();
+        let schema = Arc::new(all.project(&read).map_err(Error::internal)?);
+        Ok(Digest { schema, key, order, values, slice, seed: self.seed })
     }
 }
 
-/// Gives `visit` each batch of `sources` in order, with the spot of its first row.
-async fn for_each_batch(
-    run: &Run<'_>,
-    sources: &[usize],
-    schema: &SchemaRef,
-    mut visit: impl FnMut(Spot, &RecordBatch) -> Result<()>,
-) -> Result<()> {
-    let mut batches = batches(run, sources, schema);
-    while let Some((first, batch)) = batches.try_next().await? {
-        visit(first, &batch)?;
+/// Rows of one file, with origins of their own.
+#[derive(Default)]
+struct Piece {
+    rows: Vec<Row>,
+    origins: Origins,
+}
+
+/// Turns batches into [`Row`]s.
+struct Digest {
+    schema: SchemaRef,
+    key: Vec<String>,
+    order: Vec<String>,
+    values: Vec<String>,
+    slice: Slice,
+    seed: u64,
+}
+
+impl Digest {
+    async fn piece(
+        self: Arc<Self>,
+        store: Store,
+        part: Part,
+        source: u32,
+        places: Vec<u32>,
+    ) -> Result<Piece> {
+        let (mut piece, mut rest) = (Piece::default(), &places[..]);
+        if places.is_empty() {
+            return Ok(piece);
+        }
+        let miscounted =
+            || Error::damaged(&part.key, "it does not have the rows that were written");
+        let mut batches = part.read_at(&store, &self.schema, &places).await?;
+        while let Some(batch) = batches.try_next().await? {
+            let here = rest.split_off(..batch.num_rows()).ok_or_else(miscounted)?;
+            let spots: Vec<Spot> = here.iter().map(|&place| Spot { source, place }).collect();
+            let (digest, key) = (self.clone(), part.key.clone());
+            piece = blocking(move || digest.add(piece, &batch, &spots, &key)).await?;
+        }
+        if rest.is_empty() { Ok(piece) } else { Err(miscounted()) }
     }
-    Ok(())
+
+    fn add(
+        &self,
+        mut piece: Piece,
+        batch: &RecordBatch,
+        spots: &[Spot],
+        file: &weir_lake::Path,
+    ) -> Result<Piece> {
+        let keys = encode(batch, &self.key)?;
+        let (orders, values) = (encode(batch, &self.order)?, encode(batch, &self.values)?);
+        let marks = batch[MARK].as_primitive::<Int32Type>();
+        let mut last = None;
+        for (place, (delivery, source, row)) in identities(batch).enumerate() {
+            let hash = |rows| xxh3_128_with_seed(bytes(rows, place), self.seed);
+            let key = hash(&keys);
+            let mark = marks.is_valid(place).then(|| Mark::from_code(marks.value(place))).flatten();
+            if !self.slice.has(key, mark) {
+                continue;
+            }
+            let origin = match last {
+                Some((names, origin)) if names == (delivery, source) => origin,
+                _ => {
+                    let delivery = delivery.parse().map_err(|bad| Error::damaged(file, bad))?;
+                    piece.origins.number(delivery, source)
+                }
+            };
+            last = Some(((delivery, source), origin));
+            let (spot, values, order) = (spots[place], hash(&values), bytes(&orders, place).into());
+            piece.rows.push(Row { spot, origin, row, key, values, order, mark });
+        }
+        Ok(piece)
+    }
 }
 
-/// The batches of `sources` in order, each with the spot of its first row.
-pub(crate) fn batches(
-    run: &Run<'_>,
-    sources: &[usize],
-    schema: &SchemaRef,
-) -> impl futures::Stream<Item = Result<(Spot, RecordBatch)>> + Send + Unpin + use<> {
-    let parts = sources.iter().map(|source| run.sources[*source].part.clone()).collect();
-    let (sources, mut next) = (sources.to_vec(), Spot { source: u32::MAX, place: 0 });
-    read_parts(run.dataset.store(), parts, schema).map_ok(move |(part, batch)| {
-        let source = sources[part] as u32;
-        let first = if next.source == source { next } else { Spot { source, place: 0 } };
-        next = Spot { source, place: first.place + batch.num_rows() as u32 };
-        (first, batch)
-    })
-}
-
-/// The values of `columns` as bytes that are equal, and sort, as the values do.
-fn encode(batch: &RecordBatch, columns: &[&str]) -> Result<Rows> {
-    let columns: Vec<_> = columns.iter().map(|name| batch[*name].clone()).collect();
+/// The values of `columns`, if there are any, as bytes that are equal and sort as the values do.
+fn encode(batch: &RecordBatch, columns: &[String]) -> Result<Option<Rows>> {
+    if columns.is_empty() {
+        return Ok(None);
+    }
+    let columns: Vec<_> = columns.iter().map(|name| batch[name.as_str()].clone()).collect();
     let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
-    RowConverter::new(fields)
-        .and_then(|converter| converter.convert_columns(&columns))
-        .map_err(Error::internal)
+    let rows = RowConverter::new(fields).and_then(|converter| converter.convert_columns(&columns));
+    rows.map(Some).map_err(Error::internal)
+}
+
+fn bytes(rows: &Option<Rows>, place: usize) -> &[u8] {
+    rows.as_ref().map_or(&[], |rows| rows.row(place).data())
 }

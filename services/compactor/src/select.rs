@@ -10,8 +10,6 @@ use weir_lake::{
 };
 use weir_ledger::{Cleared, Dataset, Delivery, OpenWork, Pass, Staged, TableEntry, Tally};
 
-use crate::plan::has_clashes;
-
 /// A run takes no more passes once it has this many rows, or this many passes.
 const RUN_ROWS: u64 = 2_000_000;
 const RUN_PASSES: usize = 2_000;
@@ -51,7 +49,7 @@ pub(crate) async fn select(
     let cleared = ready.len();
 
     // The first row keeps a key, so which is first should not depend on which worker was quicker.
-    if has_clashes(definition) && cleared > 0 {
+    if definition.has_clashes() && cleared > 0 {
         let coming = each(
             at(Step::Opened).chain(at(Step::Validated)).collect::<Vec<_>>(),
             |id| async move { Ok((id, dataset.delivery(id.delivery).await?)) },

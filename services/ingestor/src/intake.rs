@@ -93,18 +93,23 @@ impl<'a> Intake<'a> {
 
     async fn copy(&self, bundle: &Bundle, batch: &Batch<'_>) -> Result<Option<Delivery>> {
         let (lake, head) = (&self.dataset.lake, &bundle.head);
+        let _room = lake.memory().for_copy(bundle.files().map(|it| it.object.size).sum()).await;
         let ingested_at = lake.now();
         let folder = batch.folder(ingested_at);
-        let Some(stored) = copy(lake, head, keys::join(&folder, bundle.base_name())?).await? else {
-            return Ok(None);
-        };
-
-        let landed_at = head.object.last_modified;
-        let mut delivery = Delivery::new(bundle.id, head.name.clone(), stored.clone(), ingested_at);
-        (delivery.catalog, delivery.decisions, delivery.landed_at) =
-            (self.catalog, self.decisions, landed_at);
+        let (key, landed_at) = (keys::join(&folder, bundle.base_name())?, head.object.last_modified);
         let as_of = bundle.contents.as_ref().and_then(|contents| contents.as_of);
-        delivery.order = Order::new(as_of, landed_at, &head.name, lake.store());
+        let delivery_of = |stored| Delivery {
+            catalog: self.catalog,
+            decisions: self.decisions,
+            landed_at,
+            order: Order::new(as_of, landed_at, &head.name, lake.store()),
+            ..Delivery::new(bundle.id, head.name.clone(), stored, ingested_at)
+        };
+        if bundle.contents.is_none() {
+            self.dataset.begins_copy(&head.object, &key, delivery_of);
+        }
+        let Some(stored) = copy(lake, head, key).await? else { return Ok(None) };
+        let mut delivery = delivery_of(stored.clone());
         let Some(contents) = &bundle.contents else { return Ok(Some(delivery)) };
 
         let mut hash = blake3::Hasher::new();

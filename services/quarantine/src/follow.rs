@@ -154,8 +154,12 @@ async fn append(
 ) -> Result<Commit<Option<RunId>>> {
     let (store, root, now) = (dataset.store(), history.keys().root(), dataset.lake.now());
     let run = dataset.lake.fresh_run(read.version);
-    let mut writer =
-        FileWriter::new(store, history.keys().run(run), "part", vec![Quarantine::PARTITION.into()]);
+    let mut writer = FileWriter::new(
+        &dataset.lake,
+        history.keys().run(run),
+        "part",
+        vec![Quarantine::PARTITION.into()],
+    );
     let mut purged = Purged::default();
     let mut batches = read_parts(store, staged, Verdict::schema());
     while let Some((_, batch)) = batches.try_next().await? {

@@ -3,12 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use weir_dataset::Definition;
-use weir_lake::{PassId, Result};
+use weir_lake::{Error, PassId, Path, Result};
 use weir_ledger::{
-    Account, Action, Dataset, Decision, Delivery, Fate, Pass, PassKind, RowId, Scope, Staged,
-    TableEntry, Verdict,
+    Account, Action, BronzeFile, Dataset, Decision, Delivery, Fate, Pass, PassKind, RowId, Scope,
+    Staged, TableEntry, Verdict,
 };
-use weir_reader::Refusal;
+use weir_reader::{Input, Refusal};
+use weir_table::FileWriter;
 
 use crate::{judge, restore, review};
 
@@ -18,6 +19,10 @@ pub(crate) struct Job<'a> {
     pub(crate) pass: Pass,
     pub(crate) delivery: Arc<Delivery>,
     pub(crate) definition: Arc<Definition>,
+    /// Where this attempt stages its files.
+    pub(crate) folder: Path,
+    /// The delivery's one file, if it is not in bronze yet.
+    landed: Option<Arc<dyn Input>>,
 }
 
 /// Where the delivery stood before a pass that is not its first.
@@ -51,7 +56,28 @@ impl<'a> Job<'a> {
             futures::try_join!(dataset.pass(id), dataset.staged(id), dataset.receipt(id))?;
         let (Some(pass), None, None) = (pass, staged, receipt) else { return Ok(None) };
         let Some(table) = dataset.catalog().await?.numbered(id.table) else { return Ok(None) };
-        let delivery = dataset.delivery(id.delivery).await?;
+        Self::new(dataset, table, pass, dataset.delivery(id.delivery).await?).await.map(Some)
+    }
+
+    /// The pass `id`, which is expected to load `delivery` once its file, `landed`, is in bronze.
+    pub(crate) async fn ahead(
+        dataset: &'a Dataset,
+        id: PassId,
+        delivery: Arc<Delivery>,
+        landed: Arc<dyn Input>,
+    ) -> Result<Self> {
+        let table = dataset.catalog_at(delivery.catalog).await?.numbered(id.table);
+        let table = table.ok_or_else(|| Error::internal(format!("pass {id} has no table")))?;
+        let pass = dataset.load_of(&delivery, table).await?;
+        Ok(Self { landed: Some(landed), ..Self::new(dataset, table, pass, delivery).await? })
+    }
+
+    async fn new(
+        dataset: &'a Dataset,
+        table: TableEntry,
+        pass: Pass,
+        delivery: Arc<Delivery>,
+    ) -> Result<Self> {
         let mut definition = dataset.definition(pass.definition).await?;
         if definition.cutoff.is_some() && pass.kind != PassKind::Retry {
             // A period that closed after the delivery came must not take its rows out again.
@@ -60,7 +86,23 @@ impl<'a> Job<'a> {
             let then = dataset.definition(then.definition).await?;
             definition = Arc::new(definition.with_cutoff_no_later_than(&then));
         }
-        Ok(Some(Self { dataset, table, pass, delivery, definition }))
+        let folder = dataset.keys.staged(pass.id, dataset.lake.fresh_run(0));
+        Ok(Self { dataset, table, pass, delivery, definition, folder, landed: None })
+    }
+
+    /// The bytes of one of the delivery's files.
+    pub(crate) async fn input(&self, file: &BronzeFile) -> Result<Arc<dyn Input>> {
+        match &self.landed {
+            Some(landed) => Ok(landed.clone()),
+            None => self.dataset.bronze(file, "validating").await,
+        }
+    }
+
+    /// A writer of staged rows.
+    pub(crate) fn writer(&self, stem: &'static str) -> FileWriter {
+        let partitions = self.definition.partition_columns();
+        let writer = FileWriter::new(&self.dataset.lake, self.folder.clone(), stem, partitions);
+        writer.flat().with_index(self.definition.key_schema())
     }
 
     pub(crate) async fn run(&self) -> Result<Staged> {

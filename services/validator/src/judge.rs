@@ -18,6 +18,7 @@ use weir_reader::{Chunk, Detected, Refusal, Reject};
 use weir_table::{Partition, conform, is_in_partition};
 
 use crate::{
+    doubles::Doubles,
     job::{Before, Job},
     numbering,
     read::{Reading, Wanted},
@@ -61,9 +62,11 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
     let asked_here = loaded
         .and_then(|before| before.decision.as_ref())
         .is_some_and(|decision| decision.catalog >= job.table.first_definition);
+    let mut stage = Stage::new(job);
+    stage.doubles = Doubles::of(job)?;
     let mut judge = Judge {
         job,
-        stage: Stage::new(job),
+        stage,
         counts: loaded
             .filter(|_| only.is_some())
             .map(|before| before.account.rows)
@@ -180,28 +183,38 @@ impl Judge<'_> {
             None => refusal,
         };
 
-        let input = job.dataset.bronze(file, "validating").await?;
-        let mut reading = Reading::begin(input, job.definition.clone(), Wanted { only, fixes });
+        let (input, definition) = (job.input(file).await?, job.definition.clone());
+        let wanted = Wanted { only, fixes };
+        let mut reading = match Reading::begin(&job.dataset.lake, input, definition, wanted).await?
+        {
+            Ok(reading) => reading,
+            Err(refusal) => return Ok(Err(named(refusal))),
+        };
         let (mut rows, limit) = (0, job.definition.limits.partitions);
-        while let Some(chunk) = reading.next().await {
+        loop {
+            let chunk = match reading.next().await? {
+                Ok(Some(chunk)) => chunk,
+                Ok(None) => break,
+                Err(refusal) => return Ok(Err(named(refusal))),
+            };
             rows += (chunk.rows.num_rows() + chunk.rejects.len()) as u64;
             self.chunk(source, chunk).await?;
-            if self.stage.rows.partitions() > limit {
+            if self.stage.partitions() > limit {
                 return Ok(Err(Refusal::too_many_partitions(limit)));
             }
         }
-        Ok(match (reading.end().await?, file.promised_rows) {
-            (Ok(_), Some(promised)) if promised != rows && self.only.is_none() => {
+        Ok(match file.promised_rows {
+            Some(promised) if promised != rows && self.only.is_none() => {
                 let message = format!(
                     "it has {rows} rows, but the manifest says {promised}; send the delivery again"
                 );
                 Err(named(Refusal::new("manifest", message)))
             }
-            (ended, _) => ended.map(Some).map_err(named),
+            _ => Ok(Some(reading.end().await)),
         })
     }
 
-    async fn chunk(&mut self, source: &str, chunk: Chunk) -> Result<()> {
+    async fn chunk(&mut self, source: &str, mut chunk: Chunk) -> Result<()> {
         let delivery = &self.job.delivery;
         let ingested_at = delivery.ingested_at.to_rfc3339_opts(SecondsFormat::Micros, true);
         let lineage = [
@@ -214,10 +227,16 @@ impl Judge<'_> {
         let complete = |rows| conform(rows, &schema, &lineage).map_err(Error::internal);
         let (accepted, rejected) = (complete(&chunk.rows)?, complete(&chunk.rejected)?);
 
-        for (rule, rows) in chunk.warnings {
+        for (rule, rows) in std::mem::take(&mut chunk.warnings) {
             *self.warnings.entry(rule).or_default() += rows;
         }
-        self.accept(source, &accepted).await?;
+        let ways = self.accept(source, &accepted).await?;
+        let mut rows = self.send(&accepted, &ways).await?;
+        if let Some(doubles) = &mut self.stage.doubles {
+            rows = doubles.take_from(rows, source, &chunk).await?;
+        }
+        self.stage.rows.write(&rows).await?;
+
         let mut ways = Vec::new();
         for (place, reject) in chunk.rejects.into_iter().enumerate() {
             ways.push(
@@ -225,10 +244,11 @@ impl Judge<'_> {
                     .await?,
             );
         }
-        self.send(&rejected, &ways).await
+        self.send(&rejected, &ways).await.map(drop)
     }
 
-    async fn accept(&mut self, source: &str, rows: &RecordBatch) -> Result<()> {
+    /// Accounts for accepted rows, and says where each goes.
+    async fn accept(&mut self, source: &str, rows: &RecordBatch) -> Result<Vec<Way>> {
         let definition = &self.job.definition;
         let mut ways = vec![Way::Table; rows.num_rows()];
         for condition in self.deletes.iter().chain(&definition.write.delete_when) {
@@ -253,21 +273,23 @@ impl Judge<'_> {
                     self.admit(id, way, is_in_partition(rows, place, &self.partition)?).await?;
             }
         }
-
-        self.send(rows, &ways).await
+        Ok(ways)
     }
 
-    /// Stages each of `rows` as its way asks.
-    async fn send(&mut self, rows: &RecordBatch, ways: &[Way]) -> Result<()> {
+    /// Stages the marks that the ways of `rows` ask for, and gives those that go to the table.
+    async fn send(&mut self, rows: &RecordBatch, ways: &[Way]) -> Result<RecordBatch> {
+        if ways.iter().all(|way| *way == Way::Table) {
+            return Ok(rows.clone());
+        }
         let going = |to: Way| {
             filter_record_batch(rows, &BooleanArray::from_iter(ways.iter().map(|way| *way == to)))
                 .map_err(Error::internal)
         };
-        self.stage.rows.write(&going(Way::Table)?).await?;
         let deletion =
             if leaves_tombstone(&self.job.definition) { Mark::Tombstone } else { Mark::Erase };
         self.stage.mark(deletion, &going(Way::Deleted)?).await?;
-        self.keep_keys(&going(Way::Aside)?).await
+        self.keep_keys(&going(Way::Aside)?).await?;
+        going(Way::Table)
     }
 
     /// Accounts for an accepted row that may have been set aside, and says where it goes.

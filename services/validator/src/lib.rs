@@ -3,6 +3,8 @@
 //! For each pass it stages the rows that the table is to get, and a verdict on each row that is
 //! set aside or no longer is. Whether a row's key is free is for the compactor to say.
 
+mod doubles;
+mod head_start;
 mod job;
 mod judge;
 mod numbering;
@@ -11,25 +13,32 @@ mod restore;
 mod review;
 mod stage;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use async_trait::async_trait;
+use futures::stream::{self, BoxStream, StreamExt};
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
 use weir_lake::{
     LEASE_PAUSE, PassId, Result,
     keys::{Entry, Step},
 };
-use weir_ledger::Datasets;
+use weir_ledger::{Copying, Datasets};
 use weir_proto::Validated;
 use weir_worker::{Malformed, Progress, Service, dataset_of, wake};
 
-use crate::job::Job;
+use crate::{head_start::HeadStarts, job::Job};
 
 /// The validator service.
 pub struct Validator {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
+    head_starts: Arc<HeadStarts>,
+    /// Listened to from the start, as an ingestor may be quicker than the first call of `hints`.
+    copies: Mutex<BoxStream<'static, Arc<Copying>>>,
 }
 
 /// One pass to validate.
@@ -48,7 +57,7 @@ impl fmt::Display for Task {
 impl Validator {
     /// A validator for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus }
+        Self { copies: Mutex::new(datasets.copies()), datasets, bus, head_starts: Arc::default() }
     }
 }
 
@@ -68,6 +77,7 @@ impl Service for Validator {
     }
 
     async fn sweep(&self) -> Result<Vec<Task>> {
+        self.head_starts.sweep(&self.datasets).await?;
         let mut tasks = Vec::new();
         for dataset in self.datasets.names().await? {
             let waiting = self.datasets.get(&dataset).open_work().await?.at_step(Step::Opened);
@@ -78,12 +88,20 @@ impl Service for Validator {
 
     async fn step(&self, task: &Task) -> Result<Progress> {
         let dataset = self.datasets.get(&task.dataset);
-        let Some(job) = Job::open(&dataset, task.pass).await? else { return Ok(Progress::Nothing) };
+        let Some(job) = Job::open(&dataset, task.pass).await? else {
+            return self.head_starts.make(&dataset, task).await.map(|()| Progress::Nothing);
+        };
+        let (store, lake, size_bytes) = (dataset.store(), &dataset.lake, job.delivery.size_bytes());
         let result = dataset.keys.entry(Entry::Pass(task.pass, Step::Validated));
-        let work = async { dataset.store().offer(&result, &job.run().await?).await };
-        let lease = dataset.keys.lease(&format!("validate.{}", task.pass));
-        if dataset.lake.leased(&lease, job.delivery.size_bytes(), work).await?.is_none() {
-            return Ok(Progress::Later(LEASE_PAUSE));
+        if let Some(staged) = self.head_starts.take(task, &job) {
+            store.offer(&result, &staged).await?;
+        } else {
+            let _room = lake.memory().for_step(size_bytes).await;
+            let work = async { store.offer(&result, &job.run().await?).await };
+            let lease = dataset.keys.lease(&format!("validate.{}", task.pass));
+            if lake.leased(&lease, size_bytes, work).await?.is_none() {
+                return Ok(Progress::Later(LEASE_PAUSE));
+            }
         }
         wake(
             &*self.bus,
@@ -91,5 +109,15 @@ impl Service for Validator {
         )
         .await;
         Ok(Progress::Worked)
+    }
+
+    fn hints(&self) -> BoxStream<'static, Task> {
+        let mut copies = self.copies.lock().unwrap_or_else(PoisonError::into_inner);
+        let (datasets, head_starts) = (self.datasets.clone(), self.head_starts.clone());
+        let expect = move |copy| {
+            let (datasets, head_starts) = (datasets.clone(), head_starts.clone());
+            async move { head_starts.expect(&datasets, copy).await.ok() }
+        };
+        std::mem::replace(&mut *copies, stream::pending().boxed()).filter_map(expect).boxed()
     }
 }

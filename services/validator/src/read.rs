@@ -1,17 +1,19 @@
-//! Runs the reader a few chunks ahead of whoever writes them.
+//! Reads a file on all cores, a few chunks ahead of whoever writes them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use tokio::{sync::mpsc, task::JoinHandle};
+use tokio::sync::{Mutex, mpsc};
+use tokio_util::task::AbortOnDropHandle;
 use weir_dataset::Definition;
-use weir_lake::{Error, Result, blocking};
+use weir_lake::{Error, Lake, Result, blocking, cores};
 use weir_ledger::refusal;
-use weir_reader::{Chunk, Detected, Input, ReadError, Reader, Refusal};
+use weir_reader::{Chunk, Detected, Input, ReadError, Reader, Refusal, Unjudged};
 
-const CHUNKS_AHEAD: usize = 2;
+/// One chunk may be ahead for each this many bytes that a step may hold.
+const BYTES_PER_CHUNK: usize = 48 << 20;
 
 /// Which rows of a file to read, and the cells that people have fixed in them.
 #[derive(Default)]
@@ -20,61 +22,63 @@ pub(crate) struct Wanted {
     pub(crate) fixes: BTreeMap<u64, BTreeMap<String, String>>,
 }
 
+/// The next chunk, if there is one.
+type Coming = AbortOnDropHandle<Result<Option<Result<Chunk, ReadError>>>>;
+
 pub(crate) struct Reading {
-    chunks: mpsc::Receiver<Chunk>,
-    task: JoinHandle<Result<Result<Detected, ReadError>>>,
+    reader: Arc<Mutex<Reader>>,
+    coming: mpsc::Receiver<Coming>,
+    _starter: AbortOnDropHandle<()>,
 }
 
 impl Reading {
-    pub(crate) fn begin(
+    pub(crate) async fn begin(
+        lake: &Lake,
         input: Arc<dyn Input>,
         definition: Arc<Definition>,
         wanted: Wanted,
-    ) -> Self {
-        let (sender, chunks) = mpsc::channel(CHUNKS_AHEAD);
-        let open = move || {
-            let reader = Reader::open(input, definition)?.amended(wanted.fixes);
-            Ok(match wanted.only {
-                Some(rows) => reader.only(rows),
-                None => reader,
-            })
+    ) -> Result<Result<Self, Refusal>> {
+        let reader = match blocking(|| Ok(Reader::open(input, definition))).await? {
+            Ok(reader) => reader.amended(wanted.fixes),
+            Err(error) => return refusal(error).map(Err),
         };
-        Self { chunks, task: tokio::spawn(read(open, sender)) }
+        let reader = Arc::new(Mutex::new(match wanted.only {
+            Some(rows) => reader.only(rows),
+            None => reader,
+        }));
+        let ahead = (lake.memory().step_bytes() / BYTES_PER_CHUNK).clamp(1, 2 * cores());
+        let (sender, coming) = mpsc::channel(ahead);
+        let _starter = AbortOnDropHandle::new(tokio::spawn(start_chunks(reader.clone(), sender)));
+        Ok(Ok(Self { reader, coming, _starter }))
     }
 
-    pub(crate) async fn next(&mut self) -> Option<Chunk> {
-        self.chunks.recv().await
-    }
-
-    /// How the file was read, or why all its chunks must be dropped.
-    pub(crate) async fn end(self) -> Result<Result<Detected, Refusal>> {
-        drop(self.chunks);
-        match self.task.await.map_err(Error::internal)?? {
-            Ok(detected) => Ok(Ok(detected)),
+    /// The next chunk, or why all those before it must be dropped.
+    pub(crate) async fn next(&mut self) -> Result<Result<Option<Chunk>, Refusal>> {
+        let Some(coming) = self.coming.recv().await else { return Ok(Ok(None)) };
+        match coming.await.map_err(Error::internal)??.transpose() {
+            Ok(chunk) => Ok(Ok(chunk)),
             Err(error) => refusal(error).map(Err),
         }
     }
+
+    /// How the file was read.
+    pub(crate) async fn end(self) -> Detected {
+        self.reader.lock().await.detected()
+    }
 }
 
-/// Sends chunks until the file ends, or nobody listens.
-async fn read(
-    open: impl FnOnce() -> Result<Reader, ReadError> + Send + 'static,
-    chunks: mpsc::Sender<Chunk>,
-) -> Result<Result<Detected, ReadError>> {
-    let mut reader = match blocking(|| Ok(open())).await? {
-        Ok(reader) => reader,
-        Err(error) => return Ok(Err(error)),
-    };
-    loop {
-        let next;
-        (next, reader) = blocking(move || Ok((reader.next(), reader))).await?;
-        let goes_on = match next {
-            Some(Ok(chunk)) => chunks.send(chunk).await.is_ok(),
-            Some(Err(error)) => return Ok(Err(error)),
-            None => false,
-        };
-        if !goes_on {
-            return Ok(Ok(reader.detected()));
+/// Chunks are split in turn and judged at once, each on the thread that has its text in cache.
+async fn start_chunks(reader: Arc<Mutex<Reader>>, sender: mpsc::Sender<Coming>) {
+    while let Ok(place) = sender.reserve().await {
+        let mut reader = reader.clone().lock_owned().await;
+        if reader.has_ended() {
+            return;
         }
+        let chunk = blocking(move || {
+            let rows = reader.split();
+            drop(reader);
+            Ok(rows.map(|rows| rows.and_then(Unjudged::judge)))
+        });
+        place.send(AbortOnDropHandle::new(tokio::spawn(chunk)));
     }
 }

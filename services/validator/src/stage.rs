@@ -3,39 +3,45 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use futures::{FutureExt, future::OptionFuture};
 use weir_dataset::system;
 use weir_lake::{Error, Result};
 use weir_ledger::{Account, RowId, Scope, Staged, VerdictWriter, reserve::Mark};
 use weir_table::FileWriter;
 
-use crate::job::Job;
+use crate::{doubles::Doubles, job::Job};
 
 pub(crate) struct Stage<'a> {
     job: &'a Job<'a>,
     pub(crate) rows: FileWriter,
+    pub(crate) doubles: Option<Doubles<'a>>,
     pub(crate) marks: FileWriter,
     pub(crate) verdicts: VerdictWriter,
 }
 
 impl<'a> Stage<'a> {
     pub(crate) fn new(job: &'a Job<'a>) -> Self {
-        let (store, lake) = (job.dataset.store(), &job.dataset.lake);
-        let folder = job.dataset.keys.staged(job.pass.id, lake.fresh_run(0));
+        let (lake, folder) = (&job.dataset.lake, &job.folder);
         Self {
             job,
-            rows: FileWriter::new(
-                store,
-                folder.clone(),
-                "rows",
-                job.definition.partition_columns(),
-            ),
-            marks: FileWriter::new(store, folder.clone(), "marks", Vec::new()),
-            verdicts: VerdictWriter::new(store, folder),
+            rows: job.writer("rows"),
+            doubles: None,
+            marks: FileWriter::new(lake, folder.clone(), "marks", Vec::new()),
+            verdicts: VerdictWriter::new(lake, folder.clone()),
         }
+    }
+
+    /// About how many partitions have had a row.
+    pub(crate) fn partitions(&self) -> usize {
+        let doubles = self.doubles.as_ref().map_or(0, |doubles| doubles.rows.partitions());
+        self.rows.partitions().max(doubles)
     }
 
     /// Stages `mark` for each of `rows`.
     pub(crate) async fn mark(&mut self, mark: Mark, rows: &RecordBatch) -> Result<()> {
+        if rows.num_rows() == 0 {
+            return Ok(());
+        }
         self.marks.write(&mark.on(rows, &self.job.definition)?).await
     }
 
@@ -60,12 +66,20 @@ impl<'a> Stage<'a> {
     }
 
     pub(crate) async fn finish(self, account: Account, scope: Scope) -> Result<Staged> {
-        let (rows, marks, verdicts) =
-            futures::try_join!(self.rows.finish(), self.marks.finish(), self.verdicts.finish())?;
-        Ok(Staged { rows, marks, verdicts, ..Staged::bare(account, scope) })
+        let doubles = OptionFuture::from(self.doubles.map(Doubles::finish)).map(Option::transpose);
+        let (mut rows, doubles, marks, verdicts) = futures::try_join!(
+            self.rows.finish(),
+            doubles,
+            self.marks.finish(),
+            self.verdicts.finish()
+        )?;
+        let (doubles, quotes) = doubles.unwrap_or_default();
+        rows.extend(doubles);
+        Ok(Staged { rows, marks, verdicts, quotes, ..Staged::bare(account, scope) })
     }
 
     pub(crate) async fn abandon(self) {
-        futures::join!(self.rows.abandon(), self.marks.abandon(), self.verdicts.abandon());
+        let doubles = OptionFuture::from(self.doubles.map(Doubles::abandon));
+        futures::join!(self.rows.abandon(), doubles, self.marks.abandon(), self.verdicts.abandon());
     }
 }

@@ -35,6 +35,18 @@ impl Definition {
         schema(self.table_columns())
     }
 
+    /// The columns of the key, if there is one.
+    pub fn key_schema(&self) -> Option<SchemaRef> {
+        let columns = self.table_columns();
+        let column = |name: &String| columns.iter().find(|(it, _)| it == name).copied();
+        (!self.key.is_empty()).then(|| schema(self.key.iter().filter_map(column)))
+    }
+
+    /// Whether a second row with a key is set aside.
+    pub fn has_clashes(&self) -> bool {
+        self.write.mode == crate::WriteMode::Append && !self.key.is_empty()
+    }
+
     /// The declared columns, the derived partitions and every system column.
     /// A gold table has only the columns of its query.
     pub fn table_columns(&self) -> Vec<(&str, ColumnType)> {

@@ -368,6 +368,14 @@ pub fn numbered(folder: &Path, n: u64) -> Path {
     plain(format!("{folder}/{n:010}.json"))
 }
 
+/// The index of the keys in the data file `file`. Its underscore hides it from other engines.
+pub fn index_of(file: &Path) -> Path {
+    let name = file.filename().unwrap_or_default();
+    let stem = name.trim_start_matches('_').trim_end_matches(".parquet");
+    let folder = &file.as_ref()[..file.as_ref().len() - name.len()];
+    Path::parse(format!("{folder}_{stem}.keys")).unwrap_or_else(|_| file.clone().join("_.keys"))
+}
+
 /// What a key inside a table names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InTable {
@@ -377,7 +385,7 @@ pub enum InTable {
     Checkpoint(u64),
     /// The hint at the newest checkpoint.
     LastCheckpoint,
-    /// A file of rows, for the table or for its reserve.
+    /// A file of rows, for the table or for its reserve, or the index of one.
     Data(RunId),
     /// A run's manifest.
     Manifest(RunId),
@@ -462,8 +470,13 @@ impl TableKeys {
         if *key == self.success(run) {
             return Some(InTable::Success(run));
         }
-        let (stem, number) = key.filename()?.strip_suffix(".parquet")?.split_once('-')?;
-        let is_ours = ["part", "_superseded", "_marks"].contains(&stem)
+        let (name, stems) = match key.filename()?.rsplit_once('.')? {
+            (name, "parquet") => (name, ["part", "_superseded", "_marks"]),
+            (name, "keys") => (name, ["_part", "_superseded", "_marks"]),
+            _ => return None,
+        };
+        let (stem, number) = name.split_once('-')?;
+        let is_ours = stems.contains(&stem)
             && number.parse::<u32>().is_ok_and(|n| format!("{n:04}") == number);
         is_ours.then_some(InTable::Data(run))
     }

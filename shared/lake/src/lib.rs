@@ -14,6 +14,7 @@ mod folder;
 mod ids;
 pub mod keys;
 mod lease;
+mod memory;
 mod meter;
 mod probe;
 pub mod record;
@@ -22,7 +23,7 @@ mod store;
 mod upload;
 mod usage;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use chrono::{DateTime, Utc};
 pub use object_store::{ObjectMeta, path::Path};
@@ -34,6 +35,7 @@ pub use crate::{
     error::{BoxError, Error, Result},
     ids::{BadId, DeliveryId, PassId, PutId, RunId, TableNo},
     lease::{LEASE_PAUSE, Lease},
+    memory::{Memory, Room},
     meter::{Gauge, Meter},
     sandbox::Sandbox,
     store::{CONCURRENT_REQUESTS, Created, Seen, Store, blocking, compute_on_this_thread, each},
@@ -44,6 +46,13 @@ pub use crate::{
 /// Tells the time. No promise rests on its being right.
 pub type Clock = Arc<dyn Fn() -> DateTime<Utc> + Send + Sync>;
 
+/// How many threads are worth giving one piece of work.
+pub fn cores() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
 /// Everything outside that a worker touches: the store, the clock, randomness and memory.
 #[derive(Clone)]
 pub struct Lake {
@@ -51,7 +60,7 @@ pub struct Lake {
     clock: Clock,
     random: Arc<Mutex<StdRng>>,
     meter: Arc<Meter>,
-    query_memory_bytes: usize,
+    memory: Arc<Memory>,
 }
 
 impl Lake {
@@ -67,19 +76,19 @@ impl Lake {
             clock,
             random: Arc::new(Mutex::new(StdRng::seed_from_u64(seed))),
             meter: Arc::default(),
-            query_memory_bytes: 1 << 30,
+            memory: Arc::new(Memory::new(Memory::DEFAULT_BYTES)),
         }
     }
 
-    /// The same lake, with another [`Self::query_memory_bytes`].
+    /// The same lake, for a process that may use `total_bytes` of memory.
     #[must_use]
-    pub fn with_query_memory(self, query_memory_bytes: usize) -> Self {
-        Self { query_memory_bytes, ..self }
+    pub fn with_memory(self, total_bytes: usize) -> Self {
+        Self { memory: Arc::new(Memory::new(total_bytes)), ..self }
     }
 
-    /// How much each SQL query may hold before it spills to the temporary folder.
-    pub fn query_memory_bytes(&self) -> usize {
-        self.query_memory_bytes
+    /// The memory that this process may use.
+    pub fn memory(&self) -> &Memory {
+        &self.memory
     }
 
     /// The bucket or folder.

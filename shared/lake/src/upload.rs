@@ -4,7 +4,7 @@ use bytes::Bytes;
 use object_store::{ObjectStoreExt, PutPayload, WriteMultipart, path::Path};
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, Store};
+use crate::{Error, Result, Store};
 
 /// An object up to this size is one request. Cloud stores allow 10,000 parts, so 160 GiB in all.
 const PART_BYTES: usize = 16 << 20;
@@ -93,6 +93,40 @@ impl Upload {
             && let Err(error) = parts.abort().await
         {
             tracing::warn!(key = %self.key, %error, "cannot abort an upload");
+        }
+    }
+}
+
+impl Store {
+    /// Copies an object that never changes to `key`, which nobody else writes.
+    pub async fn copy(&self, from: &Stored, key: Path) -> Result<Stored> {
+        if self.local_path(&key).is_some() {
+            return match self.objects().copy(&from.key, &key).await {
+                Ok(()) => Ok(Stored { key, ..from.clone() }),
+                Err(object_store::Error::NotFound { .. }) => {
+                    Err(Error::Missing { key: from.key.clone() })
+                }
+                Err(cause) => Err(self.failure("write", &key, cause)),
+            };
+        }
+        // Not by the store's own copy, which cannot leave a bucket and on Azure may end later.
+        let mut upload = self.upload(key);
+        let copied = async {
+            for start in (0..from.size_bytes).step_by(PART_BYTES) {
+                let end = from.size_bytes.min(start + PART_BYTES as u64);
+                upload.write(self.exact_range(&from.key, start..end).await?).await?;
+            }
+            match upload.hasher.finalize().to_hex().as_str() == from.blake3 {
+                true => Ok(()),
+                false => Err(Error::damaged(&from.key, "its checksum is not the one recorded")),
+            }
+        };
+        match copied.await {
+            Ok(()) => upload.finish().await,
+            Err(error) => {
+                upload.abandon().await;
+                Err(error)
+            }
         }
     }
 }

@@ -1,14 +1,22 @@
-//! Lets the reader, which blocks, read a file in bronze.
+//! Reads the files in bronze.
 
-use std::{collections::BTreeSet, io, ops::Range, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
-use bytes::Bytes;
-use tokio::runtime::Handle;
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use weir_dataset::Definition;
-use weir_lake::{Error, Gauge, Result, Store, Stored, blocking};
+use weir_lake::{Error, Result, Stored, blocking};
 use weir_reader::{Input, Original, ReadError, Refusal, originals};
 
-use crate::{BronzeFile, Dataset, Delivery, RowId};
+use crate::{
+    BronzeFile, Dataset, Delivery, RowId,
+    input::{Object, Ranged},
+};
+
+/// Rows are quoted this many at a time.
+const QUOTED_ROWS: usize = 1_024;
 
 /// A file up to this size is fetched in one request, however often the reader goes over it.
 const WHOLE_BYTES: u64 = 4 << 20;
@@ -19,8 +27,8 @@ impl Dataset {
         let Stored { key, size_bytes, blake3, .. } = &file.stored;
         if *size_bytes > WHOLE_BYTES {
             let gauge = self.lake.meter().begin(format!("{verb} {}", file.source), *size_bytes);
-            let (store, stored) = (self.store().clone(), file.stored.clone());
-            return Ok(Arc::new(Ranged { store, stored, gauge, runtime: Handle::current() }));
+            let object = Object::Bronze { key: key.clone(), size_bytes: *size_bytes };
+            return Ok(Arc::new(Ranged::new(self.store().clone(), object, gauge)));
         }
         let bytes =
             self.store().get(key).await?.ok_or_else(|| Error::Missing { key: key.clone() })?.bytes;
@@ -43,22 +51,37 @@ impl Dataset {
         for file in &delivery.files {
             let wanted: BTreeSet<u64> =
                 rows.iter().filter(|id| id.source == file.source).map(|id| id.row).collect();
-            if wanted.is_empty() {
-                continue;
-            }
-            let (input, definition) =
-                (self.bronze(file, "quoting rows of").await?, definition.clone());
-            let read = move || match originals(input, definition, wanted)
-                .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-            {
-                Ok(originals) => Ok(originals),
-                Err(error) => refusal(error).map(|_| Vec::new()),
-            };
-            found.extend(
-                blocking(read).await?.into_iter().map(|original| (file.source.clone(), original)),
-            );
+            let originals: Vec<_> =
+                self.quote(file, definition, wanted).await?.try_concat().await?;
+            found.extend(originals.into_iter().map(|original| (file.source.clone(), original)));
         }
         Ok(found)
+    }
+
+    /// The same for rows of one file, a few at a time.
+    pub async fn quote(
+        &self,
+        file: &BronzeFile,
+        definition: &Arc<Definition>,
+        rows: BTreeSet<u64>,
+    ) -> Result<BoxStream<'static, Result<Vec<Original>>>> {
+        if rows.is_empty() {
+            return Ok(stream::empty().boxed());
+        }
+        let (input, definition) = (self.bronze(file, "quoting rows of").await?, definition.clone());
+        let found = match blocking(|| Ok(originals(input, definition, rows))).await? {
+            Ok(found) => found,
+            Err(error) => return refusal(error).map(|_| stream::empty().boxed()),
+        };
+        let batches = stream::try_unfold(found, |mut found| {
+            blocking(move || {
+                match found.by_ref().take(QUOTED_ROWS).collect::<Result<Vec<_>, _>>() {
+                    Ok(batch) => Ok((!batch.is_empty()).then_some((batch, found))),
+                    Err(error) => refusal(error).map(|_| None),
+                }
+            })
+        });
+        Ok(batches.boxed())
     }
 }
 
@@ -69,27 +92,5 @@ pub fn refusal(error: ReadError) -> Result<Refusal> {
         ReadError::Input(cause) => Err(cause
             .downcast()
             .unwrap_or_else(|cause| Error::unavailable("cannot read bronze", cause))),
-    }
-}
-
-struct Ranged {
-    store: Store,
-    stored: Stored,
-    gauge: Arc<Gauge>,
-    runtime: Handle,
-}
-
-impl Input for Ranged {
-    fn size(&self) -> u64 {
-        self.stored.size_bytes
-    }
-
-    fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
-        let bytes = self
-            .runtime
-            .block_on(self.store.exact_range(&self.stored.key, range))
-            .map_err(io::Error::other)?;
-        self.gauge.advance(bytes.len() as u64);
-        Ok(bytes)
     }
 }

@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use tokio::sync::broadcast::Sender;
 use weir_dataset::{DatasetName, Definition};
 use weir_lake::{
     DeliveryId, Lake, Result, Store, TableNo,
@@ -12,8 +13,11 @@ use weir_lake::{
 };
 
 use crate::{
-    Arrival, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision, open::Turns,
+    Arrival, Copying, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision, open::Turns,
 };
+
+/// How many copies may have begun that no validator has heard of yet.
+const COPIES: usize = 16;
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -24,12 +28,13 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub struct Datasets {
     lake: Lake,
     opened: Arc<Mutex<BTreeMap<DatasetName, Arc<Dataset>>>>,
+    pub(crate) copies: Sender<Arc<Copying>>,
 }
 
 impl Datasets {
     /// The datasets of `lake`.
     pub fn new(lake: Lake) -> Self {
-        Self { lake, opened: Arc::default() }
+        Self { lake, opened: Arc::default(), copies: Sender::new(COPIES) }
     }
 
     /// The lake they are in.
@@ -49,7 +54,7 @@ impl Datasets {
 
     /// The dataset `name`, registered or not.
     pub fn get(&self, name: &DatasetName) -> Arc<Dataset> {
-        let open = || Arc::new(Dataset::new(self.lake.clone(), name.clone()));
+        let open = || Arc::new(Dataset::new(self.lake.clone(), name.clone(), self.copies.clone()));
         locked(&self.opened).entry(name.clone()).or_insert_with(open).clone()
     }
 }
@@ -78,10 +83,11 @@ pub struct Dataset {
     pub(crate) recorded: Mutex<HashSet<DeliveryId>>,
     pub(crate) tables: Mutex<BTreeMap<TableNo, Arc<DeltaTable>>>,
     pub(crate) turns: Mutex<Turns>,
+    pub(crate) copies: Sender<Arc<Copying>>,
 }
 
 impl Dataset {
-    fn new(lake: Lake, name: DatasetName) -> Self {
+    fn new(lake: Lake, name: DatasetName, copies: Sender<Arc<Copying>>) -> Self {
         let (keys, store) = (Keys::of(&name), lake.store());
         Self {
             revisions: Journal::new(store.clone(), keys.catalog()),
@@ -93,6 +99,7 @@ impl Dataset {
             recorded: Mutex::default(),
             tables: Mutex::default(),
             turns: Mutex::default(),
+            copies,
             name,
             keys,
             lake,

@@ -12,6 +12,7 @@ mod bronze;
 mod catalog;
 mod census;
 mod clash;
+mod copying;
 mod dataset;
 mod decision;
 mod delivery;
@@ -19,6 +20,7 @@ mod delta;
 mod freshness;
 mod gold;
 mod identity;
+mod input;
 mod journal;
 mod landing;
 mod open;
@@ -38,6 +40,7 @@ pub use crate::{
     bronze::refusal,
     catalog::{Catalog, Revision, RevisionKind, TableEntry, Zone},
     census::{Census, FirstReason, Search},
+    copying::Copying,
     dataset::{Dataset, Datasets},
     decision::{Action, Amendment, Cursor, Decision, Review, Rewind, Rows},
     delivery::{Arrival, BronzeFile, Delivery, Order},
@@ -45,6 +48,7 @@ pub use crate::{
     freshness::Freshness,
     gold::{Basis, Candidate, CandidateState, Holds, Lineage, Planned, Refresh, SourceVersion},
     identity::{RowId, identities, of_delivery},
+    input::LandingInput,
     journal::{Act, Journal},
     landing::Landed,
     open::{OpenPass, OpenWork},

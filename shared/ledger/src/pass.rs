@@ -96,6 +96,9 @@ pub struct Staged {
     pub marks: Vec<DataFile>,
     /// A [verdict](crate::Verdict) for each row that is set aside, or no longer is.
     pub verdicts: Vec<DataFile>,
+    /// The text of rows that seem to repeat a key, as verdicts that lack a reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quotes: Vec<DataFile>,
     /// How many rows were rejected for each reason.
     pub reasons: BTreeMap<String, u64>,
     /// How many accepted rows broke each rule that only warns or holds.
@@ -116,6 +119,7 @@ impl Staged {
             rows: Vec::new(),
             marks: Vec::new(),
             verdicts: Vec::new(),
+            quotes: Vec::new(),
             reasons: BTreeMap::new(),
             warnings: BTreeMap::new(),
             detected: BTreeMap::new(),
@@ -194,19 +198,21 @@ impl Dataset {
             .map(drop)
     }
 
-    /// Opens the pass that loads `delivery` into `table`. Every worker would open the same one.
-    pub async fn open_load(&self, delivery: &Delivery, table: TableEntry) -> Result<PassId> {
-        let id = PassId::first(delivery.id, table.no);
-        let definition = self.definition_then(table, delivery.catalog).await?;
-        self.open_pass(&Pass {
-            id,
+    /// The pass that loads `delivery` into `table`. Every worker would make the same one.
+    pub async fn load_of(&self, delivery: &Delivery, table: TableEntry) -> Result<Pass> {
+        Ok(Pass {
+            id: PassId::first(delivery.id, table.no),
             kind: PassKind::Load,
-            definition,
+            definition: self.definition_then(table, delivery.catalog).await?,
             decision: delivery.decisions,
             together: None,
         })
-        .await?;
-        Ok(id)
+    }
+
+    /// Opens that pass.
+    pub async fn open_load(&self, delivery: &Delivery, table: TableEntry) -> Result<PassId> {
+        let pass = self.load_of(delivery, table).await?;
+        self.open_pass(&pass).await.map(|()| pass.id)
     }
 
     /// The pass `id`, if it is open.

@@ -11,12 +11,12 @@ use arrow::{
     datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit},
 };
 use chrono::NaiveDate;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use serde::{Deserialize, Serialize};
 use weir_dataset::system;
-use weir_lake::{DeliveryId, Error, Path, Result, Store};
+use weir_lake::{DeliveryId, Error, Lake, Path, Result, Store};
 use weir_reader::{Original, Reason};
-use weir_table::{DataFile, FileWriter, rows};
+use weir_table::{DataFile, FileWriter, read_parts, rows};
 
 use crate::{Delivery, RowId};
 
@@ -155,7 +155,18 @@ impl Verdict {
         reasons: &[Reason],
         definition: u32,
     ) -> Result<Self> {
-        let mut verdict = Self {
+        let mut verdict = Self::undecided(delivery, source, row, definition)?;
+        verdict.give(reasons).map(|()| verdict)
+    }
+
+    /// The same, yet to be [given](Self::give) its reasons.
+    pub fn undecided(
+        delivery: &Delivery,
+        source: &str,
+        row: Original,
+        definition: u32,
+    ) -> Result<Self> {
+        Ok(Self {
             delivery: delivery.id,
             id: RowId { source: source.to_owned(), row: row.row },
             line: row.line,
@@ -174,9 +185,7 @@ impl Verdict {
             duplicate_of_row: None,
             ingest_date: delivery.ingested_at.date_naive(),
             version: 0,
-        };
-        verdict.give(reasons)?;
-        Ok(verdict)
+        })
     }
 
     /// Replaces its reasons.
@@ -248,16 +257,15 @@ impl Verdict {
         serde_json::from_str(&self.reasons).unwrap_or_default()
     }
 
-    /// The verdicts in files of staging.
+    /// The verdicts in files of staging, a batch at a time.
+    pub fn staged(store: &Store, files: &[DataFile]) -> BoxStream<'static, Result<Vec<Self>>> {
+        let batches = read_parts(store, files.iter().map(DataFile::part).collect(), &STAGED_SCHEMA);
+        batches.map(|batch| rows::from_batch(&batch?.1)).boxed()
+    }
+
+    /// All of them.
     pub async fn read_staged(store: &Store, files: &[DataFile]) -> Result<Vec<Self>> {
-        let mut verdicts = Vec::new();
-        for file in files {
-            let mut batches = file.part().read(store, &STAGED_SCHEMA).await?;
-            while let Some(batch) = batches.try_next().await? {
-                verdicts.extend(rows::from_batch(&batch)?);
-            }
-        }
-        Ok(verdicts)
+        Self::staged(store, files).try_concat().await
     }
 }
 
@@ -271,9 +279,9 @@ pub struct VerdictWriter {
 
 impl VerdictWriter {
     /// A writer into `folder`, which must be fresh.
-    pub fn new(store: &Store, folder: Path) -> Self {
+    pub fn new(lake: &Lake, folder: Path) -> Self {
         Self {
-            files: FileWriter::new(store, folder, "verdicts", Vec::new()),
+            files: FileWriter::new(lake, folder, "verdicts", Vec::new()),
             waiting: Vec::new(),
             waiting_bytes: 0,
         }

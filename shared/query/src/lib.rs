@@ -122,7 +122,7 @@ impl Sql {
         let (mut state, plan) = frame.into_parts();
         state.config_mut().options_mut().optimizer.prefer_hash_join = self.tables.size_bytes()
             * EXPANSION
-            < self.tables.datasets.lake().query_memory_bytes() as u64;
+            < self.tables.datasets.lake().memory().step_bytes() as u64;
         DataFrame::new(state, plan)
     }
 
@@ -158,7 +158,7 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 fn session(datasets: &Datasets) -> Result<SessionContext> {
-    let memory_bytes = datasets.lake().query_memory_bytes();
+    let memory_bytes = datasets.lake().memory().step_bytes();
     let mut config = SessionConfig::new().with_default_catalog_and_schema("weir", "default");
     // Every step of a query holds a few batches that it cannot spill.
     config = config.with_batch_size((memory_bytes / BYTES_PER_BATCH_ROW).clamp(128, 8_192));
@@ -202,7 +202,7 @@ pub fn failure(error: DataFusionError) -> Error {
     let cause = match error.find_root() {
         DataFusionError::SQL(cause, _) => cause.to_string().replace("sql parser error: ", ""),
         DataFusionError::ResourcesExhausted(_) => {
-            "it needs more memory than it may use, or more room in the temporary folder; raise WEIR_QUERY_MEMORY, or set TMPDIR".into()
+            "it needs more memory than it may use, or more room in the temporary folder; raise WEIR_MEMORY, or set TMPDIR".into()
         }
         other => other.message().into_owned(),
     };

@@ -79,6 +79,7 @@ pub(crate) struct Record {
 }
 
 /// Consecutive records of one file.
+#[derive(Debug)]
 pub(crate) struct Block {
     request: Arc<Request>,
     headings: Arc<[Heading]>,
@@ -105,6 +106,18 @@ impl Block {
             extras: Vec::new(),
             overhead_bytes: 0,
         }
+    }
+
+    /// How many records it has, and how much text.
+    pub(crate) fn size(&self) -> (usize, usize) {
+        (self.records.len(), self.text.len())
+    }
+
+    /// Makes room for about as much as a block of `size` had.
+    pub(crate) fn reserve(&mut self, (rows, bytes): (usize, usize)) {
+        self.text.reserve(MAX_BYTES.min(bytes + bytes / 16));
+        self.records.reserve(rows);
+        self.columns.iter_mut().for_each(|column| column.reserve(rows));
     }
 
     pub(crate) fn is_full(&self) -> bool {

@@ -161,16 +161,19 @@ impl Repeats {
     pub(crate) fn check<'a>(
         &self,
         line: u64,
-        cells: impl Iterator<Item = &'a str> + Clone,
+        cells: impl ExactSizeIterator<Item = &'a str> + Clone,
     ) -> Result<Option<Reason>, Refusal> {
         let most = (self.positions.len() / 2 + 1).max(2);
-        let plausible = cells.map(bare).enumerate().filter(|(_, cell)| {
+        let is_plausible = |cell: &str| {
             let (initial, length) = outline(cell);
             self.outlines[initial] & length != 0
-        });
-        if plausible.clone().count() < most {
+        };
+        let (spare, cells) = (cells.len().checked_sub(most), cells.map(bare));
+        let mut others = cells.clone().filter(|cell| !is_plausible(cell));
+        if spare.is_none_or(|spare| others.nth(spare).is_some()) {
             return Ok(None);
         }
+        let plausible = cells.enumerate().filter(|(_, cell)| is_plausible(cell));
         // For each name in the row, by its place in the header: whether it is in that place here.
         let mut found = HashMap::new();
         for (position, cell) in plausible {

@@ -104,6 +104,11 @@ impl Pages {
         Self { page_bytes, capacity, cache: Arc::default(), ..self.clone() }
     }
 
+    /// The same input, for a reading on another thread, whose failures are its own.
+    pub(crate) fn apart(&self) -> Self {
+        Self::sized(Arc::clone(&self.input), self.page_bytes)
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.input.size()
     }
@@ -192,6 +197,6 @@ impl Seek for Cursor {
 }
 
 /// No lock here guards an invariant that a panic could break.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -17,10 +17,10 @@ use weir_value::{Evidence, Failure};
 use crate::block::{Block, Cell};
 use crate::reject::quote;
 use crate::typing::{Flaw, Typed, Typer};
-use crate::{Reason, Reject, constraint};
+use crate::{Original, Reason, Reject, constraint};
 
 /// Some consecutive rows of a file, judged.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Chunk {
     /// The accepted rows, in [`Definition::row_schema`].
     pub rows: RecordBatch,
@@ -30,8 +30,18 @@ pub struct Chunk {
     pub rejected: RecordBatch,
     /// For each rule that warns or holds, how many accepted rows broke it, if any did.
     pub warnings: BTreeMap<String, u64>,
+    block: Block,
 }
 
+impl Chunk {
+    /// One of its rows as the file has it, by its [`Original::row`].
+    pub fn original(&self, row: u64) -> Option<Original> {
+        let index = self.block.records.binary_search_by_key(&row, |record| record.row).ok()?;
+        Some(self.block.original(index))
+    }
+}
+
+#[derive(Clone)]
 pub(crate) struct Judge {
     definition: Arc<Definition>,
     schema: SchemaRef,
@@ -81,6 +91,10 @@ impl Judge {
         self.settled = true;
     }
 
+    pub(crate) fn is_settled(&self) -> bool {
+        self.settled
+    }
+
     /// Reads a block's values, or gives `None` if one of them must wait for [`Judge::settle`].
     pub(crate) fn read(&self, block: &Block) -> Option<Vec<Typed>> {
         let read = |(typer, cells): (&Typer, &Vec<Cell>)| {
@@ -91,7 +105,7 @@ impl Judge {
     }
 
     /// Applies expressions, constraints and rules to what [`Judge::read`] made of `block`.
-    pub(crate) fn judge(&self, block: &Block, typed: Vec<Typed>) -> Result<Chunk, ArrowError> {
+    pub(crate) fn judge(&self, block: Block, typed: Vec<Typed>) -> Result<Chunk, ArrowError> {
         let columns = &self.definition.columns;
         let mut findings = Findings::default();
         let mut arrays = Vec::with_capacity(self.schema.fields().len());
@@ -106,7 +120,7 @@ impl Judge {
             }
             arrays.push(array);
         }
-        self.compute(block, &mut arrays, &mut findings)?;
+        self.compute(&block, &mut arrays, &mut findings)?;
         for (index, (column, array)) in columns.iter().zip(&arrays).enumerate() {
             for (row, reason) in constraint::check(column, array)? {
                 if !findings.unreadable.contains(&(index, row)) {
@@ -123,7 +137,7 @@ impl Judge {
 
         arrays.extend(self.partitions(&arrays)?);
         let numbers = block.records.iter().map(|record| record.row.cast_signed());
-        arrays.extend([Arc::new(Int64Array::from_iter_values(numbers)), rescued(block)]);
+        arrays.extend([Arc::new(Int64Array::from_iter_values(numbers)), rescued(&block)]);
         let batch = RecordBatch::try_new(Arc::clone(&self.schema), arrays)?;
         divide(block, batch, findings.reasons, warned)
     }
@@ -280,7 +294,7 @@ fn rescued(block: &Block) -> ArrayRef {
 }
 
 fn divide(
-    block: &Block,
+    block: Block,
     batch: RecordBatch,
     reasons: BTreeMap<usize, Vec<Reason>>,
     warned: Vec<(&str, Vec<usize>)>,
@@ -302,5 +316,6 @@ fn divide(
             filter_record_batch(&batch, &accepted.into())?
         },
         rejects: reasons.into_iter().map(reject).collect(),
+        block,
     })
 }

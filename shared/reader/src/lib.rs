@@ -29,6 +29,7 @@ mod request;
 mod tests;
 mod text;
 mod typing;
+mod unjudged;
 mod xlsx;
 
 pub use check::{Example, ReasonCount, Report, check};
@@ -39,3 +40,4 @@ pub use input::{Input, LocalFile};
 pub use judge::Chunk;
 pub use reader::{Reader, originals};
 pub use reject::{Original, Reason, Reject};
+pub use unjudged::Unjudged;

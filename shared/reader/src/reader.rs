@@ -4,18 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use weir_dataset::Definition;
-use weir_value::Evidence;
 
 use crate::block::Block;
 use crate::detected::Rescued;
 use crate::input::Pages;
-use crate::judge::Judge;
 use crate::records::Blocks;
 use crate::request::Request;
-use crate::{Chunk, Detected, Input, Original, ReadError, Refusal};
-
-/// How many rows are looked at only to report a file's decimal mark and date order.
-const GLANCE_ROWS: usize = 20;
+use crate::unjudged::Court;
+use crate::{Chunk, Detected, Input, Original, ReadError, Unjudged};
 
 /// Reads one file, as [`Chunk`]s that are bounded in rows and in bytes.
 ///
@@ -23,9 +19,7 @@ const GLANCE_ROWS: usize = 20;
 /// only at its end. The caller must then drop all the rows it was given.
 pub struct Reader {
     rows: Selection,
-    judge: Judge,
-    /// For each column, what the rows looked at so far show.
-    evidence: Vec<Evidence>,
+    court: Arc<Court>,
     rescued: Rescued,
     definition: Arc<Definition>,
     fixes: BTreeMap<u64, BTreeMap<String, String>>,
@@ -40,9 +34,8 @@ impl Reader {
     pub(crate) fn from_pages(pages: Pages, definition: Arc<Definition>) -> Result<Self, ReadError> {
         let blocks = Blocks::open(pages, Arc::new(Request::new(&definition)))?;
         Ok(Self {
+            court: Arc::new(Court::new(&blocks, Arc::clone(&definition))),
             rows: Selection { blocks, only: None },
-            evidence: vec![Evidence::default(); definition.columns.len()],
-            judge: Judge::new(Arc::clone(&definition)),
             definition,
             fixes: BTreeMap::new(),
             rescued: Rescued::default(),
@@ -73,35 +66,19 @@ impl Reader {
 
     /// How the file is read. It is complete after the last chunk.
     pub fn detected(&self) -> Detected {
-        let mut evidence = Evidence::default();
-        self.evidence.iter().for_each(|column| evidence |= *column);
-        Detected::new(&self.rows.blocks, evidence, &self.rescued)
+        Detected::new(&self.rows.blocks, self.court.evidence(), &self.rescued)
     }
 
-    fn chunk(&mut self, block: &Block) -> Result<Chunk, ReadError> {
-        if block.records.first().is_some_and(|record| record.row == 1) {
-            self.judge.gather(block, GLANCE_ROWS, &mut self.evidence);
-        }
-        self.rescued.note(block);
-        let typed = loop {
-            match self.judge.read(block) {
-                Some(typed) => break typed,
-                None => self.settle()?,
-            }
-        };
-        Ok(self.judge.judge(block, typed).map_err(Refusal::internal)?)
+    /// Splits the next rows, and leaves the rest of the work to any thread.
+    pub fn split(&mut self) -> Option<Result<Unjudged, ReadError>> {
+        let block = self.rows.next()?.map(|block| self.amend(block));
+        let block = block.inspect(|block| self.rescued.note(block));
+        Some(block.map(|block| Unjudged { block, court: Arc::clone(&self.court) }))
     }
 
-    /// Scans the whole file for what each column shows about its decimal mark or date order.
-    ///
-    /// Chunks already given stay right: they held no doubtful value that this could change, and a
-    /// column takes a convention only if none of its cells shows the other.
-    fn settle(&mut self) -> Result<(), ReadError> {
-        for block in self.rows.blocks.reopen()? {
-            self.judge.gather(&block?, usize::MAX, &mut self.evidence);
-        }
-        self.judge.settle(&self.evidence, self.rows.blocks.found.dot_is_usual());
-        Ok(())
+    /// Whether it is known that there are no more rows.
+    pub fn has_ended(&self) -> bool {
+        self.rows.blocks.has_ended() || self.rows.only.as_ref().is_some_and(BTreeSet::is_empty)
     }
 }
 
@@ -109,7 +86,7 @@ impl Iterator for Reader {
     type Item = Result<Chunk, ReadError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let chunk = self.rows.next()?.and_then(|block| self.chunk(&self.amend(block)));
+        let chunk = self.split()?.and_then(Unjudged::judge);
         Some(chunk.inspect_err(|_| self.rows.blocks.close()))
     }
 }

@@ -39,6 +39,7 @@ pub(crate) struct Blocks {
     records: Option<Box<dyn Records>>,
     next_row: u64,
     last_line: u64,
+    last_size: (usize, usize),
     /// Blocks that may yet turn out to hold the footer.
     held: VecDeque<Block>,
 }
@@ -48,12 +49,18 @@ impl Blocks {
         let (opened, text) = pages.blame(guarded(|| open(&pages, &request)))?;
         let Opened { records, headings, found } = opened;
         let (records, held) = (Some(records), VecDeque::new());
-        Ok(Self { pages, request, headings, found, text, records, next_row: 1, last_line: 0, held })
-    }
-
-    /// The same file from its start.
-    pub(crate) fn reopen(&self) -> Result<Self, ReadError> {
-        Self::open(self.pages.clone(), Arc::clone(&self.request))
+        Ok(Self {
+            pages,
+            request,
+            headings,
+            found,
+            text,
+            records,
+            next_row: 1,
+            last_line: 0,
+            last_size: (0, 0),
+            held,
+        })
     }
 
     fn advance(&mut self) -> Result<Option<Block>, ReadError> {
@@ -74,6 +81,7 @@ impl Blocks {
                 return Ok(block.filter(|block| !block.records.is_empty()));
             };
             let mut block = Block::new(&self.request, &self.headings, self.next_row);
+            block.reserve(self.last_size);
             let more = self.pages.blame(guarded(|| {
                 while records.push_next(&mut block)? {
                     if block.is_full() {
@@ -87,9 +95,14 @@ impl Blocks {
             }
             if let Some(last) = block.records.last() {
                 (self.next_row, self.last_line) = (last.row + 1, last.line);
+                self.last_size = block.size();
                 self.held.push_back(block);
             }
         }
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.records.is_none() && self.held.is_empty()
     }
 
     /// Ends the iteration.

@@ -123,7 +123,12 @@ impl Typer {
         let bytes = cells.iter().map(|cell| cell.len()).sum();
         let mut builder = StringBuilder::with_capacity(cells.len(), bytes);
         let mut flaws = Vec::new();
+        let is_verbatim = self.column_type == ColumnType::String && self.nulls.is_empty();
         for (index, cell) in cells.iter().enumerate() {
+            if is_verbatim && cell.kind == Kind::Text {
+                builder.append_value(block.raw(*cell));
+                continue;
+            }
             let appended = self.value(block, *cell).and_then(|value| {
                 match value {
                     None => builder.append_null(),

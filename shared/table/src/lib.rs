@@ -5,6 +5,9 @@
 
 mod action;
 mod checkpoint;
+mod encode;
+mod file;
+pub mod index;
 mod log;
 mod partition;
 mod read;
@@ -16,10 +19,11 @@ mod write;
 
 pub use crate::{
     action::{Add, Commit, Metadata, Remove},
+    file::DataFile,
     log::{Note, Table},
     partition::{Partition, is_in_partition, partition_name},
     read::{Part, conform, read_parts},
     snapshot::Snapshot,
     stats::Stats,
-    write::{DataFile, FileWriter},
+    write::FileWriter,
 };

@@ -1,11 +1,17 @@
 //! Partition values: in rows, in the log and in folder names.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use arrow::{
     array::{Array, ArrayRef, RecordBatch, StringArray, UInt32Array},
-    compute::{CastOptions, cast_with_options, take, take_record_batch},
-    datatypes::Field,
+    compute::{
+        CastOptions, cast_with_options, filter_record_batch, partition, take, take_arrays,
+        take_record_batch,
+    },
+    datatypes::{DataType, Field},
     error::ArrowError,
     row::{RowConverter, SortField},
     util::display::array_value_to_string,
@@ -67,18 +73,21 @@ pub(crate) fn split(
         &(0..batch.num_columns()).filter(|place| !places.contains(place)).collect::<Vec<_>>(),
     )?;
 
+    // Rows mostly come in long runs of one partition, so only the first of each run is looked up.
+    let runs = partition(&values)?.ranges();
+    let firsts = UInt32Array::from_iter_values(runs.iter().map(|run| run.start as u32));
     let converter = RowConverter::new(
         values.iter().map(|column| SortField::new(column.data_type().clone())).collect(),
     )?;
-    let encoded = converter.convert_columns(&values)?;
+    let encoded = converter.convert_columns(&take_arrays(&values, &firsts, None)?)?;
     let mut groups: Vec<Vec<u32>> = Vec::new();
     let mut known = HashMap::new();
-    for (row, value) in (0..).zip(encoded.iter()) {
+    for (run, value) in runs.into_iter().zip(encoded.iter()) {
         let group = *known.entry(value).or_insert_with(|| {
             groups.push(Vec::new());
             groups.len() - 1
         });
-        groups[group].push(row);
+        groups[group].extend(run.start as u32..run.end as u32);
     }
 
     let piece = |rows: Vec<u32>| {
@@ -87,11 +96,13 @@ pub(crate) fn split(
         };
         let partition =
             columns.iter().zip(&values).map(value).collect::<Result<_, ArrowError>>()?;
-        let whole = rows.len() == data.num_rows();
-        Ok((
-            partition,
-            if whole { data.clone() } else { take_record_batch(&data, &UInt32Array::from(rows))? },
-        ))
+        // A filter copies whole runs, which is quicker where it keeps most rows.
+        if rows.len() * 2 <= data.num_rows() {
+            return Ok((partition, take_record_batch(&data, &UInt32Array::from(rows))?));
+        }
+        let mut kept = vec![false; data.num_rows()];
+        rows.into_iter().for_each(|row| kept[row as usize] = true);
+        Ok((partition, filter_record_batch(&data, &kept.into())?))
     };
     groups.into_iter().map(piece).collect()
 }
@@ -127,6 +138,9 @@ pub(crate) fn repeated(
     rows: usize,
 ) -> Result<ArrayRef, ArrowError> {
     let strict = CastOptions { safe: false, ..Default::default() };
+    if let (Some(text), DataType::Utf8) = (text, field.data_type()) {
+        return Ok(Arc::new(StringArray::new_repeated(text, rows)));
+    }
     let value = cast_with_options(&StringArray::from(vec![text]), field.data_type(), &strict)?;
     take(&value, &UInt32Array::from_value(0, rows), None)
 }

@@ -17,13 +17,14 @@ use futures::{
 };
 use parquet::{
     arrow::{
-        ParquetRecordBatchStreamBuilder, ProjectionMask, arrow_reader::ArrowReaderOptions,
-        async_reader::AsyncFileReader,
+        ParquetRecordBatchStreamBuilder, ProjectionMask,
+        arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReader, RowSelection},
+        async_reader::{AsyncFileReader, ParquetRecordBatchStream},
     },
     errors::ParquetError,
-    file::metadata::{ParquetMetaData, ParquetMetaDataReader},
+    file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader},
 };
-use weir_lake::{CONCURRENT_REQUESTS, Error, Path, Result, Store};
+use weir_lake::{CONCURRENT_REQUESTS, Error, Path, Result, Store, blocking};
 
 use crate::{Partition, partition};
 
@@ -50,27 +51,51 @@ impl Part {
         store: &Store,
         schema: &SchemaRef,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        self.read_some(store, schema, None).await
+    }
+
+    /// The same for just the rows at `places`, which are sorted. Other pages are not fetched.
+    pub async fn read_at(
+        &self,
+        store: &Store,
+        schema: &SchemaRef,
+        places: &[u32],
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let runs = places.chunk_by(|place, next| place + 1 == *next);
+        let runs = runs.map(|run| run[0] as usize..run[0] as usize + run.len());
+        let end = places.last().map_or(0, |last| *last as usize + 1);
+        self.read_some(store, schema, Some(RowSelection::from_consecutive_ranges(runs, end))).await
+    }
+
+    async fn read_some(
+        &self,
+        store: &Store,
+        schema: &SchemaRef,
+        rows: Option<RowSelection>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let tail_start = self.size_bytes.saturating_sub(TAIL_BYTES);
         let tail = store.exact_range(&self.key, tail_start..self.size_bytes).await?;
-        let source = Source { store: store.clone(), part: self.clone(), tail_start, tail };
-        let builder = ParquetRecordBatchStreamBuilder::new(source)
+        let is_large = tail_start > 0;
+        let finds_pages = is_large && rows.is_some();
+        let source =
+            Source { store: store.clone(), part: self.clone(), tail_start, tail, finds_pages };
+        let mut builder = ParquetRecordBatchStreamBuilder::new(source)
             .await
             .map_err(|cause| self.failure(cause))?;
         let wanted =
             schema.fields().iter().filter_map(|field| builder.schema().index_of(field.name()).ok());
         let mask = ProjectionMask::roots(builder.parquet_schema(), wanted);
-        let batches = builder
+        if let Some(rows) = rows {
+            builder = builder.with_row_selection(rows);
+        }
+        let groups = builder
             .with_projection(mask)
             .with_batch_size(BATCH_ROWS)
             .build()
             .map_err(|cause| self.failure(cause))?;
-        let (part, schema) = (self.clone(), schema.clone());
-        let complete = move |batch: parquet::errors::Result<RecordBatch>| {
-            let batch = batch.map_err(|cause| part.failure(cause))?;
-            conform(&batch, &schema, &part.partition)
-                .map_err(|cause| Error::damaged(&part.key, cause))
-        };
-        Ok(batches.map(complete).boxed())
+        let decoder =
+            Decoder { part: self.clone(), schema: schema.clone(), groups, group: None, is_large };
+        Ok(stream::try_unfold(Box::new(decoder), Decoder::next).boxed())
     }
 
     /// Tells an outage, which travels through the decoder, from a damaged file.
@@ -81,6 +106,41 @@ impl Part {
             }
             other => Error::damaged(&self.key, other),
         }
+    }
+}
+
+struct Decoder {
+    part: Part,
+    schema: SchemaRef,
+    groups: ParquetRecordBatchStream<Source>,
+    group: Option<ParquetRecordBatchReader>,
+    /// Whether decoding takes long enough to be worth another thread.
+    is_large: bool,
+}
+
+impl Decoder {
+    async fn next(mut self: Box<Self>) -> Result<Option<(RecordBatch, Box<Self>)>> {
+        loop {
+            let batch;
+            (batch, self) = match self.is_large && self.group.is_some() {
+                true => blocking(move || Ok((self.decode(), self))).await?,
+                false => (self.decode(), self),
+            };
+            if let Some(batch) = batch {
+                return Ok(Some((batch.map_err(|it| Error::damaged(&self.part.key, it))?, self)));
+            }
+            // Lets go of the last group's bytes before it fetches more.
+            self.group = None;
+            self.group = self.groups.next_row_group().await.map_err(|it| self.part.failure(it))?;
+            if self.group.is_none() {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn decode(&mut self) -> Option<Result<RecordBatch, ArrowError>> {
+        let batch = self.group.as_mut()?.next()?;
+        Some(batch.and_then(|batch| conform(&batch, &self.schema, &self.part.partition)))
     }
 }
 
@@ -131,6 +191,8 @@ struct Source {
     part: Part,
     tail_start: u64,
     tail: Bytes,
+    /// Whether to read where each page lies.
+    finds_pages: bool,
 }
 
 impl AsyncFileReader for Source {
@@ -168,6 +230,12 @@ impl AsyncFileReader for Source {
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, parquet::errors::Result<Arc<ParquetMetaData>>> {
         let size_bytes = self.part.size_bytes;
-        ParquetMetaDataReader::new().load_and_finish(self, size_bytes).map_ok(Arc::new).boxed()
+        let pages =
+            if self.finds_pages { PageIndexPolicy::Optional } else { PageIndexPolicy::Skip };
+        ParquetMetaDataReader::new()
+            .with_offset_index_policy(pages)
+            .load_and_finish(self, size_bytes)
+            .map_ok(Arc::new)
+            .boxed()
     }
 }

@@ -4,13 +4,14 @@ use std::{cmp::Ordering, collections::BTreeMap};
 
 use arrow::{
     array::{Array, AsArray, RecordBatch},
-    compute::{max, max_string, min, min_string},
+    compute::{max, min},
     datatypes::{
         ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, DecimalType, Float64Type,
         Int32Type, Int64Type, SchemaRef, TimestampMicrosecondType,
     },
 };
 use chrono::{DateTime, Datelike, SecondsFormat};
+use parquet::file::metadata::RowGroupMetaData;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -65,6 +66,22 @@ struct ColumnStats {
     unbounded: bool,
 }
 
+impl ColumnStats {
+    fn widen(&mut self, low: Extreme, high: Extreme) {
+        self.unbounded |=
+            [&low, &high].iter().any(|end| matches!(end, Extreme::Float(x) if !x.is_finite()));
+        let pick = |old: Extreme, new: Extreme, side| {
+            if new.partial_cmp(&old) == Some(side) { new } else { old }
+        };
+        self.range = Some(match self.range.take() {
+            Some((least, greatest)) => {
+                (pick(least, low, Ordering::Less), pick(greatest, high, Ordering::Greater))
+            }
+            None => (low, high),
+        });
+    }
+}
+
 /// Gathers the statistics of one file, batch by batch.
 #[derive(Debug)]
 pub(crate) struct Gatherer {
@@ -78,22 +95,28 @@ impl Gatherer {
         Self { columns: vec![ColumnStats::default(); schema.fields().len()], schema, rows: 0 }
     }
 
+    /// Takes in all but the bounds of strings.
     pub(crate) fn add(&mut self, batch: &RecordBatch) {
         self.rows += batch.num_rows() as u64;
         for (stats, column) in self.columns.iter_mut().zip(batch.columns()) {
             stats.nulls += column.null_count() as u64;
-            let Some((low, high)) = range(column) else { continue };
-            stats.unbounded |=
-                [&low, &high].iter().any(|end| matches!(end, Extreme::Float(x) if !x.is_finite()));
-            let pick = |old: Extreme, new: Extreme, side| {
-                if new.partial_cmp(&old) == Some(side) { new } else { old }
-            };
-            stats.range = Some(match stats.range.take() {
-                Some((least, greatest)) => {
-                    (pick(least, low, Ordering::Less), pick(greatest, high, Ordering::Greater))
+            range(column).into_iter().for_each(|(low, high)| stats.widen(low, high));
+        }
+    }
+
+    /// Takes in the bounds of strings, which the Parquet writer has had to find already.
+    pub(crate) fn add_strings(&mut self, group: &RowGroupMetaData) {
+        let columns = self.columns.iter_mut().zip(group.columns()).zip(self.schema.fields());
+        for ((stats, chunk), _) in columns.filter(|(_, it)| *it.data_type() == DataType::Utf8) {
+            let text = |end: Option<&[u8]>| Some(Extreme::Text(str::from_utf8(end?).ok()?.into()));
+            let found = chunk.statistics();
+            match found.and_then(|it| text(it.min_bytes_opt()).zip(text(it.max_bytes_opt()))) {
+                Some((low, high)) => stats.widen(low, high),
+                None => {
+                    let nulls = found.and_then(|it| it.null_count_opt());
+                    stats.unbounded |= nulls != Some(group.num_rows().cast_unsigned());
                 }
-                None => (low, high),
-            });
+            }
         }
     }
 
@@ -131,13 +154,6 @@ fn range(column: &dyn Array) -> Option<(Extreme, Extreme)> {
         }
         DataType::Decimal128(..) => of::<Decimal128Type>(column, Extreme::Whole),
         DataType::Float64 => of::<Float64Type>(column, Extreme::Float),
-        DataType::Utf8 => {
-            let column = column.as_string::<i32>();
-            Some((
-                Extreme::Text(min_string(column)?.into()),
-                Extreme::Text(max_string(column)?.into()),
-            ))
-        }
         _ => None,
     }
 }
@@ -191,13 +207,19 @@ mod tests {
     use arrow::array::{
         ArrayRef, Decimal128Array, Float64Array, StringArray, TimestampMicrosecondArray,
     };
+    use parquet::arrow::ArrowWriter;
 
     use super::*;
 
     fn bounds(column: impl Array + 'static) -> Option<(String, String)> {
         let batch = RecordBatch::try_from_iter([("c", Arc::new(column) as ArrayRef)]).unwrap();
         let mut gatherer = Gatherer::new(batch.schema());
-        (0..batch.num_rows()).for_each(|row| gatherer.add(&batch.slice(row, 1)));
+        let mut parquet = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+        for row in (0..batch.num_rows()).map(|row| batch.slice(row, 1)) {
+            gatherer.add(&row);
+            parquet.write(&row).and_then(|()| parquet.flush()).unwrap();
+        }
+        parquet.flushed_row_groups().iter().for_each(|group| gatherer.add_strings(group));
         let stats = Stats::parse(&gatherer.finish().unwrap());
         Some((stats.min_values.get("c")?.to_string(), stats.max_values["c"].to_string()))
     }
@@ -242,8 +264,12 @@ mod tests {
 
     #[test]
     fn a_long_string_lies_within_its_bounds() {
-        let (low, high) = bounds(StringArray::from(vec!["é".repeat(100)])).unwrap();
-        assert_eq!(low, format!("\"{}\"", "é".repeat(STRING_CHARS)));
-        assert_eq!(high, format!("\"{}ê\"", "é".repeat(STRING_CHARS - 1)));
+        let of = |text: String| bounds(StringArray::from(vec![None, Some(text)])).unwrap();
+        let ends = |start: &str, [low, high]: [char; 2]| {
+            (format!("\"{start}{low}\""), format!("\"{start}{high}\""))
+        };
+        assert_eq!(of("e".repeat(100)), ends(&"e".repeat(STRING_CHARS - 1), ['e', 'f']));
+        // Parquet cuts at 64 bytes, which here come first.
+        assert_eq!(of("é".repeat(100)), ends(&"é".repeat(31), ['é', 'ê']));
     }
 }

@@ -1,56 +1,22 @@
 //! Rows to partitioned zstd Parquet, in memory that does not grow with their number.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem::take};
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
-use parquet::{
-    arrow::{ArrowWriter, arrow_writer::ArrowWriterOptions},
-    basic::{Compression, ZstdLevel},
-    file::properties::WriterProperties,
-};
-use serde::{Deserialize, Serialize};
-use weir_lake::{Error, Path, Result, Store, Stored, Upload, blocking, each, keys};
+use weir_lake::{CONCURRENT_REQUESTS, Error, Lake, Path, Result, Store, each, keys};
 
-use crate::{Part, Partition, Stats, partition, stats::Gatherer};
+use crate::{DataFile, Partition, file::OpenFile, partition};
 
-/// Rows wait as Arrow, over all partitions, until there are this many bytes of them.
+/// A partition's rows are encoded as soon as this many bytes of them wait.
+const ENCODE_BYTES: usize = 8 << 20;
+/// Rows wait as Arrow, over all partitions, until there are at most this many bytes of them.
 const WAITING_BYTES: usize = 32 << 20;
 /// Unfinished files hold at most this much between them.
-const UNFINISHED_BYTES: usize = 64 << 20;
-/// About what a file remembers of each column of each row group, for its footer.
-const CHUNK_METADATA_BYTES: usize = 1 << 10;
+const UNFINISHED_BYTES: usize = 128 << 20;
+/// However little memory there is, a writer takes this much for each of those.
+const LEAST_BYTES: usize = 1 << 20;
 /// A file that has reached this size takes no more rows.
 const FILE_BYTES: u64 = 256 << 20;
-
-/// A Parquet file that was written whole.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DataFile {
-    /// Its key, size and checksum.
-    #[serde(flatten)]
-    pub stored: Stored,
-    /// How many rows it holds.
-    pub rows: u64,
-    /// The values of the partition columns, which are not in the file.
-    #[serde(default, skip_serializing_if = "Partition::is_empty")]
-    pub partition: Partition,
-    pub(crate) stats: String,
-}
-
-impl DataFile {
-    /// The file, ready to be read.
-    pub fn part(&self) -> Part {
-        Part {
-            key: self.stored.key.clone(),
-            size_bytes: self.stored.size_bytes,
-            partition: self.partition.clone(),
-        }
-    }
-
-    /// What is known of its rows without reading them.
-    pub fn stats(&self) -> Stats {
-        Stats::parse(&self.stats)
-    }
-}
 
 /// Writes rows as `{folder}/{partition}/{stem}-0000.parquet` and so on, keeping their order.
 #[derive(Debug)]
@@ -58,6 +24,8 @@ pub struct FileWriter {
     place: Place,
     lanes: BTreeMap<Partition, Lane>,
     waiting_bytes: usize,
+    most_waiting_bytes: usize,
+    most_unfinished_bytes: usize,
     file_bytes: u64,
     finished: Vec<DataFile>,
 }
@@ -68,6 +36,8 @@ struct Place {
     folder: Path,
     stem: &'static str,
     partition_columns: Vec<String>,
+    has_partition_folders: bool,
+    key_columns: Option<SchemaRef>,
     files: usize,
 }
 
@@ -79,19 +49,35 @@ struct Lane {
     file: Option<Box<OpenFile>>,
 }
 
+impl Lane {
+    fn held_bytes(&self) -> usize {
+        self.file.as_ref().map_or(0, |file| file.held_bytes())
+    }
+}
+
 impl FileWriter {
     /// A writer into `folder`, which must be fresh.
     pub fn new(
-        store: &Store,
+        lake: &Lake,
         folder: Path,
         stem: &'static str,
         partition_columns: Vec<String>,
     ) -> Self {
-        let place = Place { store: store.clone(), folder, stem, partition_columns, files: 0 };
+        let step_bytes = lake.memory().step_bytes();
         Self {
-            place,
+            place: Place {
+                store: lake.store().clone(),
+                folder,
+                stem,
+                partition_columns,
+                has_partition_folders: true,
+                key_columns: None,
+                files: 0,
+            },
             lanes: BTreeMap::new(),
             waiting_bytes: 0,
+            most_waiting_bytes: (step_bytes / 12).clamp(LEAST_BYTES, WAITING_BYTES),
+            most_unfinished_bytes: (step_bytes / 3).clamp(LEAST_BYTES, UNFINISHED_BYTES),
             file_bytes: FILE_BYTES,
             finished: Vec::new(),
         }
@@ -101,6 +87,20 @@ impl FileWriter {
     #[must_use]
     pub fn with_file_bytes(self, file_bytes: u64) -> Self {
         Self { file_bytes, ..self }
+    }
+
+    /// The same writer, which gives each large file an [index](crate::index) of these columns.
+    #[must_use]
+    pub fn with_index(mut self, key_columns: Option<SchemaRef>) -> Self {
+        self.place.key_columns = key_columns;
+        self
+    }
+
+    /// The same writer, which puts the files of all partitions in its own folder.
+    #[must_use]
+    pub fn flat(mut self) -> Self {
+        self.place.has_partition_folders = false;
+        self
     }
 
     /// How many partitions have had a row.
@@ -113,6 +113,7 @@ impl FileWriter {
         if batch.num_rows() == 0 {
             return Ok(());
         }
+        let mut fullest_bytes = 0;
         for (partition, rows) in
             partition::split(batch, &self.place.partition_columns).map_err(Error::internal)?
         {
@@ -121,38 +122,67 @@ impl FileWriter {
             lane.waiting.push(rows);
             lane.waiting_bytes += bytes;
             self.waiting_bytes += bytes;
+            fullest_bytes = fullest_bytes.max(lane.waiting_bytes);
         }
-        while self.waiting_bytes > WAITING_BYTES {
+        while take(&mut fullest_bytes) >= ENCODE_BYTES
+            || self.waiting_bytes > self.most_waiting_bytes
+        {
             self.encode_fullest().await?;
+            self.make_room().await?;
+        }
+        Ok(())
+    }
+
+    /// Takes in files that were written elsewhere with the same columns, without decoding them.
+    pub async fn adopt(&mut self, files: &[&DataFile]) -> Result<()> {
+        let keys = files.iter().map(|file| self.place.next_key(&file.partition));
+        let keys = keys.collect::<Result<Vec<_>>>()?;
+        let store = &self.place.store;
+        for (file, key) in files.iter().zip(keys) {
+            let index = async {
+                match &file.index {
+                    Some(index) => store.copy(index, keys::index_of(&key)).await.map(Some),
+                    None => Ok(None),
+                }
+            };
+            let (stored, index) = futures::try_join!(store.copy(&file.stored, key.clone()), index)?;
+            self.finished.push(DataFile { stored, index, ..DataFile::clone(file) });
         }
         Ok(())
     }
 
     async fn encode_fullest(&mut self) -> Result<()> {
-        if let Some((partition, lane)) =
+        let Some((partition, lane)) =
             self.lanes.iter_mut().max_by_key(|(_, lane)| lane.waiting_bytes)
-        {
-            self.waiting_bytes -= std::mem::take(&mut lane.waiting_bytes);
-            let file = self
-                .place
-                .file_for(partition, lane)?
-                .add(std::mem::take(&mut lane.waiting))
-                .await?;
-            if file.upload.size_bytes() < self.file_bytes {
-                lane.file = Some(file);
-            } else {
-                self.finished.push(file.finish().await?);
-            }
+        else {
+            return Ok(());
+        };
+        self.waiting_bytes -= take(&mut lane.waiting_bytes);
+        let mut file = self.place.file_for(partition, lane)?;
+        file.add(take(&mut lane.waiting), false).await?;
+        if file.size_bytes() < self.file_bytes {
+            lane.file = Some(file);
+        } else {
+            self.finished.push(file.finish(Vec::new()).await?);
         }
-        let held = |lane: &Lane| lane.file.as_ref().map_or(0, |file| file.held_bytes());
-        if self.lanes.values().map(held).sum::<usize>() > UNFINISHED_BYTES
-            && let Some(file) = self
-                .lanes
-                .values_mut()
-                .max_by_key(|lane| held(lane))
-                .and_then(|lane| lane.file.take())
+        Ok(())
+    }
+
+    /// Ends row groups, and if that is not enough files, until the rest fit.
+    async fn make_room(&mut self) -> Result<()> {
+        while self.lanes.values().map(Lane::held_bytes).sum::<usize>() > self.most_unfinished_bytes
         {
-            self.finished.push(file.finish().await?);
+            let is_open = |lane: &Lane| lane.file.as_ref().is_some_and(|it| it.has_open_group());
+            let largest = self.lanes.values_mut().max_by_key(|it| (is_open(it), it.held_bytes()));
+            let Some(Lane { file: place, .. }) = largest else { break };
+            match place.take() {
+                Some(mut file) if file.has_open_group() => {
+                    file.add(Vec::new(), true).await?;
+                    *place = Some(file);
+                }
+                Some(file) => self.finished.push(file.finish(Vec::new()).await?),
+                None => break,
+            }
         }
         Ok(())
     }
@@ -166,12 +196,10 @@ impl FileWriter {
             .peekable();
         while lanes.peek().is_some() {
             let mut last = Vec::new();
-            for (partition, mut lane) in lanes.by_ref().take(weir_lake::CONCURRENT_REQUESTS) {
+            for (partition, mut lane) in lanes.by_ref().take(CONCURRENT_REQUESTS) {
                 last.push((self.place.file_for(&partition, &mut lane)?, lane.waiting));
             }
-            self.finished.extend(
-                each(last, |(file, rows)| async { file.add(rows).await?.finish().await }).await?,
-            );
+            self.finished.extend(each(last, |(file, rows)| file.finish(rows)).await?);
         }
         Ok(self.finished)
     }
@@ -179,12 +207,19 @@ impl FileWriter {
     /// Gives up. Files that are already finished stay, for the janitor.
     pub async fn abandon(self) {
         for file in self.lanes.into_values().filter_map(|lane| lane.file) {
-            file.upload.abandon().await;
+            file.abandon().await;
         }
     }
 }
 
 impl Place {
+    fn next_key(&mut self, partition: &Partition) -> Result<Path> {
+        let columns = if self.has_partition_folders { &self.partition_columns[..] } else { &[] };
+        let folders = partition::folders(partition, columns);
+        self.files += 1;
+        keys::join(&self.folder, &format!("{folders}{}-{:04}.parquet", self.stem, self.files - 1))
+    }
+
     /// Takes the lane's open file, or begins one for its waiting rows.
     fn file_for(&mut self, partition: &Partition, lane: &mut Lane) -> Result<Box<OpenFile>> {
         if let Some(file) = lane.file.take() {
@@ -192,63 +227,8 @@ impl Place {
         }
         let schema =
             lane.waiting.first().ok_or_else(|| Error::internal("a file for no rows"))?.schema();
-        let folders = partition::folders(partition, &self.partition_columns);
-        let key =
-            keys::join(&self.folder, &format!("{folders}{}-{:04}.parquet", self.stem, self.files))?;
-        self.files += 1;
-        OpenFile::new(self.store.upload(key), partition.clone(), schema).map(Box::new)
-    }
-}
-
-#[derive(Debug)]
-struct OpenFile {
-    upload: Upload,
-    partition: Partition,
-    parquet: ArrowWriter<Vec<u8>>,
-    stats: Gatherer,
-}
-
-impl OpenFile {
-    fn new(upload: Upload, partition: Partition, schema: SchemaRef) -> Result<Self> {
-        let properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::default()))
-            .build();
-        let options =
-            ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-        let parquet = ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)
-            .map_err(Error::internal)?;
-        Ok(Self { upload, partition, parquet, stats: Gatherer::new(schema) })
-    }
-
-    fn held_bytes(&self) -> usize {
-        let chunks: usize =
-            self.parquet.flushed_row_groups().iter().map(|group| group.num_columns()).sum();
-        self.upload.held_bytes() + chunks * CHUNK_METADATA_BYTES
-    }
-
-    /// Appends one row group. The column encoders live only meanwhile, so an idle file is small.
-    async fn add(mut self: Box<Self>, rows: Vec<RecordBatch>) -> Result<Box<Self>> {
-        let mut file = blocking(move || {
-            for batch in rows {
-                self.stats.add(&batch);
-                self.parquet.write(&batch).map_err(Error::internal)?;
-            }
-            self.parquet.flush().map_err(Error::internal)?;
-            Ok(self)
-        })
-        .await?;
-        file.send().await?;
-        Ok(file)
-    }
-
-    async fn send(&mut self) -> Result<()> {
-        self.upload.write(std::mem::take(self.parquet.inner_mut()).into()).await
-    }
-
-    async fn finish(mut self: Box<Self>) -> Result<DataFile> {
-        self.parquet.finish().map_err(Error::internal)?;
-        self.send().await?;
-        let (rows, stats) = (self.stats.rows, self.stats.finish().map_err(Error::internal)?);
-        Ok(DataFile { stored: self.upload.finish().await?, rows, partition: self.partition, stats })
+        let key = self.next_key(partition)?;
+        OpenFile::new(&self.store, key, partition.clone(), schema, self.key_columns.as_ref())
+            .map(Box::new)
     }
 }

@@ -167,7 +167,7 @@ impl Admin {
         Ok(Sorter {
             owner: dataset.definition(catalog.promoted()?.definition).await?.owner.clone(),
             tables,
-            live: live.into_iter().map(|part| part.key).collect(),
+            live: live.into_iter().flat_map(|part| [keys::index_of(&part.key), part.key]).collect(),
             garbage: garbage.into_iter().map(|object| object.key).collect(),
         })
     }

@@ -1,5 +1,6 @@
 //! Delimited text.
 
+mod plain;
 mod recover;
 mod sniff;
 mod split;

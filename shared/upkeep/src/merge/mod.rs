@@ -5,6 +5,7 @@ mod policy;
 
 use std::collections::BTreeMap;
 
+use arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
 use weir_lake::{Error, Result, RunId, keys::InTable};
 use weir_ledger::{Dataset, DeltaVersion, Manifest, Purpose, TableEntry};
@@ -99,7 +100,7 @@ impl Merge {
         let definition = dataset.definition(table.definition).await?;
         let removes: Vec<String> = self.files().map(|file| file.path.clone()).collect();
         let manifest = Manifest::new(run, table, &definition, Purpose::Compact, &removes)?;
-        let adds = self.rewrite(dataset, &delta.log, read, run).await?;
+        let adds = self.rewrite(dataset, &delta.log, read, run, definition.key_schema()).await?;
         dataset.propose(&delta, &Manifest { adds, removes, ..manifest }).await?;
         Ok(run)
     }
@@ -111,7 +112,9 @@ impl Merge {
         log: &Table<N>,
         read: &Snapshot<N>,
         run: RunId,
+        key_columns: Option<SchemaRef>,
     ) -> Result<Vec<DataFile>> {
+        let _room = dataset.lake.memory().for_step(self.size_bytes()).await;
         let (store, keys, schema) = (dataset.store(), log.keys(), read.metadata.schema()?);
         let gauge =
             dataset.lake.meter().begin(format!("merging {}", dataset.name), self.size_bytes());
@@ -125,7 +128,8 @@ impl Merge {
                 _ => None,
             });
             let columns = read.metadata.partition_columns.clone();
-            let mut writer = FileWriter::new(store, keys.run(run), "part", columns)
+            let mut writer = FileWriter::new(&dataset.lake, keys.run(run), "part", columns)
+                .with_index(key_columns.clone())
                 .with_file_bytes(self.target_bytes.saturating_mul(2));
             let (mut before, mut after) = (Digest::default(), Digest::default());
             let mut batches = read_parts(store, parts, &schema);
@@ -166,7 +170,7 @@ pub async fn merge_history(
     let read = history.latest().await?;
     let Some(merge) = Merge::of(&read, target_bytes, effort) else { return Ok(None) };
     let run = dataset.lake.fresh_run(read.version);
-    let files = match merge.rewrite(dataset, history, &read, run).await {
+    let files = match merge.rewrite(dataset, history, &read, run, None).await {
         Err(Error::Missing { .. }) if history.latest().await?.version > read.version => {
             return Ok(Some(false));
         }

@@ -6,7 +6,10 @@ use std::{
 };
 
 use chrono::{DateTime, TimeDelta, Utc};
-use weir_lake::{CONCURRENT_REQUESTS, ObjectMeta, Path, Result, RunId, Store, each, keys::InTable};
+use weir_lake::{
+    CONCURRENT_REQUESTS, ObjectMeta, Path, Result, RunId, Store, each,
+    keys::{self, InTable},
+};
 use weir_table::{Snapshot, Table};
 
 use super::{
@@ -167,7 +170,8 @@ impl<N: RunNote> Surveyor<'_, N> {
                 );
             }
         }
-        Ok(Keep { line, files: parts.into_iter().map(|part| part.key).collect() })
+        let files = parts.into_iter().flat_map(|part| [keys::index_of(&part.key), part.key]);
+        Ok(Keep { line, files: files.collect() })
     }
 
     /// The version that committed each of `runs`, for those that were.

@@ -1,0 +1,103 @@
+//! Finds the stored rows that a run's passes displace.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use weir_dataset::{WriteMode, system};
+use weir_lake::{DeliveryId, Result};
+use weir_ledger::{Scope, leaves_tombstone, reserve::Mark};
+
+use crate::{
+    clash::Book,
+    run::{Home, Run},
+    scan::{Identity, Origins, Row, Scanner, Slice},
+    spots::{Move, Moves, Spots},
+};
+
+/// What the passes do to rows that are stored.
+#[derive(Default)]
+pub(crate) struct Displaced {
+    /// The rows that go, unless they come again with the same values.
+    pub(crate) rows: Spots,
+    /// Those of them that a person deleted.
+    erased: HashSet<Identity>,
+    /// The deliveries that gave up a key which a row that clashed may now take.
+    pub(crate) freed: BTreeSet<DeliveryId>,
+}
+
+impl Displaced {
+    /// Rows that nothing can take the place of are moved at once, and so are not in the result.
+    pub(crate) async fn find(
+        run: &Run<'_>,
+        books: &[Book<'_>],
+        scanner: &mut Scanner<'_>,
+        moves: &mut Moves,
+    ) -> Result<Self> {
+        let scoped = run.passes.iter().filter(|ready| ready.staged.scope != Scope::Nothing);
+        let scopes: BTreeMap<DeliveryId, Scope> =
+            scoped.map(|ready| (ready.delivery.id, ready.staged.scope)).collect();
+        let scope = |row: &Row, origins: &Origins| scopes.get(&origins.delivery(row.origin));
+
+        let mut named = HashSet::<Identity>::new();
+        for verdict in books.iter().flat_map(Book::staged) {
+            let origin = scanner.origins.number(verdict.delivery, &verdict.id.source);
+            named.insert((origin, verdict.id.row));
+        }
+        let mut displaced = Self::default();
+        let naming = run.all_rows_where(|source| {
+            let names = |pass: usize| run.passes[pass].staged.scope == Scope::Rows;
+            source.pass().is_some_and(|pass| names(pass) || source.home == Home::Marks)
+        });
+        let name = |row: Row, origins: &Origins| {
+            if row.mark == Some(Mark::Erase) {
+                displaced.erased.insert(row.identity());
+                moves.set(row.spot, Move::Drop);
+            }
+            if scope(&row, origins) == Some(&Scope::Rows) {
+                named.insert(row.identity());
+            }
+        };
+        scanner.scan(&naming, Slice::ALL, false, name).await?;
+
+        let ids: Vec<String> = scopes.keys().map(ToString::to_string).collect();
+        let likely = run.all_rows_where(|source| {
+            source.pass().is_none()
+                && ids.iter().any(|id| source.stats.may_hold(system::DELIVERY_ID, id))
+        });
+        let with_rows = run.passes.iter().filter(|ready| !ready.staged.rows.is_empty());
+        let with_rows: BTreeSet<DeliveryId> = with_rows.map(|ready| ready.delivery.id).collect();
+        let is_append = run.definition.write.mode == WriteMode::Append;
+        let displace = |row: Row, origins: &Origins| match scope(&row, origins) {
+            Some(Scope::Rows) if !named.contains(&row.identity()) => {}
+            None => {}
+            _ if is_append && !with_rows.contains(&origins.delivery(row.origin)) => {
+                displaced.take_out(run, &row, origins, moves);
+            }
+            _ => displaced.rows.insert(row.spot),
+        };
+        scanner.scan(&likely, Slice::ALL, false, displace).await?;
+        Ok(displaced)
+    }
+
+    /// Takes a stored row out, and says whether that leaves its key to others.
+    pub(crate) fn take_out(
+        &mut self,
+        run: &Run<'_>,
+        row: &Row,
+        origins: &Origins,
+        moves: &mut Moves,
+    ) -> bool {
+        let is_erased = self.erased.contains(&row.identity());
+        if is_erased && leaves_tombstone(&run.definition) {
+            // It keeps its place in the race for its key, or an older row would come back.
+            if row.mark.is_none() {
+                moves.set(row.spot, Move::Bury);
+            }
+            return false;
+        }
+        moves.set(row.spot, Move::Drop);
+        if !is_erased && run.definition.has_clashes() {
+            self.freed.insert(origins.delivery(row.origin));
+        }
+        true
+    }
+}

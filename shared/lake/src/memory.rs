@@ -1,0 +1,78 @@
+//! How a process divides the memory that it may use.
+//!
+//! At most two large steps work on rows at once, each within three eighths. The last quarter is for
+//! copies to bronze, small deliveries and the process itself.
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+/// Work on less data than this never waits for room, so that it is not stuck behind a large file.
+const SMALL_BYTES: u64 = 4 << 20;
+
+const LARGE_STEPS: usize = 2;
+
+/// One large file may be copied for each this many bytes of the whole.
+const BYTES_PER_COPY: usize = 512 << 20;
+
+/// The memory of one process.
+#[derive(Debug)]
+pub struct Memory {
+    total_bytes: usize,
+    steps: Semaphore,
+    copies: Semaphore,
+}
+
+/// A turn at a part of the [`Memory`], which ends when this is dropped.
+#[derive(Debug)]
+#[must_use]
+pub struct Room<'a> {
+    _permit: Option<SemaphorePermit<'a>>,
+}
+
+impl Memory {
+    /// What a process may use unless it is told otherwise.
+    pub const DEFAULT_BYTES: usize = 1 << 30;
+
+    pub(crate) fn new(total_bytes: usize) -> Self {
+        let copies = Semaphore::new((total_bytes / BYTES_PER_COPY).max(1));
+        Self { total_bytes, steps: Semaphore::new(LARGE_STEPS), copies }
+    }
+
+    /// How much one step may hold.
+    pub fn step_bytes(&self) -> usize {
+        self.total_bytes / 8 * 3
+    }
+
+    /// Waits for room to work on the rows of `size_bytes` of data. Its holder must not ask again.
+    pub async fn for_step(&self, size_bytes: u64) -> Room<'_> {
+        Room::among(&self.steps, size_bytes).await
+    }
+
+    /// Waits for room to copy a file of `size_bytes`.
+    pub async fn for_copy(&self, size_bytes: u64) -> Room<'_> {
+        Room::among(&self.copies, size_bytes).await
+    }
+}
+
+impl<'a> Room<'a> {
+    async fn among(turns: &'a Semaphore, size_bytes: u64) -> Self {
+        Self { _permit: if size_bytes > SMALL_BYTES { turns.acquire().await.ok() } else { None } }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_third_large_step_waits_and_a_small_one_does_not() {
+        let memory = Memory::new(Memory::DEFAULT_BYTES);
+        let step = |size_bytes| memory.for_step(size_bytes).now_or_never();
+        let (first, _second) = (step(1 << 30).unwrap(), step(1 << 30).unwrap());
+        assert!(step(1 << 30).is_none());
+        assert!(step(1 << 10).is_some());
+        drop(first);
+        assert!(step(1 << 30).is_some());
+    }
+}

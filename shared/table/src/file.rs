@@ -1,0 +1,180 @@
+//! One data file, from its first rows to its footer.
+
+use std::sync::Arc;
+
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use parquet::{
+    arrow::{
+        ArrowWriter,
+        arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions},
+    },
+    file::writer::SerializedFileWriter,
+};
+use serde::{Deserialize, Serialize};
+use weir_lake::{Error, Path, Result, Store, Stored, Upload};
+
+use crate::{
+    Part, Partition, Stats,
+    encode::{RowGroup, properties},
+    index::IndexWriter,
+    stats::Gatherer,
+};
+
+/// A row group ends at about this many rows. The larger it is, the less its dictionaries weigh.
+const GROUP_ROWS: usize = 512 << 10;
+/// Or when it holds this much.
+const GROUP_BYTES: usize = 64 << 20;
+/// About what a file remembers of each column of each row group, for its footer.
+const CHUNK_METADATA_BYTES: usize = 1 << 10;
+
+/// A Parquet file that was written whole.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DataFile {
+    /// Its key, size and checksum.
+    #[serde(flatten)]
+    pub stored: Stored,
+    /// How many rows it holds.
+    pub rows: u64,
+    /// The values of the partition columns, which are not in the file.
+    #[serde(default, skip_serializing_if = "Partition::is_empty")]
+    pub partition: Partition,
+    pub(crate) stats: String,
+    /// The [index](crate::index) of its keys, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub index: Option<Stored>,
+}
+
+impl DataFile {
+    /// The file, ready to be read.
+    pub fn part(&self) -> Part {
+        Part {
+            key: self.stored.key.clone(),
+            size_bytes: self.stored.size_bytes,
+            partition: self.partition.clone(),
+        }
+    }
+
+    /// What is known of its rows without reading them.
+    pub fn stats(&self) -> Stats {
+        Stats::parse(&self.stats)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct OpenFile {
+    upload: Upload,
+    partition: Partition,
+    parquet: SerializedFileWriter<Vec<u8>>,
+    groups: ArrowRowGroupWriterFactory,
+    group: Option<RowGroup>,
+    stats: Gatherer,
+    index: Option<IndexWriter>,
+}
+
+impl OpenFile {
+    /// Begins the file `key`, with an index of the `key_columns` if there are any.
+    pub(crate) fn new(
+        store: &Store,
+        key: Path,
+        partition: Partition,
+        schema: SchemaRef,
+        key_columns: Option<&SchemaRef>,
+    ) -> Result<Self> {
+        let names = key_columns.iter().flat_map(|columns| columns.fields());
+        let names: Vec<String> = names.map(|field| field.name().clone()).collect();
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties(&schema, &names))
+            .with_skip_arrow_metadata(true);
+        let (parquet, groups) =
+            ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)
+                .and_then(ArrowWriter::into_serialized_writer)
+                .map_err(Error::internal)?;
+        Ok(Self {
+            index: key_columns.map(|columns| IndexWriter::new(store, &key, columns, &partition)),
+            upload: store.upload(key),
+            partition,
+            parquet,
+            groups,
+            group: None,
+            stats: Gatherer::new(schema),
+        })
+    }
+
+    /// The length of its finished row groups.
+    pub(crate) fn size_bytes(&self) -> u64 {
+        self.upload.size_bytes()
+    }
+
+    pub(crate) fn has_open_group(&self) -> bool {
+        self.group.is_some()
+    }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        let chunks: usize =
+            self.parquet.flushed_row_groups().iter().map(|group| group.num_columns()).sum();
+        self.upload.held_bytes()
+            + chunks * CHUNK_METADATA_BYTES
+            + self.group.as_ref().map_or(0, RowGroup::held_bytes)
+            + self.index.as_ref().map_or(0, IndexWriter::held_bytes)
+    }
+
+    /// Appends `rows`. If that `ends_group`, the encoders go, and the file takes little memory.
+    pub(crate) async fn add(&mut self, rows: Vec<RecordBatch>, ends_group: bool) -> Result<()> {
+        let group = match self.group.take() {
+            Some(group) => group,
+            None if rows.is_empty() => return Ok(()),
+            None => {
+                let place = self.parquet.flushed_row_groups().len();
+                RowGroup::new(self.groups.create_column_writers(place).map_err(Error::internal)?)
+            }
+        };
+        for batch in &rows {
+            self.stats.add(batch);
+            if let Some(index) = &mut self.index {
+                index.add(batch).await?;
+            }
+        }
+        let rows = Arc::from(rows);
+        if !ends_group && group.rows < GROUP_ROWS && group.held_bytes() < GROUP_BYTES {
+            self.group = Some(group.add(rows).await?);
+            return Ok(());
+        }
+
+        let chunks = group.end(rows).await?;
+        let append = || {
+            let mut group = self.parquet.next_row_group()?;
+            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+            group.close()
+        };
+        let written = append().map_err(Error::internal)?;
+        self.stats.add_strings(&written);
+        self.send().await
+    }
+
+    async fn send(&mut self) -> Result<()> {
+        self.upload.write(std::mem::take(self.parquet.inner_mut()).into()).await
+    }
+
+    /// Appends the last `rows` and the footer.
+    pub(crate) async fn finish(mut self, rows: Vec<RecordBatch>) -> Result<DataFile> {
+        self.add(rows, true).await?;
+        self.parquet.finish().map_err(Error::internal)?;
+        self.send().await?;
+        let (rows, stats) = (self.stats.rows, self.stats.finish().map_err(Error::internal)?);
+        let index = async {
+            match self.index {
+                Some(index) => index.finish().await,
+                None => Ok(None),
+            }
+        };
+        let (stored, index) = futures::try_join!(self.upload.finish(), index)?;
+        Ok(DataFile { stored, rows, partition: self.partition, stats, index })
+    }
+
+    pub(crate) async fn abandon(self) {
+        self.upload.abandon().await;
+        if let Some(index) = self.index {
+            index.abandon().await;
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! Finds the rows of a file that may have some keys, without reading the file.
+//!
+//! Random ids defeat min/max statistics, so each large file of a keyed table has an index beside it:
+//! the fingerprints of its keys, sorted. Equal keys have equal fingerprints and seldom the other way
+//! round, so an index only says which rows to compare. It is derived: where one is missing or
+//! damaged, the file's own key columns are read instead.
+
+mod segment;
+#[cfg(test)]
+mod tests;
+
+use std::{ops::RangeInclusive, sync::Arc};
+
+use arrow::{
+    array::{Array, AsArray, RecordBatch},
+    datatypes::{DataType, SchemaRef},
+};
+use futures::TryStreamExt;
+use weir_lake::{Error, Path, Result, Store, Stored, Upload, blocking, keys};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use self::segment::{PLACE_BITS, Segment};
+use crate::{Part, Partition, conform};
+
+/// A file with fewer rows has no index, as its keys are read about as quickly.
+pub const INDEXED_ROWS: u64 = 8_192;
+
+/// The greatest fingerprint.
+pub const LAST_FINGERPRINT: u64 = u64::MAX >> PLACE_BITS;
+
+/// A row of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    /// The fingerprint of its key.
+    pub fingerprint: u64,
+    /// Its place in the file, from 0.
+    pub place: u32,
+}
+
+/// Which entries to find.
+#[derive(Clone, Debug)]
+pub enum Sought {
+    /// Those with a fingerprint in this range.
+    Within(RangeInclusive<u64>),
+    /// Those with one of these fingerprints, which are sorted.
+    Among(Arc<[u64]>),
+}
+
+impl Sought {
+    /// Whether some fingerprint in `range` is sought.
+    fn meets(&self, range: RangeInclusive<u64>) -> bool {
+        match self {
+            Self::Within(within) => within.start() <= range.end() && range.start() <= within.end(),
+            Self::Among(among) => !among_within(among, range).is_empty(),
+        }
+    }
+
+    /// Those of `entries`, which are sorted, that are sought.
+    pub fn filter<'a>(&'a self, entries: &'a [Entry]) -> impl Iterator<Item = Entry> + 'a {
+        let fingerprint = |entry: Option<&Entry>| entry.map_or(0, |entry| entry.fingerprint);
+        let range = fingerprint(entries.first())..=fingerprint(entries.last());
+        let mut ahead = match self {
+            Self::Within(_) => &[][..],
+            Self::Among(among) => among_within(among, range),
+        };
+        entries.iter().copied().filter(move |entry| match self {
+            Self::Within(within) => within.contains(&entry.fingerprint),
+            Self::Among(_) => {
+                if ahead.first().is_some_and(|next| *next < entry.fingerprint) {
+                    ahead = &ahead[ahead.partition_point(|next| *next < entry.fingerprint)..];
+                }
+                ahead.first() == Some(&entry.fingerprint)
+            }
+        })
+    }
+}
+
+fn among_within(sorted: &[u64], range: RangeInclusive<u64>) -> &[u64] {
+    let rest = &sorted[sorted.partition_point(|it| it < range.start())..];
+    &rest[..rest.partition_point(|it| it <= range.end())]
+}
+
+/// A hash of all the columns of each row. Indexes store it, so it must never change.
+pub fn hashes(keys: &RecordBatch) -> Result<Vec<u64>> {
+    let mut hashes = vec![0; keys.num_rows()];
+    for column in keys.columns() {
+        match column.data_type() {
+            DataType::Utf8 => {
+                let strings = column.as_string::<i32>();
+                mix(&mut hashes, column, |row| strings.value(row).as_bytes());
+            }
+            DataType::Boolean => {
+                let bools = column.as_boolean();
+                mix(&mut hashes, column, |row| if bools.value(row) { &[1] } else { &[0] });
+            }
+            other => {
+                let width = other.primitive_width();
+                let width = width.ok_or_else(|| Error::internal(format!("a key of {other}")))?;
+                let data = column.to_data();
+                let bytes = &data.buffers()[0][data.offset() * width..];
+                mix(&mut hashes, column, |row| &bytes[row * width..][..width]);
+            }
+        }
+    }
+    Ok(hashes)
+}
+
+fn mix<'a>(hashes: &mut [u64], column: &dyn Array, value: impl Fn(usize) -> &'a [u8]) {
+    let nulls = column.nulls();
+    for (row, hash) in hashes.iter_mut().enumerate() {
+        let is_null = nulls.is_some_and(|nulls| nulls.is_null(row));
+        *hash = xxh3_64_with_seed(if is_null { &[] } else { value(row) }, *hash);
+    }
+}
+
+impl Part {
+    /// The `sought` among the entries of this file of `rows` rows, in no order.
+    pub async fn entries(
+        &self,
+        store: &Store,
+        rows: u64,
+        key_columns: &SchemaRef,
+        sought: &Sought,
+    ) -> Result<Vec<Entry>> {
+        if rows >= INDEXED_ROWS {
+            match self.indexed(store, rows, sought).await {
+                Err(error @ (Error::Missing { .. } | Error::Damaged { .. })) => {
+                    tracing::debug!(%error, "reading a file's keys, for want of its index");
+                }
+                found => return found,
+            }
+        }
+        let (mut found, mut first) = (Vec::new(), 0);
+        let mut batches = self.read(store, key_columns).await?;
+        while let Some(batch) = batches.try_next().await? {
+            let entry = |(hash, place)| Entry { fingerprint: hash >> PLACE_BITS, place };
+            let mut entries: Vec<_> = hashes(&batch)?.into_iter().zip(first..).map(entry).collect();
+            entries.sort_unstable();
+            found.extend(sought.filter(&entries));
+            first += batch.num_rows() as u32;
+        }
+        Ok(found)
+    }
+
+    async fn indexed(&self, store: &Store, rows: u64, sought: &Sought) -> Result<Vec<Entry>> {
+        let (key, mut found) = (keys::index_of(&self.key), Vec::new());
+        for segment in Segment::all(rows) {
+            found.extend(segment.find(store, &key, sought).await?);
+        }
+        Ok(found)
+    }
+}
+
+/// Writes the index of one file.
+#[derive(Debug)]
+pub(crate) struct IndexWriter {
+    upload: Upload,
+    key_columns: SchemaRef,
+    partition: Partition,
+    /// The hashes of the segment that is not yet written.
+    hashes: Vec<u64>,
+    rows: u64,
+}
+
+impl IndexWriter {
+    pub(crate) fn new(
+        store: &Store,
+        file: &Path,
+        key_columns: &SchemaRef,
+        partition: &Partition,
+    ) -> Self {
+        Self {
+            upload: store.upload(keys::index_of(file)),
+            key_columns: key_columns.clone(),
+            partition: partition.clone(),
+            hashes: Vec::new(),
+            rows: 0,
+        }
+    }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.upload.held_bytes() + self.hashes.capacity() * size_of::<u64>()
+    }
+
+    pub(crate) async fn add(&mut self, rows: &RecordBatch) -> Result<()> {
+        // A key column that is also a partition column is hashed as it will be read.
+        let keys = conform(rows, &self.key_columns, &self.partition).map_err(Error::internal)?;
+        for hash in hashes(&keys)? {
+            self.hashes.push(hash);
+            self.rows += 1;
+            if self.hashes.len() == 1 << PLACE_BITS {
+                self.end_segment().await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn end_segment(&mut self) -> Result<()> {
+        let hashes = std::mem::take(&mut self.hashes);
+        let Some(segment) = Segment::all(self.rows).last().filter(|_| !hashes.is_empty()) else {
+            return Ok(());
+        };
+        self.upload.write(blocking(move || Ok(segment.bytes(hashes))).await?.into()).await
+    }
+
+    /// Makes the index appear, if the file is large enough to have one.
+    pub(crate) async fn finish(mut self) -> Result<Option<Stored>> {
+        if self.rows < INDEXED_ROWS {
+            return Ok(None);
+        }
+        self.end_segment().await?;
+        self.upload.finish().await.map(Some)
+    }
+
+    pub(crate) async fn abandon(self) {
+        self.upload.abandon().await;
+    }
+}

@@ -1,0 +1,109 @@
+//! Files large enough to be read ahead of their copy, indexed, and taken in as they were staged.
+
+use std::{fmt::Write, fs, ops::Range, time::Duration};
+
+use futures::StreamExt;
+use weir_lake::keys;
+use weir_validator::Validator;
+use weir_worker::Service;
+
+use crate::support::{Lake, Ledger, Rig, Verb};
+
+const NOTES: &str = "
+name: notes
+columns: [{name: id, type: string, required: true}, {name: n, type: int64}, {name: text, type: string}]
+key: [id]
+retention: {versions: 0s, grace: 0s}
+";
+
+const HEADER: &str = "id,n,text\n";
+
+/// A line for each of `ids`, of about 2 kB.
+fn lines(ids: Range<u32>) -> String {
+    let text = "words ".repeat(330);
+    ids.fold(String::new(), |mut lines, id| {
+        writeln!(lines, "k{id},{id},{text}").unwrap();
+        lines
+    })
+}
+
+/// 9,000 rows, a repeat of the eighth and a conflict with the ninth.
+fn large() -> String {
+    format!("{HEADER}{}{}k8,-1,other\n", lines(0..9_000), lines(7..8))
+}
+
+fn named(lake: &Lake, ending: &str) -> Vec<String> {
+    lake.keys("silver").into_iter().filter(|key| key.ends_with(ending)).collect()
+}
+
+#[test]
+fn repeats_in_and_of_a_large_file_are_set_aside_with_their_text() {
+    let lake = Lake::with(NOTES);
+    lake.load("notes", "a.csv", large());
+    assert_eq!(lake.ledger("notes"), Ledger::of(9_000, 1, 1));
+    let rejects = "SELECT line, rule, duplicate_of_row, left(original, 11) FROM notes__rejects";
+    assert_eq!(
+        lake.sql(&format!("{rejects} ORDER BY line")),
+        ["9002,repeat,8,\"k7,7,words \"", "9003,conflict,9,\"k8,-1,other\""]
+    );
+    assert_eq!(lake.keys("staging"), [""; 0]);
+
+    // The index outlives a collection, and its loss changes no answer.
+    lake.run(&["gc"]);
+    let [index] = &named(&lake, ".keys")[..] else { panic!("{:?}", lake.keys("silver")) };
+    lake.load("notes", "b.csv", format!("{HEADER}{}k5,-1,other\n", lines(8_999..9_001)));
+    assert_eq!(lake.ledger("notes"), Ledger::of(9_001, 2, 2));
+    fs::remove_file(lake.root().join(index)).unwrap();
+    lake.load("notes", "c.csv", format!("{HEADER}{}", lines(8_000..8_003)));
+    assert_eq!(lake.ledger("notes"), Ledger::of(9_001, 2, 5));
+    lake.run(&["audit", "--deep"]);
+}
+
+#[test]
+fn an_upsert_finds_its_keys_in_a_large_file_and_the_old_index_goes_with_that() {
+    let lake = Lake::with(&format!("{NOTES}write: {{mode: upsert}}"));
+    lake.load(
+        "notes",
+        "a.csv",
+        format!(
+            "{HEADER}{}",
+            (0..9_000).fold(String::new(), |all, id| all + &format!("k{id},1,\n"))
+        ),
+    );
+    let before = named(&lake, ".keys");
+    lake.load("notes", "b.csv", format!("{HEADER}k4000,2,\nk9000,2,\n"));
+    assert_eq!(lake.sql("SELECT count(*), sum(n) FROM notes"), ["9001,9003"]);
+    lake.run(&["gc"]);
+    let after = named(&lake, ".keys");
+    assert!((before.len(), after.len()) == (1, 1) && before != after, "{before:?} {after:?}");
+}
+
+/// Lands `text` as `name`, and has a validator read it before its copy is recorded.
+async fn with_head_start(rig: &Rig, name: &str, text: &str) -> Validator {
+    let validator = Validator::new(rig.admin.datasets().clone(), weir_bus::in_process());
+    let key = keys::join(&rig.dataset().keys.landing(), name).unwrap();
+    rig.dataset().store().put(&key, text.to_owned().into()).await.unwrap();
+    rig.skip(Duration::from_mins(1));
+    let ahead = async { validator.step(&validator.hints().next().await.unwrap()).await.unwrap() };
+    rig.store.interleave(rig.step(&["ingestor"]), (Verb::Put, "/intake/"), ahead).await;
+    assert!(!rig.keys("staging").await.is_empty());
+    validator
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_head_start_counts_only_for_the_delivery_that_it_expected() {
+    let (rig, text) = (Rig::with(NOTES).await, format!("{HEADER}{}", lines(0..9_000)));
+    // The file itself, the same bytes under a new ETag, and the same under a new name.
+    for name in ["a.csv", "a.csv", "b.csv"] {
+        let validator = with_head_start(&rig, name, &text).await;
+        rig.store.requests();
+        for task in validator.sweep().await.unwrap() {
+            validator.step(&task).await.unwrap();
+        }
+        let requests = rig.store.requests();
+        assert!(!requests.iter().any(|(_, key)| key.as_ref().starts_with("bronze")));
+        rig.settle().await;
+        assert_eq!((rig.rows().await, rig.keys("staging").await), (9_000, Vec::new()));
+        assert_eq!(rig.latest().await.commit.note.totals.rows.received, 9_000);
+    }
+}
