@@ -97,6 +97,17 @@ class Data:
 
         return self.kept(f"small-files-{count}", make)
 
+    def spoiled_files(self, count: int) -> Batch:
+        """Files of 200 rows, of which half break a rule."""
+
+        def make(folder: Path) -> Totals:
+            table = rows.transactions("spoiled", count * 2 * SMALL_FILE_ROWS, 3, faulty=502)
+            for number, part in enumerate(table.iter_slices(2 * SMALL_FILE_ROWS)):
+                write_csv(part, folder / f"{number:05}.csv")
+            return totals.expected(table)
+
+        return self.kept(f"spoiled-files-{count}", make)
+
     def ten_months(self) -> Batch:
         months = [self.month(month) for month in MONTHS]
         return Batch([m.files[0] for m in months], totals.combined(m.totals for m in months))

@@ -29,13 +29,18 @@ class Lake:
     """It is in `folder`, unless `env` names another. Its totals are checked after each load."""
 
     def __init__(
-        self, weir: Path, folder: Path, env: dict[str, str] | None = None, mode: str = "append"
+        self,
+        weir: Path,
+        folder: Path,
+        env: dict[str, str] | None = None,
+        mode: str = "append",
+        settings: str = "",
     ) -> None:
         self.weir, self.folder, self.mode = weir, folder, mode
         self.env = plain_env() | {"WEIR_LAKE": str(folder / "lake")} | (env or {})
         self.wanted: Totals = {}
         definition = (Path(__file__).parent / "transactions.yaml").read_text()
-        (folder / "dataset.yaml").write_text(f"{definition}write: {{mode: {mode}}}\n")
+        (folder / "dataset.yaml").write_text(f"{definition}{settings}write: {{mode: {mode}}}\n")
         self.run("apply", str(folder / "dataset.yaml"))
 
     def run(self, *arguments: str) -> str:

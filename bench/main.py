@@ -8,6 +8,7 @@ import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
+import console
 import fleet
 import local
 from data import Data
@@ -27,6 +28,7 @@ PARTS = {
         fleet.latency,
         fleet.distant,
         fleet.replicas,
+        console.console,
     )
 }
 

@@ -121,12 +121,12 @@ def good_rows(dice: Dice, month: int) -> pl.DataFrame:
     )
 
 
-def transactions(seed: str, rows: int, month: int) -> pl.DataFrame:
-    """A month of 2026 as text, with the fate and the cents of each row."""
+def transactions(seed: str, rows: int, month: int, faulty: int = 5) -> pl.DataFrame:
+    """A month of 2026 as text, with each row's fate and cents. Of 1,000, `faulty` break a rule."""
     dice = Dice(f"{seed} {month}", rows)
     table, luck, place = good_rows(dice, month), dice.below(1_000), pl.int_range(rows, eager=True)
 
-    is_good = (luck >= 7) | (place == 0)
+    is_good = (luck >= 2 + faulty) | (place == 0)
     is_repeat, is_faulty = ~is_good & (luck < 2), ~is_good & (luck >= 2)
     earlier = is_good.arg_true().gather(is_good.cum_sum() * dice.below(1 << 20) // (1 << 20))
     table = table[earlier.cast(pl.Int64).zip_with(is_repeat, place)]

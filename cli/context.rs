@@ -10,7 +10,7 @@ use weir_bus::{Bus, NatsSettings};
 use weir_lake::{IfAbsent, Lake, Memory, Store};
 use weir_ledger::Datasets;
 
-use crate::{commands::forecast, exit::Exit, logging::LogFormat, nats::NatsOptions};
+use crate::{commands::forecast, exit::Exit, nats::NatsOptions, telemetry::logs::LogFormat};
 
 /// The lake that is used when none is named.
 const DEFAULT_LAKE: &str = "weir-lake";

@@ -4,7 +4,7 @@ use std::{io, process::ExitCode};
 
 use console::style;
 
-use crate::{logging::LogFormat, output::printable};
+use crate::{output::printable, telemetry::logs::LogFormat};
 
 /// How a command ended, when that is not success.
 #[derive(Clone, Copy, Debug)]

@@ -4,11 +4,11 @@ mod commands;
 mod context;
 mod exit;
 mod listen;
-mod logging;
 mod nats;
 mod notifications;
 mod output;
 mod progress;
+mod telemetry;
 
 use std::process::ExitCode;
 
@@ -31,7 +31,7 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { command, globals } = Cli::parse();
-    logging::start(globals.log_format, command.is_service());
+    telemetry::logs::start(globals.log_format, command.is_service());
     let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
         let outcome = runtime.block_on(command.run(&globals));
         // A step that was cut short may still be reading on a thread. Nothing depends on its end.

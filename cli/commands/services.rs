@@ -5,7 +5,7 @@ use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use weir_admin::Admin;
 use weir_bus::Bus;
 use weir_lake::IfAbsent;
@@ -17,8 +17,10 @@ use crate::{
     context::Globals,
     exit::Exit,
     listen::Listener,
+    notifications::Notifications,
     output::report,
     progress,
+    telemetry::{metrics::Metrics, traces::Traces},
 };
 
 #[derive(Args)]
@@ -44,12 +46,14 @@ struct Options {
     /// How often to search the bucket for work that no message announced
     #[arg(long, env = "WEIR_SWEEP", default_value = "30s", value_name = "TIME", value_parser = interval)]
     sweep: Duration,
-    /// How many steps each service runs at once [default: 2 to 8, by service]
+    /// How many steps each service runs at once [default: 2 to 32, by service]
     #[arg(long, env = "WEIR_CONCURRENCY", value_name = "N")]
     concurrency: Option<NonZeroUsize>,
     /// Serve HTTP on this address, such as 127.0.0.1:8080. Port 0 takes any that is free
     #[arg(long, env = "WEIR_LISTEN", value_name = "ADDR")]
     listen: Option<String>,
+    #[command(flatten)]
+    notifications: Notifications,
 }
 
 impl Options {
@@ -146,6 +150,21 @@ pub(crate) async fn until_idle(
     Ok(progress::shown(datasets.lake().meter(), "loading", work).await?)
 }
 
+/// What traces call a process that runs `services`.
+fn process_name(services: &[ServiceName]) -> String {
+    match services.iter().filter_map(ValueEnum::to_possible_value).collect::<Vec<_>>().as_slice() {
+        [only] => format!("weir-{}", only.get_name()),
+        _ => "weir".to_owned(),
+    }
+}
+
+/// Does `work` for as long as the result is kept.
+fn beside<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> AbortOnDropHandle<T> {
+    AbortOnDropHandle::new(tokio::spawn(work))
+}
+
 async fn until_stopped(
     globals: &Globals,
     options: &Options,
@@ -154,9 +173,13 @@ async fn until_stopped(
     let only_looks = services == [ServiceName::Console];
     let if_absent = if only_looks { IfAbsent::Fail } else { IfAbsent::Create };
     let (datasets, stop) = (globals.datasets(if_absent)?, shutdown()?);
+    let _traces = Traces::start(process_name(services))?;
     let bus = globals.bus().await?;
     let crew = crew(&datasets, &bus, options.settings(), services);
-    let health = crew.health();
+    let (health, metrics) = (crew.health(), Metrics::new(&datasets, &bus, crew.metrics()));
+    let runs = |service| services.contains(&service);
+    let polling = runs(ServiceName::Ingestor).then(|| options.notifications.polling(bus.clone()));
+    let _polling = polling.transpose()?.map(beside);
     let work = async {
         if only_looks {
             tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
@@ -170,8 +193,13 @@ async fn until_stopped(
     let Some(address) = options.listen.as_deref().filter(|address| !address.is_empty()) else {
         return work.await;
     };
-    let mut listener = Listener::bind(address, health).await?;
-    if services.contains(&ServiceName::Console) {
+    let mut listener = Listener::bind(address, health).await?.with(metrics.routes());
+    // One service speaks for the whole lake, so that replicas of the others add no requests.
+    let _survey = runs(ServiceName::Janitor).then(|| beside(metrics.survey(options.sweep)));
+    if runs(ServiceName::Ingestor) {
+        listener = listener.with(options.notifications.routes(&bus));
+    }
+    if runs(ServiceName::Console) {
         let console = web::console(listener.address()?, &datasets, &bus)?;
         listener = listener.with(console);
     }
@@ -184,6 +212,7 @@ impl Up {
             return until_stopped(globals, &self.options, ServiceName::value_variants()).await;
         }
         let (datasets, bus) = (globals.datasets(IfAbsent::Fail)?, globals.bus().await?);
+        let _traces = Traces::start(process_name(ServiceName::value_variants()))?;
         until_idle(&datasets, &bus, self.options.settings()).await?;
         report(globals, &Admin::new(datasets, bus).overview().await?, status::overview)
     }

@@ -54,7 +54,9 @@ def call(path: str, body: dict | None = None, status: int = 200, **given: object
     text, kind = response.read().decode(), response.headers.get_content_type()
     assert response.status == status, f"{request.full_url}: {text}"
     answer = json.loads(text) if kind == "application/json" else text
-    schema = operation["responses"]["200" if status == 200 else "default"]["content"][kind]["schema"]
+    schema = operation["responses"]["200" if status == 200 else "default"]["content"][kind][
+        "schema"
+    ]
     Validator({**schema, "components": description["components"]}).validate(answer)
     uncalled.discard((path, method))
     return answer

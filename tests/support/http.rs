@@ -4,6 +4,13 @@ use weir_testkit::wait_until_blocking;
 
 use super::Process;
 
+/// The status and the body of the answer to a GET. Not for use inside a runtime.
+pub(crate) fn get(url: &str) -> (u16, String) {
+    let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
+    let reply = client.get(url).send().unwrap();
+    (reply.status().as_u16(), reply.text().unwrap())
+}
+
 impl Process {
     /// Where it listens, such as `http://127.0.0.1:4711`. Start it with `--listen 127.0.0.1:0`.
     pub(crate) fn url(&self) -> String {
@@ -17,12 +24,9 @@ impl Process {
         announced().unwrap()
     }
 
-    /// The status and the body of its answer to a GET of `path`. Not for use inside a runtime.
-    #[tokio::main(flavor = "current_thread")]
-    pub(crate) async fn get(&self, path: &str) -> (u16, String) {
-        let client = reqwest::Client::builder().no_proxy().build().unwrap();
-        let reply = client.get(self.url() + path).send().await.unwrap();
-        (reply.status().as_u16(), reply.text().await.unwrap())
+    /// The status and the body of its answer to a GET of `path`.
+    pub(crate) fn get(&self, path: &str) -> (u16, String) {
+        get(&(self.url() + path))
     }
 
     /// Waits until `/readyz` says that it is ready.

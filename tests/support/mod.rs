@@ -8,6 +8,7 @@ mod rig;
 mod watched;
 
 pub(crate) use fleet::{Cloud, Fleet, Process, SERVICES};
+pub(crate) use http::get;
 pub(crate) use lake::{Lake, Ledger};
 pub(crate) use payments::Payments;
 pub(crate) use rig::Rig;

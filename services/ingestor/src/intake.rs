@@ -96,7 +96,8 @@ impl<'a> Intake<'a> {
         let _room = lake.memory().for_copy(bundle.files().map(|it| it.object.size).sum()).await;
         let ingested_at = lake.now();
         let folder = batch.folder(ingested_at);
-        let (key, landed_at) = (keys::join(&folder, bundle.base_name())?, head.object.last_modified);
+        let (key, landed_at) =
+            (keys::join(&folder, bundle.base_name())?, head.object.last_modified);
         let as_of = bundle.contents.as_ref().and_then(|contents| contents.as_of);
         let delivery_of = |stored| Delivery {
             catalog: self.catalog,

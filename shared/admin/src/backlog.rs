@@ -1,5 +1,8 @@
 //! What each service has yet to do, and what they gave up on.
 
+use std::iter::repeat_n;
+
+use chrono::{DateTime, Utc};
 use serde::Serialize;
 use weir_lake::{Error, Result, each, keys::Step};
 
@@ -7,19 +10,51 @@ use crate::{Admin, Status};
 
 /// The work that waits for each service, by the bucket. What waits for a person is not counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Backlog {
+pub struct Backlog<T = u64> {
     /// Files to take in. Those in a folder of landing that is too full to search are left out.
-    pub ingestor: u64,
+    pub ingestor: T,
     /// Passes to validate.
-    pub validator: u64,
+    pub validator: T,
     /// Passes to let through or close, and decisions to carry out.
-    pub quarantine: u64,
+    pub quarantine: T,
     /// Passes to merge into a run.
-    pub compactor: u64,
+    pub compactor: T,
     /// Gold tables that are behind a source.
-    pub aggregator: u64,
+    pub aggregator: T,
     /// Runs to commit.
-    pub publisher: u64,
+    pub publisher: T,
+}
+
+impl<T: Copy> Backlog<T> {
+    /// Each service, and what waits for it.
+    pub fn by_service(&self) -> [(&'static str, T); 6] {
+        [
+            ("ingestor", self.ingestor),
+            ("validator", self.validator),
+            ("quarantine", self.quarantine),
+            ("compactor", self.compactor),
+            ("aggregator", self.aggregator),
+            ("publisher", self.publisher),
+        ]
+    }
+}
+
+/// The work that waits for one service in one dataset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Queue {
+    /// How many pieces there are.
+    pub length: u64,
+    /// Since when the oldest has waited, of those for which that is known.
+    pub since: Option<DateTime<Utc>>,
+}
+
+impl FromIterator<Option<DateTime<Utc>>> for Queue {
+    fn from_iter<I: IntoIterator<Item = Option<DateTime<Utc>>>>(times: I) -> Self {
+        times.into_iter().fold(Self::default(), |queue, time| Self {
+            length: queue.length + 1,
+            since: queue.since.into_iter().chain(time).min(),
+        })
+    }
 }
 
 /// A message that a service gave up on.
@@ -34,24 +69,42 @@ pub struct GivenUp {
 impl Admin {
     /// The backlog of the datasets that stand as `statuses` say.
     pub async fn backlog(&self, statuses: &[Status]) -> Result<Backlog> {
-        let open = each(statuses, |status| async move {
-            let dataset = self.datasets.get(&status.dataset);
-            let work = dataset.open_work().await?;
-            let receipts = each(work.at_step(Step::Cleared), |pass| dataset.receipt(pass)).await?;
-            Ok((work, receipts.iter().flatten().count()))
-        });
-        let mut backlog = Backlog::default();
-        for (status, (work, committed)) in statuses.iter().zip(open.await?) {
-            let at = |step| work.at_step(step).len() as u64;
-            backlog.ingestor += status.files.waiting.unwrap_or(0).max(work.intakes.len() as u64);
-            backlog.validator += at(Step::Opened);
-            backlog.quarantine += at(Step::Validated) + committed as u64 + status.decisions_pending;
-            backlog.compactor += at(Step::Cleared) - committed as u64;
-            backlog.aggregator +=
-                u64::from(work.proposals.is_empty() && is_behind(status, statuses));
-            backlog.publisher += work.proposals.len() as u64;
-        }
-        Ok(backlog)
+        let queues = each(statuses, |status| self.queues(status, statuses)).await?;
+        let sum = |of: fn(&Backlog<Queue>) -> Queue| queues.iter().map(|it| of(it).length).sum();
+        Ok(Backlog {
+            ingestor: sum(|it| it.ingestor),
+            validator: sum(|it| it.validator),
+            quarantine: sum(|it| it.quarantine),
+            compactor: sum(|it| it.compactor),
+            aggregator: sum(|it| it.aggregator),
+            publisher: sum(|it| it.publisher),
+        })
+    }
+
+    /// The backlog of one of `all` the datasets.
+    pub(crate) async fn queues(&self, status: &Status, all: &[Status]) -> Result<Backlog<Queue>> {
+        let dataset = self.datasets.get(&status.dataset);
+        let work = dataset.open_work().await?;
+        let times = |step| -> Vec<_> {
+            work.at_step(step).iter().map(|pass| work.passes[pass].at(step)).collect()
+        };
+        let receipts = each(work.at_step(Step::Cleared), |pass| dataset.receipt(pass)).await?;
+        let cleared = times(Step::Cleared).into_iter().zip(&receipts);
+        let committed = receipts.iter().flatten().map(|receipt| Some(receipt.committed_at));
+        let decisions = repeat_n(None, status.decisions_pending as usize);
+        let untimed = |length| Queue { length, since: None };
+        Ok(Backlog {
+            ingestor: untimed(status.files.waiting.unwrap_or(0).max(work.intakes.len() as u64)),
+            validator: times(Step::Opened).into_iter().collect(),
+            quarantine: times(Step::Validated)
+                .into_iter()
+                .chain(committed)
+                .chain(decisions)
+                .collect(),
+            compactor: cleared.filter(|(_, receipt)| receipt.is_none()).map(|(at, _)| at).collect(),
+            aggregator: untimed((work.proposals.is_empty() && is_behind(status, all)).into()),
+            publisher: Queue { length: work.proposals.len() as u64, since: work.proposed_at },
+        })
     }
 
     /// The dead letters, oldest first.

@@ -31,6 +31,7 @@ mod status;
 mod tables;
 mod trace;
 mod upkeep;
+mod vitals;
 mod volume;
 
 use std::sync::Arc;
@@ -42,7 +43,7 @@ use weir_proto::Decided;
 pub use crate::{
     apply::{Applied, ApplyError, ApplyOutcome, DatasetFile},
     approvals::{Approvals, HeldDelivery, ProposedDefinition},
-    backlog::{Backlog, GivenUp},
+    backlog::{Backlog, GivenUp, Queue},
     check::{Checked, CheckedFile},
     corrections::{Effect, Waiting, Which},
     deliveries::{Bookmark, Deliveries, DeliveryStatus},
@@ -61,12 +62,12 @@ pub use crate::{
     pins::Pinned,
     put::Put,
     rehearsal::{Cast, Casting, FateChange, Forecast, TableForecast},
-    rejects::{Filter, Reject, RejectGroup, Rejects},
-    rejects::{ReasonCount, RejectPage},
+    rejects::{Filter, ReasonCount, Reject, RejectGroup, RejectPage, Rejects},
     status::{FileStatus, HeldFile, RefusedFile, RowStatus, Status, TableStatus},
     tables::TableChange,
     trace::{DeliveryTrace, KeyTrace, PassTrace, RowTrace},
     upkeep::{Collected, Compacted},
+    vitals::Vitals,
     volume::{Period, Volume},
 };
 

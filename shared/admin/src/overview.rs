@@ -38,12 +38,13 @@ pub struct Unclaimed {
 }
 
 impl Admin {
-    /// Every dataset, and what lies in landing for none.
-    pub async fn overview(&self) -> Result<Overview> {
-        let (names, store) = (self.datasets.names().await?, self.datasets.lake().store());
+    /// Where each of `names` stands, or why that cannot be said.
+    pub(crate) async fn statuses(
+        &self,
+        names: &[DatasetName],
+    ) -> Result<(Vec<Status>, BTreeMap<DatasetName, String>)> {
         let (mut datasets, mut unreadable) = (Vec::new(), BTreeMap::new());
-        for (name, status) in
-            names.iter().zip(each(&names, |name| self.status(name).map(Ok)).await?)
+        for (name, status) in names.iter().zip(each(names, |name| self.status(name).map(Ok)).await?)
         {
             match status {
                 Ok(status) => datasets.push(status),
@@ -51,6 +52,13 @@ impl Admin {
                 Err(error) => drop(unreadable.insert(name.clone(), error.to_string())),
             }
         }
+        Ok((datasets, unreadable))
+    }
+
+    /// Every dataset, and what lies in landing for none.
+    pub async fn overview(&self) -> Result<Overview> {
+        let (names, store) = (self.datasets.names().await?, self.datasets.lake().store());
+        let (datasets, unreadable) = self.statuses(&names).await?;
 
         let mut unlistable = Vec::new();
         let (domains, loose) =

@@ -66,7 +66,7 @@ pub(crate) async fn take(inbox: &mut Inbox) -> Delivery {
 }
 
 pub(crate) async fn take_and_ack(inbox: &mut Inbox) -> Event {
-    let Delivery { event, receipt } = take(inbox).await;
+    let Delivery { event, receipt, .. } = take(inbox).await;
     receipt.ack().await.unwrap();
     event
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use opentelemetry::trace::SpanContext;
 
 use crate::{BusError, Event};
 
@@ -11,6 +12,8 @@ use crate::{BusError, Event};
 pub struct Delivery {
     /// What it says.
     pub event: Event,
+    /// The span that sent it, if that was traced.
+    pub cause: Option<SpanContext>,
     /// The hold on it.
     pub receipt: Box<dyn Receipt>,
 }

@@ -7,9 +7,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
+use opentelemetry::{Context, trace::SpanContext};
 use tokio::sync::Notify;
 
-use crate::{Bus, BusError, DeadLetter, Delivery, Event, Prefix, Receipt, Topic, subject};
+use crate::{Bus, BusError, DeadLetter, Delivery, Event, Prefix, Receipt, Topic, subject, trace};
 
 /// The most messages in one queue, and the most dead letters.
 const CAPACITY: usize = 10_000;
@@ -35,6 +36,7 @@ struct DeadLetters {
 struct Message {
     subject: String,
     event: Event,
+    cause: Option<SpanContext>,
 }
 
 impl InProcess {
@@ -50,7 +52,8 @@ impl InProcess {
 #[async_trait]
 impl Bus for InProcess {
     async fn publish(&self, event: Event) -> Result<(), BusError> {
-        self.send(&Message { subject: subject::of(&Prefix::default(), &event)?, event });
+        let subject = subject::of(&Prefix::default(), &event)?;
+        self.send(&Message { subject, event, cause: Context::map_current(trace::span_of) });
         Ok(())
     }
 
@@ -59,9 +62,9 @@ impl Bus for InProcess {
         stream::repeat((queue, Arc::clone(&self.dead)))
             .then(move |(queue, dead)| async move {
                 let message = queue.pop().await;
-                let event = message.event.clone();
+                let Message { event, cause, .. } = message.clone();
                 let receipt = Box::new(Hold { message: Some(message), service, queue, dead });
-                Delivery { event, receipt }
+                Delivery { event, cause, receipt }
             })
             .boxed()
     }

@@ -12,6 +12,7 @@ mod event;
 mod in_process;
 mod nats;
 mod subject;
+mod trace;
 mod webhook;
 
 use async_trait::async_trait;
@@ -36,6 +37,11 @@ pub trait Bus: Send + Sync {
     /// Whether messages outlive this process, and so can reach subscribers outside it.
     fn is_durable(&self) -> bool {
         false
+    }
+
+    /// Whether the broker is connected, if there is one.
+    fn is_connected(&self) -> bool {
+        true
     }
 
     /// The messages of `topic` for `service`, shared with its other subscriptions to that topic.

@@ -73,6 +73,10 @@ impl Bus for Webhook {
         self.bus.is_durable()
     }
 
+    fn is_connected(&self) -> bool {
+        self.bus.is_connected()
+    }
+
     fn subscribe(&self, service: &'static str, topic: Topic) -> BoxStream<'static, Delivery> {
         self.bus.subscribe(service, topic)
     }

@@ -1,6 +1,12 @@
 //! Reads and writes, with the two conditional writes that all coordination rests on.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -42,6 +48,7 @@ pub struct Seen {
 pub struct Store {
     objects: Arc<dyn ObjectStore>,
     counter: Counter,
+    conflicts: Arc<AtomicU64>,
     url: Url,
     folder: Option<Folder>,
     buckets: Option<Buckets>,
@@ -51,12 +58,22 @@ impl Store {
     /// A store over `objects`, which other engines reach at `url`.
     pub fn new(objects: Arc<dyn ObjectStore>, url: Url) -> Self {
         let counter = Counter::default();
-        Self { objects: counter.wrap(objects), counter, url, folder: None, buckets: None }
+        let (objects, conflicts) = (counter.wrap(objects), Arc::default());
+        Self { objects, counter, conflicts, url, folder: None, buckets: None }
     }
 
     /// The requests that this store and its clones have made.
     pub fn requests(&self) -> Requests {
         self.counter.total()
+    }
+
+    /// How many of their conditional writes another writer has won.
+    pub fn conflicts(&self) -> u64 {
+        self.conflicts.load(Ordering::Relaxed)
+    }
+
+    fn count_conflict(&self, is_lost: bool) {
+        self.conflicts.fetch_add(is_lost.into(), Ordering::Relaxed);
     }
 
     pub(crate) fn with_folder(self, folder: Folder) -> Self {
@@ -201,7 +218,9 @@ impl Store {
     /// Creates the object unless it exists.
     pub async fn create(&self, key: &Path, bytes: Bytes) -> Result<Created<Bytes>> {
         self.guard(key).await?;
-        self.create_unguarded(key, bytes).await
+        let created = self.create_unguarded(key, bytes).await?;
+        self.count_conflict(created != Created::Won);
+        Ok(created)
     }
 
     pub(crate) async fn create_unguarded(
@@ -228,6 +247,12 @@ impl Store {
 
     /// Replaces the object if it is still as `seen`, and says whether it now holds `bytes`.
     pub async fn swap(&self, key: &Path, seen: &Seen, bytes: Bytes) -> Result<bool> {
+        let is_swapped = self.replace(key, seen, bytes).await?;
+        self.count_conflict(!is_swapped);
+        Ok(is_swapped)
+    }
+
+    async fn replace(&self, key: &Path, seen: &Seen, bytes: Bytes) -> Result<bool> {
         if let Some(folder) = &self.folder {
             let swapped = folder.swap(key, seen.bytes.clone(), bytes).await;
             return swapped.map_err(|cause| self.failure("write", key, cause));

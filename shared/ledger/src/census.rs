@@ -121,16 +121,19 @@ impl Census {
         let all = self
             .stretches
             .iter()
-            .flat_map(|stretch| stretch.places.iter().map(|place| (stretch.part, *place as usize)));
+            .flat_map(|stretch| stretch.places.iter().map(|place| (stretch.part, *place)));
         let wanted: Vec<_> = all.skip(skip).take(take).collect();
-        let mut places = BTreeMap::<usize, BTreeSet<usize>>::new();
+        let mut places = BTreeMap::<usize, BTreeSet<u32>>::new();
         for (part, place) in &wanted {
             places.entry(*part).or_default().insert(*place);
         }
         let read = each(&places, |(part, places)| async move {
-            let rows = self.parts[*part].pick(&self.store, Verdict::schema(), places).await?;
-            let single = |(row, place): (usize, &usize)| ((*part, *place), rows.slice(row, 1));
-            Ok(places.iter().enumerate().take(rows.num_rows()).map(single).collect::<Vec<_>>())
+            let places = Vec::from_iter(places.iter().copied());
+            let batches =
+                self.parts[*part].read_at(&self.store, Verdict::schema(), &places).await?;
+            let batches: Vec<_> = batches.try_collect().await?;
+            let rows = batches.iter().flat_map(|it| (0..it.num_rows()).map(|row| it.slice(row, 1)));
+            Ok(places.into_iter().map(|place| (*part, place)).zip(rows).collect::<Vec<_>>())
         });
         let mut read: HashMap<_, _> = read.await?.into_iter().flatten().collect();
         Ok(wanted.iter().filter_map(|row| read.remove(row)).collect())

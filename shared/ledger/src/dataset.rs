@@ -13,7 +13,8 @@ use weir_lake::{
 };
 
 use crate::{
-    Arrival, Copying, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision, open::Turns,
+    Arrival, Copying, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision,
+    open::Turns,
 };
 
 /// How many copies may have begun that no validator has heard of yet.

@@ -73,6 +73,8 @@ pub struct OpenWork {
     pub passes: BTreeMap<PassId, OpenPass>,
     /// Runs that wait for the publisher, oldest first.
     pub proposals: Vec<(TableNo, RunId)>,
+    /// When the first of them was proposed.
+    pub proposed_at: Option<DateTime<Utc>>,
 }
 
 impl OpenWork {
@@ -132,7 +134,10 @@ impl Dataset {
                 Some(Entry::Pass(id, step)) => {
                     work.passes.entry(id).or_default().0.insert(step, object.last_modified);
                 }
-                Some(Entry::Proposal(table, run)) => work.proposals.push((table, run)),
+                Some(Entry::Proposal(table, run)) => {
+                    work.proposals.push((table, run));
+                    work.proposed_at.get_or_insert(object.last_modified);
+                }
                 None => {}
             }
         }

@@ -105,7 +105,7 @@ type Grant = (&'static str, Verb, &'static [Role]);
 /// Rows add up. `{table}` is each of `silver` and `gold`, and `{zone}` is each zone that is probed.
 #[rustfmt::skip]
 const GRANTS: &[Grant] = &[
-    ("landing/*",                                 List,    &[Producer, Console, Reviewer]),
+    ("landing/*",                                 List,    &[Janitor, Producer, Console, Reviewer]),
     ("landing/*",                                 Read,    &[Ingestor, Administrator]),
     ("landing/*",                                 Replace, &[Producer]),
     ("landing/*",                                 Delete,  &[Administrator]),

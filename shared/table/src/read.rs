@@ -1,7 +1,5 @@
 //! Reads one Parquet file as rows of its table.
 
-mod pick;
-
 use std::{ops::Range, sync::Arc};
 
 use arrow::{

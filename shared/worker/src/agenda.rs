@@ -256,6 +256,10 @@ impl<T: Clone + Ord> Agenda<T> {
         self.running
     }
 
+    pub(crate) fn stuck(&self) -> usize {
+        self.stuck.len()
+    }
+
     pub(crate) fn is_busy(&self) -> bool {
         self.running > 0 || !self.queue.is_empty()
     }

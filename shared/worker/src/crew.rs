@@ -9,10 +9,10 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use weir_bus::Bus;
 
-use crate::Service;
 use crate::agenda::after;
 use crate::health::{Health, Phase};
 use crate::worker::{News, ServiceWorker, Worker};
+use crate::{Metrics, Service};
 
 /// How a [`Crew`] paces itself.
 #[derive(Clone, Debug)]
@@ -75,6 +75,7 @@ pub struct Crew {
     bus: Arc<dyn Bus>,
     settings: Settings,
     health: Health,
+    metrics: Metrics,
     workers: Vec<Box<dyn Worker>>,
 }
 
@@ -87,12 +88,14 @@ enum Until {
 impl Crew {
     /// A crew with no services yet.
     pub fn new(bus: Arc<dyn Bus>, settings: Settings) -> Self {
-        Self { bus, settings, health: Health::default(), workers: Vec::new() }
+        let (health, metrics) = (Health::default(), Metrics::new());
+        Self { bus, settings, health, metrics, workers: Vec::new() }
     }
 
     /// Adds a service, and subscribes it to its topics.
     pub fn with<S: Service>(mut self, service: S) -> Self {
-        let worker = ServiceWorker::new(service, &*self.bus, &self.settings, self.health());
+        let worker =
+            ServiceWorker::new(service, &*self.bus, &self.settings, self.health(), self.metrics());
         self.workers.push(Box::new(worker));
         self
     }
@@ -100,6 +103,11 @@ impl Crew {
     /// Tells how the crew is doing, from now until it has stopped.
     pub fn health(&self) -> Health {
         self.health.clone()
+    }
+
+    /// Counts what the services do.
+    pub fn metrics(&self) -> Metrics {
+        self.metrics.clone()
     }
 
     /// Runs until `shutdown`, through any outage. Dropping the future stops every step at once.

@@ -2,7 +2,7 @@
 //!
 //! A [`Service`] is one idempotent step. Messages, hints and sweeps of the bucket all just name
 //! tasks for it, so recovery is the normal path. A [`Crew`] runs services, and does the
-//! coalescing, acks, back-off, dead letters and shutdown for all of them.
+//! coalescing, acks, back-off, dead letters, shutdown, metrics and traces for all of them.
 //!
 //! It uses only tokio's clock, ordered collections and biased selects, so a run on one thread with
 //! a paused clock repeats exactly.
@@ -11,10 +11,12 @@ mod agenda;
 mod crew;
 mod health;
 mod inbox;
+mod metrics;
 mod rests;
 mod service;
 #[cfg(test)]
 mod tests;
+mod trace;
 mod worker;
 
 use weir_bus::{Bus, BusError, Event};
@@ -23,8 +25,10 @@ use weir_proto::Alert;
 
 pub use crate::crew::{Crew, CrewError, Settings};
 pub use crate::health::{Health, NotReady};
+pub use crate::metrics::Metrics;
 pub use crate::rests::Rests;
 pub use crate::service::{Malformed, Progress, Service};
+pub use crate::trace::is_idle;
 
 /// The dataset that an event names.
 pub fn dataset_of(event: &Event) -> Result<DatasetName, Malformed> {

@@ -10,6 +10,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::stream::{BoxStream, Fuse};
 use futures::{FutureExt, StreamExt};
+use opentelemetry::context::FutureExt as _;
+use opentelemetry::trace::SpanContext;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{Instrument, Span};
@@ -17,7 +19,9 @@ use weir_bus::{Bus, Delivery};
 
 use crate::agenda::{Agenda, Failure, Verdict, after};
 use crate::inbox::{Inbox, Reply};
-use crate::{CrewError, Health, Malformed, Progress, Service, Settings};
+use crate::metrics::Outcome;
+use crate::trace::{self, Causes};
+use crate::{CrewError, Health, Malformed, Metrics, Progress, Service, Settings};
 
 /// Hints are left in their stream while this many tasks wait for a slot.
 const MAX_QUEUED_FOR_HINTS: usize = 10_000;
@@ -58,7 +62,7 @@ pub(crate) trait Worker: Send {
 }
 
 enum Ended<T> {
-    Step(T, Result<Progress, Failure>),
+    Step(T, Vec<SpanContext>, Result<Progress, Failure>),
     Sweep(Result<Vec<T>, Failure>),
 }
 
@@ -67,10 +71,12 @@ pub(crate) struct ServiceWorker<S: Service> {
     concurrency: usize,
     patience: Duration,
     health: Health,
+    metrics: Metrics,
     span: Span,
     inbox: Inbox,
     hints: Fuse<BoxStream<'static, S::Task>>,
     tasks: Agenda<S::Task>,
+    causes: Causes<S::Task>,
     /// The sweep is coalesced and retried like a task, but waits for no slot.
     sweeps: Agenda<&'static str>,
     running: JoinSet<Ended<S::Task>>,
@@ -78,17 +84,26 @@ pub(crate) struct ServiceWorker<S: Service> {
 }
 
 impl<S: Service> ServiceWorker<S> {
-    pub(crate) fn new(service: S, bus: &dyn Bus, settings: &Settings, health: Health) -> Self {
+    pub(crate) fn new(
+        service: S,
+        bus: &dyn Bus,
+        settings: &Settings,
+        health: Health,
+        metrics: Metrics,
+    ) -> Self {
         health.expect(S::NAME);
+        metrics.expect(S::NAME, S::TOPICS);
         Self {
             concurrency: settings.concurrency.map_or(service.concurrency().max(1), usize::from),
             patience: settings.patience,
             health,
+            metrics,
             // At the highest level, so that warnings name their service under any log filter.
             span: tracing::error_span!("worker", service = S::NAME),
             inbox: Inbox::new(bus, S::NAME, S::TOPICS),
             hints: service.hints().fuse(),
             tasks: Agenda::new(),
+            causes: Causes::new(),
             sweeps: Agenda::new(),
             running: JoinSet::new(),
             next_outage_log: Instant::now(),
@@ -103,17 +118,35 @@ impl<S: Service> ServiceWorker<S> {
             self.running.spawn(sweep.instrument(self.span.clone()));
         }
         while let Some(task) = self.tasks.start(self.concurrency) {
-            let service = Arc::clone(&self.service);
-            let span = tracing::error_span!(parent: &self.span, "step", %task);
-            let step = async move {
-                let outcome = attempt(async { service.step(&task).await }).await;
-                Ended::Step(task, outcome)
-            };
-            self.running.spawn(step.instrument(span));
+            self.start_step(task);
         }
+        self.metrics.has_tasks(S::NAME, "queued", self.tasks.queued());
+        self.metrics.has_tasks(S::NAME, "running", self.tasks.running());
+        self.metrics.has_tasks(S::NAME, "stuck", self.tasks.stuck() + self.sweeps.stuck());
     }
 
-    fn take(&mut self, Delivery { event, receipt }: Delivery) {
+    fn start_step(&mut self, task: S::Task) {
+        let (service, metrics) = (Arc::clone(&self.service), self.metrics.clone());
+        let causes = self.causes.take(&task);
+        let traced = trace::begin(S::NAME, task.to_string(), &causes);
+        let trace_id = trace::id(&traced);
+        let span = tracing::error_span!(parent: &self.span, "step", %task, trace_id);
+        let step = async move {
+            let began = Instant::now();
+            let ended =
+                attempt(async { service.step(&task).await }).with_context(traced.clone()).await;
+            let outcome = Outcome::of(&ended);
+            trace::end(&traced, outcome, ended.as_ref().err());
+            if outcome == Outcome::Worked {
+                metrics.worked_for(S::NAME, began.elapsed());
+            }
+            Ended::Step(task, causes, ended)
+        };
+        self.running.spawn(step.instrument(span));
+    }
+
+    fn take(&mut self, Delivery { event, cause, receipt }: Delivery) {
+        self.metrics.took_message(S::NAME, event.topic());
         let _entered = self.span.enter();
         let tasks = catch_unwind(AssertUnwindSafe(|| self.service.tasks(&event)))
             .unwrap_or_else(|panic| Err(Malformed::new(describe_panic(&*panic))));
@@ -122,6 +155,9 @@ impl<S: Service> ServiceWorker<S> {
             Ok(tasks) => {
                 let ticket = self.inbox.hold(receipt, tasks.len());
                 for task in tasks {
+                    if let Some(cause) = &cause {
+                        self.causes.add(&task, cause.clone());
+                    }
                     self.tasks.request(task, Some(ticket));
                 }
             }
@@ -135,9 +171,15 @@ impl<S: Service> ServiceWorker<S> {
     fn finish(&mut self, ended: Ended<S::Task>) -> News {
         let _entered = self.span.clone().entered();
         match ended {
-            Ended::Step(task, outcome) => {
+            Ended::Step(task, causes, outcome) => {
                 let verdict = self.tasks.finish(task.clone(), &outcome);
-                self.act_on(verdict, &task, outcome.err(), self.tasks.is_stuck(&task))
+                let is_stuck = self.tasks.is_stuck(&task);
+                if is_stuck {
+                    self.causes.take(&task);
+                } else if !matches!(outcome, Ok(Progress::Worked | Progress::Nothing)) {
+                    self.causes.put_back(&task, causes);
+                }
+                self.act_on(verdict, &task, outcome, is_stuck)
             }
             Ended::Sweep(found) => {
                 self.health.swept(S::NAME, !matches!(found, Err(Failure::Outage(_))));
@@ -146,7 +188,7 @@ impl<S: Service> ServiceWorker<S> {
                     Progress::Nothing
                 });
                 let verdict = self.sweeps.finish(SWEEP, &outcome);
-                self.act_on(verdict, &SWEEP, outcome.err(), self.sweeps.is_stuck(&SWEEP))
+                self.act_on(verdict, &SWEEP, outcome, self.sweeps.is_stuck(&SWEEP))
             }
         }
     }
@@ -155,14 +197,15 @@ impl<S: Service> ServiceWorker<S> {
         &mut self,
         verdict: Verdict,
         task: &dyn Display,
-        failure: Option<Failure>,
+        outcome: Result<Progress, Failure>,
         stuck: bool,
     ) -> News {
+        self.metrics.ended(S::NAME, Outcome::of(&outcome));
         if let Some((tickets, reply)) = &verdict.reply {
             self.inbox.settle(tickets, reply);
         }
         let mut news = News { changed: verdict.changed, long_outage: None };
-        match failure {
+        match outcome.err() {
             None => {}
             Some(Failure::Fault(error)) if stuck => {
                 tracing::error!(%task, error, "a task is stuck; sweeps will try it now and then");

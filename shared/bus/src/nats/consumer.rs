@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::dead_letters;
 use super::link::{ConnectionId, Link};
 use crate::subject::Stream;
-use crate::{BusError, Delivery, Event, Receipt, Topic};
+use crate::{BusError, Delivery, Event, Receipt, Topic, trace};
 
 /// How long one request for a message stays with the broker.
 const PULL_EXPIRY: Duration = Duration::from_secs(5);
@@ -86,12 +86,13 @@ impl Consumer {
         self.known = Some((consumer, connection));
 
         let decoded = Event::decode(self.topic, message.payload.clone());
+        let cause = message.headers.as_ref().and_then(trace::span_in);
         let taken = Taken { link: self.link.clone(), connection, message };
         let keep_alive = taken.clone().keep_alive(self.ack_wait / KEEP_ALIVES_PER_ACK_WAIT);
         let keep_alive = AbortOnDropHandle::new(tokio::spawn(keep_alive));
         let receipt = Box::new(Hold { taken, service: self.service, keep_alive });
         match decoded {
-            Ok(event) => Ok(Some(Delivery { event, receipt })),
+            Ok(event) => Ok(Some(Delivery { event, cause, receipt })),
             Err(error) => {
                 let (service, topic) = (self.service, self.topic);
                 tracing::error!(service, %topic, %error, "dead-lettering a malformed message");

@@ -11,7 +11,6 @@ mod with_nats;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_nats::HeaderMap;
 use async_nats::header::NATS_MESSAGE_ID;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
@@ -22,7 +21,7 @@ use self::link::Link;
 pub use self::settings::NatsSettings;
 pub use self::setup::{Broker, inspect, set_up};
 use crate::subject::{self, Stream};
-use crate::{Bus, BusError, DeadLetter, Delivery, Event, Topic};
+use crate::{Bus, BusError, DeadLetter, Delivery, Event, Topic, trace};
 
 /// How long the broker waits to hear about a message before it delivers it again.
 const ACK_WAIT: Duration = Duration::from_secs(15);
@@ -81,8 +80,12 @@ impl Bus for Nats {
         true
     }
 
+    fn is_connected(&self) -> bool {
+        self.link.connection().is_ok()
+    }
+
     async fn publish(&self, event: Event) -> Result<(), BusError> {
-        let mut headers = HeaderMap::new();
+        let mut headers = trace::headers();
         if let Event::Published(published) = &event {
             let id = format!("{}:{}", published.table_id.escape_default(), published.version);
             headers.insert(NATS_MESSAGE_ID, id);

@@ -79,5 +79,5 @@ fn hashes_are_those_that_stored_indexes_hold() {
         ("flag", Arc::new(BooleanArray::from(vec![false, true, false]))),
     ];
     let batch = RecordBatch::try_from_iter(columns).unwrap().slice(1, 2);
-    assert_eq!(hashes(&batch).unwrap(), [1, 2]);
+    assert_eq!(hashes(&batch).unwrap(), [0x33e2_0470_abba_f063, 0x474d_dfa1_82e0_eb69]);
 }

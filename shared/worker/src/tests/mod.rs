@@ -228,7 +228,7 @@ fn landed(tasks: &[&str]) -> Event {
 async fn left_on(bus: &dyn Bus) -> Vec<String> {
     let mut inbox = bus.subscribe(Scripted::NAME, Topic::Landed);
     let mut left = Vec::new();
-    while let Ok(Some(Delivery { event, receipt })) = timeout(HOUR, inbox.next()).await {
+    while let Ok(Some(Delivery { event, receipt, .. })) = timeout(HOUR, inbox.next()).await {
         let Event::Landed(landed) = event else { panic!("not Landed: {event:?}") };
         left.push(landed.keys.join("+"));
         receipt.ack().await.unwrap();

@@ -38,7 +38,9 @@ impl Company {
     fn of(estate: &Estate) -> Self {
         let desk = |role: &str| estate.lake(estate.user(&[role]));
         let desks: Vec<Lake> = SERVICES.iter().map(|service| desk(service)).collect();
-        let serve = |(desk, name)| Process::start(desk, &["serve", name, "--sweep", "2s"]);
+        let serve = |(desk, name)| {
+            Process::start(desk, &["serve", name, "--sweep", "2s", "--listen", "127.0.0.1:0"])
+        };
         Self {
             services: desks.iter().zip(SERVICES.iter().copied()).map(serve).collect(),
             root: estate.lake(estate.minio.env()),

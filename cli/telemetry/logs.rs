@@ -30,7 +30,7 @@ pub(crate) fn start(format: LogFormat, is_service: bool) {
         .with_writer(|| progress::AboveTheBar);
     match format {
         LogFormat::Json => {
-            logs.with_ansi(false).json().flatten_event(true).with_span_list(false).init()
+            logs.with_ansi(false).json().flatten_event(true).with_current_span(false).init();
         }
         LogFormat::Text if is_service => logs.init(),
         LogFormat::Text => logs.event_format(Remark).init(),
