@@ -180,7 +180,7 @@ async fn until_stopped(
     let runs = |service| services.contains(&service);
     let polling = runs(ServiceName::Ingestor).then(|| options.notifications.polling(bus.clone()));
     let _polling = polling.transpose()?.map(beside);
-    let work = async {
+    let work = Box::pin(async {
         if only_looks {
             tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
             return Ok(crew.run(stop).await?);
@@ -189,7 +189,7 @@ async fn until_stopped(
         tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
         let work = datasets.lake().recording_usage(crew.run(stop));
         Ok(progress::shown(datasets.lake().meter(), "running", work).await?)
-    };
+    });
     let Some(address) = options.listen.as_deref().filter(|address| !address.is_empty()) else {
         return work.await;
     };

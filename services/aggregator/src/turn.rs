@@ -116,7 +116,8 @@ impl Turn<'_> {
         });
         let files = sources.iter().flat_map(|source| source.version.files.values());
         let lease = dataset.keys.lease(&format!("run.{}", table.no));
-        let done = dataset.lake.leased(&lease, files.map(|file| file.size).sum(), work).await?;
+        let done =
+            dataset.lake.leased(&lease, files.map(|file| file.size).sum(), Box::pin(work)).await?;
         Ok(done.unwrap_or(Progress::Later(LEASE_PAUSE)))
     }
 

@@ -121,7 +121,7 @@ impl Compactor {
         let _room = dataset.lake.memory().for_step(run.rewritable_bytes()).await;
         let work = async { dataset.propose(&delta, &run.build().await?).await.map(|()| id) };
         let lease = dataset.keys.lease(&format!("run.{}", table.no));
-        let made = dataset.lake.leased(&lease, run.staged_bytes(), work).await;
+        let made = dataset.lake.leased(&lease, run.staged_bytes(), Box::pin(work)).await;
         self.hand_over(dataset, table, read.version, made).await
     }
 

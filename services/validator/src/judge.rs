@@ -88,10 +88,10 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
 
     let mut detected = BTreeMap::new();
     for file in &job.delivery.files {
-        match judge.file(file).await {
+        match Box::pin(judge.file(file)).await {
             Ok(Ok(found)) => detected.extend(found.map(|found| (file.source.clone(), found))),
             Ok(Err(refusal)) => {
-                judge.stage.abandon().await;
+                Box::pin(judge.stage.abandon()).await;
                 return Ok(match before {
                     // Rows that are already accounted for are never lost to a later definition.
                     Some(before) if before.account.fate == Fate::Loaded => {
@@ -101,12 +101,12 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
                 });
             }
             Err(error) => {
-                judge.stage.abandon().await;
+                Box::pin(judge.stage.abandon()).await;
                 return Err(error);
             }
         }
     }
-    judge.finish(before.is_none(), detected).await
+    Box::pin(judge.finish(before.is_none(), detected)).await
 }
 
 /// The rows to judge, or `None` for all.

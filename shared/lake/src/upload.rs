@@ -30,14 +30,15 @@ pub struct Stored {
 pub struct Upload {
     store: Store,
     key: Path,
-    hasher: blake3::Hasher,
+    /// Boxed, as its 2 KB would be copied into every future that an upload passes through.
+    hasher: Box<blake3::Hasher>,
     held: Vec<Bytes>,
     parts: Option<WriteMultipart>,
 }
 
 impl Upload {
     pub(crate) fn new(store: Store, key: Path) -> Self {
-        Self { store, key, hasher: blake3::Hasher::new(), held: Vec::new(), parts: None }
+        Self { store, key, hasher: Box::default(), held: Vec::new(), parts: None }
     }
 
     /// How many bytes were written so far.

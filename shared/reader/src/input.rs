@@ -106,7 +106,9 @@ impl Pages {
 
     /// The same input, for a reading on another thread, whose failures are its own.
     pub(crate) fn apart(&self) -> Self {
-        Self::sized(Arc::clone(&self.input), self.page_bytes)
+        // With the pages that are at hand, so that a small file is not fetched again.
+        let cache = Arc::new(Mutex::new(lock(&self.cache).clone()));
+        Self { cache, outage: Arc::default(), ..self.clone() }
     }
 
     pub(crate) fn size(&self) -> u64 {

@@ -127,8 +127,8 @@ impl FileWriter {
         while take(&mut fullest_bytes) >= ENCODE_BYTES
             || self.waiting_bytes > self.most_waiting_bytes
         {
-            self.encode_fullest().await?;
-            self.make_room().await?;
+            Box::pin(self.encode_fullest()).await?;
+            Box::pin(self.make_room()).await?;
         }
         Ok(())
     }

@@ -143,7 +143,7 @@ mod tests {
     }
 
     fn refusal(settings: &NatsSettings) -> String {
-        settings.resolve().err().expect("it is refused").to_string()
+        settings.resolve().expect_err("it is refused").to_string()
     }
 
     #[test]
