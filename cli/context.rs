@@ -55,10 +55,12 @@ fn memory(text: &str) -> Result<usize, &'static str> {
         .ok_or("write a size of 64MB or more, such as 512MiB or 4GiB")
 }
 
-/// The variables that are text. `env::vars` would panic at any other.
+/// The variables that are text, as `env::vars` would panic at any other. They are trimmed, since a
+/// secret that comes from a file often ends in a newline.
 pub(crate) fn environment() -> impl Iterator<Item = (String, String)> {
-    env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+    env::vars_os().filter_map(|(name, value)| {
+        Some((name.into_string().ok()?, value.to_str()?.trim().to_owned()))
+    })
 }
 
 impl Globals {

@@ -26,6 +26,10 @@ fn given(option: Option<&str>) -> Option<&str> {
 }
 
 impl Notifications {
+    pub(crate) fn wants_a_port(&self) -> bool {
+        given(self.webhook_token.as_deref()).is_some()
+    }
+
     /// The webhook, if it has a token.
     pub(crate) fn routes(&self, bus: &Arc<dyn Bus>) -> Router {
         given(self.webhook_token.as_deref())

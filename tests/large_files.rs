@@ -1,6 +1,6 @@
 //! Files large enough to be read ahead of their copy, indexed, and taken in as they were staged.
 
-use std::{fmt::Write, fs, ops::Range, time::Duration};
+use std::{fmt::Write, fs, ops::Range, path::PathBuf, time::Duration};
 
 use futures::StreamExt;
 use weir_lake::keys;
@@ -78,6 +78,43 @@ fn an_upsert_finds_its_keys_in_a_large_file_and_the_old_index_goes_with_that() {
     assert!((before.len(), after.len()) == (1, 1) && before != after, "{before:?} {after:?}");
 }
 
+/// A lake that holds 9,000 rows for approval, and the path of their staged file with this ending.
+fn held(ending: &str) -> (Lake, PathBuf) {
+    let lake = Lake::with(&format!("{NOTES}approval: manual"));
+    let rows = (0..9_000).fold(String::new(), |all, id| all + &format!("k{id},1,\n"));
+    lake.load("notes", "a.csv", format!("{HEADER}{rows}"));
+    lake.run(&["approve", "notes"]);
+    let is_wanted = |key: &String| key.contains("rows-0000") && key.ends_with(ending);
+    let file = lake.root().join(lake.keys("staging").into_iter().find(is_wanted).unwrap());
+    (lake, file)
+}
+
+#[test]
+fn a_staged_file_that_is_damaged_is_named_and_not_published() {
+    let (lake, file) = held(".parquet");
+    let whole = fs::read(&file).unwrap();
+    let mut flipped = whole.clone();
+    flipped[whole.len() / 2] ^= 1;
+    for damaged in [flipped, [&whole[..], b"more"].concat()] {
+        fs::write(&file, damaged).unwrap();
+        let error = lake.refuse(&["up", "--until-idle"]);
+        assert!(error.contains("rows-0000.parquet") && error.contains("recorded"), "{error}");
+        assert_eq!(lake.sql("SELECT count(*) FROM notes"), ["0"]);
+    }
+    fs::write(&file, whole).unwrap();
+    lake.up();
+    assert_eq!(lake.ledger("notes"), Ledger::of(9_000, 0, 0));
+}
+
+#[test]
+fn a_staged_file_is_published_without_the_index_that_it_lost() {
+    let (lake, index) = held(".keys");
+    fs::remove_file(index).unwrap();
+    lake.up();
+    assert_eq!(lake.ledger("notes"), Ledger::of(9_000, 0, 0));
+    lake.run(&["audit", "--deep"]);
+}
+
 /// Lands `text` as `name`, and has a validator read it before its copy is recorded.
 async fn with_head_start(rig: &Rig, name: &str, text: &str) -> Validator {
     let validator = Validator::new(rig.admin.datasets().clone(), weir_bus::in_process());
@@ -105,5 +142,15 @@ async fn a_head_start_counts_only_for_the_delivery_that_it_expected() {
         rig.settle().await;
         assert_eq!((rig.rows().await, rig.keys("staging").await), (9_000, Vec::new()));
         assert_eq!(rig.latest().await.commit.note.totals.rows.received, 9_000);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_janitor_clears_a_head_start_on_a_copy_whose_validator_has_died() {
+    let (rig, text) = (Rig::with(NOTES).await, format!("{HEADER}{}", lines(0..9_000)));
+    for _ in 0..2 {
+        drop(with_head_start(&rig, "a.csv", &text).await);
+        rig.settle().await;
+        assert_eq!((rig.rows().await, rig.keys("staging").await), (9_000, Vec::new()));
     }
 }

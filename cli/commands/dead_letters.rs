@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clap::Subcommand;
 use serde_json::json;
+use weir_bus::DeadLetter;
 
 use crate::{
     context::Globals,
@@ -20,6 +21,12 @@ pub(crate) enum DeadLetters {
         #[arg(value_name = "ID")]
         ids: Vec<u64>,
     },
+    /// Remove those that will never succeed. No work depends on them
+    Discard {
+        /// The ones to remove
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<u64>,
+    },
 }
 
 impl DeadLetters {
@@ -29,31 +36,36 @@ impl DeadLetters {
                 .because("dead letters are kept on NATS; give --nats URL or WEIR_NATS"));
         }
         let bus = globals.bus().await?;
-        let letters = bus.dead_letters().await?;
-        let Self::Retry { ids } = self else {
-            let listed: Vec<_> = letters.iter().map(|letter| json!({"id": letter.id, "service": letter.service, "subject": letter.subject, "error": letter.error})).collect();
-            return report(globals, &listed, |_| {
-                let lines = letters.iter().map(|letter| {
-                    vec![
-                        letter.id.to_string(),
-                        letter.service.clone(),
-                        letter.subject.clone(),
-                        letter.error.clone(),
-                    ]
-                });
-                if letters.is_empty() {
-                    "There are no dead letters.".into()
-                } else {
-                    table(&[">id", "service", "subject", "error"], lines)
+        let mut done = Vec::new();
+        let (verb, end) = match self {
+            Self::List => return list(globals, &bus.dead_letters().await?),
+            Self::Retry { ids } => {
+                let all = bus.dead_letters().await?.into_iter().map(|letter| letter.id);
+                for id in all.filter(|id| ids.is_empty() || ids.contains(id)) {
+                    done.extend(bus.put_back(id).await?.then_some(id));
                 }
-            });
+                ("Sent", " again")
+            }
+            Self::Discard { ids } => {
+                for id in ids {
+                    done.extend(bus.discard(id).await?.then_some(id));
+                }
+                ("Discarded", "")
+            }
         };
-        let mut sent = Vec::new();
-        for letter in letters.iter().filter(|letter| ids.is_empty() || ids.contains(&letter.id)) {
-            sent.extend(bus.put_back(letter.id).await?.then_some(letter.id));
-        }
-        report(globals, &sent, |sent| {
-            format!("Sent {} again.", count(sent.len() as u64, "message"))
+        report(globals, &done, |done| {
+            format!("{verb} {}{end}.", count(done.len() as u64, "message"))
         })
     }
+}
+
+fn list(globals: &Globals, letters: &[DeadLetter]) -> Result<()> {
+    let as_json = |DeadLetter { id, service, subject, error, .. }: &DeadLetter| json!({"id": id, "service": service, "subject": subject, "error": error});
+    let line = |DeadLetter { id, service, subject, error, .. }: &DeadLetter| {
+        vec![id.to_string(), service.clone(), subject.clone(), error.clone()]
+    };
+    report(globals, &letters.iter().map(as_json).collect::<Vec<_>>(), |_| match letters {
+        [] => "There are no dead letters.".into(),
+        _ => table(&[">id", "service", "subject", "error"], letters.iter().map(line)),
+    })
 }

@@ -97,7 +97,7 @@ pub(crate) enum Command {
     /// Keep the tables in AWS Glue, for Athena
     #[command(subcommand)]
     Glue(glue::Glue),
-    /// List or retry the messages that services gave up on
+    /// List, retry or discard the messages that services gave up on
     #[command(subcommand)]
     DeadLetters(dead_letters::DeadLetters),
     /// Prove from the bucket that nothing is lost or damaged

@@ -191,6 +191,9 @@ async fn until_stopped(
         Ok(progress::shown(datasets.lake().meter(), "running", work).await?)
     });
     let Some(address) = options.listen.as_deref().filter(|address| !address.is_empty()) else {
+        if runs(ServiceName::Ingestor) && options.notifications.wants_a_port() {
+            tracing::warn!("the webhook has a token, but is not served without --listen");
+        }
         return work.await;
     };
     let mut listener = Listener::bind(address, health).await?.with(metrics.routes());

@@ -1,12 +1,13 @@
 //! Logs, on standard error.
 
-use std::fmt;
+use std::{env, fmt};
 
 use clap::ValueEnum;
 use console::style;
 use tracing::{Event, Subscriber};
 use tracing_subscriber::{
     EnvFilter,
+    filter::LevelFilter,
     fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
     registry::LookupSpan,
 };
@@ -21,8 +22,10 @@ pub(crate) enum LogFormat {
 
 /// Services tell what they do; other commands only warn. `WEIR_LOG` overrides both.
 pub(crate) fn start(format: LogFormat, is_service: bool) {
-    let default = if is_service { "error,weir=info" } else { "error,weir=warn" };
-    let filter = EnvFilter::try_from_env("WEIR_LOG").unwrap_or_else(|_| EnvFilter::new(default));
+    let default = if is_service { "weir=info" } else { "weir=warn" };
+    let given = env::var("WEIR_LOG").ok().filter(|given| !given.is_empty());
+    let chosen = given.as_deref().filter(|given| is_filter(given));
+    let filter = EnvFilter::new(format!("error,{}", chosen.unwrap_or(default)));
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_target(false)
@@ -35,6 +38,15 @@ pub(crate) fn start(format: LogFormat, is_service: bool) {
         LogFormat::Text if is_service => logs.init(),
         LogFormat::Text => logs.event_format(Remark).init(),
     }
+    if given.is_some() && chosen.is_none() {
+        tracing::warn!("ignoring WEIR_LOG; write a level such as warn or debug, or weir=LEVEL");
+    }
+}
+
+/// A bare word that is no level, such as `warning`, would be taken for the name of a crate.
+fn is_filter(text: &str) -> bool {
+    let is_meant = |part: &str| part.contains('=') || part.parse::<LevelFilter>().is_ok();
+    EnvFilter::try_new(text).is_ok() && text.split(',').all(is_meant)
 }
 
 /// A line for the person who typed a command: no time, and none of the workers' spans.

@@ -84,8 +84,8 @@ impl Metrics {
         registry.register("store_requests", "Requests to the store", requests);
         let conflicts = ConstCounter::new(store.conflicts());
         registry.register("conflicts", "Conditional writes that another writer won", conflicts);
-        let connected = ConstGauge::new(i64::from(self.bus.is_connected()));
-        registry.register("broker_up", "Whether the broker is connected", connected);
+        let is_up = ConstGauge::new(i64::from(self.bus.is_up()));
+        registry.register("broker_up", "Whether the broker hands out messages", is_up);
 
         if let Some((vitals, at)) = &*self.surveyed.borrow() {
             gauges::register(&mut registry, vitals, *at);

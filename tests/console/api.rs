@@ -71,6 +71,9 @@ fn a_mistake_is_named_and_decides_nothing() {
         ("quarantine/condemn", json!({"dryrun": true}), "dryrun"),
         ("quarantine/condemn", json!({"by": "someone else"}), "`by`"),
         (&fix, json!({"cells": {"price": "1"}}), "price"),
+        ("quarantine/condemn?cause=", json!({}), "`cause`"),
+        ("quarantine/condemn?count=1", json!({}), "would now take 2"),
+        ("quarantine/retry", json!({"cells": {"amount": "1"}}), "only a fix"),
         ("approve", json!({}), "one of"),
     ];
     for (below, body, named) in mistakes {
@@ -92,6 +95,62 @@ fn a_mistake_is_named_and_decides_nothing() {
             assert_eq!(console.get(&format!("{root}{path}")).answer().0, 404, "{root}{path}");
         }
     }
+}
+
+/// The address that the first form or button of a page posts to, among those that hold `part`.
+fn target(page: &str, part: &str) -> String {
+    let mut addresses = page.split("action=\"").skip(1).map(|rest| rest.split('"').next().unwrap());
+    addresses.find(|address| address.contains(part)).unwrap().replace("&#38;", "&")
+}
+
+#[test]
+fn a_form_that_has_gone_stale_decides_nothing() {
+    let lake = busy_lake();
+    let console = Console::alone(&lake);
+    let page = |path: &str| console.get(path).answer().1;
+    let quarantine = page("/datasets/shop.orders/quarantine");
+    let (retry, fix) = (target(&quarantine, "retry?"), target(&quarantine, "fix?"));
+    let resume = target(&page("/"), "resume");
+    let dry_run = console.submit("/datasets/shop.orders/quarantine/condemn", "dry_run=true");
+    let condemn = target(&dry_run.answer().1, "condemn");
+    for form in [&retry, &resume] {
+        assert_eq!(console.submit(form, "").answer().0, 303);
+    }
+    lake.put("shop.orders", "more.csv", "id,item,amount\n7,tea,x\n");
+    lake.up();
+    lake.load("web.clicks", "more.csv", "n\nx\ny\n");
+
+    for (form, fields) in [(&retry, ""), (&fix, "cell.amount=6")] {
+        assert!(console.submit(form, fields).answer().1.contains("Nothing to do"), "{form}");
+    }
+    assert_eq!([&condemn, &resume].map(|form| console.submit(form, "").answer().0), [400, 409]);
+    assert_eq!(["shop.orders", "web.clicks"].map(|name| audit_trail(&lake, name).len()), [1, 1]);
+}
+
+#[test]
+fn a_held_snapshot_shows_what_it_removes_before_it_is_approved() {
+    let rates = RATES.replace("approval", "key: [rate], write: {mode: snapshot}, approval");
+    let lake = Lake::with(&rates);
+    lake.load("shop.rates", "a.csv", "rate\n1\n2\n3\n");
+    lake.run(&["approve", "shop.rates"]);
+    lake.load("shop.rates", "b.csv", "rate\n4\n");
+    let console = Console::alone(&lake);
+    let page = console.get("/datasets/shop.rates/approvals").answer().1;
+    assert!(page.contains(r#"name="dry_run" value="true">Approve…"#), "{page}");
+    let dry_run = console.submit(&target(&page, "approve?"), "dry_run=true").answer().1;
+    assert!(dry_run.contains("−3 rows"), "{dry_run}");
+}
+
+#[test]
+fn a_viewer_is_not_told_what_a_delete_looked_for() {
+    let lake = with_tokens(busy_lake());
+    lake.run(&["delete", "shop.orders", "--where", "item = 'tea'"]);
+    let console = Console::alone(&lake);
+    let detail = |role| {
+        let history = console.get("/api/v1/datasets/shop.orders/history").by(role).value();
+        history["decisions"][0]["detail"].clone()
+    };
+    assert_eq!(["viewer", "steward"].map(detail), ["1 row", "1 row where item = 'tea'"]);
 }
 
 #[test]
@@ -135,7 +194,7 @@ fn a_query_is_cut_at_its_rows_its_length_and_its_time() {
     );
     assert!(sql(&format!("SELECT '{}'", "x".repeat(10_000))).answer().1.contains("bytes long"));
 
-    let endless = "SELECT sum(a.id * b.id + c.id * d.id) FROM shop.orders a, shop.orders b, shop.orders c, shop.orders d";
+    let endless = "SELECT max(reverse(concat(a.id, b.id, c.id))) FROM shop.orders a, shop.orders b, shop.orders c";
     let (status, error) = sql(endless).answer();
     assert!(status == 400 && error.contains("stopped after 10 seconds"), "{error}");
     assert_eq!(lake.ledger("shop.orders"), Ledger::of(1_001, 0, 0));

@@ -79,6 +79,7 @@ fn the_openapi_description_is_valid_and_fits_every_answer() {
     lake.run(&["approve", "shop.total"]);
     lake.put("shop.orders", "refused.csv", "other\n1\n");
     lake.load("shop.orders", "more.csv", "id,item,amount\n9,tea,1\n");
+    lake.apply(&format!("{ORDERS}\nrules: [{{name: cheap, check: amount < 99, else: warn}}]"));
     lake.apply(&RATES.replace("approval", "owner: treasury, approval"));
     lake.write("lake/landing/no/such/a.csv", "a\n1\n");
     run("openapi.py", &[&Console::alone(&lake).url]);

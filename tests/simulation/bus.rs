@@ -53,6 +53,10 @@ impl Bus for Unreliable {
     async fn put_back(&self, id: u64) -> Result<bool, BusError> {
         self.0.bus.put_back(id).await
     }
+
+    async fn discard(&self, id: u64) -> Result<bool, BusError> {
+        self.0.bus.discard(id).await
+    }
 }
 
 /// Loses every message that waits.

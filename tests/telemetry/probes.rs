@@ -35,4 +35,8 @@ fn every_line_of_a_json_log_is_an_object_even_the_last_error() {
     let last = parse(&lake.refuse(&["serve", "validator"])).pop().unwrap();
     assert_eq!(last["level"], "ERROR");
     assert!(last["message"].as_str().unwrap().contains("WEIR_NATS"));
+
+    let mistaken = lake.with_env([("WEIR_LOG", "warning")]).refuse(&["serve", "validator"]);
+    let levels: Vec<_> = parse(&mistaken).iter().map(|line| line["level"].clone()).collect();
+    assert_eq!(levels, ["WARN", "ERROR"]);
 }

@@ -192,10 +192,6 @@ impl Service for Compactor {
     const TOPICS: &'static [Topic] =
         &[Topic::Cleared, Topic::Held, Topic::Declined, Topic::Published, Topic::Decided];
 
-    fn concurrency(&self) -> usize {
-        2
-    }
-
     fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
         let dataset = dataset_of(event)?;
         Ok(match event {

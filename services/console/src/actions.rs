@@ -13,6 +13,7 @@ use weir_ledger::Review;
 use crate::{
     call::{Call, pairs},
     failure::{Failure, Result},
+    pages::Verb,
     reads::{Pick, Plain},
 };
 
@@ -31,6 +32,14 @@ pub(crate) struct Signed {
 }
 
 impl Signed {
+    pub(crate) fn of_json(call: &Call, verb: Verb) -> Result<Self> {
+        let signed: Self = call.json()?;
+        if verb != Verb::Fix && !signed.cells.is_empty() {
+            return Err(Failure::invalid("only a fix takes `cells`; send them to quarantine/fix"));
+        }
+        Ok(signed)
+    }
+
     pub(crate) fn of_form(call: &Call) -> Self {
         let cell =
             |(name, text): (String, String)| Some((name.strip_prefix("cell.")?.to_owned(), text));
@@ -75,12 +84,13 @@ pub(crate) async fn fix(
     Asked { admin, name, asker, cells, .. }: &Asked<'_>,
     pick: Pick,
 ) -> Result<Effect> {
-    let (Some(delivery), Filter { row: Some(row), .. }) = (pick.delivery, pick.filter()?) else {
+    let (Some(delivery), Filter { row: Some(row), attempt, .. }) = (pick.delivery, pick.filter()?)
+    else {
         return Err(Failure::invalid(
             "a fix is for one row; name it by `delivery`, `file` and `row`",
         ));
     };
-    Ok(admin.fix_row(name, delivery, &row, cells, asker).await?)
+    Ok(admin.fix_row(name, delivery, &row, attempt, cells, asker).await?)
 }
 
 pub(crate) async fn retry(
@@ -104,10 +114,22 @@ pub(crate) async fn retract(
     Ok(admin.retract(name, &Which::Delivery(call.delivery()?), asker).await?)
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Opening {
+    /// The `number` of the breaker's opening that was seen. A later one is left open.
+    trip: Option<u64>,
+}
+
 pub(crate) async fn resume(
     Asked { admin, name, asker, .. }: &Asked<'_>,
-    _: Plain,
+    Opening { trip }: Opening,
 ) -> Result<Effect> {
+    let now = admin.status(name).await?.breaker;
+    if let Some((_, now)) = trip.zip(now).filter(|(seen, now)| *seen != now.number) {
+        let why = format!("the breaker of {name} has opened again, on {}; look first", now.reason);
+        return Err(Failure::new(StatusCode::CONFLICT, why));
+    }
     Ok(admin.resume(name, asker).await?)
 }
 

@@ -69,13 +69,17 @@ pub(crate) struct Notice {
     pub(crate) message: String,
     /// The page that says more.
     pub(crate) page: Option<String>,
+    /// Which opening of the breaker a resume from here would close.
+    #[serde(skip)]
+    pub(crate) trip: Option<u64>,
 }
 
 /// `letters` is `None` if the broker did not answer.
 pub(crate) fn of_lake(overview: &Overview, letters: Option<&[GivenUp]>) -> Vec<Notice> {
     let mut notices: Vec<_> = overview.datasets.iter().flat_map(of_dataset).collect();
-    let mut note =
-        |kind, message| notices.push(Notice { kind, dataset: None, message, page: None });
+    let mut note = |kind, message| {
+        notices.push(Notice { kind, dataset: None, message, page: None, trip: None })
+    };
     for (name, why) in &overview.unreadable {
         note(Kind::Unreadable, format!("{name}: {why}"));
     }
@@ -102,7 +106,8 @@ pub(crate) fn of_dataset(status: &Status) -> Vec<Notice> {
     let (name, mut notices) = (&status.dataset, Vec::new());
     let mut note = |kind, page: &str, message: String| {
         let page = Some(format!("/datasets/{name}{page}"));
-        notices.push(Notice { kind, dataset: Some(name.clone()), message, page });
+        let trip = status.breaker.as_ref().map(|trip| trip.number);
+        notices.push(Notice { kind, dataset: Some(name.clone()), message, page, trip });
     };
     let (stopped, held): (Vec<_>, Vec<_>) =
         status.held.iter().partition(|held| held.hold == Hold::Breaker);

@@ -128,7 +128,14 @@ impl Latest {
 }
 
 pub(crate) async fn history(call: &Call, latest: Latest) -> Result<History> {
-    Ok(call.admin().history(&call.dataset().await?, None, latest.limit()).await?)
+    let mut history = call.admin().history(&call.dataset().await?, None, latest.limit()).await?;
+    if !call.person()?.is_any(Role::INSPECTORS) {
+        // A condition often quotes the very value that was to be removed.
+        for entry in history.decisions.iter_mut().filter(|entry| entry.action == "delete") {
+            entry.detail.truncate(entry.detail.find(" where ").unwrap_or(0));
+        }
+    }
+    Ok(history)
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -177,6 +184,10 @@ pub(crate) struct Pick {
     file: Option<String>,
     /// Only to act on one row: its place in that file.
     row: Option<u64>,
+    /// Only to act: the `attempt` at which the rows were seen. One judged since is left alone.
+    attempt: Option<u32>,
+    /// Only to retry or condemn: the `rows` of the dry run. Any other number is refused.
+    count: Option<u64>,
     /// Only to list rows: whether to list those that are condemned instead.
     #[serde(default)]
     pub(crate) condemned: bool,
@@ -189,6 +200,9 @@ impl Pick {
         let Self { rule, column, cause, delivery, since, until, .. } = self.clone();
         if rule.is_none() && column.is_some() {
             return Err(Failure::invalid("`column` is part of a reason; give `rule` too"));
+        }
+        if cause.as_deref() == Some("") {
+            return Err(Failure::invalid("an empty `cause` would pick every row; leave it out"));
         }
         let state = if self.condemned { State::Condemned } else { State::Quarantined };
         Ok(Search { state, delivery, since, until, cause, group: rule.map(|rule| (rule, column)) })
@@ -214,14 +228,14 @@ impl Pick {
                 ));
             }
         };
-        Ok(Filter { row, ..self.search()?.into() })
+        Ok(Filter { row, attempt: self.attempt, count: self.count, ..self.search()?.into() })
     }
 }
 
 pub(crate) async fn rejects(call: &Call, pick: Pick) -> Result<RejectPage> {
-    if pick.file.is_some() || pick.row.is_some() {
+    if pick.file.is_some() || pick.row.or(pick.count).is_some() || pick.attempt.is_some() {
         return Err(Failure::invalid(
-            "`file` and `row` name a row to act on; leave them out to list rows",
+            "`file`, `row`, `attempt` and `count` are for actions; leave them out to list rows",
         ));
     }
     let name = call.dataset().await?;

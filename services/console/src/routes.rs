@@ -97,8 +97,9 @@ fn action<Q: DeserializeOwned + JsonSchema>(
         let effect = actions::perform(call, act, what, Signed::of_form(call)).await?;
         pages::acted(call, verb, effect).await
     };
-    let by_api =
-        async move |call: &Call, what: Q| actions::perform(call, act, what, call.json()?).await;
+    let by_api = async move |call: &Call, what: Q| {
+        actions::perform(call, act, what, Signed::of_json(call, verb)?).await
+    };
     [
         Route::new(POST, &path, roles, by_form),
         Route::api(POST, &path, roles, (summary, "Effect"), by_api).taking::<Signed>(),

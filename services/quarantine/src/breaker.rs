@@ -52,7 +52,14 @@ pub(crate) async fn count(
         state.changes += u64::from(state != before);
         Ok(state)
     };
-    let open = dataset.store().update_from(&dataset.keys.breaker(), seen, change).await?.open;
+    let key = dataset.keys.breaker();
+    let before: Option<BreakerState> = seen.as_ref().map(|seen| seen.record(&key)).transpose()?;
+    let after = dataset.store().update_from(&key, seen, change).await?;
+    // No write has shown that `seen` still holds, and another replica may have opened it since.
+    if before.as_ref() == Some(&after) {
+        return Ok(dataset.open_breaker().await?.is_some());
+    }
+    let open = after.open;
     if let Some(Trip { reason, rejected, received, .. }) =
         open.as_ref().filter(|trip| trip.at == now)
     {

@@ -57,7 +57,9 @@ impl Quarantine {
             return Ok(later);
         }
         let (dataset, bus) = (&*self.datasets.get(name), &*self.bus);
-        let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
+        // A gold dataset has neither verdicts nor decisions, and this service may not read its log.
+        let catalog = dataset.find_catalog().await?.filter(|catalog| !catalog.is_gold());
+        let Some(catalog) = catalog else { return Ok(Progress::Nothing) };
         let (mut worked, mut is_correcting) = (false, false);
         for table in catalog.live() {
             worked |= follow::follow(dataset, bus, table).await?;

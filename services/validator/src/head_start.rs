@@ -87,7 +87,7 @@ impl HeadStarts {
         holds.then_some(made.staged)
     }
 
-    /// Deletes what was staged for passes that did not come. The janitor cannot know of those.
+    /// Deletes what was staged for passes that did not come, as when a file changed meanwhile.
     pub(crate) async fn sweep(&self, datasets: &Datasets) -> Result<()> {
         let tasks: Vec<Task> = self.states().keys().cloned().collect();
         for task in tasks {

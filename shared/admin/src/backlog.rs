@@ -1,10 +1,11 @@
 //! What each service has yet to do, and what they gave up on.
 
-use std::iter::repeat_n;
+use std::{collections::BTreeSet, iter::repeat_n};
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
-use weir_lake::{Error, Result, each, keys::Step};
+use weir_lake::{Error, PassId, Result, each, keys::Step};
+use weir_ledger::{Dataset, OpenWork};
 
 use crate::{Admin, Status};
 
@@ -88,8 +89,12 @@ impl Admin {
         let times = |step| -> Vec<_> {
             work.at_step(step).iter().map(|pass| work.passes[pass].at(step)).collect()
         };
-        let receipts = each(work.at_step(Step::Cleared), |pass| dataset.receipt(pass)).await?;
-        let cleared = times(Step::Cleared).into_iter().zip(&receipts);
+        let cleared = work.at_step(Step::Cleared);
+        let receipts = each(&cleared, |pass| dataset.receipt(*pass));
+        let (receipts, proposed) = futures::try_join!(receipts, proposed(&dataset, &work))?;
+        let unmerged = (cleared.iter().zip(&receipts))
+            .filter(|(pass, receipt)| receipt.is_none() && !proposed.contains(pass))
+            .map(|(pass, _)| work.passes[pass].at(Step::Cleared));
         let committed = receipts.iter().flatten().map(|receipt| Some(receipt.committed_at));
         let decisions = repeat_n(None, status.decisions_pending as usize);
         let untimed = |length| Queue { length, since: None };
@@ -101,7 +106,7 @@ impl Admin {
                 .chain(committed)
                 .chain(decisions)
                 .collect(),
-            compactor: cleared.filter(|(_, receipt)| receipt.is_none()).map(|(at, _)| at).collect(),
+            compactor: unmerged.collect(),
             aggregator: untimed((work.proposals.is_empty() && is_behind(status, all)).into()),
             publisher: Queue { length: work.proposals.len() as u64, since: work.proposed_at },
         })
@@ -114,6 +119,16 @@ impl Admin {
             letters.map_err(|cause| Error::unavailable("cannot read the dead letters", cause))?;
         Ok(letters.into_iter().map(|it| GivenUp { service: it.service, error: it.error }).collect())
     }
+}
+
+/// The passes that are in a run which waits for the publisher.
+async fn proposed(dataset: &Dataset, work: &OpenWork) -> Result<BTreeSet<PassId>> {
+    if work.proposals.is_empty() {
+        return Ok(BTreeSet::new());
+    }
+    let tables: Vec<_> = dataset.catalog().await?.live().collect();
+    let runs = each(tables, |table| dataset.proposed(work, table)).await?;
+    Ok(runs.iter().flatten().flat_map(|run| &run.passes).map(|it| it.pass.id).collect())
 }
 
 /// Whether a source has rows that neither a gold table nor its held run has read.

@@ -182,6 +182,10 @@ pub(crate) async fn dead_letters_can_be_listed_and_put_back(bus: &dyn Bus) {
         assert!(!bus.put_back(gone).await.unwrap());
     }
     assert_eq!(bus.dead_letters().await.unwrap(), letters);
+
+    let id = letters.remove(0).id;
+    assert_eq!([bus.discard(id).await.unwrap(), bus.discard(id).await.unwrap()], [true, false]);
+    assert_eq!(bus.dead_letters().await.unwrap(), letters);
 }
 
 pub(crate) async fn a_dataset_that_cannot_be_a_subject_is_refused(bus: &dyn Bus) {

@@ -78,6 +78,10 @@ impl Bus for InProcess {
         self.send(&message);
         Ok(true)
     }
+
+    async fn discard(&self, id: u64) -> Result<bool, BusError> {
+        Ok(lock(&self.dead).letters.remove(&id).is_some())
+    }
 }
 
 /// One service's messages of one topic.

@@ -39,8 +39,8 @@ pub trait Bus: Send + Sync {
         false
     }
 
-    /// Whether the broker is connected, if there is one.
-    fn is_connected(&self) -> bool {
+    /// Whether the broker, if there is one, is connected and hands out messages.
+    fn is_up(&self) -> bool {
         true
     }
 
@@ -57,4 +57,7 @@ pub trait Bus: Send + Sync {
     ///
     /// Returns whether there was a letter with this id.
     async fn put_back(&self, id: u64) -> Result<bool, BusError>;
+
+    /// Removes a dead letter, and returns whether there was one with this id.
+    async fn discard(&self, id: u64) -> Result<bool, BusError>;
 }

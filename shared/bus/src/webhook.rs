@@ -73,8 +73,8 @@ impl Bus for Webhook {
         self.bus.is_durable()
     }
 
-    fn is_connected(&self) -> bool {
-        self.bus.is_connected()
+    fn is_up(&self) -> bool {
+        self.bus.is_up()
     }
 
     fn subscribe(&self, service: &'static str, topic: Topic) -> BoxStream<'static, Delivery> {
@@ -87,5 +87,9 @@ impl Bus for Webhook {
 
     async fn put_back(&self, id: u64) -> Result<bool, BusError> {
         self.bus.put_back(id).await
+    }
+
+    async fn discard(&self, id: u64) -> Result<bool, BusError> {
+        self.bus.discard(id).await
     }
 }

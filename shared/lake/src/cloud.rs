@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, str::FromStr, sync::Arc, time::Duration};
 
 use object_store::{
     ClientConfigKey, ObjectStore, RetryConfig,
-    aws::AmazonS3Builder,
+    aws::{AmazonS3Builder, AmazonS3ConfigKey},
     azure::{AzureConfigKey, MicrosoftAzureBuilder},
     gcp::{GoogleCloudStorageBuilder, GoogleConfigKey},
 };
 use url::Url;
 
-use crate::BoxError;
+use crate::{BoxError, Error};
 
 /// Environment variables, by name. None is empty.
 pub(crate) type Settings = BTreeMap<String, String>;
@@ -21,6 +21,39 @@ const AZURE_ALIASES: [(&str, AzureConfigKey); 3] = [
     ("AZURE_STORAGE_KEY", AzureConfigKey::AccessKey),
     ("IDENTITY_ENDPOINT", AzureConfigKey::MsiEndpoint),
 ];
+
+const ENCRYPTIONS: [&str; 4] = ["AES256", "aws:kms", "aws:kms:dsse", "sse-c"];
+
+/// Refuses what a client would panic at, or put in its errors. It quotes no value.
+pub(crate) fn check(settings: &Settings) -> Result<(), Error> {
+    for (name, value) in settings.iter().filter(|(name, _)| is_for_a_client(name)) {
+        let is_endpoint = name.contains("ENDPOINT") || name == "GOOGLE_BASE_URL";
+        let url = Url::parse(value).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mistake = if is_endpoint && url.is_none() {
+            "is not a URL; write it like https://host:9000".to_owned()
+        } else if is_endpoint && url.is_some_and(|url| url.authority().contains('@')) {
+            "has a user or a password in it; give credentials in their own variables".to_owned()
+        } else if !value.starts_with('{') && value.contains(char::is_control) {
+            "has a line break or another control character in it; remove that".to_owned()
+        } else if name == "AWS_SERVER_SIDE_ENCRYPTION" && !ENCRYPTIONS.contains(&value.as_str()) {
+            format!("is no kind of encryption; use one of {}", ENCRYPTIONS.join(", "))
+        } else {
+            continue;
+        };
+        return Err(Error::Invalid(format!("{name} {mistake}")));
+    }
+    Ok(())
+}
+
+fn is_for_a_client(name: &str) -> bool {
+    let key = name.to_ascii_lowercase();
+    match name.split_once('_') {
+        Some(("AWS", _)) => key.parse::<AmazonS3ConfigKey>().is_ok(),
+        Some(("GOOGLE", _)) => key.parse::<GoogleConfigKey>().is_ok(),
+        Some(("AZURE", _)) => key.parse::<AzureConfigKey>().is_ok(),
+        _ => false,
+    }
+}
 
 /// The bucket, or Azure container, that `url` names.
 pub(crate) fn bucket_name(url: &Url) -> &str {
@@ -117,4 +150,26 @@ fn connection_parts(text: &str) -> impl Iterator<Item = (AzureConfigKey, &str)> 
         ("BlobEndpoint", url) => Some((AzureConfigKey::Endpoint, url.trim_end_matches('/'))),
         _ => None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_setting_that_no_client_could_use_is_named_and_not_quoted() {
+        let checked = |name: &str, value: &str| check(&[(name.into(), value.into())].into());
+        for (name, value) in [
+            ("AWS_ENDPOINT_URL", "secret:9000"),
+            ("AWS_ENDPOINT_URL", "http://user:secret@127.0.0.1:9000"),
+            ("AZURE_STORAGE_ENDPOINT", "secret"),
+            ("GOOGLE_BEARER_TOKEN", "secret\nmore"),
+            ("AWS_SERVER_SIDE_ENCRYPTION", "secret"),
+        ] {
+            let error = checked(name, value).unwrap_err().to_string();
+            assert!(error.starts_with(name) && !error.contains("secret"), "{error}");
+        }
+        checked("GOOGLE_SERVICE_ACCOUNT_KEY", "{\n}").unwrap();
+        checked("AWS_PAGER", "less\n-R").unwrap();
+    }
 }

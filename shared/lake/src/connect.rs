@@ -8,7 +8,7 @@ use url::Url;
 use crate::{
     Error, Result, Store,
     buckets::{Bucket, Buckets},
-    cloud::Settings,
+    cloud::{self, Settings},
     folder::Folder,
     keys,
 };
@@ -44,6 +44,7 @@ impl Store {
             return folder(&path, if_absent);
         }
         let settings = settings.into_iter().filter(|(_, value)| !value.is_empty()).collect();
+        cloud::check(&settings)?;
         let home = Bucket::open(address, &settings).map_err(|why| unusable(LAKE, why))?;
         let (url, moved) = (home.url.clone(), Arc::new(moved_zones(&settings)?));
         let buckets = Buckets { home, moved };

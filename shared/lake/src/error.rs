@@ -74,17 +74,19 @@ impl Error {
     }
 }
 
+const MORE_GRANTS: &str = "give this identity the grants that `weir policy` prints for such work";
+
 /// The clouds' codes for the usual mistakes in setting up, each with the way out.
 const ADVICE: [(&str, &str); 9] = [
     ("NoSuchBucket", "create the bucket, or check --lake and AWS_ENDPOINT_URL"),
     ("InvalidAccessKeyId", "check AWS_ACCESS_KEY_ID and AWS_ENDPOINT_URL"),
     ("SignatureDoesNotMatch", "check AWS_SECRET_ACCESS_KEY"),
     ("ExpiredToken", "renew AWS_SESSION_TOKEN"),
-    ("AccessDenied", "allow these credentials to get, put, delete and list there"),
+    ("AccessDenied", MORE_GRANTS),
     ("AuthenticationRequired", "check GOOGLE_APPLICATION_CREDENTIALS"),
     ("ContainerNotFound", "create the container, or check --lake and the storage account"),
     ("AuthenticationFailed", "check the storage account and its key or token"),
-    ("AuthorizationPermissionMismatch", "give this identity Storage Blob Data Contributor there"),
+    ("AuthorizationPermissionMismatch", MORE_GRANTS),
 ];
 
 /// What the store's client reported, for people.

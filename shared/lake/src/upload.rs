@@ -99,9 +99,10 @@ impl Upload {
 }
 
 impl Store {
-    /// Copies an object that never changes to `key`, which nobody else writes.
+    /// Copies an object that never changes to `key`, which nobody else writes, if it is intact.
     pub async fn copy(&self, from: &Stored, key: Path) -> Result<Stored> {
         if self.local_path(&key).is_some() {
+            self.read_intact(from, None).await?;
             return match self.objects().copy(&from.key, &key).await {
                 Ok(()) => Ok(Stored { key, ..from.clone() }),
                 Err(object_store::Error::NotFound { .. }) => {
@@ -112,22 +113,34 @@ impl Store {
         }
         // Not by the store's own copy, which cannot leave a bucket and on Azure may end later.
         let mut upload = self.upload(key);
-        let copied = async {
-            for start in (0..from.size_bytes).step_by(PART_BYTES) {
-                let end = from.size_bytes.min(start + PART_BYTES as u64);
-                upload.write(self.exact_range(&from.key, start..end).await?).await?;
-            }
-            match upload.hasher.finalize().to_hex().as_str() == from.blake3 {
-                true => Ok(()),
-                false => Err(Error::damaged(&from.key, "its checksum is not the one recorded")),
-            }
-        };
-        match copied.await {
+        match self.read_intact(from, Some(&mut upload)).await {
             Ok(()) => upload.finish().await,
             Err(error) => {
                 upload.abandon().await;
                 Err(error)
             }
+        }
+    }
+
+    /// Reads all of an object, perhaps `into` an upload, and fails unless it is as it was written.
+    async fn read_intact(&self, object: &Stored, mut into: Option<&mut Upload>) -> Result<()> {
+        let Stored { key, size_bytes, blake3: recorded, .. } = object;
+        let found = self.head(key).await?.ok_or_else(|| Error::Missing { key: key.clone() })?;
+        if found.size != *size_bytes {
+            return Err(Error::damaged(key, "its size is not the one recorded"));
+        }
+        let mut hasher = Box::<blake3::Hasher>::default();
+        for start in (0..*size_bytes).step_by(PART_BYTES) {
+            let bytes = self.exact_range(key, start..found.size.min(start + PART_BYTES as u64));
+            match (bytes.await?, &mut into) {
+                (bytes, Some(upload)) => upload.write(bytes).await?,
+                (bytes, None) => _ = hasher.update(&bytes),
+            }
+        }
+        let hash = into.as_ref().map_or(&hasher, |upload| &upload.hasher).finalize();
+        match hash.to_hex().as_str() == recorded {
+            true => Ok(()),
+            false => Err(Error::damaged(key, "its checksum is not the one recorded")),
         }
     }
 }

@@ -140,9 +140,11 @@ impl FileWriter {
         let store = &self.place.store;
         for (file, key) in files.iter().zip(keys) {
             let index = async {
-                match &file.index {
-                    Some(index) => store.copy(index, keys::index_of(&key)).await.map(Some),
-                    None => Ok(None),
+                let Some(index) = &file.index else { return Ok(None) };
+                match store.copy(index, keys::index_of(&key)).await {
+                    // The file does without, as it would if it lost its index later.
+                    Err(Error::Missing { .. } | Error::Damaged { .. }) => Ok(None),
+                    copied => copied.map(Some),
                 }
             };
             let (stored, index) = futures::try_join!(store.copy(&file.stored, key.clone()), index)?;

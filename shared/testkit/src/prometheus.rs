@@ -24,6 +24,7 @@ impl Prometheus {
             fs::write(folder.join("prometheus.yml"), &config).expect("the folder is writable");
             let mut command = Command::new(tool("prometheus/prometheus"));
             command.env_clear().current_dir(folder).arg(format!("--web.listen-address={address}"));
+            command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
             command
         });
         Self { server }

@@ -69,6 +69,9 @@ struct DryRun {
     verb: String,
     effect: Effect,
     back: String,
+    /// Where to send the action itself, for no other rows than these.
+    confirm: String,
+    reason: String,
 }
 
 /// The first few of `names`.
@@ -82,8 +85,12 @@ fn some(names: &[String]) -> String {
 pub(crate) async fn acted(call: &Call, verb: Verb, effect: Effect) -> Result<Response> {
     let back = call.back();
     if !effect.changes || call.field("dry_run").is_some() {
-        let page =
-            DryRun { frame: Frame::of(call), verb: verb.name(), effect, back: back.to_string() };
+        let count = effect.rows.filter(|_| matches!(verb, Verb::Retry | Verb::Condemn));
+        let count = count.map(|rows| rows.to_string());
+        let confirm = link(call.uri.path(), &call.uri, &[("count", count.as_deref())]);
+        let (frame, verb, back) = (Frame::of(call), verb.name(), back.to_string());
+        let reason = call.field("reason").unwrap_or_default();
+        let page = DryRun { frame, verb, effect, back, confirm, reason };
         return Ok(render(&page)?.into_response());
     }
     let settled = async {

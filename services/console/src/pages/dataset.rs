@@ -1,7 +1,9 @@
 //! The pages on one dataset, but for its quarantine.
 
 use askama::Template;
-use weir_admin::{Approvals, ColumnDescription, Deliveries, Diff, History, Journey, Status, Stop};
+use weir_admin::{
+    Approvals, ColumnDescription, Deliveries, Diff, History, Journey, Rules, Status, Stop,
+};
 use weir_ledger::{CandidateState, Zone};
 use weir_reader::Detected;
 
@@ -15,7 +17,7 @@ use super::{
 use crate::{
     attention::{self, Notice},
     call::Call,
-    failure::Result,
+    failure::{Failure, Result},
     reads::{self, Details, Latest, Listing, Plain},
 };
 
@@ -113,6 +115,12 @@ struct DeliveriesPage {
 pub(crate) async fn deliveries(call: &Call, listing: Listing) -> Page {
     let (head, deliveries) =
         futures::try_join!(Head::of(call), reads::deliveries(call, listing.clone()))?;
+    if head.status.gold.is_some() {
+        let name = &head.status.dataset;
+        return Err(Failure::not_found(format!(
+            "{name} is computed by a query, and has no deliveries"
+        )));
+    }
     render(&DeliveriesPage { frame: Frame::of(call), head, listing, deliveries })
 }
 
@@ -181,12 +189,13 @@ struct ApprovalsPage {
     head: Head,
     approvals: Approvals,
     key: Vec<String>,
+    only_adds: bool,
 }
 
 pub(crate) async fn approvals(call: &Call, plain: Plain) -> Page {
     let (head, approvals) = futures::try_join!(Head::of(call), reads::approvals(call, plain))?;
-    let key = call.admin().rules(&head.status.dataset).await?.key;
-    render(&ApprovalsPage { frame: Frame::of(call), head, approvals, key })
+    let Rules { key, only_adds, .. } = call.admin().rules(&head.status.dataset).await?;
+    render(&ApprovalsPage { frame: Frame::of(call), head, approvals, key, only_adds })
 }
 
 /// Whether more rows differ than are shown.

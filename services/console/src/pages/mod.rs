@@ -6,6 +6,7 @@ mod dataset;
 mod graph;
 mod lake;
 mod mark;
+pub(crate) mod prose;
 mod quarantine;
 mod session;
 pub(crate) mod show;

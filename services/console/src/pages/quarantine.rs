@@ -72,8 +72,10 @@ impl Quarantine {
 
     fn on_row(&self, action: &str, reject: &Reject) -> String {
         let (delivery, row) = (reject.delivery.to_string(), reject.row.to_string());
+        let attempt = reject.attempt.to_string();
         let named =
-            [("delivery", Some(&*delivery)), ("file", Some(&*reject.file)), ("row", Some(&*row))];
+            [("delivery", &delivery), ("file", &reject.file), ("row", &row), ("attempt", &attempt)];
+        let named = named.map(|(name, value)| (name, Some(value.as_str())));
         link(&format!("{}/quarantine/{action}", self.head.url), &Uri::default(), &named)
     }
 

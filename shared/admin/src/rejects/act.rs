@@ -126,6 +126,13 @@ impl Admin {
                     u64::from(attempt + 1 >= situation.definition.quarantine.max_attempts);
             }
         }
+        // None at all is a repeat of the request, which is harmless.
+        if let Some(meant) = filter.count.filter(|meant| ![0, *meant].contains(&draft.rows)) {
+            return Err(Error::Invalid(format!(
+                "this was meant for {meant} of the rows, and would now take {}; look at them again",
+                draft.rows
+            )));
+        }
         Ok((rows, draft, last_tries))
     }
 }
@@ -160,6 +167,7 @@ pub(super) async fn refused(situation: &Situation, filter: &Filter) -> Result<Ve
         filter.line.is_none()
             && filter.group.is_none()
             && filter.row.is_none()
+            && filter.attempt.is_none()
             && filter.since.is_none_or(|since| since <= day)
             && filter.until.is_none_or(|until| day <= until)
     });

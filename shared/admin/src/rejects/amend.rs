@@ -12,16 +12,19 @@ use crate::{Admin, Asker, Effect, Which, corrections::Draft};
 
 impl Admin {
     /// Judges one quarantined row again, with those of `cells` that differ from what it has.
+    ///
+    /// With the `attempt` at which the row was seen, nothing is done if it has been judged since.
     pub async fn fix_row(
         &self,
         name: &DatasetName,
         delivery: DeliveryId,
         row: &RowId,
+        attempt: Option<u32>,
         cells: &BTreeMap<String, String>,
         asker: &Asker,
     ) -> Result<Effect> {
         let (which, only) = (Some(Which::Delivery(delivery)), Some(row.clone()));
-        let filter = Filter { delivery: which, row: only, ..Filter::default() };
+        let filter = Filter { delivery: which, row: only, attempt, ..Filter::default() };
         self.decide(name, None, asker, async |situation| {
             let is_known =
                 |name: &&String| editable(&situation.definition).any(|it| it.name == **name);
@@ -31,14 +34,19 @@ impl Admin {
                 )));
             }
             let found = self.select(situation, &[State::Quarantined], &filter).await?;
-            let Some(Reject { cells: mut now, .. }) = records(found).await?.try_next().await?
-            else {
-                return Ok(Draft::nothing("that row is not in quarantine"));
+            let Some(Reject { cells: now, .. }) = records(found).await?.try_next().await? else {
+                return Ok(Draft::nothing(
+                    "that row has left quarantine, or been judged again; look at it afresh",
+                ));
             };
-            // A fix that is not carried out yet counts, so that giving one twice is harmless.
-            now.extend(situation.standing(delivery).fixes.remove(row).unwrap_or_default());
+            // A cell that was left as it was must not undo a fix that is not carried out yet, and
+            // giving that fix twice must be harmless.
+            let pending = situation.standing(delivery).fixes.remove(row).unwrap_or_default();
             let mut cells = cells.clone();
-            cells.retain(|column, text| !is_same(now.get(column).map_or("", String::as_str), text));
+            cells.retain(|column, text| {
+                !is_same(now.get(column).map_or("", String::as_str), text)
+                    && pending.get(column).is_none_or(|fixed| !is_same(fixed, text))
+            });
             if cells.is_empty() {
                 return Ok(Draft::nothing("no value was changed; a retry judges the row as it is"));
             }

@@ -42,6 +42,10 @@ pub struct Filter {
     pub group: Option<(String, Option<String>)>,
     /// Their file and their place in it.
     pub row: Option<RowId>,
+    /// How often they have been judged.
+    pub attempt: Option<u32>,
+    /// How many an action is meant for. If it would take another number, it takes none.
+    pub count: Option<u64>,
     /// The first day on which they may have been ingested.
     pub since: Option<NaiveDate>,
     /// The last such day.
@@ -162,6 +166,7 @@ impl Admin {
             contains(lower(col("reasons")), lit(&quoted[1..quoted.len() - 1]))
         }));
         conditions.extend(filter.line.map(|line| col("line").eq(lit(line))));
+        conditions.extend(filter.attempt.map(|attempt| col("attempt").eq(lit(attempt))));
         if let Some((rule, column)) = &filter.group {
             conditions.push(col("rule").eq(lit(rule)));
             conditions.push(match column {

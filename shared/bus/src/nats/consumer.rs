@@ -1,5 +1,6 @@
 //! A service's durable pull consumer, and its hold on the messages that it takes.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::{AckPolicy, PullConsumer, pull};
@@ -51,6 +52,7 @@ impl Consumer {
                 () = link.changed() => continue,
                 pulled = self.pull() => pulled,
             };
+            link.cannot_pull.store(pulled.is_err(), Ordering::Relaxed);
             match pulled {
                 Ok(Some(delivery)) => {
                     self.link = link;

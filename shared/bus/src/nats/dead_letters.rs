@@ -62,6 +62,14 @@ pub(super) async fn put_back(link: &Link, id: u64) -> Result<bool, BusError> {
     Ok(true)
 }
 
+pub(super) async fn discard(link: &Link, id: u64) -> Result<bool, BusError> {
+    let stream = link.stream(Stream::DeadLetters).await?;
+    if first_from(link, &stream, id).await?.is_none_or(|letter| letter.id != id) {
+        return Ok(false);
+    }
+    link.request(stream.delete_message(id)).await
+}
+
 /// The first letter whose id is at least `id`.
 async fn first_from(
     link: &Link,

@@ -1,6 +1,7 @@
 //! The connection to the broker: its state, its streams, and requests with a time limit.
 
 use std::fmt::Display;
+use std::sync::{Arc, atomic::AtomicBool};
 use std::time::Duration;
 
 use async_nats::HeaderMap;
@@ -40,6 +41,8 @@ pub(super) struct Link {
     /// Hosts and ports only: safe to show.
     broker: String,
     state: watch::Receiver<State>,
+    /// Whether the latest pull failed, as it does on a server whose JetStream is off or has no quorum.
+    pub(super) cannot_pull: Arc<AtomicBool>,
 }
 
 impl Link {
@@ -63,7 +66,8 @@ impl Link {
             .await
             .map_err(invalid_url)?;
         let (prefix, replicas) = (settings.prefix.clone(), settings.replicas.into());
-        let mut link = Self { jetstream: jetstream::new(client), prefix, replicas, broker, state };
+        let (jetstream, cannot_pull) = (jetstream::new(client), Arc::default());
+        let mut link = Self { jetstream, prefix, replicas, broker, state, cannot_pull };
         if timeout(REQUEST_TIMEOUT, link.changed()).await.is_err() {
             tracing::warn!(broker = link.broker, "NATS has not answered; still trying");
         }

@@ -8,7 +8,7 @@ mod setup;
 #[cfg(test)]
 mod with_nats;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 use std::time::Duration;
 
 use async_nats::header::NATS_MESSAGE_ID;
@@ -80,8 +80,8 @@ impl Bus for Nats {
         true
     }
 
-    fn is_connected(&self) -> bool {
-        self.link.connection().is_ok()
+    fn is_up(&self) -> bool {
+        self.link.connection().is_ok() && !self.link.cannot_pull.load(Ordering::Relaxed)
     }
 
     async fn publish(&self, event: Event) -> Result<(), BusError> {
@@ -105,5 +105,9 @@ impl Bus for Nats {
 
     async fn put_back(&self, id: u64) -> Result<bool, BusError> {
         dead_letters::put_back(&self.link, id).await
+    }
+
+    async fn discard(&self, id: u64) -> Result<bool, BusError> {
+        dead_letters::discard(&self.link, id).await
     }
 }

@@ -77,7 +77,12 @@ async fn add_replicas(link: &Link, stream: &str) -> Result<(), BusError> {
             Response::Err { error } => Err(link.unavailable(error)),
         }
     };
-    let mut config = ask("INFO", &json!({})).await?["config"].take();
+    let mut info = ask("INFO", &json!({})).await?;
+    // A lone server takes the change, and then cannot load the stream at its next start.
+    if info["cluster"]["name"].is_null() {
+        return Err(link.unavailable("it is non-clustered, and so can keep only one replica"));
+    }
+    let mut config = info["config"].take();
     config["num_replicas"] = link.replicas.into();
     ask("UPDATE", &config).await.map(drop)
 }

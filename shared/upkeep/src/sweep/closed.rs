@@ -9,7 +9,7 @@ use weir_lake::{
     PassId, Path, Result, each,
     keys::{Entry, Step},
 };
-use weir_ledger::{Catalog, Dataset};
+use weir_ledger::{Arrival, Catalog, Dataset};
 
 use super::{Garbage, Reason};
 
@@ -53,6 +53,12 @@ async fn lives(dataset: &Dataset, catalog: &Catalog, passes: &[PassId]) -> Resul
     Ok(lives)
 }
 
+/// A validator may stage a file that is still being copied, and that then proves to be no delivery.
+async fn will_never_open(dataset: &Dataset, pass: PassId) -> Result<bool> {
+    let arrival = dataset.arrival(pass.delivery).await?;
+    Ok(arrival.is_some_and(|arrival| !matches!(arrival, Arrival::Delivery(_))))
+}
+
 impl Closed {
     /// Looks at a dataset. This changes nothing.
     pub async fn of(dataset: &Dataset, catalog: &Catalog) -> Result<Self> {
@@ -83,7 +89,13 @@ impl Closed {
             }
         }
         let ids: Vec<PassId> = passes.keys().copied().collect();
-        let lives = lives(dataset, catalog, &ids).await?;
+        let mut lives = lives(dataset, catalog, &ids).await?;
+        for ((pass, objects), life) in passes.iter().zip(&mut lives) {
+            let is_opened = objects.iter().any(|object| object.reason == Reason::ClosedPass);
+            if *life == Life::Open && !is_opened && will_never_open(dataset, *pass).await? {
+                *life = Life::Over;
+            }
+        }
         closed.closing = lives.contains(&Life::Committed);
         let over = passes.into_values().zip(lives).filter(|(_, life)| *life == Life::Over);
         closed.garbage.extend(over.flat_map(|(objects, _)| objects));

@@ -182,6 +182,10 @@ impl Bus for Unreachable {
     async fn put_back(&self, _: u64) -> Result<bool, BusError> {
         unavailable()
     }
+
+    async fn discard(&self, _: u64) -> Result<bool, BusError> {
+        unavailable()
+    }
 }
 
 /// A crew that runs in the background.

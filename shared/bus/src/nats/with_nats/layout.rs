@@ -55,8 +55,13 @@ async fn after_a_set_up_the_backlog_shows_before_any_worker_runs() {
 #[ignore = "needs nats-server"]
 async fn replicas_are_refused_by_a_single_server() {
     let broker = Broker::start();
-    let error = set_up(NatsSettings { replicas: 3, ..broker.url().into() }, &[]).await.unwrap_err();
-    assert!(error.to_string().contains("non-clustered"), "{error}");
+    // With no streams, and then with them.
+    for _ in 0..2 {
+        let three = NatsSettings { replicas: 3, ..broker.url().into() };
+        let error = set_up(three, &[]).await.unwrap_err();
+        assert!(error.to_string().contains("non-clustered"), "{error}");
+        set_up(NatsSettings::from(broker.url()), &[]).await.unwrap();
+    }
 }
 
 #[tokio::test]
