@@ -99,6 +99,8 @@ fn a_viewer_sees_no_row_that_is_rejected_or_held() {
         }
         paths.push(format!("/api/v1/datasets/{name}/details"));
     }
+    // A gold dataset has no such page.
+    paths.retain(|path| path != "/datasets/shop.total/deliveries");
     for path in paths {
         let (status, body) = console.get(&path).by("viewer").answer();
         assert!(status == 200 && !body.contains(PRIVATE), "{path}: {status}\n{body}");

@@ -82,6 +82,7 @@ fn adoptable<'r>(
                 if source.home == Home::Table
                     && moves.of(place).is_empty()
                     && run.has_columns_of(*pass)
+                    && file.is_packed()
                     && (file.stored.size_bytes >= LARGE_BYTES || files[&file.partition] == 1) =>
             {
                 adopted.push(file)

@@ -5,7 +5,7 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use weir_lake::{Lake, Path, Result, Stored};
 use weir_ledger::Landed;
 
-const PIECE_BYTES: u64 = 8 << 20;
+const PIECE_BYTES: u64 = 4 << 20;
 const PIECES_AHEAD: usize = 2;
 
 /// The file's bytes in order. A `None` means that it was changed or removed meanwhile.

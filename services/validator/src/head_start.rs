@@ -61,7 +61,9 @@ impl HeadStarts {
         }
         let input = dataset.landing_input(&copy);
         let job = Job::ahead(dataset, task.pass, copy.delivery.clone(), input.clone()).await?;
-        let work = async { Ok::<_, weir_lake::Error>((job.run().await?, input.blake3().await?)) };
+        let work = async {
+            Ok::<_, weir_lake::Error>((Box::pin(job.run()).await?, input.blake3().await?))
+        };
         match work.await {
             Ok((staged, blake3)) => {
                 let (Job { pass, delivery, folder, .. }, at) = (job, dataset.lake.now());

@@ -102,7 +102,7 @@ impl<'a> Job<'a> {
     pub(crate) fn writer(&self, stem: &'static str) -> FileWriter {
         let partitions = self.definition.partition_columns();
         let writer = FileWriter::new(&self.dataset.lake, self.folder.clone(), stem, partitions);
-        writer.flat().with_index(self.definition.key_schema())
+        writer.staging().with_index(self.definition.key_schema())
     }
 
     pub(crate) async fn run(&self) -> Result<Staged> {

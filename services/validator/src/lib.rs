@@ -97,9 +97,9 @@ impl Service for Validator {
             store.offer(&result, &staged).await?;
         } else {
             let _room = lake.memory().for_step(size_bytes).await;
-            let work = async { store.offer(&result, &job.run().await?).await };
+            let work = async { store.offer(&result, &Box::pin(job.run()).await?).await };
             let lease = dataset.keys.lease(&format!("validate.{}", task.pass));
-            if lake.leased(&lease, size_bytes, Box::pin(work)).await?.is_none() {
+            if lake.leased(&lease, size_bytes, work).await?.is_none() {
                 return Ok(Progress::Later(LEASE_PAUSE));
             }
         }

@@ -13,7 +13,7 @@ use weir_ledger::refusal;
 use weir_reader::{Chunk, Detected, Input, ReadError, Reader, Refusal, Unjudged};
 
 /// One chunk may be ahead for each this many bytes that a step may hold.
-const BYTES_PER_CHUNK: usize = 48 << 20;
+const BYTES_PER_CHUNK: usize = 12 << 20;
 
 /// Which rows of a file to read, and the cells that people have fixed in them.
 #[derive(Default)]
@@ -46,7 +46,7 @@ impl Reading {
             Some(rows) => reader.only(rows),
             None => reader,
         }));
-        let ahead = (lake.memory().step_bytes() / BYTES_PER_CHUNK).clamp(1, 2 * cores());
+        let ahead = (lake.memory().step_bytes() / BYTES_PER_CHUNK).clamp(1, 4 * cores());
         let (sender, coming) = mpsc::channel(ahead);
         let _starter = AbortOnDropHandle::new(tokio::spawn(start_chunks(reader.clone(), sender)));
         Ok(Ok(Self { reader, coming, _starter }))

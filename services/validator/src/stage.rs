@@ -26,7 +26,7 @@ impl<'a> Stage<'a> {
             job,
             rows: job.writer("rows"),
             doubles: None,
-            marks: FileWriter::new(lake, folder.clone(), "marks", Vec::new()),
+            marks: FileWriter::new(lake, folder.clone(), "marks", Vec::new()).staging(),
             verdicts: VerdictWriter::new(lake, folder.clone()),
         }
     }
@@ -66,9 +66,10 @@ impl<'a> Stage<'a> {
     }
 
     pub(crate) async fn finish(self, account: Account, scope: Scope) -> Result<Staged> {
-        let doubles = OptionFuture::from(self.doubles.map(Doubles::finish)).map(Option::transpose);
+        let doubles = self.doubles.map(|doubles| Box::pin(doubles.finish()));
+        let doubles = OptionFuture::from(doubles).map(Option::transpose);
         let (mut rows, doubles, marks, verdicts) = futures::try_join!(
-            self.rows.finish(),
+            Box::pin(self.rows.finish()),
             doubles,
             self.marks.finish(),
             self.verdicts.finish()

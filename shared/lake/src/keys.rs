@@ -172,19 +172,17 @@ impl Keys {
         self.zone("staging", format_args!(""))
     }
 
-    /// The folder for one attempt at staging something for a pass.
+    /// The folder for one attempt at staging something for a pass. It is one level deep, since on a
+    /// disk each folder costs more than a small file.
     pub fn staged(&self, pass: PassId, run: RunId) -> Path {
-        let PassId { delivery, table, n } = pass;
-        self.zone("staging", format_args!("delivery={delivery}/pass={table}.{n}/run_id={run}"))
+        self.zone("staging", format_args!("pass={pass}.run_id={run}"))
     }
 
     /// The pass that a key in staging belongs to.
     pub fn parse_staged(&self, key: &Path) -> Option<PassId> {
-        let mut folders = below(&self.staging(), key)?.split('/');
-        let delivery = folders.next()?.strip_prefix("delivery=")?;
-        let pass = folders.next()?.strip_prefix("pass=")?;
-        folders.next()?.strip_prefix("run_id=")?.parse::<RunId>().ok()?;
-        format!("{delivery}.{pass}").parse().ok()
+        let folder = below(&self.staging(), key)?.split('/').next()?;
+        let (pass, run) = folder.strip_prefix("pass=")?.split_once(".run_id=")?;
+        run.parse::<RunId>().ok().and(pass.parse().ok())
     }
 
     /// The root of a silver table.

@@ -8,6 +8,8 @@ use crate::{Error, Result, Store};
 
 /// An object up to this size is one request. Cloud stores allow 10,000 parts, so 160 GiB in all.
 const PART_BYTES: usize = 16 << 20;
+/// A folder has no such limit.
+const LOCAL_PART_BYTES: usize = 4 << 20;
 const PARTS_IN_FLIGHT: usize = 2;
 
 /// An object that was written whole.
@@ -32,13 +34,15 @@ pub struct Upload {
     key: Path,
     /// Boxed, as its 2 KB would be copied into every future that an upload passes through.
     hasher: Box<blake3::Hasher>,
+    part_bytes: usize,
     held: Vec<Bytes>,
     parts: Option<WriteMultipart>,
 }
 
 impl Upload {
     pub(crate) fn new(store: Store, key: Path) -> Self {
-        Self { store, key, hasher: Box::default(), held: Vec::new(), parts: None }
+        let part_bytes = store.part_bytes(&key);
+        Self { store, key, hasher: Box::default(), part_bytes, held: Vec::new(), parts: None }
     }
 
     /// How many bytes were written so far.
@@ -48,7 +52,7 @@ impl Upload {
 
     /// At most how many of them are still in memory.
     pub fn held_bytes(&self) -> usize {
-        (self.size_bytes() as usize).min(PART_BYTES)
+        (self.size_bytes() as usize).min(self.part_bytes)
     }
 
     /// Appends to the object.
@@ -59,9 +63,9 @@ impl Upload {
     }
 
     async fn send(&mut self) -> object_store::Result<()> {
-        if self.parts.is_none() && self.size_bytes() > PART_BYTES as u64 {
+        if self.parts.is_none() && self.size_bytes() > self.part_bytes as u64 {
             let upload = self.store.objects().put_multipart(&self.key).await?;
-            self.parts = Some(WriteMultipart::new_with_chunk_size(upload, PART_BYTES));
+            self.parts = Some(WriteMultipart::new_with_chunk_size(upload, self.part_bytes));
         }
         if let Some(parts) = &mut self.parts {
             for bytes in self.held.drain(..) {
@@ -99,6 +103,10 @@ impl Upload {
 }
 
 impl Store {
+    fn part_bytes(&self, key: &Path) -> usize {
+        if self.local_path(key).is_some() { LOCAL_PART_BYTES } else { PART_BYTES }
+    }
+
     /// Copies an object that never changes to `key`, which nobody else writes, if it is intact.
     pub async fn copy(&self, from: &Stored, key: Path) -> Result<Stored> {
         if self.local_path(&key).is_some() {
@@ -129,9 +137,9 @@ impl Store {
         if found.size != *size_bytes {
             return Err(Error::damaged(key, "its size is not the one recorded"));
         }
-        let mut hasher = Box::<blake3::Hasher>::default();
-        for start in (0..*size_bytes).step_by(PART_BYTES) {
-            let bytes = self.exact_range(key, start..found.size.min(start + PART_BYTES as u64));
+        let (mut hasher, step) = (Box::<blake3::Hasher>::default(), self.part_bytes(key));
+        for start in (0..*size_bytes).step_by(step) {
+            let bytes = self.exact_range(key, start..found.size.min(start + step as u64));
             match (bytes.await?, &mut into) {
                 (bytes, Some(upload)) => upload.write(bytes).await?,
                 (bytes, None) => _ = hasher.update(&bytes),

@@ -281,7 +281,7 @@ impl VerdictWriter {
     /// A writer into `folder`, which must be fresh.
     pub fn new(lake: &Lake, folder: Path) -> Self {
         Self {
-            files: FileWriter::new(lake, folder, "verdicts", Vec::new()),
+            files: FileWriter::new(lake, folder, "verdicts", Vec::new()).staging(),
             waiting: Vec::new(),
             waiting_bytes: 0,
         }

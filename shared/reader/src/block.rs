@@ -8,8 +8,11 @@ use std::sync::Arc;
 use crate::request::{Destination, Heading, Request};
 use crate::{Original, Reason, json};
 
-const MAX_ROWS: usize = 8192;
-const MAX_BYTES: usize = 8 << 20;
+/// A block is read once for each column, so it should stay in a core's own cache.
+const MAX_ROWS: usize = 2048;
+const MAX_BYTES: usize = 2 << 20;
+/// Copying a fixed number of bytes takes a few instructions, and any other number a call.
+pub(crate) const SHORT_BYTES: usize = 48;
 /// How much is kept of a row past the size limit. Bronze has the rest.
 const EXCERPT_BYTES: usize = 1 << 10;
 
@@ -183,6 +186,23 @@ impl Block {
         name: &Arc<str>,
         cell: Cell,
     ) -> Result<(), Reason> {
+        if let ([column], true) = (&to.columns[..], to.parts.is_empty())
+            && let Some(last) = self.columns[*column].last_mut()
+            && last.kind == Kind::Missing
+        {
+            *last = cell;
+            return Ok(());
+        }
+        self.put_anywhere(to, name, cell)
+    }
+
+    #[inline(never)]
+    fn put_anywhere(
+        &mut self,
+        to: &Destination,
+        name: &Arc<str>,
+        cell: Cell,
+    ) -> Result<(), Reason> {
         // With no columns, the caller is after the names of fields as much as their values.
         if cell.kind == Kind::Missing && !self.columns.is_empty() {
             return Ok(());
@@ -255,6 +275,17 @@ impl Block {
     #[inline]
     pub(crate) fn raw(&self, cell: Cell) -> &str {
         &self.text[cell.start as usize..cell.end as usize]
+    }
+
+    /// Appends a cell as it is stored. With [`SHORT_BYTES`] to spare, `out` does not grow.
+    #[inline]
+    pub(crate) fn copy(&self, cell: Cell, out: &mut Vec<u8>) {
+        let (rest, end) = (&self.text.as_bytes()[cell.start as usize..], out.len() + cell.len());
+        match rest.first_chunk::<SHORT_BYTES>().filter(|_| cell.len() <= SHORT_BYTES) {
+            Some(enough) => out.extend_from_slice(enough),
+            None => out.extend_from_slice(&rest[..cell.len()]),
+        }
+        out.truncate(end);
     }
 
     /// A cell's text, or `None` for a JSON string that holds half of a surrogate pair.

@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, NullBufferBuilder, PrimitiveArray, StringBuilder};
+use arrow::array::{
+    ArrayRef, BooleanArray, NullBufferBuilder, PrimitiveArray, StringArray, StringBuilder,
+};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type,
     TimestampMicrosecondType,
@@ -11,7 +14,7 @@ use arrow::datatypes::{
 use weir_dataset::{ColumnType, arrow_type};
 use weir_value::{Convention, Evidence, Failure, Parser};
 
-use crate::block::{Block, Cell, Kind};
+use crate::block::{Block, Cell, Kind, SHORT_BYTES};
 use crate::json;
 
 /// From here on, floats are further apart than whole numbers.
@@ -121,14 +124,15 @@ impl Typer {
 
     fn strings(&self, block: &Block, cells: &[Cell]) -> Typed {
         let bytes = cells.iter().map(|cell| cell.len()).sum();
+        if self.column_type == ColumnType::String
+            && self.nulls.is_empty()
+            && let Some(array) = verbatim(block, cells, bytes)
+        {
+            return Typed { array: Arc::new(array), flaws: Vec::new() };
+        }
         let mut builder = StringBuilder::with_capacity(cells.len(), bytes);
         let mut flaws = Vec::new();
-        let is_verbatim = self.column_type == ColumnType::String && self.nulls.is_empty();
         for (index, cell) in cells.iter().enumerate() {
-            if is_verbatim && cell.kind == Kind::Text {
-                builder.append_value(block.raw(*cell));
-                continue;
-            }
             let appended = self.value(block, *cell).and_then(|value| {
                 match value {
                     None => builder.append_null(),
@@ -249,4 +253,17 @@ impl Typer {
         }
         Ok(text)
     }
+}
+
+/// The strings that `cells` are, if each is plain text or missing. They have `bytes` in all.
+fn verbatim(block: &Block, cells: &[Cell], bytes: usize) -> Option<StringArray> {
+    if !cells.iter().all(|cell| matches!(cell.kind, Kind::Text | Kind::Missing)) {
+        return None;
+    }
+    let mut text = Vec::with_capacity(bytes + SHORT_BYTES);
+    cells.iter().for_each(|cell| block.copy(*cell, &mut text));
+    let offsets = OffsetBuffer::from_lengths(cells.iter().map(|cell| cell.len()));
+    let given = BooleanBuffer::collect_bool(cells.len(), |row| cells[row].kind == Kind::Text);
+    let nulls = Some(NullBuffer::new(given)).filter(|nulls| nulls.null_count() > 0);
+    StringArray::try_new(offsets, text.into(), nulls).ok()
 }

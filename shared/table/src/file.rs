@@ -15,10 +15,13 @@ use weir_lake::{Error, Path, Result, Store, Stored, Upload};
 
 use crate::{
     Part, Partition, Stats,
-    encode::{RowGroup, properties},
+    encode::{RowGroup, loose, packed},
     index::IndexWriter,
     stats::Gatherer,
 };
+
+/// A staged file of no more rows than this is not worth compressing.
+pub(crate) const LOOSE_ROWS: u64 = 512;
 
 /// A row group ends at about this many rows. The larger it is, the less its dictionaries weigh.
 const GROUP_ROWS: usize = 512 << 10;
@@ -54,6 +57,11 @@ impl DataFile {
         }
     }
 
+    /// Whether a table may take it as it is. A staged file of few rows may not be compressed.
+    pub fn is_packed(&self) -> bool {
+        self.rows > LOOSE_ROWS
+    }
+
     /// What is known of its rows without reading them.
     pub fn stats(&self) -> Stats {
         Stats::parse(&self.stats)
@@ -79,11 +87,12 @@ impl OpenFile {
         partition: Partition,
         schema: SchemaRef,
         key_columns: Option<&SchemaRef>,
+        is_loose: bool,
     ) -> Result<Self> {
         let names = key_columns.iter().flat_map(|columns| columns.fields());
         let names: Vec<String> = names.map(|field| field.name().clone()).collect();
         let options = ArrowWriterOptions::new()
-            .with_properties(properties(&schema, &names))
+            .with_properties(if is_loose { loose() } else { packed(&schema, &names) })
             .with_skip_arrow_metadata(true);
         let (parquet, groups) =
             ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)

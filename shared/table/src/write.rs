@@ -5,10 +5,14 @@ use std::{collections::BTreeMap, mem::take};
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use weir_lake::{CONCURRENT_REQUESTS, Error, Lake, Path, Result, Store, each, keys};
 
-use crate::{DataFile, Partition, file::OpenFile, partition};
+use crate::{
+    DataFile, Partition,
+    file::{LOOSE_ROWS, OpenFile},
+    partition,
+};
 
 /// A partition's rows are encoded as soon as this many bytes of them wait.
-const ENCODE_BYTES: usize = 8 << 20;
+const ENCODE_BYTES: usize = 4 << 20;
 /// Rows wait as Arrow, over all partitions, until there are at most this many bytes of them.
 const WAITING_BYTES: usize = 32 << 20;
 /// Unfinished files hold at most this much between them.
@@ -36,7 +40,7 @@ struct Place {
     folder: Path,
     stem: &'static str,
     partition_columns: Vec<String>,
-    has_partition_folders: bool,
+    is_staging: bool,
     key_columns: Option<SchemaRef>,
     files: usize,
 }
@@ -70,7 +74,7 @@ impl FileWriter {
                 folder,
                 stem,
                 partition_columns,
-                has_partition_folders: true,
+                is_staging: false,
                 key_columns: None,
                 files: 0,
             },
@@ -96,10 +100,11 @@ impl FileWriter {
         self
     }
 
-    /// The same writer, which puts the files of all partitions in its own folder.
+    /// The same writer, for files that are only on their way. Those of all partitions go in its own
+    /// folder, and small ones are not [packed](DataFile::is_packed).
     #[must_use]
-    pub fn flat(mut self) -> Self {
-        self.place.has_partition_folders = false;
+    pub fn staging(mut self) -> Self {
+        self.place.is_staging = true;
         self
     }
 
@@ -160,7 +165,7 @@ impl FileWriter {
             return Ok(());
         };
         self.waiting_bytes -= take(&mut lane.waiting_bytes);
-        let mut file = self.place.file_for(partition, lane)?;
+        let mut file = self.place.file_for(partition, lane, false)?;
         file.add(take(&mut lane.waiting), false).await?;
         if file.size_bytes() < self.file_bytes {
             lane.file = Some(file);
@@ -199,7 +204,7 @@ impl FileWriter {
         while lanes.peek().is_some() {
             let mut last = Vec::new();
             for (partition, mut lane) in lanes.by_ref().take(CONCURRENT_REQUESTS) {
-                last.push((self.place.file_for(&partition, &mut lane)?, lane.waiting));
+                last.push((self.place.file_for(&partition, &mut lane, true)?, lane.waiting));
             }
             self.finished.extend(each(last, |(file, rows)| file.finish(rows)).await?);
         }
@@ -216,21 +221,35 @@ impl FileWriter {
 
 impl Place {
     fn next_key(&mut self, partition: &Partition) -> Result<Path> {
-        let columns = if self.has_partition_folders { &self.partition_columns[..] } else { &[] };
+        let columns = if self.is_staging { &[] } else { &self.partition_columns[..] };
         let folders = partition::folders(partition, columns);
         self.files += 1;
         keys::join(&self.folder, &format!("{folders}{}-{:04}.parquet", self.stem, self.files - 1))
     }
 
-    /// Takes the lane's open file, or begins one for its waiting rows.
-    fn file_for(&mut self, partition: &Partition, lane: &mut Lane) -> Result<Box<OpenFile>> {
+    /// Takes the lane's open file, or begins one for its waiting rows, which may be its last.
+    fn file_for(
+        &mut self,
+        partition: &Partition,
+        lane: &mut Lane,
+        are_last: bool,
+    ) -> Result<Box<OpenFile>> {
         if let Some(file) = lane.file.take() {
             return Ok(file);
         }
         let schema =
             lane.waiting.first().ok_or_else(|| Error::internal("a file for no rows"))?.schema();
         let key = self.next_key(partition)?;
-        OpenFile::new(&self.store, key, partition.clone(), schema, self.key_columns.as_ref())
-            .map(Box::new)
+        let rows: u64 = lane.waiting.iter().map(|batch| batch.num_rows() as u64).sum();
+        let is_loose = self.is_staging && are_last && rows <= LOOSE_ROWS;
+        OpenFile::new(
+            &self.store,
+            key,
+            partition.clone(),
+            schema,
+            self.key_columns.as_ref(),
+            is_loose,
+        )
+        .map(Box::new)
     }
 }

@@ -77,6 +77,8 @@ pub(crate) struct Agenda<T> {
     running: usize,
     /// The tasks that answered `Later` or failed, and have not come to an end since.
     awaited: BTreeSet<T>,
+    /// The tasks that a sweep found, and that have not run since.
+    swept: BTreeSet<T>,
     stuck: BTreeMap<T, Stuck>,
     /// Since when every run has met an outage. A long queue may hold no task that has run twice.
     outage_began: Option<Instant>,
@@ -90,6 +92,7 @@ impl<T: Clone + Ord> Agenda<T> {
             timers: BTreeSet::new(),
             running: 0,
             awaited: BTreeSet::new(),
+            swept: BTreeSet::new(),
             stuck: BTreeMap::new(),
             outage_began: None,
         }
@@ -108,10 +111,11 @@ impl<T: Clone + Ord> Agenda<T> {
         let rested: BTreeMap<_, _> =
             self.stuck.extract_if(.., |_, stuck| stuck.rests_until <= now).collect();
         for task in tasks {
-            if rested.contains_key(&task) {
-                self.enqueue(task).faults = MAX_FAULTS;
-            } else if !self.stuck.contains_key(&task) {
-                self.enqueue(task);
+            if !self.stuck.contains_key(&task) {
+                let faults = rested.contains_key(&task).then_some(MAX_FAULTS);
+                self.swept.insert(task.clone());
+                let entry = self.enqueue(task);
+                entry.faults = faults.unwrap_or(entry.faults);
             }
         }
     }
@@ -165,6 +169,7 @@ impl<T: Clone + Ord> Agenda<T> {
             unreachable!("only a running task can finish");
         };
         self.running -= 1;
+        self.swept.remove(&task);
         if !matches!(outcome, Err(Failure::Outage(_))) {
             self.outage_began = None;
             self.entry(&task).outage_began = None;
@@ -262,6 +267,10 @@ impl<T: Clone + Ord> Agenda<T> {
 
     pub(crate) fn is_busy(&self) -> bool {
         self.running > 0 || !self.queue.is_empty()
+    }
+
+    pub(crate) fn has_swept(&self) -> bool {
+        !self.swept.is_empty()
     }
 
     pub(crate) fn is_waiting(&self) -> bool {

@@ -11,7 +11,7 @@ use weir_bus::Bus;
 
 use crate::agenda::after;
 use crate::health::{Health, Phase};
-use crate::worker::{News, ServiceWorker, Worker};
+use crate::worker::{Attention, News, ServiceWorker, Worker};
 use crate::{Metrics, Service};
 
 /// How a [`Crew`] paces itself.
@@ -149,18 +149,20 @@ impl Crew {
         let mut changed = false;
         loop {
             let quiet = until == Until::Idle && !self.workers.iter().any(|worker| worker.is_busy());
-            // While a round could prove to be the last, nothing new is taken in. Otherwise a steady
-            // flow of messages that lead to no work would keep the crew from ever being idle.
             let last_round = until == Until::Idle
                 && !changed
                 && !self.workers.iter().any(|worker| worker.is_waiting());
             if quiet && last_round {
                 return self.workers.iter().find_map(|worker| worker.stuck()).map_or(Ok(()), Err);
             }
+            // A round that could prove to be the last takes in nothing new once its own tasks have
+            // ended. Otherwise a steady flow of messages that lead to no work would keep the crew
+            // from ever being idle. Until then it does, so that others can start on what they find.
+            let intake = !last_round || self.workers.iter().any(|worker| worker.has_swept());
             tokio::select! {
                 biased;
                 () = sleep_until(next_round), if !last_round => {}
-                news = self.advance(!last_round) => {
+                news = self.advance(Attention { intake, timers: !last_round }) => {
                     changed |= news.changed;
                     match news.long_outage {
                         Some(outage) if until == Until::Idle => return Err(outage),
@@ -184,7 +186,7 @@ impl Crew {
     }
 
     /// Waits until one worker has dealt with one thing.
-    async fn advance(&mut self, intake: bool) -> News {
+    async fn advance(&mut self, attention: Attention) -> News {
         if self.workers.is_empty() {
             return std::future::pending().await;
         }
@@ -192,6 +194,6 @@ impl Crew {
         // thread, and the workers behind its own.
         tokio::task::coop::consume_budget().await;
         self.workers.rotate_left(1);
-        select_all(self.workers.iter_mut().map(|worker| worker.advance(intake))).await.0
+        select_all(self.workers.iter_mut().map(|worker| worker.advance(attention))).await.0
     }
 }

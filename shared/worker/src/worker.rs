@@ -39,18 +39,30 @@ pub(crate) struct News {
     pub(crate) long_outage: Option<CrewError>,
 }
 
+/// What a worker attends to, besides the end of a run.
+#[derive(Clone, Copy)]
+pub(crate) struct Attention {
+    /// Messages and hints.
+    pub(crate) intake: bool,
+    /// The times at which tasks are due again.
+    pub(crate) timers: bool,
+}
+
 /// A [`ServiceWorker`], whatever its service.
 #[async_trait]
 pub(crate) trait Worker: Send {
     /// Asks for a sweep that begins after now.
     fn sweep(&mut self);
 
-    /// Starts what there is room for, waits for one thing to happen and deals with it. Without
-    /// `intake` that can only be the end of a run. Nothing is lost if the future is dropped.
-    async fn advance(&mut self, intake: bool) -> News;
+    /// Starts what there is room for, waits for one thing to happen and deals with it. Nothing is
+    /// lost if the future is dropped.
+    async fn advance(&mut self, attention: Attention) -> News;
 
     /// Whether anything is running or queued.
     fn is_busy(&self) -> bool;
+
+    /// Whether a task that a sweep found has yet to end.
+    fn has_swept(&self) -> bool;
 
     /// Whether a task has put off work, or is to be retried.
     fn is_waiting(&self) -> bool;
@@ -234,7 +246,7 @@ impl<S: Service> Worker for ServiceWorker<S> {
         self.sweeps.request_swept(vec![SWEEP]);
     }
 
-    async fn advance(&mut self, intake: bool) -> News {
+    async fn advance(&mut self, Attention { intake, timers }: Attention) -> News {
         self.start_runs();
         let timer = self.tasks.next_timer().into_iter().chain(self.sweeps.next_timer()).min();
         // A short queue, rather than none, lets messages join a task while all slots are taken.
@@ -245,7 +257,7 @@ impl<S: Service> Worker for ServiceWorker<S> {
         tokio::select! {
             biased;
             Some(Ok(ended)) = self.running.join_next() => return self.finish(ended),
-            Some(()) = sleep_until_some(timer), if intake => {
+            Some(()) = sleep_until_some(timer), if timers => {
                 self.tasks.fire_timers();
                 self.sweeps.fire_timers();
             }
@@ -258,6 +270,10 @@ impl<S: Service> Worker for ServiceWorker<S> {
 
     fn is_busy(&self) -> bool {
         self.tasks.is_busy() || self.sweeps.is_busy()
+    }
+
+    fn has_swept(&self) -> bool {
+        self.tasks.has_swept()
     }
 
     fn is_waiting(&self) -> bool {

@@ -11,7 +11,7 @@ use std::{fmt, io, ops::Range, path::PathBuf, sync::Arc};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{
-    StreamExt, TryStreamExt,
+    FutureExt, StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 use object_store::{
@@ -19,6 +19,11 @@ use object_store::{
     ObjectStore, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
     local::LocalFileSystem, path::Path,
 };
+use tokio::{
+    sync::{Semaphore, oneshot},
+    task::spawn_blocking,
+};
+use tokio_util::task::AbortOnDropHandle;
 
 use self::write::Writer;
 use crate::CONCURRENT_REQUESTS;
@@ -27,18 +32,27 @@ use crate::CONCURRENT_REQUESTS;
 const LISTED_AT_ONCE: usize = 1_000;
 const DELETED_AT_ONCE: usize = 32;
 
+/// How many threads may read at once, and how many write. Writers mostly wait for the disk, which
+/// serves many as quickly as one. Without a limit, a backlog takes hundreds, each with its own heap.
+const READERS: usize = 8;
+const WRITERS: usize = 24;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Folder {
     root: PathBuf,
     files: LocalFileSystem,
     writer: Arc<Writer>,
+    reading: Threads,
+    writing: Threads,
 }
 
 impl Folder {
     /// The folder at `root`, which must be canonical.
     pub(crate) fn at(root: PathBuf) -> Result<Self> {
         let files = LocalFileSystem::new_with_prefix(&root)?.with_fsync(true);
-        Ok(Self { root, files, writer: Arc::default() })
+        let [reading, writing] =
+            [READERS, WRITERS].map(|count| Threads(Semaphore::new(count).into()));
+        Ok(Self { root, files, writer: Arc::default(), reading, writing })
     }
 
     pub(crate) fn path(&self, key: &Path) -> PathBuf {
@@ -48,13 +62,35 @@ impl Folder {
     /// Compares content under a lock: a file's ETag can stay the same across a quick rewrite.
     pub(crate) async fn swap(&self, key: &Path, expected: Bytes, bytes: Bytes) -> Result<bool> {
         let path = self.path(key);
-        trip(move || write::swap(&path, &expected, &bytes).map_err(|cause| failure(&path, cause)))
+        self.writing
+            .clone()
+            .trip(move || {
+                write::swap(&path, &expected, &bytes).map_err(|cause| failure(&path, cause))
+            })
             .await
     }
 }
 
-async fn trip<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
+#[derive(Clone, Debug)]
+struct Threads(Arc<Semaphore>);
+
+impl Threads {
+    async fn trip<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (sender, outcome) = oneshot::channel();
+        let start = |turn| drop(spawn_blocking(move || drop((sender.send(work()), turn))));
+        let _waiting = match self.0.clone().try_acquire_owned() {
+            Ok(turn) => {
+                start(Ok(turn));
+                None
+            }
+            // In a task, or a request that its caller has stopped polling would keep its turn.
+            Err(_) => Some(AbortOnDropHandle::new(tokio::spawn(self.0.acquire_owned().map(start)))),
+        };
+        outcome.await.map_err(|cause| Error::Generic { store: "folder", source: cause.into() })?
+    }
 }
 
 fn failure(path: &std::path::Path, cause: io::Error) -> Error {
@@ -81,7 +117,9 @@ impl ObjectStore for Folder {
         // This refuses a name that listings would hide.
         let (path, writer) = (self.files.path_to_filesystem(key)?, self.writer.clone());
         let replaces = how.mode == PutMode::Overwrite;
-        trip(move || writer.put(&path, &body, replaces).map_err(|cause| failure(&path, cause)))
+        self.writing
+            .clone()
+            .trip(move || writer.put(&path, &body, replaces).map_err(|cause| failure(&path, cause)))
             .await?;
         Ok(PutResult { e_tag: None, version: None, extensions: Default::default() })
     }
@@ -96,7 +134,7 @@ impl ObjectStore for Folder {
 
     async fn get_opts(&self, key: &Path, how: GetOptions) -> Result<GetResult> {
         let (path, key) = (self.path(key), key.clone());
-        trip(move || read::get(path, key, &how)).await
+        self.reading.clone().trip(move || read::get(path, key, &how)).await
     }
 
     async fn get_ranges(&self, key: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
@@ -107,7 +145,7 @@ impl ObjectStore for Folder {
         &self,
         keys: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
-        let root = self.root.clone();
+        let (root, writing) = (self.root.clone(), self.writing.clone());
         let delete_all = move |keys: Vec<Result<Path>>| {
             let root = root.clone();
             let delete = move |key: Result<Path>| {
@@ -116,7 +154,9 @@ impl ObjectStore for Folder {
                     .map_err(|cause| failure(key.as_ref().as_ref(), cause))?;
                 Ok(key)
             };
-            trip(move || Ok(stream::iter(keys.into_iter().map(delete).collect::<Vec<_>>())))
+            writing
+                .clone()
+                .trip(move || Ok(stream::iter(keys.into_iter().map(delete).collect::<Vec<_>>())))
         };
         let trips = keys.ready_chunks(DELETED_AT_ONCE).map(delete_all);
         trips.buffered(CONCURRENT_REQUESTS).try_flatten().boxed()
@@ -125,14 +165,16 @@ impl ObjectStore for Folder {
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
         let objects =
             read::below(self.root.clone(), self.path(&prefix.cloned().unwrap_or_default()));
-        let pages = stream::try_unfold(Some(objects), |objects| async {
-            let Some(mut objects) = objects else { return Ok(None) };
-            trip(move || {
-                let page: Vec<_> = objects.by_ref().take(LISTED_AT_ONCE).collect();
-                let rest = (page.len() == LISTED_AT_ONCE).then_some(objects);
-                Ok(Some((stream::iter(page), rest)))
-            })
-            .await
+        let pages = stream::try_unfold(Some((objects, self.reading.clone())), |rest| async {
+            let Some((mut objects, reading)) = rest else { return Ok(None) };
+            reading
+                .clone()
+                .trip(move || {
+                    let page: Vec<_> = objects.by_ref().take(LISTED_AT_ONCE).collect();
+                    let rest = (page.len() == LISTED_AT_ONCE).then_some((objects, reading));
+                    Ok(Some((stream::iter(page), rest)))
+                })
+                .await
         });
         pages.try_flatten().boxed()
     }

@@ -141,7 +141,7 @@ fn source_settings_override_detection() {
 
 #[test]
 fn footer_lines_are_dropped_even_across_blocks() {
-    for rows in [0, 1, 8190, 8191, 8192] {
+    for rows in [0, 1, 2046, 2047, 2048] {
         let text = format!("id,item\n{}Total,9\n\nPrinted \"today\n\n", "1,a\n".repeat(rows));
         let loaded = read(&with_source("footer_lines: 3"), text);
         assert_eq!((loaded.rows.len(), loaded.rejects.len()), (rows, 0));

@@ -109,7 +109,7 @@ fn chunks_are_bounded_in_bytes() {
     let text = format!("id,item\n{}", format!("1,{}\n", "a".repeat(1 << 20)).repeat(20));
     let reader = Reader::open(input(text), definition(STOCK)).unwrap();
     let sizes: Vec<_> = reader.map(|chunk| chunk.unwrap().rows.num_rows()).collect();
-    assert_eq!(sizes, [8, 8, 4]);
+    assert_eq!(sizes, [2; 10]);
 }
 
 /// Counts its reads, and fails one of them.
