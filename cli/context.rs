@@ -6,11 +6,11 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
 use weir_admin::{Admin, Asker};
-use weir_bus::Bus;
-use weir_lake::{IfAbsent, Lake, Store};
+use weir_bus::{Bus, NatsSettings};
+use weir_lake::{IfAbsent, Lake, Memory, Store};
 use weir_ledger::Datasets;
 
-use crate::exit::Exit;
+use crate::{commands::forecast, exit::Exit, nats::NatsOptions, telemetry::logs::LogFormat};
 
 /// The lake that is used when none is named.
 const DEFAULT_LAKE: &str = "weir-lake";
@@ -21,12 +21,11 @@ pub(crate) struct Globals {
     /// The lake: a folder, or an s3://, gs://, az:// or abfss:// URL [default: ./weir-lake]
     #[arg(long, global = true, env = "WEIR_LAKE", value_name = "URL|DIR", hide_env_values = true)]
     pub(crate) lake: Option<String>,
-    /// The NATS server that the services meet on
-    #[arg(long, global = true, env = "WEIR_NATS", value_name = "URL", hide_env_values = true)]
-    pub(crate) nats: Option<String>,
-    /// What one SQL query may hold in memory before it spills to TMPDIR [default: 1GiB]
-    #[arg(long, global = true, env = "WEIR_QUERY_MEMORY", value_name = "SIZE", value_parser = memory)]
-    pub(crate) query_memory: Option<usize>,
+    #[command(flatten)]
+    pub(crate) nats: NatsOptions,
+    /// How much memory this process may use. What does not fit goes in turns, or to TMPDIR [default: 1GiB]
+    #[arg(long, global = true, env = "WEIR_MEMORY", value_name = "SIZE", value_parser = memory)]
+    pub(crate) memory: Option<usize>,
     /// Where the services also post each alert, as JSON
     #[arg(
         long,
@@ -36,37 +35,53 @@ pub(crate) struct Globals {
         hide_env_values = true
     )]
     pub(crate) alert_webhook: Option<String>,
+    /// How to write logs
+    #[arg(
+        long,
+        global = true,
+        env = "WEIR_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT"
+    )]
+    pub(crate) log_format: LogFormat,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub(crate) json: bool,
 }
 
 fn memory(text: &str) -> Result<usize, &'static str> {
-    let size = text.parse::<ByteSize>().ok().filter(|size| *size >= ByteSize::mb(16));
+    let size = text.parse::<ByteSize>().ok().filter(|size| *size >= ByteSize::mb(64));
     size.and_then(|size| size.as_u64().try_into().ok())
-        .ok_or("write a size of 16MB or more, such as 512MiB or 4GiB")
+        .ok_or("write a size of 64MB or more, such as 512MiB or 4GiB")
+}
+
+/// The variables that are text, as `env::vars` would panic at any other. They are trimmed, since a
+/// secret that comes from a file often ends in a newline.
+pub(crate) fn environment() -> impl Iterator<Item = (String, String)> {
+    env::vars_os().filter_map(|(name, value)| {
+        Some((name.into_string().ok()?, value.to_str()?.trim().to_owned()))
+    })
 }
 
 impl Globals {
     pub(crate) fn datasets(&self, if_absent: IfAbsent) -> Result<Datasets> {
         let address = self.lake.as_deref().filter(|lake| !lake.is_empty()).unwrap_or(DEFAULT_LAKE);
-        let settings = env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        let store = Store::connect(address, settings, if_absent)
+        let store = Store::connect(address, environment(), if_absent)
             .map_err(|error| Exit::Mistake.because(error))?;
-        let lake = Lake::new(store);
-        let memory_bytes = self.query_memory.unwrap_or(lake.query_memory_bytes());
-        Ok(Datasets::new(lake.with_query_memory(memory_bytes)))
+        Ok(Datasets::new(
+            Lake::new(store).with_memory(self.memory.unwrap_or(Memory::DEFAULT_BYTES)),
+        ))
     }
 
-    pub(crate) fn broker(&self) -> Option<&str> {
-        self.nats.as_deref().filter(|url| !url.is_empty())
+    pub(crate) fn broker(&self) -> Option<NatsSettings> {
+        self.nats.settings()
     }
 
     pub(crate) async fn bus(&self) -> Result<Arc<dyn Bus>> {
         let bus = match self.broker() {
-            Some(url) => weir_bus::nats(url).await.map_err(|error| Exit::Mistake.because(error))?,
+            Some(nats) => {
+                weir_bus::nats(nats).await.map_err(|error| Exit::Mistake.because(error))?
+            }
             None => weir_bus::in_process(),
         };
         match self.alert_webhook.as_deref().filter(|url| !url.is_empty()) {
@@ -79,7 +94,7 @@ impl Globals {
 
     /// For a command that changes the lake, and then wakes the services.
     pub(crate) async fn admin(&self, if_absent: IfAbsent) -> Result<Admin> {
-        Ok(Admin::new(self.datasets(if_absent)?, self.bus().await?))
+        Ok(Admin::new(self.datasets(if_absent)?, self.bus().await?).with_rehearsals(forecast::cast))
     }
 
     /// For a command that only reads, and so needs no broker.

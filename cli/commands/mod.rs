@@ -10,11 +10,15 @@ mod demo;
 mod describe;
 mod doctor;
 mod events;
+pub(crate) mod forecast;
+mod glue;
 mod gold;
 mod history;
 mod infer;
 mod load;
+mod nats;
 mod pin;
+mod policy;
 mod put;
 mod quarantine;
 mod services;
@@ -23,6 +27,7 @@ mod status;
 mod tables;
 mod trace;
 mod upkeep;
+mod web;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -84,7 +89,15 @@ pub(crate) enum Command {
     Rebuild(tables::Target),
     /// Check that the store and the broker are fit for a lake
     Doctor,
-    /// List or retry the messages that services gave up on
+    /// Prepare the broker for a deployment
+    #[command(subcommand)]
+    Nats(nats::Nats),
+    /// Print least-privilege grants and lifecycle rules for the lake's buckets
+    Policy(policy::Policy),
+    /// Keep the tables in AWS Glue, for Athena
+    #[command(subcommand)]
+    Glue(glue::Glue),
+    /// List, retry or discard the messages that services gave up on
     #[command(subcommand)]
     DeadLetters(dead_letters::DeadLetters),
     /// Prove from the bucket that nothing is lost or damaged
@@ -108,7 +121,12 @@ pub(crate) enum Command {
 impl Command {
     /// Whether it runs until it is stopped.
     pub(crate) fn is_service(&self) -> bool {
-        matches!(self, Self::Serve(_) | Self::Up(services::Up { until_idle: false, .. }))
+        matches!(
+            self,
+            Self::Serve(_)
+                | Self::Up(services::Up { until_idle: false, .. })
+                | Self::Glue(glue::Glue::Sync { watch: true, .. })
+        )
     }
 
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
@@ -145,6 +163,9 @@ impl Command {
             Self::Retire(command) => command.run(globals).await,
             Self::Rebuild(command) => command.rebuild(globals).await,
             Self::Doctor => doctor::run(globals).await,
+            Self::Nats(command) => command.run(globals).await,
+            Self::Policy(command) => command.run(globals),
+            Self::Glue(command) => command.run(globals).await,
             Self::DeadLetters(command) => command.run(globals).await,
             Self::Audit(command) => command.run(globals).await,
             Self::Cost(command) => command.run(globals).await,

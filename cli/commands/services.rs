@@ -1,18 +1,27 @@
 //! `weir up` and `weir serve`.
 
-use std::{sync::Arc, time::Duration};
+use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use weir_admin::Admin;
 use weir_bus::Bus;
 use weir_lake::IfAbsent;
 use weir_ledger::Datasets;
 use weir_worker::{Crew, Settings};
 
-use crate::{commands::status, context::Globals, exit::Exit, output::report, progress};
+use crate::{
+    commands::{status, web},
+    context::Globals,
+    exit::Exit,
+    listen::Listener,
+    notifications::Notifications,
+    output::report,
+    progress,
+    telemetry::{metrics::Metrics, traces::Traces},
+};
 
 #[derive(Args)]
 pub(crate) struct Up {
@@ -20,7 +29,7 @@ pub(crate) struct Up {
     #[arg(long)]
     pub(crate) until_idle: bool,
     #[command(flatten)]
-    pace: Pace,
+    options: Options,
 }
 
 #[derive(Args)]
@@ -29,23 +38,35 @@ pub(crate) struct Serve {
     #[arg(required = true, value_name = "SERVICE")]
     services: Vec<ServiceName>,
     #[command(flatten)]
-    pace: Pace,
+    options: Options,
 }
 
 #[derive(Args)]
-struct Pace {
+struct Options {
     /// How often to search the bucket for work that no message announced
     #[arg(long, env = "WEIR_SWEEP", default_value = "30s", value_name = "TIME", value_parser = interval)]
     sweep: Duration,
+    /// How many steps each service runs at once [default: 2 to 32, by service]
+    #[arg(long, env = "WEIR_CONCURRENCY", value_name = "N")]
+    concurrency: Option<NonZeroUsize>,
+    /// Serve HTTP on this address, such as 127.0.0.1:8080. Port 0 takes any that is free
+    #[arg(long, env = "WEIR_LISTEN", value_name = "ADDR")]
+    listen: Option<String>,
+    #[command(flatten)]
+    notifications: Notifications,
 }
 
-impl Pace {
+impl Options {
     fn settings(&self) -> Settings {
-        Settings { sweep_interval: self.sweep, ..Settings::default() }
+        Settings {
+            sweep_interval: self.sweep,
+            concurrency: self.concurrency,
+            ..Settings::default()
+        }
     }
 }
 
-fn interval(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn interval(text: &str) -> Result<Duration, &'static str> {
     humantime::parse_duration(text)
         .ok()
         .filter(|time| !time.is_zero())
@@ -68,6 +89,8 @@ enum ServiceName {
     Publisher,
     /// Deletes what nothing needs
     Janitor,
+    /// Shows the lake in a browser, on 127.0.0.1:8080 unless told. It needs no NATS
+    Console,
 }
 
 fn crew(
@@ -87,12 +110,13 @@ fn crew(
             ServiceName::Aggregator => crew.with(weir_aggregator::Aggregator::new(datasets, bus)),
             ServiceName::Publisher => crew.with(weir_publisher::Publisher::new(datasets, bus)),
             ServiceName::Janitor => crew.with(weir_janitor::Janitor::new(datasets, bus)),
+            ServiceName::Console => crew,
         }
     })
 }
 
 /// Cancelled by Ctrl-C or SIGTERM.
-fn shutdown() -> Result<CancellationToken> {
+pub(super) fn shutdown() -> Result<CancellationToken> {
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let token = CancellationToken::new();
@@ -126,28 +150,86 @@ pub(crate) async fn until_idle(
     Ok(progress::shown(datasets.lake().meter(), "loading", work).await?)
 }
 
-async fn until_stopped(globals: &Globals, pace: &Pace, services: &[ServiceName]) -> Result<()> {
-    let (datasets, stop) = (globals.datasets(IfAbsent::Create)?, shutdown()?);
-    refuse_unsafe_store(&datasets).await?;
-    let crew = crew(&datasets, &globals.bus().await?, pace.settings(), services);
-    tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
-    let work = datasets.lake().recording_usage(crew.run(stop));
-    Ok(progress::shown(datasets.lake().meter(), "running", work).await?)
+/// What traces call a process that runs `services`.
+fn process_name(services: &[ServiceName]) -> String {
+    match services.iter().filter_map(ValueEnum::to_possible_value).collect::<Vec<_>>().as_slice() {
+        [only] => format!("weir-{}", only.get_name()),
+        _ => "weir".to_owned(),
+    }
+}
+
+/// Does `work` for as long as the result is kept.
+fn beside<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> AbortOnDropHandle<T> {
+    AbortOnDropHandle::new(tokio::spawn(work))
+}
+
+async fn until_stopped(
+    globals: &Globals,
+    options: &Options,
+    services: &[ServiceName],
+) -> Result<()> {
+    let only_looks = services == [ServiceName::Console];
+    let if_absent = if only_looks { IfAbsent::Fail } else { IfAbsent::Create };
+    let (datasets, stop) = (globals.datasets(if_absent)?, shutdown()?);
+    let _traces = Traces::start(process_name(services))?;
+    let bus = globals.bus().await?;
+    let crew = crew(&datasets, &bus, options.settings(), services);
+    let (health, metrics) = (crew.health(), Metrics::new(&datasets, &bus, crew.metrics()));
+    let runs = |service| services.contains(&service);
+    let polling = runs(ServiceName::Ingestor).then(|| options.notifications.polling(bus.clone()));
+    let _polling = polling.transpose()?.map(beside);
+    let work = Box::pin(async {
+        if only_looks {
+            tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
+            return Ok(crew.run(stop).await?);
+        }
+        stop.run_until_cancelled(refuse_unsafe_store(&datasets)).await.transpose()?;
+        tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
+        let work = datasets.lake().recording_usage(crew.run(stop));
+        Ok(progress::shown(datasets.lake().meter(), "running", work).await?)
+    });
+    let Some(address) = options.listen.as_deref().filter(|address| !address.is_empty()) else {
+        if runs(ServiceName::Ingestor) && options.notifications.wants_a_port() {
+            tracing::warn!("the webhook has a token, but is not served without --listen");
+        }
+        return work.await;
+    };
+    let mut listener = Listener::bind(address, health).await?.with(metrics.routes());
+    // One service speaks for the whole lake, so that replicas of the others add no requests.
+    let _survey = runs(ServiceName::Janitor).then(|| beside(metrics.survey(options.sweep)));
+    if runs(ServiceName::Ingestor) {
+        listener = listener.with(options.notifications.routes(&bus));
+    }
+    if runs(ServiceName::Console) {
+        let console = web::console(listener.address()?, &datasets, &bus)?;
+        listener = listener.with(console);
+    }
+    listener.during(work).await
 }
 
 impl Up {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         if !self.until_idle {
-            return until_stopped(globals, &self.pace, ServiceName::value_variants()).await;
+            return until_stopped(globals, &self.options, ServiceName::value_variants()).await;
         }
         let (datasets, bus) = (globals.datasets(IfAbsent::Fail)?, globals.bus().await?);
-        until_idle(&datasets, &bus, self.pace.settings()).await?;
+        let _traces = Traces::start(process_name(ServiceName::value_variants()))?;
+        until_idle(&datasets, &bus, self.options.settings()).await?;
         report(globals, &Admin::new(datasets, bus).overview().await?, status::overview)
     }
 }
 
 impl Serve {
-    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+    pub(crate) async fn run(mut self, globals: &Globals) -> Result<()> {
+        if self.services.contains(&ServiceName::Console) {
+            let listen = self.options.listen.filter(|address| !address.is_empty());
+            self.options.listen = listen.or(Some(web::DEFAULT_ADDRESS.into()));
+        }
+        if self.services == [ServiceName::Console] {
+            return until_stopped(globals, &self.options, &self.services).await;
+        }
         if globals.broker().is_none() {
             return Err(Exit::Mistake.because("separate services meet on NATS; give --nats URL or WEIR_NATS, or run them all with `weir up`"));
         }
@@ -155,6 +237,6 @@ impl Serve {
             return Err(Exit::Mistake
                 .because("a service must be told its lake; give --lake URL or WEIR_LAKE"));
         }
-        until_stopped(globals, &self.pace, &self.services).await
+        until_stopped(globals, &self.options, &self.services).await
     }
 }

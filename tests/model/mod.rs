@@ -1,7 +1,9 @@
 //! Random loads and corrections, checked after each step against a model in memory.
+//! Each correction is first given as a dry run, whose figures must come true.
 //!
 //! `WEIR_SEEDS=100..200` runs other seeds.
 
+mod foresight;
 pub(crate) mod oracle;
 pub(crate) mod steward;
 
@@ -9,7 +11,7 @@ use std::{ops::Range, sync::Arc};
 
 use object_store::memory::InMemory;
 use tokio_util::sync::CancellationToken;
-use weir_admin::Admin;
+use weir_admin::{Admin, Cast};
 use weir_bus::Bus;
 use weir_lake::{Lake, Store, keys::Keys};
 use weir_ledger::Datasets;
@@ -31,14 +33,31 @@ pub(crate) fn seeds(few: u64) -> Range<u64> {
 
 /// One replica of every service.
 pub(crate) fn crew(datasets: &Datasets, bus: Arc<dyn Bus>, settings: Settings) -> Crew {
+    // With room for three rows, a compactor takes every key in turns.
+    let lake = datasets.lake();
+    let is_cramped = lake.random().is_multiple_of(2);
+    let compactor = if is_cramped {
+        Datasets::new(lake.clone().with_memory(4 << 10))
+    } else {
+        datasets.clone()
+    };
     Crew::new(bus.clone(), settings)
         .with(weir_ingestor::Ingestor::new(datasets.clone(), bus.clone()))
         .with(weir_validator::Validator::new(datasets.clone(), bus.clone()))
         .with(weir_quarantine::Quarantine::new(datasets.clone(), bus.clone()))
-        .with(weir_compactor::Compactor::new(datasets.clone(), bus.clone()))
+        .with(weir_compactor::Compactor::new(compactor, bus.clone()))
         .with(weir_aggregator::Aggregator::new(datasets.clone(), bus.clone()))
         .with(weir_publisher::Publisher::new(datasets.clone(), bus.clone()))
         .with(weir_janitor::Janitor::new(datasets.clone(), bus))
+}
+
+fn cast(datasets: &Datasets, bus: &Arc<dyn Bus>) -> Cast {
+    Cast::default()
+        .with(weir_ingestor::Ingestor::new(datasets.clone(), bus.clone()))
+        .with(weir_validator::Validator::new(datasets.clone(), bus.clone()))
+        .with(weir_quarantine::Quarantine::new(datasets.clone(), bus.clone()))
+        .with(weir_compactor::Compactor::new(datasets.clone(), bus.clone()))
+        .with(weir_publisher::Publisher::new(datasets.clone(), bus.clone()))
 }
 
 async fn until_idle(steward: &Steward) {
@@ -51,7 +70,9 @@ async fn matches_the_model(mode: Mode) {
     for seed in seeds(3) {
         let store = Store::new(Arc::new(InMemory::new()), "memory:///".parse().unwrap());
         let admin = Admin::new(Datasets::new(Lake::new(store.clone())), weir_bus::in_process());
-        let mut steward = Steward::begin(admin, "shop.sales", mode, "", seed).await;
+        let mut steward =
+            Steward::begin(admin.with_rehearsals(cast), "shop.sales", mode, "", seed).await;
+        steward.rehearses = true;
         for _ in 0..STEPS {
             steward.act().await;
             until_idle(&steward).await;

@@ -1,12 +1,14 @@
 //! What the topics share.
 
 mod fleet;
+mod http;
 mod lake;
 mod payments;
 mod rig;
 mod watched;
 
 pub(crate) use fleet::{Cloud, Fleet, Process, SERVICES};
+pub(crate) use http::get;
 pub(crate) use lake::{Lake, Ledger};
 pub(crate) use payments::Payments;
 pub(crate) use rig::Rig;

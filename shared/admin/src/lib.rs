@@ -3,26 +3,36 @@
 //! Nothing here changes a row. A request to do so is recorded, and the services carry it out.
 
 mod apply;
+mod approvals;
+mod backlog;
 mod check;
 mod corrections;
 pub mod cost;
+mod deliveries;
 mod describe;
 mod diff;
 mod doctor;
 mod draft;
 mod events;
+mod excerpt;
+mod glue;
 mod gold_status;
 mod history;
+mod journey;
 mod lineage;
 mod load;
+mod outline;
 mod overview;
 mod pins;
 mod put;
+mod rehearsal;
 mod rejects;
 mod status;
 mod tables;
 mod trace;
 mod upkeep;
+mod vitals;
+mod volume;
 
 use std::sync::Arc;
 
@@ -32,23 +42,33 @@ use weir_proto::Decided;
 
 pub use crate::{
     apply::{Applied, ApplyError, ApplyOutcome, DatasetFile},
+    approvals::{Approvals, HeldDelivery, ProposedDefinition},
+    backlog::{Backlog, GivenUp, Queue},
     check::{Checked, CheckedFile},
     corrections::{Effect, Waiting, Which},
+    deliveries::{Bookmark, Deliveries, DeliveryStatus},
     describe::{ColumnDescription, Description, Recipe},
     diff::{Diff, DiffRow},
     doctor::{Diagnosis, Health, Symptom},
     draft::{Batch, Draft, DraftError},
+    excerpt::{Excerpt, ExcerptColumn},
+    glue::{Glue, GlueEntry, GlueOutcome},
     gold_status::GoldStatus,
     history::{AuditEntry, GoldRun, History, Version},
+    journey::{DeliveredFile, Journey, Stop},
     load::{FileFate, Load, Loaded, LoadedFile, RejectCount},
+    outline::{Check, Rules, Sources, Storage},
     overview::{Overview, Unclaimed},
     pins::Pinned,
     put::Put,
-    rejects::{Filter, Reject, RejectGroup, Rejects},
+    rehearsal::{Cast, Casting, FateChange, Forecast, TableForecast},
+    rejects::{Filter, ReasonCount, Reject, RejectGroup, RejectPage, Rejects},
     status::{FileStatus, HeldFile, RefusedFile, RowStatus, Status, TableStatus},
     tables::TableChange,
     trace::{DeliveryTrace, KeyTrace, PassTrace, RowTrace},
     upkeep::{Collected, Compacted},
+    vitals::Vitals,
+    volume::{Period, Volume},
 };
 
 /// A lake, as the people who run it see it.
@@ -56,6 +76,7 @@ pub use crate::{
 pub struct Admin {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
+    casting: Option<Casting>,
 }
 
 /// Who asks for a change, and why.
@@ -65,14 +86,14 @@ pub struct Asker {
     pub by: String,
     /// Their reason, for the audit trail.
     pub reason: Option<String>,
-    /// Only say what would change.
+    /// Record nothing. With [`Admin::with_rehearsals`], find out exactly what would change.
     pub dry_run: bool,
 }
 
 impl Admin {
     /// Administers `datasets`, and wakes the services over `bus`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus }
+        Self { datasets, bus, casting: None }
     }
 
     /// The lake's datasets.

@@ -66,7 +66,7 @@ pub(crate) async fn take(inbox: &mut Inbox) -> Delivery {
 }
 
 pub(crate) async fn take_and_ack(inbox: &mut Inbox) -> Event {
-    let Delivery { event, receipt } = take(inbox).await;
+    let Delivery { event, receipt, .. } = take(inbox).await;
     receipt.ack().await.unwrap();
     event
 }
@@ -181,6 +181,10 @@ pub(crate) async fn dead_letters_can_be_listed_and_put_back(bus: &dyn Bus) {
     for gone in [letter.id, 0, u64::MAX] {
         assert!(!bus.put_back(gone).await.unwrap());
     }
+    assert_eq!(bus.dead_letters().await.unwrap(), letters);
+
+    let id = letters.remove(0).id;
+    assert_eq!([bus.discard(id).await.unwrap(), bus.discard(id).await.unwrap()], [true, false]);
     assert_eq!(bus.dead_letters().await.unwrap(), letters);
 }
 

@@ -12,6 +12,7 @@ mod event;
 mod in_process;
 mod nats;
 mod subject;
+mod trace;
 mod webhook;
 
 use async_trait::async_trait;
@@ -21,7 +22,8 @@ pub use crate::delivery::{DeadLetter, Delivery, Receipt};
 pub use crate::error::BusError;
 pub use crate::event::{Event, Topic};
 pub use crate::in_process::in_process;
-pub use crate::nats::{Broker, inspect, nats};
+pub use crate::nats::{Broker, NatsSettings, inspect, nats, set_up};
+pub use crate::subject::Prefix;
 pub use crate::webhook::{BadWebhook, with_webhook};
 
 /// Carries events between services.
@@ -37,6 +39,11 @@ pub trait Bus: Send + Sync {
         false
     }
 
+    /// Whether the broker, if there is one, is connected and hands out messages.
+    fn is_up(&self) -> bool {
+        true
+    }
+
     /// The messages of `topic` for `service`, shared with its other subscriptions to that topic.
     ///
     /// The stream asks for one message at a time and only when polled, so a busy replica leaves
@@ -50,4 +57,7 @@ pub trait Bus: Send + Sync {
     ///
     /// Returns whether there was a letter with this id.
     async fn put_back(&self, id: u64) -> Result<bool, BusError>;
+
+    /// Removes a dead letter, and returns whether there was one with this id.
+    async fn discard(&self, id: u64) -> Result<bool, BusError>;
 }

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, fmt::Display, sync::Arc};
 
-use object_store::{local::LocalFileSystem, path::Path};
+use object_store::path::Path;
 use url::Url;
 
 use crate::{
     Error, Result, Store,
     buckets::{Bucket, Buckets},
-    cloud::Settings,
+    cloud::{self, Settings},
     folder::Folder,
     keys,
 };
@@ -44,6 +44,7 @@ impl Store {
             return folder(&path, if_absent);
         }
         let settings = settings.into_iter().filter(|(_, value)| !value.is_empty()).collect();
+        cloud::check(&settings)?;
         let home = Bucket::open(address, &settings).map_err(|why| unusable(LAKE, why))?;
         let (url, moved) = (home.url.clone(), Arc::new(moved_zones(&settings)?));
         let buckets = Buckets { home, moved };
@@ -104,8 +105,7 @@ fn folder(path: &std::path::Path, if_absent: IfAbsent) -> Result<Store> {
     let root = std::fs::create_dir_all(path)
         .and_then(|()| path.canonicalize())
         .map_err(|cause| unusable(&cause))?;
-    let objects =
-        LocalFileSystem::new_with_prefix(&root).map_err(|cause| unusable(&cause))?.with_fsync(true);
     let url = Url::from_directory_path(&root).map_err(|()| unusable(&"it has no URL"))?;
-    Ok(Store::new(Arc::new(objects), url).with_folder(Folder { root }))
+    let folder = Folder::at(root).map_err(|cause| unusable(&cause))?;
+    Ok(Store::new(Arc::new(folder.clone()), url).with_folder(folder))
 }

@@ -39,6 +39,11 @@ pub fn landing() -> Path {
     Path::from("landing")
 }
 
+/// Where the bytes are kept as they were received.
+pub(crate) fn bronze() -> Path {
+    Path::from("bronze")
+}
+
 /// Where the records are, in a folder for each kind.
 pub fn control() -> Path {
     Path::from("control")
@@ -167,19 +172,17 @@ impl Keys {
         self.zone("staging", format_args!(""))
     }
 
-    /// The folder for one attempt at staging something for a pass.
+    /// The folder for one attempt at staging something for a pass. It is one level deep, since on a
+    /// disk each folder costs more than a small file.
     pub fn staged(&self, pass: PassId, run: RunId) -> Path {
-        let PassId { delivery, table, n } = pass;
-        self.zone("staging", format_args!("delivery={delivery}/pass={table}.{n}/run_id={run}"))
+        self.zone("staging", format_args!("pass={pass}.run_id={run}"))
     }
 
     /// The pass that a key in staging belongs to.
     pub fn parse_staged(&self, key: &Path) -> Option<PassId> {
-        let mut folders = below(&self.staging(), key)?.split('/');
-        let delivery = folders.next()?.strip_prefix("delivery=")?;
-        let pass = folders.next()?.strip_prefix("pass=")?;
-        folders.next()?.strip_prefix("run_id=")?.parse::<RunId>().ok()?;
-        format!("{delivery}.{pass}").parse().ok()
+        let folder = below(&self.staging(), key)?.split('/').next()?;
+        let (pass, run) = folder.strip_prefix("pass=")?.split_once(".run_id=")?;
+        run.parse::<RunId>().ok().and(pass.parse().ok())
     }
 
     /// The root of a silver table.
@@ -275,6 +278,11 @@ impl Keys {
         self.zone("control/open", format_args!(""))
     }
 
+    /// The part of its open work that waits for the publisher.
+    pub fn proposals(&self) -> Path {
+        self.zone("control/open", format_args!("proposed"))
+    }
+
     /// An entry of its open work.
     pub fn entry(&self, entry: Entry) -> Path {
         let name = match entry {
@@ -326,6 +334,12 @@ impl Keys {
         self.zone("control/gate", format_args!("breaker.json"))
     }
 
+    /// The folders of the records that steer its work, and are overwritten or deleted as that goes on.
+    pub(crate) fn changing(&self) -> [Path; 3] {
+        ["control/open", "control/gate", "control/candidates"]
+            .map(|kind| self.zone(kind, format_args!("")))
+    }
+
     /// The folder of its pins.
     pub fn pins(&self) -> Path {
         self.zone("control/pins", format_args!(""))
@@ -352,6 +366,14 @@ pub fn numbered(folder: &Path, n: u64) -> Path {
     plain(format!("{folder}/{n:010}.json"))
 }
 
+/// The index of the keys in the data file `file`. Its underscore hides it from other engines.
+pub fn index_of(file: &Path) -> Path {
+    let name = file.filename().unwrap_or_default();
+    let stem = name.trim_start_matches('_').trim_end_matches(".parquet");
+    let folder = &file.as_ref()[..file.as_ref().len() - name.len()];
+    Path::parse(format!("{folder}_{stem}.keys")).unwrap_or_else(|_| file.clone().join("_.keys"))
+}
+
 /// What a key inside a table names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InTable {
@@ -361,7 +383,7 @@ pub enum InTable {
     Checkpoint(u64),
     /// The hint at the newest checkpoint.
     LastCheckpoint,
-    /// A file of rows, for the table or for its reserve.
+    /// A file of rows, for the table or for its reserve, or the index of one.
     Data(RunId),
     /// A run's manifest.
     Manifest(RunId),
@@ -446,8 +468,13 @@ impl TableKeys {
         if *key == self.success(run) {
             return Some(InTable::Success(run));
         }
-        let (stem, number) = key.filename()?.strip_suffix(".parquet")?.split_once('-')?;
-        let is_ours = ["part", "_superseded", "_marks"].contains(&stem)
+        let (name, stems) = match key.filename()?.rsplit_once('.')? {
+            (name, "parquet") => (name, ["part", "_superseded", "_marks"]),
+            (name, "keys") => (name, ["_part", "_superseded", "_marks"]),
+            _ => return None,
+        };
+        let (stem, number) = name.split_once('-')?;
+        let is_ours = stems.contains(&stem)
             && number.parse::<u32>().is_ok_and(|n| format!("{n:04}") == number);
         is_ours.then_some(InTable::Data(run))
     }

@@ -1,6 +1,12 @@
 //! Reads and writes, with the two conditional writes that all coordination rests on.
 
-use std::{ops::Range, sync::Arc};
+use std::{
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -42,6 +48,7 @@ pub struct Seen {
 pub struct Store {
     objects: Arc<dyn ObjectStore>,
     counter: Counter,
+    conflicts: Arc<AtomicU64>,
     url: Url,
     folder: Option<Folder>,
     buckets: Option<Buckets>,
@@ -51,12 +58,22 @@ impl Store {
     /// A store over `objects`, which other engines reach at `url`.
     pub fn new(objects: Arc<dyn ObjectStore>, url: Url) -> Self {
         let counter = Counter::default();
-        Self { objects: counter.wrap(objects), counter, url, folder: None, buckets: None }
+        let (objects, conflicts) = (counter.wrap(objects), Arc::default());
+        Self { objects, counter, conflicts, url, folder: None, buckets: None }
     }
 
     /// The requests that this store and its clones have made.
     pub fn requests(&self) -> Requests {
         self.counter.total()
+    }
+
+    /// How many of their conditional writes another writer has won.
+    pub fn conflicts(&self) -> u64 {
+        self.conflicts.load(Ordering::Relaxed)
+    }
+
+    fn count_conflict(&self, is_lost: bool) {
+        self.conflicts.fetch_add(is_lost.into(), Ordering::Relaxed);
     }
 
     pub(crate) fn with_folder(self, folder: Folder) -> Self {
@@ -165,14 +182,7 @@ impl Store {
     /// Every object below `prefix`, in key order.
     pub async fn list(&self, prefix: &Path) -> Result<Vec<ObjectMeta>> {
         let listed = self.objects.list(Some(prefix)).try_collect::<Vec<_>>().await;
-        let mut objects = match (listed, &self.folder) {
-            // The client gives up at the first name that cannot be a key, such as one with a tab.
-            (Err(object_store::Error::InvalidPath { .. }), Some(folder)) => {
-                let keys = folder.keys_below(prefix).await?;
-                each(&keys, |key| self.head(key)).await?.into_iter().flatten().collect()
-            }
-            (listed, _) => listed.map_err(|cause| self.failure("list", prefix, cause))?,
-        };
+        let mut objects = listed.map_err(|cause| self.failure("list", prefix, cause))?;
         objects.sort_unstable_by(|a, b| a.location.cmp(&b.location));
         Ok(objects)
     }
@@ -180,11 +190,7 @@ impl Store {
     /// Whether more than `count` objects lie below `prefix`. It lists no further than it must.
     pub async fn has_more_than(&self, prefix: &Path, count: usize) -> Result<bool> {
         let listed = self.objects.list(Some(prefix)).take(count + 1).try_collect::<Vec<_>>().await;
-        let listed = match listed {
-            Err(object_store::Error::InvalidPath { .. }) => self.list(prefix).await?,
-            listed => listed.map_err(|cause| self.failure("list", prefix, cause))?,
-        };
-        Ok(listed.len() > count)
+        Ok(listed.map_err(|cause| self.failure("list", prefix, cause))?.len() > count)
     }
 
     /// The folders and the objects directly below `prefix`.
@@ -212,7 +218,9 @@ impl Store {
     /// Creates the object unless it exists.
     pub async fn create(&self, key: &Path, bytes: Bytes) -> Result<Created<Bytes>> {
         self.guard(key).await?;
-        self.create_unguarded(key, bytes).await
+        let created = self.create_unguarded(key, bytes).await?;
+        self.count_conflict(created != Created::Won);
+        Ok(created)
     }
 
     pub(crate) async fn create_unguarded(
@@ -239,8 +247,15 @@ impl Store {
 
     /// Replaces the object if it is still as `seen`, and says whether it now holds `bytes`.
     pub async fn swap(&self, key: &Path, seen: &Seen, bytes: Bytes) -> Result<bool> {
+        let is_swapped = self.replace(key, seen, bytes).await?;
+        self.count_conflict(!is_swapped);
+        Ok(is_swapped)
+    }
+
+    async fn replace(&self, key: &Path, seen: &Seen, bytes: Bytes) -> Result<bool> {
         if let Some(folder) = &self.folder {
-            return folder.swap(key, seen.bytes.clone(), bytes).await;
+            let swapped = folder.swap(key, seen.bytes.clone(), bytes).await;
+            return swapped.map_err(|cause| self.failure("write", key, cause));
         }
         self.guard(key).await?;
         let mode = PutMode::Update(seen.version.clone());
@@ -257,15 +272,12 @@ impl Store {
     /// Deletes objects. One that is already gone is no error.
     pub async fn delete(&self, keys: Vec<Path>) -> Result<()> {
         let Some(first) = keys.first().cloned() else { return Ok(()) };
-        let mut replies = self.objects.delete_stream(stream::iter(keys.clone()).map(Ok).boxed());
+        let mut replies = self.objects.delete_stream(stream::iter(keys).map(Ok).boxed());
         while let Some(reply) = replies.next().await {
             match reply {
                 Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
                 Err(cause) => return Err(self.failure("delete", &first, cause)),
             }
-        }
-        if let Some(folder) = &self.folder {
-            folder.prune(keys).await?;
         }
         Ok(())
     }

@@ -5,13 +5,20 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use tokio::sync::broadcast::Sender;
 use weir_dataset::{DatasetName, Definition};
 use weir_lake::{
     DeliveryId, Lake, Result, Store, TableNo,
     keys::{self, Keys},
 };
 
-use crate::{Arrival, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision};
+use crate::{
+    Arrival, Copying, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision,
+    open::Turns,
+};
+
+/// How many copies may have begun that no validator has heard of yet.
+const COPIES: usize = 16;
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -22,12 +29,13 @@ pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub struct Datasets {
     lake: Lake,
     opened: Arc<Mutex<BTreeMap<DatasetName, Arc<Dataset>>>>,
+    pub(crate) copies: Sender<Arc<Copying>>,
 }
 
 impl Datasets {
     /// The datasets of `lake`.
     pub fn new(lake: Lake) -> Self {
-        Self { lake, opened: Arc::default() }
+        Self { lake, opened: Arc::default(), copies: Sender::new(COPIES) }
     }
 
     /// The lake they are in.
@@ -47,7 +55,7 @@ impl Datasets {
 
     /// The dataset `name`, registered or not.
     pub fn get(&self, name: &DatasetName) -> Arc<Dataset> {
-        let open = || Arc::new(Dataset::new(self.lake.clone(), name.clone()));
+        let open = || Arc::new(Dataset::new(self.lake.clone(), name.clone(), self.copies.clone()));
         locked(&self.opened).entry(name.clone()).or_insert_with(open).clone()
     }
 }
@@ -75,10 +83,12 @@ pub struct Dataset {
     pub(crate) arrivals: Mutex<BTreeMap<DeliveryId, Arrival>>,
     pub(crate) recorded: Mutex<HashSet<DeliveryId>>,
     pub(crate) tables: Mutex<BTreeMap<TableNo, Arc<DeltaTable>>>,
+    pub(crate) turns: Mutex<Turns>,
+    pub(crate) copies: Sender<Arc<Copying>>,
 }
 
 impl Dataset {
-    fn new(lake: Lake, name: DatasetName) -> Self {
+    fn new(lake: Lake, name: DatasetName, copies: Sender<Arc<Copying>>) -> Self {
         let (keys, store) = (Keys::of(&name), lake.store());
         Self {
             revisions: Journal::new(store.clone(), keys.catalog()),
@@ -89,6 +99,8 @@ impl Dataset {
             arrivals: Mutex::default(),
             recorded: Mutex::default(),
             tables: Mutex::default(),
+            turns: Mutex::default(),
+            copies,
             name,
             keys,
             lake,

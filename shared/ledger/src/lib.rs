@@ -10,7 +10,9 @@
 mod breaker;
 mod bronze;
 mod catalog;
+mod census;
 mod clash;
+mod copying;
 mod dataset;
 mod decision;
 mod delivery;
@@ -18,6 +20,7 @@ mod delta;
 mod freshness;
 mod gold;
 mod identity;
+mod input;
 mod journal;
 mod landing;
 mod open;
@@ -36,6 +39,8 @@ pub use crate::{
     breaker::{BreakerState, Trip},
     bronze::refusal,
     catalog::{Catalog, Revision, RevisionKind, TableEntry, Zone},
+    census::{Census, FirstReason, Search},
+    copying::Copying,
     dataset::{Dataset, Datasets},
     decision::{Action, Amendment, Cursor, Decision, Review, Rewind, Rows},
     delivery::{Arrival, BronzeFile, Delivery, Order},
@@ -43,6 +48,7 @@ pub use crate::{
     freshness::Freshness,
     gold::{Basis, Candidate, CandidateState, Holds, Lineage, Planned, Refresh, SourceVersion},
     identity::{RowId, identities, of_delivery},
+    input::LandingInput,
     journal::{Act, Journal},
     landing::Landed,
     open::{OpenPass, OpenWork},

@@ -8,8 +8,11 @@ use std::sync::Arc;
 use crate::request::{Destination, Heading, Request};
 use crate::{Original, Reason, json};
 
-const MAX_ROWS: usize = 8192;
-const MAX_BYTES: usize = 8 << 20;
+/// A block is read once for each column, so it should stay in a core's own cache.
+const MAX_ROWS: usize = 2048;
+const MAX_BYTES: usize = 2 << 20;
+/// Copying a fixed number of bytes takes a few instructions, and any other number a call.
+pub(crate) const SHORT_BYTES: usize = 48;
 /// How much is kept of a row past the size limit. Bronze has the rest.
 const EXCERPT_BYTES: usize = 1 << 10;
 
@@ -79,6 +82,7 @@ pub(crate) struct Record {
 }
 
 /// Consecutive records of one file.
+#[derive(Debug)]
 pub(crate) struct Block {
     request: Arc<Request>,
     headings: Arc<[Heading]>,
@@ -105,6 +109,18 @@ impl Block {
             extras: Vec::new(),
             overhead_bytes: 0,
         }
+    }
+
+    /// How many records it has, and how much text.
+    pub(crate) fn size(&self) -> (usize, usize) {
+        (self.records.len(), self.text.len())
+    }
+
+    /// Makes room for about as much as a block of `size` had.
+    pub(crate) fn reserve(&mut self, (rows, bytes): (usize, usize)) {
+        self.text.reserve(MAX_BYTES.min(bytes + bytes / 16));
+        self.records.reserve(rows);
+        self.columns.iter_mut().for_each(|column| column.reserve(rows));
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -165,6 +181,23 @@ impl Block {
     /// Gives the current record a field. An error is for [`Block::fail`], once it has them all.
     #[inline]
     pub(crate) fn put(
+        &mut self,
+        to: &Destination,
+        name: &Arc<str>,
+        cell: Cell,
+    ) -> Result<(), Reason> {
+        if let ([column], true) = (&to.columns[..], to.parts.is_empty())
+            && let Some(last) = self.columns[*column].last_mut()
+            && last.kind == Kind::Missing
+        {
+            *last = cell;
+            return Ok(());
+        }
+        self.put_anywhere(to, name, cell)
+    }
+
+    #[inline(never)]
+    fn put_anywhere(
         &mut self,
         to: &Destination,
         name: &Arc<str>,
@@ -242,6 +275,17 @@ impl Block {
     #[inline]
     pub(crate) fn raw(&self, cell: Cell) -> &str {
         &self.text[cell.start as usize..cell.end as usize]
+    }
+
+    /// Appends a cell as it is stored. With [`SHORT_BYTES`] to spare, `out` does not grow.
+    #[inline]
+    pub(crate) fn copy(&self, cell: Cell, out: &mut Vec<u8>) {
+        let (rest, end) = (&self.text.as_bytes()[cell.start as usize..], out.len() + cell.len());
+        match rest.first_chunk::<SHORT_BYTES>().filter(|_| cell.len() <= SHORT_BYTES) {
+            Some(enough) => out.extend_from_slice(enough),
+            None => out.extend_from_slice(&rest[..cell.len()]),
+        }
+        out.truncate(end);
     }
 
     /// A cell's text, or `None` for a JSON string that holds half of a surrogate pair.

@@ -104,6 +104,13 @@ impl Pages {
         Self { page_bytes, capacity, cache: Arc::default(), ..self.clone() }
     }
 
+    /// The same input, for a reading on another thread, whose failures are its own.
+    pub(crate) fn apart(&self) -> Self {
+        // With the pages that are at hand, so that a small file is not fetched again.
+        let cache = Arc::new(Mutex::new(lock(&self.cache).clone()));
+        Self { cache, outage: Arc::default(), ..self.clone() }
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.input.size()
     }
@@ -192,6 +199,6 @@ impl Seek for Cursor {
 }
 
 /// No lock here guards an invariant that a panic could break.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

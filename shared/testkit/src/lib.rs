@@ -5,19 +5,25 @@
 //! uses a tool is marked `#[ignore]` and `scripts/test` runs it.
 
 mod azurite;
+mod browser;
 mod gcs;
 mod minio;
+mod moto;
 mod nats;
+mod prometheus;
 mod server;
 mod stub;
 mod tools;
 mod wait;
 
 pub use crate::azurite::Azurite;
+pub use crate::browser::chromium;
 pub use crate::gcs::Gcs;
 pub use crate::minio::Minio;
-pub use crate::nats::{Nats, NatsVersion};
+pub use crate::moto::Moto;
+pub use crate::nats::{Nats, NatsCluster, NatsVersion};
+pub use crate::prometheus::Prometheus;
 pub use crate::server::Port;
 pub use crate::stub::{Reply, Request, Stub};
-pub use crate::tools::python;
+pub use crate::tools::{python, tool};
 pub use crate::wait::{wait_for, wait_until, wait_until_blocking};

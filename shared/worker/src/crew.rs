@@ -1,5 +1,6 @@
 //! The services of one process: when they sweep, when they are idle, and how they stop.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,9 +9,10 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use weir_bus::Bus;
 
-use crate::Service;
 use crate::agenda::after;
-use crate::worker::{News, ServiceWorker, Worker};
+use crate::health::{Health, Phase};
+use crate::worker::{Attention, News, ServiceWorker, Worker};
+use crate::{Metrics, Service};
 
 /// How a [`Crew`] paces itself.
 #[derive(Clone, Debug)]
@@ -21,6 +23,8 @@ pub struct Settings {
     pub patience: Duration,
     /// How long running steps get to end after a shutdown: 5 s.
     pub grace: Duration,
+    /// How many steps each service runs at once, if not [as many as it likes](Service::concurrency).
+    pub concurrency: Option<NonZeroUsize>,
 }
 
 impl Default for Settings {
@@ -29,6 +33,7 @@ impl Default for Settings {
             sweep_interval: Duration::from_secs(30),
             patience: Duration::from_secs(60),
             grace: Duration::from_secs(5),
+            concurrency: None,
         }
     }
 }
@@ -69,6 +74,8 @@ pub enum CrewError {
 pub struct Crew {
     bus: Arc<dyn Bus>,
     settings: Settings,
+    health: Health,
+    metrics: Metrics,
     workers: Vec<Box<dyn Worker>>,
 }
 
@@ -81,14 +88,26 @@ enum Until {
 impl Crew {
     /// A crew with no services yet.
     pub fn new(bus: Arc<dyn Bus>, settings: Settings) -> Self {
-        Self { bus, settings, workers: Vec::new() }
+        let (health, metrics) = (Health::default(), Metrics::new());
+        Self { bus, settings, health, metrics, workers: Vec::new() }
     }
 
     /// Adds a service, and subscribes it to its topics.
     pub fn with<S: Service>(mut self, service: S) -> Self {
-        let worker = ServiceWorker::new(service, &*self.bus, self.settings.patience);
+        let worker =
+            ServiceWorker::new(service, &*self.bus, &self.settings, self.health(), self.metrics());
         self.workers.push(Box::new(worker));
         self
+    }
+
+    /// Tells how the crew is doing, from now until it has stopped.
+    pub fn health(&self) -> Health {
+        self.health.clone()
+    }
+
+    /// Counts what the services do.
+    pub fn metrics(&self) -> Metrics {
+        self.metrics.clone()
     }
 
     /// Runs until `shutdown`, through any outage. Dropping the future stops every step at once.
@@ -108,14 +127,18 @@ impl Crew {
         until: Until,
         shutdown: CancellationToken,
     ) -> Result<(), CrewError> {
+        let health = self.health();
+        health.enter(Phase::Running);
         let ended = tokio::select! {
             biased;
             () = shutdown.cancelled() => match until {
                 Until::Shutdown => Ok(()),
                 Until::Idle => Err(CrewError::Interrupted),
             },
+            never = health.answer() => match never {},
             ended = self.work(until) => ended,
         };
+        health.enter(Phase::Stopping);
         join_all(self.workers.iter_mut().map(|worker| worker.stop(self.settings.grace))).await;
         ended
     }
@@ -126,18 +149,20 @@ impl Crew {
         let mut changed = false;
         loop {
             let quiet = until == Until::Idle && !self.workers.iter().any(|worker| worker.is_busy());
-            // While a round could prove to be the last, nothing new is taken in. Otherwise a steady
-            // flow of messages that lead to no work would keep the crew from ever being idle.
             let last_round = until == Until::Idle
                 && !changed
                 && !self.workers.iter().any(|worker| worker.is_waiting());
             if quiet && last_round {
                 return self.workers.iter().find_map(|worker| worker.stuck()).map_or(Ok(()), Err);
             }
+            // A round that could prove to be the last takes in nothing new once its own tasks have
+            // ended. Otherwise a steady flow of messages that lead to no work would keep the crew
+            // from ever being idle. Until then it does, so that others can start on what they find.
+            let intake = !last_round || self.workers.iter().any(|worker| worker.has_swept());
             tokio::select! {
                 biased;
                 () = sleep_until(next_round), if !last_round => {}
-                news = self.advance(!last_round) => {
+                news = self.advance(Attention { intake, timers: !last_round }) => {
                     changed |= news.changed;
                     match news.long_outage {
                         Some(outage) if until == Until::Idle => return Err(outage),
@@ -161,7 +186,7 @@ impl Crew {
     }
 
     /// Waits until one worker has dealt with one thing.
-    async fn advance(&mut self, intake: bool) -> News {
+    async fn advance(&mut self, attention: Attention) -> News {
         if self.workers.is_empty() {
             return std::future::pending().await;
         }
@@ -169,6 +194,6 @@ impl Crew {
         // thread, and the workers behind its own.
         tokio::task::coop::consume_budget().await;
         self.workers.rotate_left(1);
-        select_all(self.workers.iter_mut().map(|worker| worker.advance(intake))).await.0
+        select_all(self.workers.iter_mut().map(|worker| worker.advance(attention))).await.0
     }
 }

@@ -1,6 +1,7 @@
 //! The loop under a paused clock, driven by a service that follows a script.
 
 mod failures;
+mod health;
 mod idle;
 mod scheduling;
 
@@ -181,6 +182,10 @@ impl Bus for Unreachable {
     async fn put_back(&self, _: u64) -> Result<bool, BusError> {
         unavailable()
     }
+
+    async fn discard(&self, _: u64) -> Result<bool, BusError> {
+        unavailable()
+    }
 }
 
 /// A crew that runs in the background.
@@ -227,7 +232,7 @@ fn landed(tasks: &[&str]) -> Event {
 async fn left_on(bus: &dyn Bus) -> Vec<String> {
     let mut inbox = bus.subscribe(Scripted::NAME, Topic::Landed);
     let mut left = Vec::new();
-    while let Ok(Some(Delivery { event, receipt })) = timeout(HOUR, inbox.next()).await {
+    while let Ok(Some(Delivery { event, receipt, .. })) = timeout(HOUR, inbox.next()).await {
         let Event::Landed(landed) = event else { panic!("not Landed: {event:?}") };
         left.push(landed.keys.join("+"));
         receipt.ack().await.unwrap();
