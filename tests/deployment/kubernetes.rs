@@ -114,15 +114,17 @@ fn publishes_a_file(target: &str, mut swaps: Swaps, store: &[(&str, String)]) {
 
     let nats = manifests.named("StatefulSet", &"nats".into());
     assert_eq!(nats["spec"]["replicas"], ports.len());
-    let servers = ports.iter().enumerate().map(|(node, [client, route, monitor])| {
+    let server = |(node, [client, route, monitor]): (usize, &[Port; 3])| {
         let mut server = manifests.container(nats, &swaps);
         server.swap("$(POD_NAME)", format!("nats-{node}"));
         for (number, port) in [(4222, client), (6222, route), (8222, monitor)] {
             server.swap(number, port.address().port());
         }
         start(server)
+    };
+    let _servers: Vec<_> = weir_testkit::whole_cluster(|| {
+        (ports.iter().enumerate().map(server).collect(), ports[0][0].address())
     });
-    let _servers: Vec<_> = servers.collect();
     ports.iter().for_each(|[.., monitor]| await_probes(nats, monitor));
 
     let setup = pod(manifests.named("Job", &"weir-setup".into()));

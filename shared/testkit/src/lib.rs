@@ -21,7 +21,7 @@ pub use crate::browser::chromium;
 pub use crate::gcs::Gcs;
 pub use crate::minio::Minio;
 pub use crate::moto::Moto;
-pub use crate::nats::{Nats, NatsCluster, NatsVersion};
+pub use crate::nats::{Nats, NatsCluster, NatsVersion, whole_cluster};
 pub use crate::prometheus::Prometheus;
 pub use crate::server::Port;
 pub use crate::stub::{Reply, Request, Stub};

@@ -1,12 +1,17 @@
 //! A NATS server with JetStream.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use crate::server::{Port, Server};
 use crate::tools::tool;
+use crate::wait::wait_until_blocking;
+
+const CLUSTER_TRIES: usize = 4;
+const FORMING_TIME: Duration = Duration::from_secs(45);
 
 const STORE: &str = "store";
 
@@ -112,6 +117,14 @@ pub struct NatsCluster {
 impl NatsCluster {
     /// Starts the servers.
     pub fn start() -> Self {
+        whole_cluster(|| {
+            let cluster = Self::launch();
+            let address = cluster.nodes[0].server.address();
+            (cluster, address)
+        })
+    }
+
+    fn launch() -> Self {
         let _routes = [(); 3].map(|()| Port::reserve());
         let routes = _routes.each_ref().map(|port| format!("nats://{}", port.address()));
         let nodes = std::array::from_fn(|node| {
@@ -127,4 +140,37 @@ impl NatsCluster {
     pub fn url(&self) -> String {
         self.nodes.each_ref().map(Nats::url).join(",")
     }
+}
+
+/// Starts a cluster of three, and again if it cannot keep a stream on all of them.
+///
+/// Servers that start at the same instant now and then elect a leader that never finds it enough
+/// peers. `start` gives the cluster, and the address of one of its servers.
+pub fn whole_cluster<T>(mut start: impl FnMut() -> (T, SocketAddr)) -> T {
+    for _ in 0..CLUSTER_TRIES {
+        let ((cluster, address), began) = (start(), Instant::now());
+        let has_done = |verb: &str, body: &str| {
+            let mut has_succeeded = false;
+            wait_until_blocking("the cluster has answered, or its time is up", || {
+                has_succeeded = succeeds(address, verb, body).unwrap_or(false);
+                has_succeeded || began.elapsed() > FORMING_TIME
+            });
+            has_succeeded
+        };
+        if has_done("CREATE", r#"{"name": "PROBE", "num_replicas": 3}"#) {
+            succeeds(address, "DELETE", "").ok();
+            return cluster;
+        }
+    }
+    panic!("the cluster cannot place a stream of three replicas");
+}
+
+/// Asks JetStream to do something to the stream `PROBE`.
+fn succeeds(address: SocketAddr, verb: &str, body: &str) -> io::Result<bool> {
+    let mut server = TcpStream::connect(address)?;
+    server.set_read_timeout(Some(Duration::from_secs(5)))?;
+    let request = format!("PUB $JS.API.STREAM.{verb}.PROBE answer {}\r\n{body}", body.len());
+    write!(server, "CONNECT {{\"verbose\": false}}\r\nSUB answer 1\r\n{request}\r\n")?;
+    let mut lines = BufReader::new(server).lines().map_while(Result::ok);
+    Ok(lines.find(|line| line.starts_with('{')).is_some_and(|line| !line.contains("\"error\"")))
 }
