@@ -5,7 +5,8 @@ import json
 import statistics
 import time
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,7 @@ FILES_A_SECOND = 10
 DELAY_SECONDS = 0.030
 # So that every fleet works for about as long, and starting up weighs the same in each.
 FILES_A_VALIDATOR = 80
+ONE_AT_A_TIME = ["validator", "--concurrency=1"]
 
 
 @dataclass
@@ -42,6 +44,11 @@ class Trial:
         return len(self.uploaded) / (max(self.published) - min(self.uploaded))
 
 
+def upload(servers: Cloud, file: Path) -> float:
+    servers.s3.put_object(Bucket=BUCKET, Key=f"{LANDING}/{file.name}", Body=file.read_bytes())
+    return time.monotonic()
+
+
 async def feed(
     servers: Cloud, lake: Lake, batch: Batch, gap_seconds: float
 ) -> tuple[list[float], dict[int, float]]:
@@ -52,13 +59,9 @@ async def feed(
         version = (message.headers or {})["Nats-Msg-Id"].split(":")[1]
         heard.setdefault(int(version), time.monotonic())
 
-    def upload(file: Path) -> float:
-        servers.s3.put_object(Bucket=BUCKET, Key=f"{LANDING}/{file.name}", Body=file.read_bytes())
-        return time.monotonic()
-
     async def upload_in_turn(place: int, file: Path) -> float:
         await asyncio.sleep(place * gap_seconds)
-        return await asyncio.to_thread(upload, file)
+        return await asyncio.to_thread(upload, servers, file)
 
     def is_all_published() -> bool:
         # Asking takes the CPU from the services, so it waits until they have gone quiet.
@@ -86,20 +89,26 @@ def requests_made(servers: Cloud) -> Counter[str]:
     return made
 
 
+@contextmanager
+def serving(lake: Lake, commands: list[list[str]], env: dict[str, str]) -> Iterator[None]:
+    """Runs `weir serve` with each of `commands`, for the length of the block."""
+    logs = [lake.folder / f"{command[0]}-{place}.log" for place, command in enumerate(commands)]
+    with ExitStack() as fleet:
+        for command, log in zip(commands, logs, strict=True):
+            fleet.enter_context(background([lake.weir, "serve", *command], env, log))
+        wait_until("the services run", lambda: all("running" in f.read_text() for f in logs))
+        yield
+
+
 def trial(
     setting: Setting, files: int, gap_seconds: float, validators: list[list[str]], *, far: bool
 ) -> Trial:
-    """Runs a fleet with one validator for each list of options."""
+    """Runs a fleet with these validators."""
     batch = setting.data.small_files(files)
     with setting.scratch() as folder, cloud(folder, DELAY_SECONDS) as servers:
         lake = Lake(setting.weir, folder, servers.env)
         env = lake.env | (servers.delayed_env if far else {})
-        commands = [[name] for name in SERVICES] + [["validator", *more] for more in validators]
-        logs = [folder / f"{command[0]}-{place}.log" for place, command in enumerate(commands)]
-        with ExitStack() as fleet:
-            for command, log in zip(commands, logs, strict=True):
-                fleet.enter_context(background([setting.weir, "serve", *command], env, log))
-            wait_until("the services run", lambda: all("running" in f.read_text() for f in logs))
+        with serving(lake, [[name] for name in SERVICES] + validators, env):
             uploaded, heard = asyncio.run(feed(servers, lake, batch, gap_seconds))
         lake.check(batch)
         events = [event for event in lake.lines("events", DATASET, "--json") if event["deliveries"]]
@@ -115,7 +124,7 @@ def steady(setting: Setting, title: str, files: int, *, far: bool) -> float:
     """Ten small files a second. Gives the 95th percentile of their latency."""
     say(title)
     gap = 1 / FILES_A_SECOND
-    trials = [trial(setting, files, gap, [[]], far=far) for _ in range(setting.rounds)]
+    trials = [trial(setting, files, gap, [["validator"]], far=far) for _ in range(setting.rounds)]
     latencies = [latency for one in trials for latency in one.latencies()]
     percentiles = statistics.quantiles(latencies, n=100, method="inclusive")
     made = sum((one.requests for one in trials), Counter[str]())
@@ -140,18 +149,63 @@ def distant(setting: Setting) -> None:
     steady(setting, title, setting.scaled(20 * FILES_A_SECOND), far=True)
 
 
-def replicas(setting: Setting) -> None:
-    def rate(count: int) -> float:
-        say(f"validators: {count}")
-        files, options = count * setting.scaled(FILES_A_VALIDATOR), count * [["--concurrency=1"]]
-        return trial(setting, files, 0, options, far=True).files_a_second()
+async def hear_during(
+    servers: Cloud, topic: str, count: int, work: AbstractContextManager[None]
+) -> list[float]:
+    """Keeps `work` going until `count` different messages are on `topic`. Gives when each came."""
+    heard: dict[bytes, float] = {}
 
-    counts = (1, 2, 4)
-    rounds = [[rate(count) for count in counts] for _ in range(setting.rounds)]
-    rates = dict(zip(counts, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+    async def hear(message: Msg) -> None:
+        heard.setdefault(message.data, time.monotonic())
+
+    def wait() -> None:
+        with work:
+            wait_until(f"every file is {topic}", lambda: len(heard) == count)
+
+    client = await nats.connect(servers.env["WEIR_NATS"])
+    await client.subscribe(f"weir.v1.{topic}.>", cb=hear)
+    await client.flush()
+    await asyncio.to_thread(wait)
+    await client.close()
+    return sorted(heard.values())
+
+
+def on_a_backlog(setting: Setting, files: int, validators: int) -> float:
+    """Files a second, for validators that start on ingested files with no other service running."""
+    batch = setting.data.small_files(files)
+    with setting.scratch() as folder, cloud(folder, DELAY_SECONDS) as servers:
+        lake = Lake(setting.weir, folder, servers.env)
+        for file in batch.files:
+            upload(servers, file)
+        ingesting = serving(lake, [["ingestor"]], lake.env)
+        asyncio.run(hear_during(servers, "ingested", files, ingesting))
+        validating = serving(lake, validators * [ONE_AT_A_TIME], lake.env | servers.delayed_env)
+        times = asyncio.run(hear_during(servers, "validated", files, validating))
+        lake.run("up", "--until-idle")
+        lake.check(batch)
+    # Each validator's first file was under way before the first time.
+    return (files - validators) / (times[-1] - times[0])
+
+
+def replicas(setting: Setting) -> None:
+    def rates(count: int) -> tuple[float, float]:
+        say(f"validators: {count}")
+        files = count * setting.scaled(FILES_A_VALIDATOR)
+        whole = trial(setting, files, 0, count * [ONE_AT_A_TIME], far=True)
+        return on_a_backlog(setting, files, count), whole.files_a_second()
+
+    def medians(count: int) -> list[float]:
+        rounds = [rates(count) for _ in range(setting.rounds)]
+        return list(map(statistics.median, zip(*rounds, strict=True)))
+
+    found = {count: medians(count) for count in (1, 2, 4)}
     table(
         "Validators at one delivery at a time, with 30 ms added to each request",
-        ["Validators", "Files a second", "Against one"],
-        [[str(count), f"{rate:.1f}", f"{rate / rates[1]:.2f}×"] for count, rate in rates.items()],
+        ["Validators", "Files validated a second, from a backlog", "From upload to `Published`"],
+        [
+            [str(count), *(f"{a:.1f} ({a / b:.2f}×)" for a, b in zip(its, found[1], strict=True))]
+            for count, its in found.items()
+        ],
     )
-    setting.targets.at_least("Four validators: throughput against one", rates[4] / rates[1], 3, "×")
+    for what, four, one in zip(["on a backlog", "end to end"], found[4], found[1], strict=True):
+        setting.targets.at_least(f"Four validators against one, {what}", four / one, 3, "×")

@@ -1,6 +1,7 @@
 """The parts that run one process on a local folder."""
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
@@ -22,30 +23,43 @@ def cells(cost: Cost) -> list[str]:
     return [duration(cost.seconds), duration(cost.cpu_seconds), megabytes(cost.peak_bytes)]
 
 
-def load(setting: Setting, who: str, batch: Batch) -> tuple[Cost, int]:
+def load(setting: Setting, who: str, batch: Batch, folder: Path) -> tuple[Cost, int]:
     """Has Weir or a peer load a new table, and gives the cost and the size of its Parquet."""
+    if who in PEERS:
+        script, inputs = Path(__file__).parent / "peers" / PEERS[who], batch.files[0].parent
+        cost = measure([sys.executable, script, inputs, folder], plain_env(), batch.files)
+        delta = str(folder / "table")
+        aside = pl.read_parquet(folder / "aside.parquet")["reason"]
+        repeats = int((aside == "repeat").sum())
+        fates = {"condemned": repeats, "quarantined": len(aside) - repeats}
+        totals.check(who, totals.of_table(delta) | fates, batch.totals)
+    else:
+        lake = Lake(setting.weir, folder)
+        cost = lake.load(batch)
+        delta = lake.status()["table_uri"]
+    say(f"{who}: {', '.join(cells(cost))}")
+    return cost, totals.parquet_bytes(delta)
+
+
+def alone(setting: Setting, batch: Batch) -> Cost:
+    """What it costs Weir to load a new table."""
     with setting.scratch() as folder:
-        if who in PEERS:
-            script, inputs = Path(__file__).parent / "peers" / PEERS[who], batch.files[0].parent
-            cost = measure([sys.executable, script, inputs, folder], plain_env(), batch.files)
-            delta = str(folder / "table")
-            aside = pl.read_parquet(folder / "aside.parquet")["reason"]
-            repeats = int((aside == "repeat").sum())
-            fates = {"condemned": repeats, "quarantined": len(aside) - repeats}
-            totals.check(who, totals.of_table(delta) | fates, batch.totals)
-        else:
-            lake = Lake(setting.weir, folder)
-            cost = lake.load(batch)
-            delta = lake.status()["table_uri"]
-        say(f"{who}: {', '.join(cells(cost))}")
-        return cost, totals.parquet_bytes(delta)
+        return load(setting, "Weir", batch, folder)[0]
 
 
 def race(setting: Setting, title: str, batch: Batch) -> tuple[Cost, float, int]:
     """Runs all in turn. Gives Weir's cost, its speed as a multiple of Polars's, and its size."""
     say(title)
     names = ["Weir", *PEERS]
-    rounds = [{who: load(setting, who, batch) for who in names} for _ in range(setting.rounds)]
+    # Nothing is deleted until the end, as a disk can be slow to make files just after that.
+    with ExitStack() as folders:
+        rounds = [
+            {
+                who: load(setting, who, batch, folders.enter_context(setting.scratch()))
+                for who in names
+            }
+            for _ in range(setting.rounds)
+        ]
     costs = {who: median(round[who][0] for round in rounds) for who in names}
     sizes = {who: max(round[who][1] for round in rounds) for who in names}
     speeds = {who: costs["Polars"].seconds / costs[who].seconds for who in names}
@@ -86,10 +100,7 @@ def tenfold(setting: Setting) -> None:
         "Ten months as ten files": setting.data.ten_months(),
     }
     say("ten times the month")
-    rounds = [
-        [load(setting, "Weir", batch)[0] for batch in batches.values()]
-        for _ in range(setting.rounds)
-    ]
+    rounds = [[alone(setting, batch) for batch in batches.values()] for _ in range(setting.rounds)]
     costs = dict(zip(batches, map(median, zip(*rounds, strict=True)), strict=True))
     table("Ten times the month", ["", *COSTS], [[name, *cells(c)] for name, c in costs.items()])
     one = costs.pop("One month")
@@ -106,8 +117,7 @@ def keys(setting: Setting) -> None:
         full = Lake(setting.weir, folder)
         full.load(months)
         for number in range(LATECOMERS * setting.rounds):
-            alone = setting.data.latecomer(number, after_ten_months=False)
-            on_empty.append(load(setting, "Weir", alone)[0])
+            on_empty.append(alone(setting, setting.data.latecomer(number, after_ten_months=False)))
             on_full.append(full.load(setting.data.latecomer(number, after_ten_months=True)))
     empty, large = median(on_empty), median(on_full)
     table(

@@ -13,11 +13,9 @@ mod telemetry;
 use std::process::ExitCode;
 
 use clap::Parser;
+use weir_allocator as _;
 
 use crate::{commands::Command, context::Globals};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Turns files dropped in a bucket into Delta tables that account for every row.
 #[derive(Parser)]

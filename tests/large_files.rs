@@ -1,4 +1,4 @@
-//! Files large enough to be read ahead of their copy, indexed, and taken in as they were staged.
+//! Files large enough to be read as they are copied, indexed, and taken in as they were staged.
 
 use std::{fmt::Write, fs, ops::Range, path::PathBuf, time::Duration};
 
@@ -107,12 +107,77 @@ fn a_staged_file_that_is_damaged_is_named_and_not_published() {
 }
 
 #[test]
+fn held_rows_can_be_queried_however_they_are_staged_and_a_few_are_checked_too() {
+    let lake = Lake::with(&format!("{NOTES}approval: manual"));
+    lake.load("notes", "a.csv", format!("{HEADER}{}", lines(0..2_100)));
+    lake.load("notes", "b.csv", format!("{HEADER}late,5000,words\n"));
+    assert_eq!(lake.sql("SELECT count(*), max(n) FROM notes__held"), ["2101,5000"]);
+    assert_eq!(lake.sql("SELECT id FROM notes__held WHERE n > 2098 ORDER BY n"), ["k2099", "late"]);
+
+    let loose = lake.keys("staging").into_iter().find(|key| key.ends_with(".rows.arrow")).unwrap();
+    let mut bytes = fs::read(lake.root().join(&loose)).unwrap();
+    let letter = bytes.windows(5).position(|text| text == b"words").unwrap();
+    bytes[letter] = b'c';
+    fs::write(lake.root().join(&loose), bytes).unwrap();
+    let error = lake.refuse(&["sql", "SELECT text FROM notes__held"]);
+    assert!(error.contains(&loose) && error.contains("checksum"), "{error}");
+}
+
+#[test]
 fn a_staged_file_is_published_without_the_index_that_it_lost() {
     let (lake, index) = held(".keys");
     fs::remove_file(index).unwrap();
     lake.up();
     assert_eq!(lake.ledger("notes"), Ledger::of(9_000, 0, 0));
     lake.run(&["audit", "--deep"]);
+}
+
+#[test]
+fn a_large_file_can_be_read_a_second_time_while_it_is_copied() {
+    let lake =
+        Lake::with("name: days\ncolumns: [{name: day, type: date}, {name: text, type: string}]");
+    // Only the last row shows that the day comes first.
+    let rows = format!("01/02/2026,{}\n", "words ".repeat(330)).repeat(9_000);
+    lake.load("days", "a.csv", format!("day,text\n{rows}13/02/2026,last\n"));
+    assert_eq!(lake.sql("SELECT min(day), count(*) FROM days"), ["2026-02-01,9001"]);
+    lake.run(&["audit", "--deep"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_that_nobody_reads_goes_on_alone_and_leaves_no_bytes_waiting() {
+    let rig = Rig::with(NOTES).await;
+    let (dataset, mut copies) = (rig.dataset(), rig.admin.datasets().copies());
+    let (key, at) = (keys::landing(), dataset.lake.now());
+    let id = weir_lake::DeliveryId::of("a.csv", "1");
+    let expected = |stored| weir_ledger::Delivery::new(id, "a.csv".into(), stored, at);
+    let (mut tee, piece) = (dataset.begins_copy(&key, 1 << 30, expected), vec![0; 8].into());
+    let copy = copies.next().await.unwrap();
+    for _ in 0..10 {
+        tee.offer(&piece).await;
+    }
+    assert!(copy.is_out_of_reach() && piece.is_unique());
+}
+
+#[tokio::test]
+async fn a_reader_that_keeps_up_with_a_copy_makes_no_request() {
+    let (rig, text) = (Rig::with(NOTES).await, format!("{HEADER}{}", lines(0..9_000)));
+    let (dataset, mut copies) = (rig.dataset(), rig.admin.datasets().copies());
+    rig.land(text.clone()).await;
+    rig.store.requests();
+    let reading = async {
+        let input = dataset.passing(copies.next().await.unwrap());
+        let read_all = move || {
+            let piece = |start| input.read(start..input.size().min(start + (4 << 20))).unwrap();
+            Ok((0..input.size()).step_by(4 << 20).map(piece).collect::<Vec<_>>().concat())
+        };
+        weir_lake::blocking(read_all).await.unwrap()
+    };
+    let (_, bytes) = tokio::join!(rig.step(&["ingestor"]), reading);
+    assert!(bytes == text.as_bytes());
+    let reads = rig.store.requests().into_iter().filter(|(verb, _)| *verb == Verb::Get);
+    let zone = |(_, key): (Verb, weir_lake::Path)| key.parts().next().unwrap().as_ref().to_owned();
+    let zones: Vec<_> = reads.map(zone).filter(|zone| zone != "control").collect();
+    assert_eq!(zones, ["landing"; 5]);
 }
 
 /// Lands `text` as `name`, and has a validator read it before its copy is recorded.

@@ -33,7 +33,12 @@ async fn minute_files_end_as_a_handful_and_an_early_pin_still_reads() {
         rig.land(payments.file(100)).await;
         rig.run(&["ingestor", "validator", "quarantine", "compactor", "publisher"]).await;
         let dataset = rig.dataset();
-        let closed = weir_upkeep::Closed::of(&dataset, &dataset.catalog().await.unwrap()).await;
+        let closed = weir_upkeep::Closed::of(
+            &dataset,
+            &dataset.catalog().await.unwrap(),
+            weir_upkeep::Look::Thorough,
+        )
+        .await;
         weir_upkeep::Garbage::delete(&dataset, &closed.unwrap().garbage).await.unwrap();
         rig.store.requests();
     }

@@ -30,8 +30,10 @@ fn assert_opens_and_goes_on(lake: &Lake) {
 
     // The row that Tuesday's file superseded comes back from the reserve.
     lake.run(&["retract", "shop.stock", "--file", "tuesday.csv"]);
+    lake.run(&["approve", "shop.prices"]);
     lake.load("shop.orders", "new.csv", "id,day,amount\n10,2026-03-01,10.00\n");
     assert_eq!(lake.ledger("shop.orders"), orders(9));
+    assert_eq!(lake.ledger("shop.prices"), Ledger::of(1, 1, 0));
     assert_eq!(
         lake.sql("SELECT total FROM shop.monthly ORDER BY month"),
         ["1.00", "35.00", "10.00"]

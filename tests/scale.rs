@@ -103,5 +103,5 @@ async fn requests_for(files: usize) -> [usize; 4] {
 async fn each_further_delivery_in_a_commit_costs_the_same_few_requests() {
     let [twenty, forty] = [requests_for(20).await, requests_for(40).await];
     let each: Vec<_> = forty.iter().zip(twenty).map(|(more, fewer)| more - fewer).collect();
-    assert_eq!(each, [17, 11, 0, 6].map(|requests| 20 * requests));
+    assert_eq!(each, [11, 11, 0, 6].map(|requests| 20 * requests));
 }

@@ -93,6 +93,30 @@ partition_by: [city, sold_on, paid]
 
     #[test]
     #[ignore = "needs the Python readers"]
+    fn the_engines_read_every_kind_of_page_of_strings() {
+        let columns = ["id", "few", "late", "never", "too_many"];
+        let declared = columns.map(|name| format!("{{name: {name}, type: string}}")).join(", ");
+        let lake = Lake::with(&format!("name: t\ncolumns: [{declared}]\nkey: [id]"));
+        let row = |n: u32| {
+            let few = ["é", "", "b", "cc", "d"][n as usize * 7 % 5];
+            let late = if n > 25_000 { (n % 300).to_string() } else { String::new() };
+            let too_many = if n.is_multiple_of(9) { String::new() } else { format!("x{n:090}") };
+            format!("k{n},{few},{late},,{too_many}")
+        };
+        let rows: Vec<String> = (0..45_000).map(row).collect();
+        lake.load("t", "a.csv", format!("{}\n{}\n", columns.join(","), rows.join("\n")));
+
+        let table = lake.root().join("silver/default/t/schema_v=1");
+        let last = ["too_many", "=", "string", &format!("x{:090}", 44_999)];
+        let quiz = vec![
+            (json!({"table": table, "columns": columns}), sorted(rows)),
+            (json!({"table": table, "columns": ["id"], "filter": last}), vec!["k44999".into()]),
+        ];
+        assert_engines_answer(&lake, quiz);
+    }
+
+    #[test]
+    #[ignore = "needs the Python readers"]
     fn delta_rs_polars_and_clickhouse_agree_before_and_after_a_checkpoint() {
         let lake = Lake::with(SALES);
         let table = lake.root().join("silver/shop/sales/schema_v=1");

@@ -349,7 +349,7 @@ fn rejects_and_repeats_outlast_the_janitor_until_the_quarantine_tables_have_them
                 .world
                 .keys("staging/")
                 .iter()
-                .filter(|key| key.as_ref().contains("/verdicts-"))
+                .filter(|key| key.as_ref().contains(".verdicts."))
                 .count(),
             2
         );

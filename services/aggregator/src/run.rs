@@ -116,7 +116,7 @@ async fn write(
         let batch = stored(&batch, &schema, &turn.definition.partition_columns())?;
         rows.judge(&batch)?;
         writer.write(&batch).await?;
-        if writer.partitions() > most {
+        if writer.partitions().len() > most {
             return Err(Error::Invalid(format!(
                 "the query fills more than {most} partitions; partition by a column with fewer values"
             )));

@@ -44,7 +44,7 @@ impl<'a> Book<'a> {
             pass: pass.clone(),
             before: *before,
             account: staged.account.clone(),
-            partitions: staged.rows.iter().map(|file| file.partition.clone()).collect(),
+            partitions: staged.partitions.clone(),
             frees_keys: pass.kind == PassKind::Withdraw && run.definition.has_clashes(),
             verdicts: Vec::new(),
             conflicts: 0,
@@ -137,7 +137,8 @@ impl<'a> Book<'a> {
     fn writer(&self) -> VerdictWriter {
         let dataset = self.run.dataset;
         let attempt = dataset.lake.fresh_run(self.run.id.read_version);
-        VerdictWriter::new(&dataset.lake, dataset.keys.staged(self.ready.pass.id, attempt))
+        let folder = dataset.keys.staged(self.ready.pass.id, attempt);
+        VerdictWriter::new(&dataset.lake, folder, "verdicts")
     }
 
     pub(crate) async fn close(mut self) -> Result<Outcome> {

@@ -34,7 +34,11 @@ use weir_proto::Proposed;
 use weir_upkeep::{Effort, Merge};
 use weir_worker::{Malformed, Progress, Service, dataset_of, wake};
 
-use crate::{rivals::Remembered, run::Run, select::Selection};
+use crate::{
+    rivals::Remembered,
+    run::Run,
+    select::{Committed, Selection},
+};
 
 /// How soon to look again when waiting for another service, whose message should come first.
 const PAUSE: Duration = Duration::from_secs(5);
@@ -46,6 +50,7 @@ pub struct Compactor {
     /// One merge at a time, so that a slot is always free for loads.
     merging: Semaphore,
     remembered: Remembered,
+    committed: Committed,
 }
 
 /// A piece of the service's work.
@@ -69,7 +74,13 @@ impl fmt::Display for Task {
 impl Compactor {
     /// A compactor for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus, merging: Semaphore::new(1), remembered: Remembered::default() }
+        Self {
+            datasets,
+            bus,
+            merging: Semaphore::new(1),
+            remembered: Remembered::default(),
+            committed: Committed::default(),
+        }
     }
 
     /// Proposes the next run of a table that loads may rewrite the files of.
@@ -105,9 +116,11 @@ impl Compactor {
             return Ok(Progress::Blocked(PAUSE));
         }
         let definition = dataset.definition(table.definition).await?;
-        let Selection { passes, waits } = select::select(dataset, table, &definition, work).await?;
         let delta = dataset.delta(table);
         let read = delta.latest().await?;
+        let committed = self.committed.among(dataset, table, &read, work);
+        let Selection { passes, waits } =
+            select::select(dataset, table, &definition, work, &committed).await?;
         // A gold table gets new columns only with a run that has passed its checks.
         let has_new_columns = !table.is_gold()
             && read.commit.note.definition < table.definition
@@ -117,11 +130,13 @@ impl Compactor {
         }
 
         let id = dataset.lake.fresh_run(read.version);
-        let run = Run::open(dataset, table, id, &delta, &read, passes, &self.remembered).await?;
+        let mut run =
+            Run::open(dataset, table, id, &delta, &read, passes, &self.remembered).await?;
         let _room = dataset.lake.memory().for_step(run.rewritable_bytes()).await;
+        let staged_bytes = run.staged_bytes();
         let work = async { dataset.propose(&delta, &run.build().await?).await.map(|()| id) };
         let lease = dataset.keys.lease(&format!("run.{}", table.no));
-        let made = dataset.lake.leased(&lease, run.staged_bytes(), Box::pin(work)).await;
+        let made = dataset.lake.leased(&lease, staged_bytes, Box::pin(work)).await;
         self.hand_over(dataset, table, read.version, made).await
     }
 
@@ -210,7 +225,7 @@ impl Service for Compactor {
         // The open work first, the catalog second: then no pass is pinned to a definition that is
         // newer than the one whose columns the run writes.
         let work = match task {
-            Task::Load(_) => Some(dataset.open_work().await?),
+            Task::Load(_) => Some(dataset.open_work_in_turn().await?),
             Task::Merge(_) => None,
         };
         let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use arrow::{array::BooleanArray, compute::filter_record_batch};
+use arrow::{buffer::BooleanBuffer, compute::filter_record_batch};
 use futures::TryStreamExt;
 use weir_lake::{Error, Result};
 use weir_ledger::reserve::{Mark, Reserve, marks_schema};
@@ -82,7 +82,7 @@ fn adoptable<'r>(
                 if source.home == Home::Table
                     && moves.of(place).is_empty()
                     && run.has_columns_of(*pass)
-                    && file.is_packed()
+                    && !source.part.is_loose()
                     && (file.stored.size_bytes >= LARGE_BYTES || files[&file.partition] == 1) =>
             {
                 adopted.push(file)
@@ -125,24 +125,15 @@ async fn route(run: &Run<'_>, sources: &[u32], moves: &Moves) -> Result<[Vec<Dat
         let ways: Vec<Move> =
             (first..next.place).map(|place| way(place).unwrap_or(Move::To(source.home))).collect();
         let data = conform(&batch, &table_schema, &Partition::new()).map_err(Error::internal)?;
-        for way in
-            [Move::To(Home::Table), Move::To(Home::Superseded), Move::To(Home::Marks), Move::Bury]
-                .into_iter()
-                .filter(|way| ways.contains(way))
-        {
-            let going = |rows| {
-                filter_record_batch(
-                    rows,
-                    &BooleanArray::from_iter(ways.iter().map(|to| *to == way)),
-                )
-                .map_err(Error::internal)
-            };
-            match way {
-                Move::To(Home::Table) => table.write(&going(&data)?).await?,
-                Move::To(Home::Superseded) => superseded.write(&going(&data)?).await?,
-                Move::To(Home::Marks) => marks.write(&going(&batch)?).await?,
-                _ => marks.write(&Mark::Tombstone.on(&going(&data)?, definition)?).await?,
-            }
+        let goes = |way| BooleanBuffer::collect_bool(ways.len(), |row| ways[row] == way);
+        table.write_some(&data, &goes(Move::To(Home::Table))).await?;
+        superseded.write_some(&data, &goes(Move::To(Home::Superseded))).await?;
+        marks.write_some(&batch, &goes(Move::To(Home::Marks))).await?;
+        if ways.contains(&Move::Bury) {
+            let buried = filter_record_batch(&data, &goes(Move::Bury).into());
+            marks
+                .write(&Mark::Tombstone.on(&buried.map_err(Error::internal)?, definition)?)
+                .await?;
         }
         gauge.advance(source.part.size_bytes * batch.num_rows() as u64 / u64::from(source.rows));
     }

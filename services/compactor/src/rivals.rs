@@ -1,13 +1,13 @@
 //! Finds the rows that may share a key, by the fingerprints of their keys alone.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
-use weir_lake::{CONCURRENT_REQUESTS, Path, Result, blocking};
+use weir_lake::{CONCURRENT_REQUESTS, Path, Result, blocking, keys};
 use weir_table::index::{Entry, INDEXED_ROWS, LAST_FINGERPRINT, Sought};
 
 use crate::{
@@ -18,12 +18,15 @@ use crate::{
 /// What a fingerprint takes, in all the forms that it has meanwhile, with room to spare.
 const BYTES_PER_PROBE: u64 = 128;
 /// To take more at a time gains nothing.
-const MOST_PROBES: u64 = 2 << 20;
+const MOST_PROBES: u64 = 512 << 10;
 
 /// How many indexes are searched at a time. A store may hand over whole segments of each.
 const INDEXES_AT_ONCE: usize = 4;
 
-/// The entries of a table's small files, which have no index and would be read for every run.
+/// The keys of a stored file of up to this many rows are kept in memory, if there is room.
+const REMEMBERED_ROWS: u64 = 64 << 10;
+
+/// The entries of tables' smaller files, each of which would cost every run a request or two.
 #[derive(Default)]
 pub(crate) struct Remembered(Mutex<Files>);
 
@@ -38,15 +41,30 @@ impl Remembered {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Forgets all when it is full. Most of that is then of files that have been merged.
+    /// Forgets the files of the run's table that have gone.
+    fn prune(&self, run: &Run<'_>) {
+        let live: HashSet<&Path> = run.sources.iter().map(|source| &source.part.key).collect();
+        let is_ours = |file: &Path| keys::below(run.delta.log.keys().root(), file).is_some();
+        let Files { entries, size_bytes } = &mut *self.files();
+        for (file, gone) in entries.extract_if(|file, _| is_ours(file) && !live.contains(file)) {
+            *size_bytes -= weight(&file, gone.len());
+        }
+    }
+
+    /// Forgets all when it is full. Much of that is then of tables that have gone quiet.
     fn keep(&self, file: &Path, entries: &Arc<[Entry]>, most_bytes: usize) {
         let mut files = self.files();
         if files.size_bytes > most_bytes {
             *files = Files::default();
         }
-        files.size_bytes += size_of_val(&**entries) + 2 * file.as_ref().len();
-        files.entries.insert(file.clone(), entries.clone());
+        if files.entries.insert(file.clone(), entries.clone()).is_none() {
+            files.size_bytes += weight(file, entries.len());
+        }
     }
+}
+
+fn weight(file: &Path, entries: usize) -> usize {
+    entries * size_of::<Entry>() + 2 * file.as_ref().len()
 }
 
 /// Adds to `rows` each staged row that may have a rival, and all rivals in `homes` of those and of
@@ -57,6 +75,7 @@ pub(crate) async fn add_rivals(
     homes: &[Home],
     rows: &mut Spots,
 ) -> Result<()> {
+    run.remembered.prune(run);
     let is_staged = |source: u32| run.sources[source as usize].pass().is_some();
     let mut seeds = run.sources_where(|source| source.pass().is_some());
     seeds.extend(rows.sources().filter(|source| !is_staged(*source)));
@@ -129,10 +148,17 @@ async fn entries(
     sought: &Sought,
 ) -> Result<Vec<Entry>> {
     let (store, part, rows) = (run.dataset.store(), &source.part, u64::from(source.rows));
-    if source.pass().is_some() || rows >= INDEXED_ROWS {
+    let most_bytes = run.dataset.lake.memory().step_bytes() / 16;
+    let (known, size_bytes) = {
+        let files = run.remembered.files();
+        (files.entries.get(&part.key).cloned(), files.size_bytes)
+    };
+    // A file with an index must not crowd out those without.
+    let is_welcome =
+        rows < INDEXED_ROWS || (rows <= REMEMBERED_ROWS && size_bytes < most_bytes / 2);
+    if source.pass().is_some() || !(known.is_some() || is_welcome) {
         return part.entries(store, rows, key_columns, sought).await;
     }
-    let known = run.remembered.files().entries.get(&part.key).cloned();
     let all = match known {
         Some(all) => all,
         None => {
@@ -140,7 +166,7 @@ async fn entries(
             let mut all = part.entries(store, rows, key_columns, &everything).await?;
             all.sort_unstable();
             let all = Arc::from(all);
-            run.remembered.keep(&part.key, &all, run.dataset.lake.memory().step_bytes() / 16);
+            run.remembered.keep(&part.key, &all, most_bytes);
             all
         }
     };

@@ -160,8 +160,25 @@ impl<'a> Run<'a> {
         self.passes[pass].pass.definition == self.table.definition
     }
 
+    /// Fetches as many loose files as there is room for, since each is read for its keys first.
+    async fn hold_loose(&mut self) -> Result<()> {
+        let (store, mut room_bytes) =
+            (self.dataset.store(), self.dataset.lake.memory().step_bytes() / 8);
+        let loose = self.sources.iter_mut().map(|it| &mut it.part).filter(|part| part.is_loose());
+        let fitting = loose.map_while(|part| {
+            room_bytes = room_bytes.checked_sub(part.size_bytes as usize)?;
+            Some(part)
+        });
+        each(fitting.collect::<Vec<_>>(), |part| part.hold(store)).await.map(drop)
+    }
+
     /// Writes the run's files, and gives its manifest.
-    pub(crate) async fn build(&self) -> Result<Manifest> {
+    pub(crate) async fn build(&mut self) -> Result<Manifest> {
+        self.hold_loose().await?;
+        self.write().await
+    }
+
+    async fn write(&self) -> Result<Manifest> {
         let mut books = each(&self.passes, |ready| Book::open(self, ready)).await?;
         let moves = match self.depends_on_rows {
             true => plan::plan(self, &mut books).await?,

@@ -1,14 +1,16 @@
 //! Chooses the passes of a run.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use chrono::TimeDelta;
-use weir_dataset::Definition;
-use weir_lake::{
-    PassId, Result, each,
-    keys::{Entry, Step},
+use weir_dataset::{DatasetName, Definition};
+use weir_lake::{PassId, Result, each, keys::Step};
+use weir_ledger::{
+    Dataset, Delivery, DeltaVersion, Dossier, OpenWork, Pass, Staged, TableEntry, Tally,
 };
-use weir_ledger::{Cleared, Dataset, Delivery, OpenWork, Pass, Staged, TableEntry, Tally};
 
 /// A run takes no more passes once it has this many rows, or this many passes.
 const RUN_ROWS: u64 = 2_000_000;
@@ -33,13 +35,39 @@ pub(crate) struct Selection {
     pub(crate) waits: bool,
 }
 
+/// The loads that are still in the open index, though this process has seen them in a commit.
+#[derive(Default)]
+pub(crate) struct Committed(Mutex<BTreeMap<DatasetName, BTreeSet<PassId>>>);
+
+impl Committed {
+    /// Takes in the commit that made `version` of `table`, and gives those that are in `work`.
+    pub(crate) fn among(
+        &self,
+        dataset: &Dataset,
+        table: TableEntry,
+        version: &DeltaVersion,
+        work: &OpenWork,
+    ) -> BTreeSet<PassId> {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (passes, note) = (all.entry(dataset.name.clone()).or_default(), &version.commit.note);
+        if note.decisions.is_empty() {
+            passes.extend(note.deliveries.iter().map(|id| PassId::first(*id, table.no)));
+        }
+        passes.retain(|pass| work.passes.contains_key(pass));
+        passes.clone()
+    }
+}
+
+/// Chooses among the passes in `work`, of which those that are `committed` need no look.
 pub(crate) async fn select(
     dataset: &Dataset,
     table: TableEntry,
     definition: &Definition,
     work: &OpenWork,
+    committed: &BTreeSet<PassId>,
 ) -> Result<Selection> {
-    let at = |step| work.at_step(step).into_iter().filter(|id| id.table == table.no);
+    let is_due = |id: &PassId| id.table == table.no && !committed.contains(id);
+    let at = |step| work.at_step(step).into_iter().filter(is_due);
     let mut ready: Vec<Ready> = each(at(Step::Cleared).collect::<Vec<_>>(), |id| read(dataset, id))
         .await?
         .into_iter()
@@ -64,7 +92,7 @@ pub(crate) async fn select(
             let queue = Queue::of(id, &delivery, table);
             // An entry that a paused worker brought back is never going to be cleared.
             if first.get(&queue).is_none_or(|first| delivery.rank() < first.rank())
-                && dataset.receipt(id).await?.is_none()
+                && dataset.closes_at(id).await?.is_none()
             {
                 first.insert(queue, delivery);
             }
@@ -126,25 +154,16 @@ fn within_limits(mut ready: Vec<Ready>) -> Vec<Ready> {
 }
 
 async fn read(dataset: &Dataset, id: PassId) -> Result<Option<Ready>> {
-    if dataset.store().head(&dataset.keys.receipt(id)).await?.is_some() {
+    if dataset.closes_at(id).await?.is_some() {
         return Ok(None);
     }
-    let key = dataset.keys.entry(Entry::Pass(id, Step::Cleared));
-    let records = futures::try_join!(
-        dataset.pass(id),
-        dataset.staged(id),
-        dataset.store().read::<Cleared>(&key)
-    )?;
-    let (Some(pass), Some(staged), Some(cleared)) = records else { return Ok(None) };
+    let Some(Dossier { pass, delivery, staged }) = dataset.dossier(id, Step::Cleared).await? else {
+        return Ok(None);
+    };
     let before = dataset
         .receipt_before(id)
         .await?
         .map(|receipt| receipt.outcome.account.tally())
         .unwrap_or_default();
-    Ok(Some(Ready {
-        delivery: dataset.delivery(id.delivery).await?,
-        pass,
-        staged: cleared.apply(staged),
-        before,
-    }))
+    Ok(Some(Ready { pass, delivery, staged, before }))
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use weir_lake::{Lake, Path, Result, Stored};
-use weir_ledger::Landed;
+use weir_ledger::{Landed, Tee};
 
 const PIECE_BYTES: u64 = 4 << 20;
 const PIECES_AHEAD: usize = 2;
@@ -23,7 +23,12 @@ pub(crate) fn pieces<'a>(
 }
 
 /// Copies a file to `key`. `None` means that it changed, and so is another arrival by now.
-pub(crate) async fn copy(lake: &Lake, file: &Landed, key: Path) -> Result<Option<Stored>> {
+pub(crate) async fn copy(
+    lake: &Lake,
+    file: &Landed,
+    key: Path,
+    mut tee: Tee,
+) -> Result<Option<Stored>> {
     let gauge = lake
         .meter()
         .begin(format!("copying {}", weir_lake::keys::split_put(&file.name).1), file.object.size);
@@ -33,6 +38,7 @@ pub(crate) async fn copy(lake: &Lake, file: &Landed, key: Path) -> Result<Option
         while let Some(piece) = pieces.try_next().await? {
             let Some(bytes) = piece else { return Ok(false) };
             gauge.advance(bytes.len() as u64);
+            tee.offer(&bytes).await;
             upload.write(bytes).await?;
         }
         // A local file can be written in place while a piece of it is being read.

@@ -13,7 +13,7 @@ use weir_lake::{
     Created, DeliveryId, PassId, Result, each,
     keys::{self, Entry},
 };
-use weir_ledger::{Arrival, BronzeFile, Catalog, Dataset, Delivery, Order};
+use weir_ledger::{Arrival, BronzeFile, Catalog, Dataset, Delivery, Order, Tee};
 use weir_proto::Ingested;
 use weir_worker::wake;
 
@@ -106,10 +106,11 @@ impl<'a> Intake<'a> {
             order: Order::new(as_of, landed_at, &head.name, lake.store()),
             ..Delivery::new(bundle.id, head.name.clone(), stored, ingested_at)
         };
-        if bundle.contents.is_none() {
-            self.dataset.begins_copy(&head.object, &key, delivery_of);
-        }
-        let Some(stored) = copy(lake, head, key).await? else { return Ok(None) };
+        let tee = match bundle.contents {
+            None => self.dataset.begins_copy(&key, head.object.size, delivery_of),
+            Some(_) => Tee::default(),
+        };
+        let Some(stored) = copy(lake, head, key, tee).await? else { return Ok(None) };
         let mut delivery = delivery_of(stored.clone());
         let Some(contents) = &bundle.contents else { return Ok(Some(delivery)) };
 
@@ -118,7 +119,9 @@ impl<'a> Intake<'a> {
         delivery.files.clear();
         for part in &contents.parts {
             let key = keys::join(&folder, &format!("parts/{}", part.name))?;
-            let Some(stored) = copy(lake, &part.landed, key).await? else { return Ok(None) };
+            let Some(stored) = copy(lake, &part.landed, key, Tee::default()).await? else {
+                return Ok(None);
+            };
             hash.update(stored.blake3.as_bytes());
             delivery.files.push(BronzeFile {
                 source: part.name.clone(),

@@ -6,7 +6,7 @@
 mod freshness;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fmt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
@@ -19,7 +19,7 @@ use weir_dataset::DatasetName;
 use weir_lake::Result;
 use weir_ledger::{Dataset, Datasets};
 use weir_proto::{Proposed, Swept};
-use weir_upkeep::{Closed, Expired, Garbage, Sweep};
+use weir_upkeep::{Closed, Expired, Garbage, Look, Sweep};
 use weir_worker::{Malformed, Progress, Rests, Service, dataset_of, wake};
 
 /// How soon to look again at a committed pass whose verdicts are still being copied.
@@ -34,6 +34,8 @@ pub struct Janitor {
     bus: Arc<dyn Bus>,
     stages: Mutex<BTreeMap<DatasetName, Stage>>,
     closing: Rests,
+    /// The datasets whose closed passes have not been looked for since the last sweep.
+    swept: Mutex<BTreeSet<DatasetName>>,
 }
 
 /// How far the collection of a dataset has come. This only paces the work.
@@ -65,7 +67,13 @@ impl fmt::Display for Task {
 impl Janitor {
     /// A janitor for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus, stages: Mutex::default(), closing: Rests::default() }
+        Self {
+            datasets,
+            bus,
+            stages: Mutex::default(),
+            closing: Rests::default(),
+            swept: Mutex::default(),
+        }
     }
 
     async fn close(&self, dataset: &Dataset) -> Result<Progress> {
@@ -74,7 +82,9 @@ impl Janitor {
         }
         let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
         freshness::watch(dataset, &*self.bus, &catalog).await?;
-        let closed = Closed::of(dataset, &catalog).await?;
+        let is_swept = locked(&self.swept).remove(&dataset.name);
+        let look = if is_swept { Look::Thorough } else { Look::Quick };
+        let closed = Closed::of(dataset, &catalog, look).await?;
         let progress = self.delete(dataset, &closed.garbage).await?;
         self.closing.rest(&dataset.name);
         Ok(progress.and(if closed.closing { Progress::Blocked(PAUSE) } else { Progress::Nothing }))
@@ -123,8 +133,12 @@ impl Janitor {
     }
 
     fn stages(&self) -> MutexGuard<'_, BTreeMap<DatasetName, Stage>> {
-        self.stages.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.stages)
     }
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[async_trait]
@@ -138,9 +152,12 @@ impl Service for Janitor {
     }
 
     async fn sweep(&self) -> Result<Vec<Task>> {
-        self.closing.end();
         let both = |name: DatasetName| [Task::Close(name.clone()), Task::Collect(name)];
-        Ok(self.datasets.names().await?.into_iter().flat_map(both).collect())
+        let names = self.datasets.names().await?;
+        locked(&self.swept).extend(names.iter().cloned());
+        // Last, or a quick look could begin a rest in between, and put the thorough one off.
+        self.closing.end();
+        Ok(names.into_iter().flat_map(both).collect())
     }
 
     async fn step(&self, task: &Task) -> Result<Progress> {

@@ -26,11 +26,8 @@ pub(crate) async fn commit(
 ) -> Result<Result<Arc<DeltaVersion>, Decline>> {
     let (store, delta) = (dataset.store(), dataset.delta(table));
     let (key, success) = (delta.log.keys().manifest(run), delta.log.keys().success(run));
-    let (manifest, mut read, ()) = futures::try_join!(
-        store.read::<Manifest>(&key),
-        delta.latest(),
-        dataset.require_whole_log(table)
-    )?;
+    let (manifest, mut read) =
+        futures::try_join!(store.read::<Manifest>(&key), dataset.latest_of_whole_log(table))?;
     let Some(manifest) = manifest else { return Ok(Err(Decline::Missing(key))) };
     loop {
         // Nobody commits past an unsettled version. So from here on, receipts and `_SUCCESS` marks
@@ -80,15 +77,14 @@ async fn write_receipts(
     manifest: Manifest,
 ) -> Result<()> {
     let (store, commit, run) = (dataset.store(), &version.commit, manifest.run);
-    let receipt = |outcome| async move {
-        let receipt = Receipt {
+    let receipt = |outcome| {
+        dataset.give_receipt(Receipt {
             version: version.version,
             committed_at: commit.at,
             run,
             verdicts_version: commit.note.verdicts_version,
             outcome,
-        };
-        store.offer(&dataset.keys.receipt(receipt.outcome.pass.id), &receipt).await
+        })
     };
     each(manifest.passes, receipt).await?;
     // Last: whoever sees this mark takes the receipts for complete.

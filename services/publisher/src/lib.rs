@@ -18,13 +18,15 @@ use weir_dataset::DatasetName;
 use weir_lake::{Result, RunId, TableNo, keys::Entry};
 use weir_ledger::{Dataset, Datasets, DeltaVersion, TableEntry};
 use weir_proto::Declined;
-use weir_worker::{Malformed, Progress, Service, dataset_of, wake};
+use weir_worker::{Malformed, Progress, Rests, Service, dataset_of, wake};
 
 /// The publisher service.
 pub struct Publisher {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
     known: Mutex<BTreeMap<(DatasetName, TableNo), Known>>,
+    /// The pointer's version is only a hint, and some stores take one write a second to an object.
+    pointing: Rests,
 }
 
 /// What this process has done for a table since its last sweep, and so need not look up.
@@ -39,7 +41,7 @@ struct Known {
 impl Publisher {
     /// A publisher for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus, known: Mutex::default() }
+        Self { datasets, bus, known: Mutex::default(), pointing: Rests::default() }
     }
 
     fn known(&self) -> MutexGuard<'_, BTreeMap<(DatasetName, TableNo), Known>> {
@@ -90,12 +92,16 @@ impl Service for Publisher {
     const TOPICS: &'static [Topic] = &[Topic::Proposed, Topic::Decided];
 
     fn tasks(&self, event: &Event) -> Result<Vec<DatasetName>, Malformed> {
+        if matches!(event, Event::Decided(_)) {
+            self.pointing.end();
+        }
         Ok(vec![dataset_of(event)?])
     }
 
     async fn sweep(&self) -> Result<Vec<DatasetName>> {
         // A sweep takes nothing for granted, and so mends what was lost from the bucket.
         self.known().clear();
+        self.pointing.end();
         self.datasets.names().await
     }
 
@@ -110,6 +116,13 @@ impl Service for Publisher {
             versions.insert(table.no, newest.version);
             progress = progress.and(published);
         }
-        Ok(progress.and(latest::point(&dataset, &*self.bus, &catalog, &versions).await?))
+        // A promotion waits for the pointer, so there is no rest while there are several tables.
+        let rest = self.pointing.too_soon(name).filter(|_| versions.len() == 1);
+        if let Some(later) = rest {
+            return Ok(if progress == Progress::Worked { progress } else { progress.and(later) });
+        }
+        let pointed = latest::point(&dataset, &*self.bus, &catalog, &versions).await?;
+        self.pointing.rest(name);
+        Ok(progress.and(pointed))
     }
 }

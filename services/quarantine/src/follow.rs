@@ -140,7 +140,9 @@ impl Version {
                     .any(|state| may_be("state", state) || may_be("previous_state", state))
         };
         let files = self.outcomes.iter().flat_map(|outcome| &outcome.verdicts).filter(matters);
-        files.map(|file| Part { partition: self.constants.clone(), ..file.part() })
+        files.map(|DataFile { stored, .. }| {
+            Part::new(stored.key.clone(), stored.size_bytes, self.constants.clone())
+        })
     }
 }
 

@@ -9,8 +9,8 @@ use weir_lake::{
     keys::{Entry, Step},
 };
 use weir_ledger::{
-    Act, Action, BreakerState, Catalog, Cleared, Cursor, Dataset, Decision, Delivery, Fate, Held,
-    Hold, OpenWork, Pass, PassKind, Receipt, Staged, Standing, TableEntry,
+    Account, Act, Action, BreakerState, Catalog, Cursor, Dataset, Decision, Delivery, Dossier,
+    Fate, Held, Hold, OpenWork, Pass, PassKind, Receipt, Scope, Staged, Standing, TableEntry,
 };
 use weir_worker::{alert, wake};
 
@@ -53,6 +53,29 @@ impl Waiting {
     }
 }
 
+/// How the gate lets a pass through.
+#[derive(Clone, Copy, PartialEq)]
+enum Cleared {
+    /// With all that was staged.
+    AsStaged,
+    /// With none of it: a person rejected the delivery.
+    Withdrawn,
+    /// With none of it: see [`Fate::Deferred`].
+    Deferred,
+}
+
+impl Cleared {
+    /// What is to be committed of `staged`.
+    fn apply(self, staged: Staged) -> Staged {
+        let account = match self {
+            Self::AsStaged => return staged,
+            Self::Withdrawn => staged.account.withdrawn(),
+            Self::Deferred => Account::without_rows(Fate::Deferred, staged.account.files),
+        };
+        Staged { detected: staged.detected, ..Staged::bare(account, Scope::Nothing) }
+    }
+}
+
 /// Decides on a pass, given what people have said of its delivery.
 fn decide(waiting: &Waiting, standing: &Standing, breaker_is_open: bool) -> Result<Cleared, Hold> {
     let replaces = !waiting.delivery.replaces.is_empty()
@@ -82,7 +105,7 @@ pub(crate) async fn gate(dataset: &Dataset, bus: &dyn Bus) -> Result<bool> {
     let (catalog, seen) = futures::try_join!(dataset.find_catalog(), dataset.store().get(&key))?;
     let Some(catalog) = &catalog else { return Ok(false) };
     let gate = Gate { dataset, bus, catalog };
-    let work = dataset.open_work().await?;
+    let work = dataset.open_work_in_turn().await?;
     let waiting = gate.waiting(&work).await?;
     if waiting.is_empty() {
         return Ok(false);
@@ -147,22 +170,12 @@ impl Gate<'_> {
                 .filter(|id| id.table == table.no);
             let ids: Vec<PassId> = ids.collect();
             if !ids.is_empty() {
-                let records = each(&ids, |id| async move {
-                    let dataset = self.dataset;
-                    futures::try_join!(
-                        dataset.pass(*id),
-                        dataset.staged(*id),
-                        dataset.delivery(id.delivery)
-                    )
-                });
-                let (cursor, records) = futures::try_join!(self.dataset.cursor(table), records)?;
-                let open = records
-                    .into_iter()
-                    .filter_map(|(pass, staged, delivery)| Some((pass?, staged?, delivery)));
+                let dossiers = each(ids, |id| self.dataset.dossier(id, Step::Validated));
+                let (cursor, dossiers) = futures::try_join!(self.dataset.cursor(table), dossiers)?;
                 waiting.extend(
-                    each(open.collect::<Vec<_>>(), |(pass, staged, delivery)| {
-                        let was_held = work.reached(pass.id) == Some(Step::Held);
-                        self.assess(table, cursor, pass, staged, delivery, was_held)
+                    each(dossiers.into_iter().flatten().collect::<Vec<Dossier>>(), |dossier| {
+                        let was_held = work.reached(dossier.pass.id) == Some(Step::Held);
+                        self.assess(table, cursor, dossier, was_held)
                     })
                     .await?,
                 );
@@ -177,9 +190,7 @@ impl Gate<'_> {
         &self,
         table: TableEntry,
         cursor: Cursor,
-        pass: Pass,
-        staged: Staged,
-        delivery: Arc<Delivery>,
+        Dossier { pass, delivery, staged }: Dossier,
         was_held: bool,
     ) -> Result<Waiting> {
         let (dataset, id) = (self.dataset, pass.id);
@@ -255,7 +266,10 @@ impl Gate<'_> {
             (self.dataset.name.to_string(), |step| self.dataset.keys.entry(Entry::Pass(id, step)));
         match ruling {
             Ok(cleared) => {
-                if store.offer(&key(Step::Cleared), &cleared).await? == Created::Won {
+                let (pass, delivery) = (waiting.pass.clone(), waiting.delivery.clone());
+                let dossier =
+                    Dossier { pass, delivery, staged: cleared.apply(waiting.staged.clone()) };
+                if store.offer(&key(Step::Cleared), &dossier).await? == Created::Won {
                     wake(self.bus, weir_proto::Cleared { dataset, pass: id.to_string() }).await;
                 }
             }

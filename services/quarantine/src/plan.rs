@@ -91,7 +91,7 @@ impl Planner<'_> {
 
     /// Looks at what comes after `cursor`, and gives the cursor for when that is done.
     async fn step(&self, cursor: Cursor) -> Result<(Stage, Cursor)> {
-        let work = self.dataset.open_work().await?;
+        let work = self.dataset.open_work_in_turn().await?;
         if !cursor.built {
             let is_last = cursor.decisions >= self.table.earlier_decisions;
             let stage =

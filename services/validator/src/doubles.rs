@@ -3,27 +3,16 @@
 //! The compactor still decides what they are. But the files that are left then lose no row, so it
 //! can take them as they are; and as the doubles come with their text, it need not read bronze.
 
-use arrow::{
-    array::{AsArray, BooleanArray, RecordBatch},
-    compute::{filter_record_batch, not},
-    datatypes::{Int64Type, SchemaRef},
-};
-use parquet::bloom_filter::Sbbf;
-use weir_dataset::system;
-use weir_lake::{Error, Result, keys};
+use arrow::{array::RecordBatch, buffer::BooleanBuffer, datatypes::SchemaRef};
+use weir_lake::{Error, Result};
 use weir_ledger::{Verdict, VerdictWriter};
 use weir_reader::Chunk;
 use weir_table::{DataFile, FileWriter, Partition, conform, index};
 
-use crate::job::Job;
+use crate::{job::Job, seen::Seen};
 
 /// A smaller delivery is as quickly written again.
 const LARGE_BYTES: u64 = 4 << 20;
-
-/// With this much of a filter for each key, about one new key in 25,000 is taken for a double.
-const BYTES_PER_KEY: usize = 4;
-const FIRST_FILTER_BYTES: usize = 8 << 20;
-const LATER_FILTER_BYTES: usize = 32 << 20;
 
 pub(crate) struct Doubles<'a> {
     job: &'a Job<'a>,
@@ -35,43 +24,41 @@ pub(crate) struct Doubles<'a> {
 
 impl<'a> Doubles<'a> {
     /// `None` if the job gains nothing by it.
-    pub(crate) fn of(job: &'a Job<'a>) -> Result<Option<Self>> {
+    pub(crate) fn of(job: &'a Job<'a>) -> Option<Self> {
         let (lake, definition) = (&job.dataset.lake, &job.definition);
         let pays = job.pass.id.n == 0 && job.delivery.size_bytes() > LARGE_BYTES;
         let key_columns = definition.key_schema().filter(|_| pays && definition.has_clashes());
-        let Some(key_columns) = key_columns else { return Ok(None) };
-        Ok(Some(Self {
+        Some(Self {
             job,
-            key_columns,
+            key_columns: key_columns?,
             seen: Seen::within(lake.memory().step_bytes() / 4),
             rows: job.writer("doubles"),
-            quotes: VerdictWriter::new(lake, keys::join(&job.folder, "quotes")?),
-        }))
+            quotes: VerdictWriter::new(lake, job.folder.clone(), "quotes"),
+        })
     }
 
-    /// Stages the doubles among `rows`, which came from `chunk`, and gives the others.
+    /// Stages the doubles among the `kept` of `rows`, which are those of `chunk`. Gives the others.
     pub(crate) async fn take_from(
         &mut self,
-        rows: RecordBatch,
+        rows: &RecordBatch,
+        kept: &BooleanBuffer,
         source: &str,
         chunk: &Chunk,
-    ) -> Result<RecordBatch> {
-        let keys = conform(&rows, &self.key_columns, &Partition::new()).map_err(Error::internal)?;
-        let is_double: BooleanArray =
-            index::hashes(&keys)?.into_iter().map(|hash| self.seen.note(hash)).collect();
-        if is_double.true_count() == 0 {
-            return Ok(rows);
-        }
-        let doubles = filter_record_batch(&rows, &is_double).map_err(Error::internal)?;
-        self.rows.write(&doubles).await?;
+    ) -> Result<BooleanBuffer> {
+        let keys = conform(rows, &self.key_columns, &Partition::new()).map_err(Error::internal)?;
+        let hashes = index::hashes(&keys)?;
+        self.seen.expect(&hashes);
+        let is_double = |row| kept.value(row) && self.seen.note(hashes[row]);
+        let is_double = BooleanBuffer::collect_bool(kept.len(), is_double);
+        self.rows.write_some(rows, &is_double).await?;
 
         let Job { delivery, pass, .. } = self.job;
-        let numbers = doubles[system::ROW].as_primitive::<Int64Type>().values();
-        for row in numbers.iter().filter_map(|row| chunk.original(row.cast_unsigned())) {
-            let quote = Verdict::undecided(delivery, source, row, pass.definition)?;
-            self.quotes.write(quote).await?;
+        for place in is_double.set_indices() {
+            let quote =
+                Verdict::undecided(delivery, source, chunk.original(place), pass.definition);
+            self.quotes.write(quote?).await?;
         }
-        not(&is_double).and_then(|rest| filter_record_batch(&rows, &rest)).map_err(Error::internal)
+        Ok(kept ^ &is_double)
     }
 
     /// The files of the rows, and those of their text.
@@ -81,52 +68,5 @@ impl<'a> Doubles<'a> {
 
     pub(crate) async fn abandon(self) {
         futures::join!(self.rows.abandon(), self.quotes.abandon());
-    }
-}
-
-/// The hashes of keys so far, roughly. Once its memory is spent it learns no more.
-struct Seen {
-    filters: Vec<Sbbf>,
-    /// How many more keys the last filter takes.
-    room: usize,
-    spare_bytes: usize,
-}
-
-impl Seen {
-    fn within(spare_bytes: usize) -> Self {
-        Self { filters: Vec::new(), room: 0, spare_bytes }
-    }
-
-    /// Whether `hash` seems to have been noted before.
-    fn note(&mut self, hash: u64) -> bool {
-        if self.filters.iter().any(|filter| filter.check(&hash)) {
-            return true;
-        }
-        if self.room == 0
-            && let Some(spare) = self.spare_bytes.checked_ilog2().filter(|bits| *bits >= 10)
-        {
-            let most =
-                if self.filters.is_empty() { FIRST_FILTER_BYTES } else { LATER_FILTER_BYTES };
-            let bytes = most.min(1 << spare);
-            self.filters.push(Sbbf::new_with_num_of_bytes(bytes));
-            (self.room, self.spare_bytes) = (bytes / BYTES_PER_KEY, self.spare_bytes - bytes);
-        }
-        if let Some(filter) = self.filters.last_mut().filter(|_| self.room > 0) {
-            filter.insert(&hash);
-            self.room -= 1;
-        }
-        false
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn more_keys_than_fit_are_not_all_taken_for_doubles() {
-        let mut seen = Seen::within(3 << 10);
-        assert!((0..100_000).filter(|hash| seen.note(*hash)).count() < 100);
-        assert!((0..700).all(|hash| seen.note(hash)));
     }
 }

@@ -1,7 +1,7 @@
-//! Judges a large file from landing while an ingestor in this process still copies it to bronze.
+//! Judges a large file while an ingestor in this process still copies it to bronze.
 //!
 //! The result is only remembered. It counts if the pass that is then opened is the one that was
-//! expected, and bronze has the very bytes that were read. Otherwise the pass is done afresh.
+//! expected, and its file in bronze is that very copy. Otherwise the pass is done afresh.
 
 use std::{
     collections::BTreeMap,
@@ -29,8 +29,6 @@ enum State {
 struct Made {
     pass: Pass,
     delivery: Arc<Delivery>,
-    /// The hash of the bytes that were read.
-    blake3: String,
     folder: Path,
     staged: Staged,
     at: DateTime<Utc>,
@@ -55,19 +53,16 @@ impl HeadStarts {
         let is_due = |_: &Task, state: &mut State| matches!(state, State::Due(_));
         let due = self.states().extract_if(task.clone()..=task.clone(), is_due).next();
         let Some((_, State::Due(copy))) = due else { return Ok(()) };
-        let _room = dataset.lake.memory().for_step(copy.object.size).await;
-        if dataset.arrival(copy.delivery.id).await?.is_some() {
+        let _room = dataset.lake.memory().for_step(copy.delivery.size_bytes()).await;
+        if copy.is_out_of_reach() || dataset.arrival(copy.delivery.id).await?.is_some() {
             return Ok(());
         }
-        let input = dataset.landing_input(&copy);
-        let job = Job::ahead(dataset, task.pass, copy.delivery.clone(), input.clone()).await?;
-        let work = async {
-            Ok::<_, weir_lake::Error>((Box::pin(job.run()).await?, input.blake3().await?))
-        };
-        match work.await {
-            Ok((staged, blake3)) => {
+        let job =
+            Job::ahead(dataset, task.pass, copy.delivery.clone(), dataset.passing(copy)).await?;
+        match Box::pin(job.run()).await {
+            Ok(staged) => {
                 let (Job { pass, delivery, folder, .. }, at) = (job, dataset.lake.now());
-                let made = Made { pass, delivery, blake3, folder, staged, at };
+                let made = Made { pass, delivery, folder, staged, at };
                 self.states().insert(task.clone(), State::Made(made.into()));
                 Ok(())
             }
@@ -85,7 +80,7 @@ impl HeadStarts {
         let holds = made.pass == job.pass
             && (found.ingested_at, found.catalog) == (expected.ingested_at, expected.catalog)
             && (&found.refusal, found.repeat_of) == (&None, None)
-            && matches!(&found.files[..], [file] if file.stored.blake3 == made.blake3);
+            && matches!(&found.files[..], [file] if file.stored.key == expected.files[0].stored.key);
         holds.then_some(made.staged)
     }
 
@@ -110,6 +105,9 @@ impl HeadStarts {
 }
 
 async fn discard(dataset: &Dataset, folder: &Path) -> Result<()> {
-    let objects = dataset.store().list(folder).await?;
-    dataset.store().delete(objects.into_iter().map(|object| object.location).collect()).await
+    // Loose files lie beside the folder.
+    let staged = dataset.store().list(&dataset.keys.staging()).await?.into_iter();
+    let ours =
+        staged.map(|object| object.location).filter(|it| it.as_ref().starts_with(folder.as_ref()));
+    dataset.store().delete(ours.collect()).await
 }

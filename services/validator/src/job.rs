@@ -3,10 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use weir_dataset::Definition;
-use weir_lake::{Error, PassId, Path, Result};
+use weir_lake::{
+    Error, PassId, Path, Result,
+    keys::{Entry, Step},
+};
 use weir_ledger::{
-    Account, Action, BronzeFile, Dataset, Decision, Delivery, Fate, Pass, PassKind, RowId, Scope,
-    Staged, TableEntry, Verdict,
+    Account, Action, BronzeFile, Dataset, Decision, Delivery, Dossier, Fate, Pass, PassKind, RowId,
+    Scope, Staged, TableEntry, Verdict,
 };
 use weir_reader::{Input, Refusal};
 use weir_table::FileWriter;
@@ -52,11 +55,30 @@ impl Before {
 impl<'a> Job<'a> {
     /// The pass `id`, unless it needs no validating.
     pub(crate) async fn open(dataset: &'a Dataset, id: PassId) -> Result<Option<Self>> {
-        let (pass, staged, receipt) =
-            futures::try_join!(dataset.pass(id), dataset.staged(id), dataset.receipt(id))?;
-        let (Some(pass), None, None) = (pass, staged, receipt) else { return Ok(None) };
-        let Some(table) = dataset.catalog().await?.numbered(id.table) else { return Ok(None) };
-        Self::new(dataset, table, pass, dataset.delivery(id.delivery).await?).await.map(Some)
+        let validated = dataset.keys.entry(Entry::Pass(id, Step::Validated));
+        let found = futures::try_join!(
+            dataset.dossier(id, Step::Opened),
+            dataset.store().head(&validated),
+            dataset.closes_at(id)
+        )?;
+        let (Some(Dossier { pass, delivery, staged: () }), None, None) = found else {
+            return Ok(None);
+        };
+        // A load needs nothing that a later revision has, and one into a retired table does no harm.
+        let recent = dataset.recent_catalog().await?.filter(|_| id.n == 0);
+        let table = match recent.and_then(|catalog| catalog.numbered(id.table)) {
+            None => dataset.catalog().await?.numbered(id.table),
+            table => table,
+        };
+        let Some(table) = table else { return Ok(None) };
+        Self::new(dataset, table, pass, delivery).await.map(Some)
+    }
+
+    /// Records what was `staged`, unless another worker was first.
+    pub(crate) async fn record(&self, staged: Staged) -> Result<()> {
+        let key = self.dataset.keys.entry(Entry::Pass(self.pass.id, Step::Validated));
+        let dossier = Dossier { pass: self.pass.clone(), delivery: self.delivery.clone(), staged };
+        self.dataset.store().offer(&key, &dossier).await.map(drop)
     }
 
     /// The pass `id`, which is expected to load `delivery` once its file, `landed`, is in bronze.
@@ -102,7 +124,7 @@ impl<'a> Job<'a> {
     pub(crate) fn writer(&self, stem: &'static str) -> FileWriter {
         let partitions = self.definition.partition_columns();
         let writer = FileWriter::new(&self.dataset.lake, self.folder.clone(), stem, partitions);
-        writer.staging().with_index(self.definition.key_schema())
+        writer.staging(&[]).with_index(self.definition.key_schema())
     }
 
     pub(crate) async fn run(&self) -> Result<Staged> {

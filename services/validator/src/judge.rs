@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::{
     array::{Array, AsArray, BooleanArray, RecordBatch},
+    buffer::BooleanBuffer,
     compute::filter_record_batch,
     datatypes::Int64Type,
 };
@@ -63,7 +64,7 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
         .and_then(|before| before.decision.as_ref())
         .is_some_and(|decision| decision.catalog >= job.table.first_definition);
     let mut stage = Stage::new(job);
-    stage.doubles = Doubles::of(job)?;
+    stage.doubles = Doubles::of(job);
     let mut judge = Judge {
         job,
         stage,
@@ -197,7 +198,7 @@ impl Judge<'_> {
                 Ok(None) => break,
                 Err(refusal) => return Ok(Err(named(refusal))),
             };
-            rows += (chunk.rows.num_rows() + chunk.rejects.len()) as u64;
+            rows += chunk.rows.num_rows() as u64;
             self.chunk(source, chunk).await?;
             if self.stage.partitions() > limit {
                 return Ok(Err(Refusal::too_many_partitions(limit)));
@@ -224,31 +225,31 @@ impl Judge<'_> {
         ];
         let lineage = lineage.map(|(column, value)| (column.to_owned(), Some(value))).into();
         let schema = self.job.definition.table_schema();
-        let complete = |rows| conform(rows, &schema, &lineage).map_err(Error::internal);
-        let (accepted, rejected) = (complete(&chunk.rows)?, complete(&chunk.rejected)?);
+        let rows = conform(&chunk.rows, &schema, &lineage).map_err(Error::internal)?;
 
         for (rule, rows) in std::mem::take(&mut chunk.warnings) {
             *self.warnings.entry(rule).or_default() += rows;
         }
-        let ways = self.accept(source, &accepted).await?;
-        let mut rows = self.send(&accepted, &ways).await?;
+        let mut ways = self.accept(source, &rows, &chunk.is_accepted).await?;
+        let is_rejected = !&chunk.is_accepted;
+        for (place, reject) in is_rejected.set_indices().zip(std::mem::take(&mut chunk.rejects)) {
+            let in_partition = is_in_partition(&rows, place, &self.partition)?;
+            ways[place] = self.reject(source, reject, in_partition).await?;
+        }
+        let mut kept = self.send(&rows, &ways).await?;
         if let Some(doubles) = &mut self.stage.doubles {
-            rows = doubles.take_from(rows, source, &chunk).await?;
+            kept = doubles.take_from(&rows, &kept, source, &chunk).await?;
         }
-        self.stage.rows.write(&rows).await?;
-
-        let mut ways = Vec::new();
-        for (place, reject) in chunk.rejects.into_iter().enumerate() {
-            ways.push(
-                self.reject(source, reject, is_in_partition(&rejected, place, &self.partition)?)
-                    .await?,
-            );
-        }
-        self.send(&rejected, &ways).await.map(drop)
+        self.stage.rows.write_some(&rows, &kept).await
     }
 
-    /// Accounts for accepted rows, and says where each goes.
-    async fn accept(&mut self, source: &str, rows: &RecordBatch) -> Result<Vec<Way>> {
+    /// Accounts for the accepted among `rows`, and says where each of those goes.
+    async fn accept(
+        &mut self,
+        source: &str,
+        rows: &RecordBatch,
+        is_accepted: &BooleanBuffer,
+    ) -> Result<Vec<Way>> {
         let definition = &self.job.definition;
         let mut ways = vec![Way::Table; rows.num_rows()];
         for condition in self.deletes.iter().chain(&definition.write.delete_when) {
@@ -260,13 +261,12 @@ impl Judge<'_> {
         }
         if self.set_aside.is_empty() && self.standing.deleted.is_empty() {
             if self.only.is_none() {
-                self.counts.receive(State::Published, rows.num_rows() as u64);
+                self.counts.receive(State::Published, is_accepted.count_set_bits() as u64);
             }
         } else {
-            for (place, row) in
-                rows[system::ROW].as_primitive::<Int64Type>().values().iter().enumerate()
-            {
-                let id = RowId { source: source.to_owned(), row: row.cast_unsigned() };
+            let numbers = rows[system::ROW].as_primitive::<Int64Type>().values();
+            for place in is_accepted.set_indices() {
+                let id = RowId { source: source.to_owned(), row: numbers[place].cast_unsigned() };
                 let way =
                     if self.standing.deleted.contains(&id) { Way::Deleted } else { ways[place] };
                 ways[place] =
@@ -276,20 +276,19 @@ impl Judge<'_> {
         Ok(ways)
     }
 
-    /// Stages the marks that the ways of `rows` ask for, and gives those that go to the table.
-    async fn send(&mut self, rows: &RecordBatch, ways: &[Way]) -> Result<RecordBatch> {
-        if ways.iter().all(|way| *way == Way::Table) {
-            return Ok(rows.clone());
+    /// Stages the marks that the ways of `rows` ask for, and says which go to the table.
+    async fn send(&mut self, rows: &RecordBatch, ways: &[Way]) -> Result<BooleanBuffer> {
+        let definition = &self.job.definition;
+        let goes = |to: Way| BooleanBuffer::collect_bool(ways.len(), |row| ways[row] == to);
+        let going = |to| filter_record_batch(rows, &goes(to).into()).map_err(Error::internal);
+        if ways.contains(&Way::Deleted) {
+            let deletion = if leaves_tombstone(definition) { Mark::Tombstone } else { Mark::Erase };
+            self.stage.mark(deletion, &going(Way::Deleted)?).await?;
         }
-        let going = |to: Way| {
-            filter_record_batch(rows, &BooleanArray::from_iter(ways.iter().map(|way| *way == to)))
-                .map_err(Error::internal)
-        };
-        let deletion =
-            if leaves_tombstone(&self.job.definition) { Mark::Tombstone } else { Mark::Erase };
-        self.stage.mark(deletion, &going(Way::Deleted)?).await?;
-        self.keep_keys(&going(Way::Aside)?).await?;
-        going(Way::Table)
+        if definition.write.mode == WriteMode::Snapshot && !definition.key.is_empty() {
+            self.keep_keys(&going(Way::Aside)?).await?;
+        }
+        Ok(goes(Way::Table))
     }
 
     /// Accounts for an accepted row that may have been set aside, and says where it goes.
@@ -364,9 +363,6 @@ impl Judge<'_> {
     /// Marks the keys of rows that a snapshot has but the table does not get.
     async fn keep_keys(&mut self, rows: &RecordBatch) -> Result<()> {
         let definition = &self.job.definition;
-        if definition.write.mode != WriteMode::Snapshot || definition.key.is_empty() {
-            return Ok(());
-        }
         for (mark, readable) in [(Mark::Kept, true), (Mark::AllKept, false)] {
             let has_key =
                 |row| definition.key.iter().all(|column| rows[column.as_str()].is_valid(row));

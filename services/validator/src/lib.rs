@@ -11,6 +11,7 @@ mod numbering;
 mod read;
 mod restore;
 mod review;
+mod seen;
 mod stage;
 
 use std::{
@@ -22,10 +23,7 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
-use weir_lake::{
-    LEASE_PAUSE, PassId, Result,
-    keys::{Entry, Step},
-};
+use weir_lake::{LEASE_PAUSE, PassId, Result, keys::Step};
 use weir_ledger::{Copying, Datasets};
 use weir_proto::Validated;
 use weir_worker::{Malformed, Progress, Service, dataset_of, wake};
@@ -68,6 +66,11 @@ impl Service for Validator {
     const TOPICS: &'static [Topic] = &[Topic::Ingested];
     const COALESCES: bool = false;
 
+    /// A small file mostly waits for the store, and large ones take turns at the memory.
+    fn concurrency(&self) -> usize {
+        8
+    }
+
     fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
         let Event::Ingested(ingested) = event else { return Ok(Vec::new()) };
         Ok(vec![Task {
@@ -91,13 +94,12 @@ impl Service for Validator {
         let Some(job) = Job::open(&dataset, task.pass).await? else {
             return self.head_starts.make(&dataset, task).await.map(|()| Progress::Nothing);
         };
-        let (store, lake, size_bytes) = (dataset.store(), &dataset.lake, job.delivery.size_bytes());
-        let result = dataset.keys.entry(Entry::Pass(task.pass, Step::Validated));
+        let (lake, size_bytes) = (&dataset.lake, job.delivery.size_bytes());
         if let Some(staged) = self.head_starts.take(task, &job) {
-            store.offer(&result, &staged).await?;
+            job.record(staged).await?;
         } else {
             let _room = lake.memory().for_step(size_bytes).await;
-            let work = async { store.offer(&result, &Box::pin(job.run()).await?).await };
+            let work = async { job.record(Box::pin(job.run()).await?).await };
             let lease = dataset.keys.lease(&format!("validate.{}", task.pass));
             if lake.leased(&lease, size_bytes, work).await?.is_none() {
                 return Ok(Progress::Later(LEASE_PAUSE));

@@ -26,15 +26,15 @@ impl<'a> Stage<'a> {
             job,
             rows: job.writer("rows"),
             doubles: None,
-            marks: FileWriter::new(lake, folder.clone(), "marks", Vec::new()).staging(),
-            verdicts: VerdictWriter::new(lake, folder.clone()),
+            marks: FileWriter::new(lake, folder.clone(), "marks", Vec::new()).staging(&[]),
+            verdicts: VerdictWriter::new(lake, folder.clone(), "verdicts"),
         }
     }
 
     /// About how many partitions have had a row.
     pub(crate) fn partitions(&self) -> usize {
-        let doubles = self.doubles.as_ref().map_or(0, |doubles| doubles.rows.partitions());
-        self.rows.partitions().max(doubles)
+        let doubles = self.doubles.as_ref().map_or(0, |doubles| doubles.rows.partitions().len());
+        self.rows.partitions().len().max(doubles)
     }
 
     /// Stages `mark` for each of `rows`.
@@ -66,6 +66,8 @@ impl<'a> Stage<'a> {
     }
 
     pub(crate) async fn finish(self, account: Account, scope: Scope) -> Result<Staged> {
+        let of_doubles = self.doubles.iter().flat_map(|doubles| doubles.rows.partitions());
+        let partitions = self.rows.partitions().chain(of_doubles).cloned().collect();
         let doubles = self.doubles.map(|doubles| Box::pin(doubles.finish()));
         let doubles = OptionFuture::from(doubles).map(Option::transpose);
         let (mut rows, doubles, marks, verdicts) = futures::try_join!(
@@ -76,7 +78,7 @@ impl<'a> Stage<'a> {
         )?;
         let (doubles, quotes) = doubles.unwrap_or_default();
         rows.extend(doubles);
-        Ok(Staged { rows, marks, verdicts, quotes, ..Staged::bare(account, scope) })
+        Ok(Staged { rows, partitions, marks, verdicts, quotes, ..Staged::bare(account, scope) })
     }
 
     pub(crate) async fn abandon(self) {

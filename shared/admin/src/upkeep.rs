@@ -4,7 +4,7 @@ use serde::Serialize;
 use weir_dataset::DatasetName;
 use weir_lake::{Error, Result};
 use weir_ledger::Dataset;
-use weir_upkeep::{Closed, Effort, Garbage, Merge, Sweep, merge_history};
+use weir_upkeep::{Closed, Effort, Garbage, Look, Merge, Sweep, merge_history};
 
 use crate::Admin;
 
@@ -87,7 +87,7 @@ impl Admin {
     /// Lists what [`Admin::collect`] would delete.
     pub async fn garbage(&self, name: &DatasetName) -> Result<Collected> {
         let dataset = self.datasets.get(name);
-        let closed = Closed::of(&dataset, &dataset.catalog().await?).await?;
+        let closed = Closed::of(&dataset, &dataset.catalog().await?, Look::Thorough).await?;
         let sweep = Sweep::of(&dataset).await?;
         let mut objects = [closed.garbage, sweep.garbage, sweep.expiring].concat();
         objects.sort();
@@ -109,7 +109,7 @@ impl Admin {
             // Only a sweep that has seen the commit, and then the pins, may delete what it frees.
             sweep = Sweep::of(&dataset).await?;
         }
-        let closed = Closed::of(&dataset, &dataset.catalog().await?).await?;
+        let closed = Closed::of(&dataset, &dataset.catalog().await?, Look::Thorough).await?;
         let mut objects = [closed.garbage, sweep.garbage].concat();
         objects.sort();
         Garbage::delete(&dataset, &objects).await?;

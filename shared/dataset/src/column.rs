@@ -102,6 +102,9 @@ impl fmt::Display for Pattern {
 /// Two names match when their keys are equal: case and surrounding spaces are ignored, and a
 /// space, an underscore and a hyphen are the same.
 pub fn header_key(name: &str) -> String {
+    if name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_')) {
+        return name.to_owned();
+    }
     let words: Vec<_> = name.split_whitespace().collect();
     words.join("_").replace('-', "_").to_lowercase()
 }

@@ -12,10 +12,16 @@ pub struct BadId {
     text: String,
 }
 
+// Only the spelling that `Display` gives is taken, so that an id has one key.
 fn hex(text: &str, digits: usize) -> Option<u128> {
-    let plain =
-        text.len() == digits && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f'));
-    u128::from_str_radix(text, 16).ok().filter(|_| plain)
+    let add = |bits: u128, digit: char| {
+        Some(bits << 4 | u128::from(digit.to_digit(16).filter(|_| !digit.is_ascii_uppercase())?))
+    };
+    text.chars().try_fold(0, add).filter(|_| text.len() == digits)
+}
+
+fn decimal<N: FromStr>(text: &str) -> Option<N> {
+    text.parse().ok().filter(|_| text == "0" || !text.starts_with(['0', '+']))
 }
 
 /// Gives a type with `Display` and `parse` its `FromStr`, and its form in records.
@@ -24,10 +30,7 @@ macro_rules! text_id {
         impl FromStr for $id {
             type Err = BadId;
             fn from_str(text: &str) -> Result<Self, BadId> {
-                // Only the spelling that `Display` gives is taken, so that an id has one key.
-                Self::parse(text)
-                    .filter(|id| id.to_string() == text)
-                    .ok_or_else(|| BadId { what: $what, text: text.to_owned() })
+                Self::parse(text).ok_or_else(|| BadId { what: $what, text: text.to_owned() })
             }
         }
         impl fmt::Debug for $id {
@@ -132,8 +135,8 @@ impl PassId {
         let (table, n) = rest.split_once('.')?;
         Some(Self {
             delivery: delivery.parse().ok()?,
-            table: TableNo(table.parse().ok()?),
-            n: n.parse().ok()?,
+            table: TableNo(decimal(table)?),
+            n: decimal(n)?,
         })
     }
 }
@@ -156,7 +159,7 @@ pub struct RunId {
 impl RunId {
     fn parse(text: &str) -> Option<Self> {
         let (version, random) = text.split_once('-')?;
-        Some(Self { read_version: version.parse().ok()?, random: hex(random, 16)? as u64 })
+        Some(Self { read_version: decimal(version)?, random: hex(random, 16)? as u64 })
     }
 }
 

@@ -15,7 +15,7 @@ pub fn parse(key: &str) -> Result<Path> {
 
 /// A key made only of Weir's own words, ids and dataset names, none of which needs escaping.
 fn plain(key: String) -> Path {
-    Path::from(key)
+    Path::parse(&key).unwrap_or_else(|_| Path::from(key))
 }
 
 /// Whether `name` ends in `#` and digits, which is how a local folder marks an unfinished write.
@@ -32,6 +32,11 @@ pub fn below<'k>(prefix: &Path, key: &'k Path) -> Option<&'k str> {
 /// The key `relative` below `prefix`.
 pub fn join(prefix: &Path, relative: &str) -> Result<Path> {
     parse(&format!("{prefix}/{relative}"))
+}
+
+/// A key that is named after one of Weir's own folders, and needs none to be made for it.
+pub fn beside(folder: &Path, name: &str) -> Path {
+    plain(format!("{folder}.{name}"))
 }
 
 /// Where producers drop files.
@@ -152,6 +157,11 @@ impl Keys {
         plain(format!("{zone}/{}/{rest}", self.dataset))
     }
 
+    /// The part of `key` below its folder in `zone`. Listings are long, so this builds no key.
+    fn below<'k>(&self, zone: &str, key: &'k Path) -> Option<&'k str> {
+        [zone, "/", &self.dataset, "/"].into_iter().try_fold(key.as_ref(), str::strip_prefix)
+    }
+
     /// The folder that its producers write to.
     pub fn landing(&self) -> Path {
         self.zone("landing", format_args!(""))
@@ -180,9 +190,9 @@ impl Keys {
 
     /// The pass that a key in staging belongs to.
     pub fn parse_staged(&self, key: &Path) -> Option<PassId> {
-        let folder = below(&self.staging(), key)?.split('/').next()?;
-        let (pass, run) = folder.strip_prefix("pass=")?.split_once(".run_id=")?;
-        run.parse::<RunId>().ok().and(pass.parse().ok())
+        let name = self.below("staging", key)?.strip_prefix("pass=")?;
+        let (pass, rest) = name.split_once(".run_id=")?;
+        rest.split(['/', '.']).next()?.parse::<RunId>().ok().and(pass.parse().ok())
     }
 
     /// The root of a silver table.
@@ -295,7 +305,8 @@ impl Keys {
 
     /// The entry that a key of its open work names.
     pub fn parse_entry(&self, key: &Path) -> Option<Entry> {
-        let (folder, name) = below(&self.open(), key)?.strip_suffix(".json")?.split_once('/')?;
+        let (folder, name) =
+            self.below("control/open", key)?.strip_suffix(".json")?.split_once('/')?;
         Some(match folder {
             "intake" => Entry::Intake(name.parse().ok()?),
             "proposed" => {
@@ -500,7 +511,8 @@ mod tests {
             assert_eq!(keys().parse_entry(&keys().entry(entry)), Some(entry));
         }
         let staged = join(&keys().staged(pass, run), "year=2026/rows-0000.parquet").unwrap();
-        assert_eq!(keys().parse_staged(&staged), Some(pass));
+        let loose = beside(&keys().staged(pass, run), "rows.arrow");
+        assert_eq!([staged, loose].map(|key| keys().parse_staged(&key)), [Some(pass); 2]);
     }
 
     #[test]

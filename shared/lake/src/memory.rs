@@ -1,14 +1,15 @@
 //! How a process divides the memory that it may use.
 //!
-//! At most two large steps work on rows at once, each within three eighths. The last quarter is for
-//! copies to bronze, small deliveries and the process itself.
+//! At most two large steps work on rows at once, each within three eighths. The rest is for copies
+//! to bronze, small deliveries and the process itself.
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// Work on less data than this never waits for room, so that it is not stuck behind a large file.
 const SMALL_BYTES: u64 = 4 << 20;
 
-const LARGE_STEPS: usize = 2;
+/// With less than this, the last quarter would be too little, and large steps go one at a time.
+const TWO_STEPS_BYTES: usize = 1_000_000_000;
 
 /// One large file may be copied for each this many bytes of the whole.
 const BYTES_PER_COPY: usize = 512 << 20;
@@ -34,7 +35,8 @@ impl Memory {
 
     pub(crate) fn new(total_bytes: usize) -> Self {
         let copies = Semaphore::new((total_bytes / BYTES_PER_COPY).max(1));
-        Self { total_bytes, steps: Semaphore::new(LARGE_STEPS), copies }
+        let steps = Semaphore::new(if total_bytes < TWO_STEPS_BYTES { 1 } else { 2 });
+        Self { total_bytes, steps, copies }
     }
 
     /// How much one step may hold.
@@ -74,5 +76,12 @@ mod tests {
         assert!(step(1 << 10).is_some());
         drop(first);
         assert!(step(1 << 30).is_some());
+    }
+
+    #[test]
+    fn with_little_memory_a_second_large_step_waits() {
+        let memory = Memory::new(512 << 20);
+        let _first = memory.for_step(1 << 30).now_or_never().unwrap();
+        assert!(memory.for_step(1 << 30).now_or_never().is_none());
     }
 }

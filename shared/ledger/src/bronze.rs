@@ -10,10 +10,7 @@ use weir_dataset::Definition;
 use weir_lake::{Error, Result, Stored, blocking};
 use weir_reader::{Input, Original, ReadError, Refusal, originals};
 
-use crate::{
-    BronzeFile, Dataset, Delivery, RowId,
-    input::{Object, Ranged},
-};
+use crate::{BronzeFile, Dataset, Delivery, RowId, input::Ranged};
 
 /// Rows are quoted this many at a time.
 const QUOTED_ROWS: usize = 1_024;
@@ -27,8 +24,12 @@ impl Dataset {
         let Stored { key, size_bytes, blake3, .. } = &file.stored;
         if *size_bytes > WHOLE_BYTES {
             let gauge = self.lake.meter().begin(format!("{verb} {}", file.source), *size_bytes);
-            let object = Object::Bronze { key: key.clone(), size_bytes: *size_bytes };
-            return Ok(Arc::new(Ranged::new(self.store().clone(), object, gauge)));
+            return Ok(Arc::new(Ranged::new(
+                self.store().clone(),
+                key.clone(),
+                *size_bytes,
+                gauge,
+            )));
         }
         let bytes =
             self.store().get(key).await?.ok_or_else(|| Error::Missing { key: key.clone() })?.bytes;

@@ -157,7 +157,7 @@ impl Dataset {
         }
     }
 
-    /// A catalog entry that may be out of date, for a caller that checks before it acts.
+    /// A catalog entry that may be out of date, for a caller that checks later or need not.
     pub async fn recent_catalog(&self) -> Result<Option<Catalog>> {
         match self.revisions.newest_seen() {
             None | Some(0) => self.find_catalog().await,

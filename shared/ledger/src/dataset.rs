@@ -1,14 +1,14 @@
 //! The way in to a dataset's records, and what a process remembers of them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use tokio::sync::broadcast::Sender;
 use weir_dataset::{DatasetName, Definition};
 use weir_lake::{
-    DeliveryId, Lake, Result, Store, TableNo,
+    DeliveryId, Lake, PassId, Result, Store, TableNo,
     keys::{self, Keys},
 };
 
@@ -19,6 +19,9 @@ use crate::{
 
 /// How many copies may have begun that no validator has heard of yet.
 const COPIES: usize = 16;
+
+/// A process remembers at most this many arrivals of a dataset, and this many receipts.
+pub(crate) const REMEMBERED: usize = 50_000;
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -82,6 +85,7 @@ pub struct Dataset {
     pub(crate) definitions: Mutex<BTreeMap<u32, Arc<Definition>>>,
     pub(crate) arrivals: Mutex<BTreeMap<DeliveryId, Arrival>>,
     pub(crate) recorded: Mutex<HashSet<DeliveryId>>,
+    pub(crate) closings: Mutex<HashMap<PassId, u64>>,
     pub(crate) tables: Mutex<BTreeMap<TableNo, Arc<DeltaTable>>>,
     pub(crate) turns: Mutex<Turns>,
     pub(crate) copies: Sender<Arc<Copying>>,
@@ -98,6 +102,7 @@ impl Dataset {
             definitions: Mutex::default(),
             arrivals: Mutex::default(),
             recorded: Mutex::default(),
+            closings: Mutex::default(),
             tables: Mutex::default(),
             turns: Mutex::default(),
             copies,

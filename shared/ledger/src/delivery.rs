@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use weir_lake::{DeliveryId, Error, Result, Store, Stored, each, keys};
 use weir_reader::Refusal;
 
-use crate::{Dataset, dataset::locked};
-
-/// A process remembers at most this many arrivals of a dataset.
-const REMEMBERED: usize = 50_000;
+use crate::{
+    Dataset,
+    dataset::{REMEMBERED, locked},
+};
 
 /// A delivery's fixed place among the others.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -204,7 +204,7 @@ impl Dataset {
         Ok(self.remember(id, self.store().agree(&self.keys.delivery(id), arrival).await?))
     }
 
-    fn remember(&self, id: DeliveryId, arrival: Arrival) -> Arrival {
+    pub(crate) fn remember(&self, id: DeliveryId, arrival: Arrival) -> Arrival {
         locked(&self.recorded).insert(id);
         let mut arrivals = locked(&self.arrivals);
         if arrivals.len() == REMEMBERED {

@@ -163,10 +163,10 @@ impl Dataset {
         }
     }
 
-    /// Fails if the log ends before a version that is known to have been committed.
+    /// The newest version, unless the log ends before a version that is known to have been committed.
     ///
-    /// To go on would use that version's number again, and take its files for abandoned.
-    pub async fn require_whole_log(&self, table: TableEntry) -> Result<()> {
+    /// To go on then would use that version's number again, and take its files for abandoned.
+    pub async fn latest_of_whole_log(&self, table: TableEntry) -> Result<Arc<DeltaVersion>> {
         // The pointer first, as it is written after the log.
         let pointer = self.store().read::<Latest>(&self.latest_key(table)).await;
         let known = match pointer {
@@ -177,11 +177,11 @@ impl Dataset {
             Err(error) => return Err(error),
         };
         let delta = self.delta(table);
-        match delta.latest().await?.version {
-            newest if newest < known => {
-                Err(Error::Missing { key: delta.log.keys().commit(newest + 1) })
+        match delta.latest().await? {
+            newest if newest.version < known => {
+                Err(Error::Missing { key: delta.log.keys().commit(newest.version + 1) })
             }
-            _ => Ok(()),
+            newest => Ok(newest),
         }
     }
 

@@ -1,7 +1,7 @@
 //! The records by which Weir accounts for every row.
 //!
 //! A file that lands becomes a [`Delivery`]. Each [`Pass`] takes one delivery through the services
-//! to one table: it is [`Staged`], then [`Cleared`], then part of a run's [`Manifest`], and has a
+//! to one table: it is [`Staged`], then cleared, then part of a run's [`Manifest`], and has a
 //! [`Receipt`] once that run is committed. People steer by the [`Catalog`] and by [`Decision`]s,
 //! which only ever cause more passes.
 //!
@@ -40,7 +40,7 @@ pub use crate::{
     bronze::refusal,
     catalog::{Catalog, Revision, RevisionKind, TableEntry, Zone},
     census::{Census, FirstReason, Search},
-    copying::Copying,
+    copying::{Copying, Tee},
     dataset::{Dataset, Datasets},
     decision::{Action, Amendment, Cursor, Decision, Review, Rewind, Rows},
     delivery::{Arrival, BronzeFile, Delivery, Order},
@@ -48,11 +48,10 @@ pub use crate::{
     freshness::Freshness,
     gold::{Basis, Candidate, CandidateState, Holds, Lineage, Planned, Refresh, SourceVersion},
     identity::{RowId, identities, of_delivery},
-    input::LandingInput,
     journal::{Act, Journal},
     landing::Landed,
     open::{OpenPass, OpenWork},
-    pass::{Cleared, Held, Hold, Pass, PassKind, Scope, Staged},
+    pass::{Dossier, Held, Hold, Pass, PassKind, Scope, Staged},
     pin::Pin,
     quarantine::Quarantine,
     run::{Manifest, Outcome, Proposal, Purpose, Receipt},

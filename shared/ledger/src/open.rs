@@ -15,8 +15,8 @@ use crate::{Dataset, Delivery, Manifest, TableEntry, dataset::locked};
 ///
 /// Every message would otherwise cause one, and a backlog of n deliveries would cost n². This way
 /// listing takes a fixed share of the time, and steps find more to do at once.
-const REST_PER_ENTRY: Duration = Duration::from_micros(20);
-const FEW_ENTRIES: usize = 500;
+const REST_PER_ENTRY: Duration = Duration::from_micros(100);
+const FEW_ENTRIES: usize = 200;
 
 /// When the open work may be listed next.
 #[derive(Debug, Default)]
@@ -109,11 +109,16 @@ impl Dataset {
 
     /// Lists the open work.
     pub async fn open_work(&self) -> Result<OpenWork> {
+        self.work_below(&self.keys.open()).await
+    }
+
+    /// The same for a step that every message causes, which rests first if there is a backlog.
+    pub async fn open_work_in_turn(&self) -> Result<OpenWork> {
         let turn = locked(&self.turns).take();
         if let Some(turn) = turn {
             sleep_until(turn).await;
         }
-        let work = self.work_below(&self.keys.open()).await?;
+        let work = self.open_work().await?;
         let steps: usize = work.passes.values().map(|pass| pass.0.len()).sum();
         locked(&self.turns).note(work.intakes.len() + steps);
         Ok(work)
@@ -157,6 +162,6 @@ mod tests {
 
         turns.note(FEW_ENTRIES + 1_000);
         let after = |millis| Some(now + Duration::from_millis(millis));
-        assert_eq!([turns.take(), turns.take(), turns.take()], [None, after(20), after(40)]);
+        assert_eq!([turns.take(), turns.take(), turns.take()], [None, after(100), after(200)]);
     }
 }

@@ -1,16 +1,19 @@
 //! Passes, and what each step records of one.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use weir_lake::{
     PassId, Result,
     keys::{Entry, Step},
 };
 use weir_reader::{Detected, Refusal};
-use weir_table::DataFile;
+use weir_table::{DataFile, Partition};
 
-use crate::{Account, Dataset, Delivery, TableEntry};
+use crate::{Account, Arrival, Dataset, Delivery, TableEntry};
 
 /// The unit of work: one delivery, one table, one definition.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +95,8 @@ pub struct Staged {
     pub scope: Scope,
     /// The accepted rows, in the table's columns.
     pub rows: Vec<DataFile>,
+    /// The partitions that they belong to.
+    pub partitions: BTreeSet<Partition>,
     /// The [marks](crate::reserve::Mark).
     pub marks: Vec<DataFile>,
     /// A [verdict](crate::Verdict) for each row that is set aside, or no longer is.
@@ -117,6 +122,7 @@ impl Staged {
             account,
             scope,
             rows: Vec::new(),
+            partitions: BTreeSet::new(),
             marks: Vec::new(),
             verdicts: Vec::new(),
             quotes: Vec::new(),
@@ -165,35 +171,24 @@ pub struct Held {
     pub hold: Hold,
 }
 
-/// How the gate let a pass through.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "cleared", rename_all = "snake_case")]
-pub enum Cleared {
-    /// With all that was staged.
-    AsStaged,
-    /// With none of it: a person rejected the delivery.
-    Withdrawn,
-    /// With none of it: see [`Fate::Deferred`](crate::Fate::Deferred).
-    Deferred,
-}
-
-impl Cleared {
-    /// What is to be committed of `staged`.
-    pub fn apply(self, staged: Staged) -> Staged {
-        let account = match self {
-            Self::AsStaged => return staged,
-            Self::Withdrawn => staged.account.withdrawn(),
-            Self::Deferred => Account::without_rows(crate::Fate::Deferred, staged.account.files),
-        };
-        Staged { detected: staged.detected, ..Staged::bare(account, Scope::Nothing) }
-    }
+/// A step's record of a pass. It repeats what came before, so that the next step reads one object.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dossier<S = Staged> {
+    /// The pass.
+    pub pass: Pass,
+    /// Its delivery.
+    pub delivery: Arc<Delivery>,
+    /// Nothing when it is opened; then what was staged; and once it is cleared, what to commit.
+    pub staged: S,
 }
 
 impl Dataset {
     /// Opens a pass, unless one with its id is open.
     pub async fn open_pass(&self, pass: &Pass) -> Result<()> {
+        let delivery = self.delivery(pass.id.delivery).await?;
+        let key = self.keys.entry(Entry::Pass(pass.id, Step::Opened));
         self.store()
-            .offer(&self.keys.entry(Entry::Pass(pass.id, Step::Opened)), pass)
+            .offer(&key, &Dossier { pass: pass.clone(), delivery, staged: () })
             .await
             .map(drop)
     }
@@ -215,13 +210,25 @@ impl Dataset {
         self.open_pass(&pass).await.map(|()| pass.id)
     }
 
+    /// What `step` recorded of the pass `id`, if that is open and has come so far.
+    pub async fn dossier<S: DeserializeOwned>(
+        &self,
+        id: PassId,
+        step: Step,
+    ) -> Result<Option<Dossier<S>>> {
+        let dossier = self.store().read(&self.keys.entry(Entry::Pass(id, step))).await?;
+        Ok(dossier.inspect(|Dossier::<S> { delivery, .. }| {
+            self.remember(delivery.id, Arrival::Delivery(delivery.clone()));
+        }))
+    }
+
     /// The pass `id`, if it is open.
     pub async fn pass(&self, id: PassId) -> Result<Option<Pass>> {
-        self.store().read(&self.keys.entry(Entry::Pass(id, Step::Opened))).await
+        Ok(self.dossier::<()>(id, Step::Opened).await?.map(|dossier| dossier.pass))
     }
 
     /// What was staged for the pass `id`, if it is open and validated.
     pub async fn staged(&self, id: PassId) -> Result<Option<Staged>> {
-        self.store().read(&self.keys.entry(Entry::Pass(id, Step::Validated))).await
+        Ok(self.dossier(id, Step::Validated).await?.map(|dossier| dossier.staged))
     }
 }

@@ -10,7 +10,9 @@ use weir_reader::Detected;
 use weir_table::{DataFile, Partition};
 
 use crate::{
-    Account, Dataset, DeltaTable, Pass, Refresh, Restore, TableEntry, Tally, reserve::Reserve,
+    Account, Dataset, DeltaTable, Pass, Refresh, Restore, TableEntry, Tally,
+    dataset::{REMEMBERED, locked},
+    reserve::Reserve,
 };
 
 /// What a run wrote and why. It is the last thing that the run writes, and is kept for ever.
@@ -180,6 +182,30 @@ impl Dataset {
     /// The receipt of a pass, if it is committed and settled.
     pub async fn receipt(&self, pass: PassId) -> Result<Option<Receipt>> {
         self.store().read(&self.keys.receipt(pass)).await
+    }
+
+    /// Records that a pass was committed.
+    pub async fn give_receipt(&self, receipt: Receipt) -> Result<()> {
+        let key = self.keys.receipt(receipt.outcome.pass.id);
+        self.note_closing(&self.store().agree(&key, receipt).await?);
+        Ok(())
+    }
+
+    /// The [`Receipt::verdicts_version`] of a pass, if it has a receipt. That is read only once.
+    pub async fn closes_at(&self, pass: PassId) -> Result<Option<u64>> {
+        if let Some(version) = locked(&self.closings).get(&pass) {
+            return Ok(Some(*version));
+        }
+        Ok(self.receipt(pass).await?.map(|receipt| self.note_closing(&receipt)))
+    }
+
+    fn note_closing(&self, receipt: &Receipt) -> u64 {
+        let mut closings = locked(&self.closings);
+        if closings.len() == REMEMBERED {
+            closings.clear();
+        }
+        closings.insert(receipt.outcome.pass.id, receipt.verdicts_version);
+        receipt.verdicts_version
     }
 
     /// The receipts of all of a delivery's passes over a table, first to last.

@@ -278,10 +278,12 @@ pub struct VerdictWriter {
 }
 
 impl VerdictWriter {
-    /// A writer into `folder`, which must be fresh.
-    pub fn new(lake: &Lake, folder: Path) -> Self {
+    /// A writer into `folder`, in which `stem` must be fresh.
+    pub fn new(lake: &Lake, folder: Path, stem: &'static str) -> Self {
         Self {
-            files: FileWriter::new(lake, folder, "verdicts", Vec::new()).staging(),
+            // By these, a quarantine table passes over the files that are for the other.
+            files: FileWriter::new(lake, folder, stem, Vec::new())
+                .staging(&["state", "previous_state"]),
             waiting: Vec::new(),
             waiting_bytes: 0,
         }

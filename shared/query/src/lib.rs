@@ -9,6 +9,7 @@
 
 mod difference;
 mod gold;
+mod loose;
 mod names;
 mod parts;
 mod pins;

@@ -16,13 +16,14 @@ use datafusion::{
     },
     execution::object_store::ObjectStoreUrl,
     logical_expr::{Expr, TableProviderFilterPushDown},
-    physical_plan::ExecutionPlan,
+    physical_plan::{ExecutionPlan, union::UnionExec},
 };
 use weir_dataset::Definition;
+use weir_lake::Store;
 use weir_ledger::{DeltaTable, DeltaVersion, Manifest, Purpose};
 use weir_table::{DataFile, Part, Stats};
 
-use crate::{STORE, prune::prune};
+use crate::{STORE, loose::Loose, prune::prune};
 
 /// A Parquet file, and what is known of its rows.
 #[derive(Clone, Debug)]
@@ -77,6 +78,7 @@ pub(crate) struct Parts {
     /// The same columns as DataFusion wants them: those in the files, then the partitions.
     layout: TableSchema,
     files: Vec<File>,
+    loose: Option<Loose>,
 }
 
 impl Parts {
@@ -89,12 +91,19 @@ impl Parts {
         let layout = TableSchema::builder(Arc::new(Schema::new(in_files)))
             .with_table_partition_cols(partitions)
             .build();
-        Self { schema, layout, files }
+        Self { schema, layout, files, loose: None }
     }
 
     /// A table with the columns of `definition`.
     pub(crate) fn of(definition: &Definition, files: Vec<File>) -> Self {
         Self::new(definition.table_schema(), &definition.partition_columns(), files)
+    }
+
+    /// The same, of staged files, which need not be Parquet.
+    pub(crate) fn staged(store: &Store, definition: &Definition, mut files: Vec<File>) -> Self {
+        let parts = files.extract_if(.., |file| file.part.is_loose()).map(|it| it.part).collect();
+        let loose = Loose { store: store.clone(), parts, schema: definition.table_schema() };
+        Self { loose: Some(loose), ..Self::of(definition, files) }
     }
 
     pub(crate) fn size_bytes(&self) -> u64 {
@@ -159,6 +168,10 @@ impl TableProvider for Parts {
         .with_file_groups(groups)
         .with_projection_indices(Some(places.collect::<Result<_, _>>()?))?
         .with_limit(limit);
-        Ok(DataSourceExec::from_data_source(scan.build()))
+        let scan = DataSourceExec::from_data_source(scan.build());
+        match &self.loose {
+            Some(loose) => UnionExec::try_new(vec![scan, loose.scan(projection)?]),
+            None => Ok(scan),
+        }
     }
 }

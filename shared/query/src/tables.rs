@@ -132,7 +132,7 @@ impl Tables {
         } else {
             held(dataset, table).await?
         };
-        Ok(Parts::of(&*dataset.definition(table.definition).await?, files))
+        Ok(Parts::staged(dataset.store(), &*dataset.definition(table.definition).await?, files))
     }
 }
 

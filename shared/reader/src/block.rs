@@ -11,8 +11,6 @@ use crate::{Original, Reason, json};
 /// A block is read once for each column, so it should stay in a core's own cache.
 const MAX_ROWS: usize = 2048;
 const MAX_BYTES: usize = 2 << 20;
-/// Copying a fixed number of bytes takes a few instructions, and any other number a call.
-pub(crate) const SHORT_BYTES: usize = 48;
 /// How much is kept of a row past the size limit. Bronze has the rest.
 const EXCERPT_BYTES: usize = 1 << 10;
 
@@ -58,14 +56,50 @@ pub(crate) struct Cell {
 impl Cell {
     pub(crate) const MISSING: Self = Self { kind: Kind::Missing, start: 0, end: 0 };
 
-    /// A part of this cell's text, as a cell of text.
-    pub(crate) fn part(self, range: Range<usize>) -> Self {
-        let (start, end) = (self.start + range.start as u32, self.start + range.end as u32);
+    /// The text in `range`, which is missing if it is empty.
+    #[inline]
+    pub(crate) fn of_text(range: Range<usize>) -> Self {
+        let (start, end) = (range.start as u32, range.end as u32);
         Self { kind: if start == end { Kind::Missing } else { Kind::Text }, start, end }
     }
 
-    pub(crate) fn len(self) -> usize {
-        (self.end - self.start) as usize
+    /// This cell, which was counted from the start of `record`, counted from that of the block.
+    #[inline]
+    pub(crate) fn within(self, record: Self) -> Self {
+        Self { start: record.start + self.start, end: record.start + self.end, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn range(self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
+}
+
+/// Where the fields go in a file whose rows all have the same ones.
+pub(crate) struct Routes {
+    /// For each column, the field that simply is its value, if one is.
+    fields: Vec<Option<usize>>,
+    /// The other fields.
+    others: Vec<(usize, Heading)>,
+    /// At most what a row takes besides its text.
+    row_bytes: usize,
+}
+
+impl Routes {
+    /// For rows of `width` fields.
+    pub(crate) fn new(request: &Request, headings: &[Heading], width: usize) -> Self {
+        let (mut fields, mut others) = (vec![None; request.columns.len()], Vec::new());
+        for (field, heading) in headings.iter().enumerate().take(width) {
+            match &heading.destination {
+                Destination { columns, parts, .. } if columns.len() == 1 && parts.is_empty() => {
+                    fields[columns[0]] = Some(field);
+                }
+                _ => others.push((field, heading.clone())),
+            }
+        }
+        let extras = others.iter().map(|(_, it)| it.name.len() + size_of::<(Arc<str>, Cell)>());
+        let row_bytes = fields.len() * size_of::<Cell>() + extras.sum::<usize>();
+        Self { fields, others, row_bytes }
     }
 }
 
@@ -127,6 +161,13 @@ impl Block {
         self.records.len() >= MAX_ROWS || self.text.len() + self.overhead_bytes >= MAX_BYTES
     }
 
+    /// Whether it would not be full with these many `rows` more, which have `bytes` of text.
+    #[inline]
+    pub(crate) fn has_room(&self, rows: usize, bytes: usize, routes: &Routes) -> bool {
+        self.records.len() + rows < MAX_ROWS
+            && self.text.len() + self.overhead_bytes + bytes + rows * routes.row_bytes < MAX_BYTES
+    }
+
     /// Stores a value.
     pub(crate) fn store(&mut self, kind: Kind, text: &str) -> Cell {
         self.write(|out| {
@@ -144,10 +185,42 @@ impl Block {
 
     /// Starts a record, with all its cells missing.
     pub(crate) fn begin(&mut self, line: u64, text: Cell) {
+        self.push_record(line, text);
+        self.columns.iter_mut().for_each(|column| column.push(Cell::MISSING));
+    }
+
+    /// Adds a record for each of `texts`, from `line` on. `cell` gives a field of one, by number.
+    #[inline]
+    pub(crate) fn push_rows(
+        &mut self,
+        line: u64,
+        texts: impl ExactSizeIterator<Item = Cell>,
+        cell: impl Fn(usize, usize) -> Cell,
+        routes: &Routes,
+    ) {
+        let rows = texts.len();
+        for (column, field) in self.columns.iter_mut().zip(&routes.fields) {
+            match *field {
+                Some(field) => column.extend((0..rows).map(|row| cell(row, field))),
+                None => column.resize(column.len() + rows, Cell::MISSING),
+            }
+        }
+        for (row, text) in texts.enumerate() {
+            self.push_record(line + row as u64, text);
+            let put = |(field, heading): &(usize, Heading)| {
+                self.put_anywhere(&heading.destination, &heading.name, cell(row, *field))
+            };
+            if let Err(reason) = routes.others.iter().try_for_each(put) {
+                self.fail(reason);
+            }
+        }
+    }
+
+    #[inline]
+    fn push_record(&mut self, line: u64, text: Cell) {
         let extras = self.extras.len()..self.extras.len();
         self.records.push(Record { row: self.next_row, line, text, fault: None, extras });
         self.next_row += 1;
-        self.columns.iter_mut().for_each(|column| column.push(Cell::MISSING));
         self.overhead_bytes += self.columns.len() * size_of::<Cell>();
     }
 
@@ -187,7 +260,7 @@ impl Block {
         cell: Cell,
     ) -> Result<(), Reason> {
         if let ([column], true) = (&to.columns[..], to.parts.is_empty())
-            && let Some(last) = self.columns[*column].last_mut()
+            && let Some(last) = self.columns[*column].get_mut(self.records.len() - 1)
             && last.kind == Kind::Missing
         {
             *last = cell;
@@ -274,18 +347,13 @@ impl Block {
     /// A cell as it is stored.
     #[inline]
     pub(crate) fn raw(&self, cell: Cell) -> &str {
-        &self.text[cell.start as usize..cell.end as usize]
+        &self.text[cell.range()]
     }
 
-    /// Appends a cell as it is stored. With [`SHORT_BYTES`] to spare, `out` does not grow.
+    /// All that the cells' ranges refer to.
     #[inline]
-    pub(crate) fn copy(&self, cell: Cell, out: &mut Vec<u8>) {
-        let (rest, end) = (&self.text.as_bytes()[cell.start as usize..], out.len() + cell.len());
-        match rest.first_chunk::<SHORT_BYTES>().filter(|_| cell.len() <= SHORT_BYTES) {
-            Some(enough) => out.extend_from_slice(enough),
-            None => out.extend_from_slice(&rest[..cell.len()]),
-        }
-        out.truncate(end);
+    pub(crate) fn bytes(&self) -> &[u8] {
+        self.text.as_bytes()
     }
 
     /// A cell's text, or `None` for a JSON string that holds half of a surrogate pair.
@@ -295,6 +363,10 @@ impl Block {
             Kind::JsonString => json::value::unquote(self.raw(cell)),
             _ => Some(Cow::Borrowed(self.raw(cell))),
         }
+    }
+
+    pub(crate) fn has_extras(&self) -> bool {
+        !self.extras.is_empty()
     }
 
     pub(crate) fn extras(&self, record: &Record) -> &[(Arc<str>, Cell)] {

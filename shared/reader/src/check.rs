@@ -106,12 +106,13 @@ fn tally(definition: &Definition, reader: &mut Reader) -> Result<Report, ReadErr
     let mut partitions = HashSet::new();
     for chunk in reader {
         let chunk = chunk?;
-        report.accepted += chunk.rows.num_rows() as u64;
+        let accepted = chunk.accepted().map_err(Refusal::internal)?;
+        report.accepted += accepted.num_rows() as u64;
         chunk.rejects.into_iter().for_each(|reject| report.count(reject));
         for (rule, rows) in chunk.warnings {
             *report.warnings.entry(rule).or_default() += rows;
         }
-        note_partitions(definition, &chunk.rows, &mut partitions).map_err(Refusal::internal)?;
+        note_partitions(definition, &accepted, &mut partitions).map_err(Refusal::internal)?;
         if partitions.len() > definition.limits.partitions {
             return Err(Refusal::too_many_partitions(definition.limits.partitions).into());
         }

@@ -141,19 +141,55 @@ pub(crate) struct Repeats {
     positions: HashMap<String, usize>,
     /// For each first byte, a bit for each length of a name, to dismiss most cells at a glance.
     outlines: Box<[u64; 256]>,
+    /// For each byte, 1 if a field that starts with it is neither blank nor a name.
+    foreign: Box<[u8; 256]>,
 }
 
 impl Repeats {
-    /// Looks for `header`, which is empty if the file has none.
-    pub(crate) fn new(header: &[Cow<str>]) -> Self {
-        let mut repeats = Self { positions: HashMap::new(), outlines: Box::new([0; 256]) };
+    /// Looks for `header`, which is empty if the file has none. `marks` are not part of fields.
+    pub(crate) fn new(header: &[Cow<str>], marks: &[u8]) -> Self {
+        let (outlines, foreign) = (Box::new([0; 256]), Box::new([0; 256]));
+        let mut repeats = Self { positions: HashMap::new(), outlines, foreign };
         let names = header.iter().map(|name| bare(name)).enumerate();
         for (position, name) in names.filter(|(_, name)| !name.is_empty()) {
-            let (initial, length) = outline(name);
+            let (initial, length) = outline(name.as_bytes());
             repeats.outlines[initial] |= length;
             repeats.positions.entry(header_key(name)).or_insert(position);
         }
+        for byte in (b'!'..=b'~').filter(|byte| !marks.contains(byte)) {
+            repeats.foreign[usize::from(byte)] = (repeats.outlines[outline(&[byte]).0] == 0).into();
+        }
         repeats
+    }
+
+    /// Whether the first bytes of a row's fields show that it is neither blank nor a header.
+    #[inline]
+    pub(crate) fn are_foreign(&self, initials: impl ExactSizeIterator<Item = u8>) -> bool {
+        let spare = initials.len().saturating_sub(self.most());
+        initials.map(|byte| usize::from(self.foreign[usize::from(byte)])).sum::<usize>() > spare
+    }
+
+    /// How many of the names a row must have to be taken for a header.
+    fn most(&self) -> usize {
+        (self.positions.len() / 2 + 1).max(2)
+    }
+
+    /// Whether the outlines of a row's cells show that [`Repeats::check`] would find nothing.
+    #[inline]
+    pub(crate) fn rules_out<'a>(&self, cells: impl ExactSizeIterator<Item = &'a [u8]>) -> bool {
+        let is_no_name = |cell: &&[u8]| match (cell.first(), cell.last()) {
+            // Neither a space nor a byte order mark, so there is nothing to trim.
+            (Some(b'!'..=0xee), Some(b'!'..)) => !self.is_plausible(cell),
+            (first, _) => first.is_none(),
+        };
+        let spare = cells.len().checked_sub(self.most());
+        spare.is_none_or(|spare| cells.filter(is_no_name).nth(spare).is_some())
+    }
+
+    #[inline]
+    fn is_plausible(&self, cell: &[u8]) -> bool {
+        let (initial, length) = outline(cell);
+        self.outlines[initial] & length != 0
     }
 
     /// A reason to reject the row if it is the header again, and a refusal if it has most of the
@@ -163,11 +199,7 @@ impl Repeats {
         line: u64,
         cells: impl ExactSizeIterator<Item = &'a str> + Clone,
     ) -> Result<Option<Reason>, Refusal> {
-        let most = (self.positions.len() / 2 + 1).max(2);
-        let is_plausible = |cell: &str| {
-            let (initial, length) = outline(cell);
-            self.outlines[initial] & length != 0
-        };
+        let (most, is_plausible) = (self.most(), |cell: &str| self.is_plausible(cell.as_bytes()));
         let (spare, cells) = (cells.len().checked_sub(most), cells.map(bare));
         let mut others = cells.clone().filter(|cell| !is_plausible(cell));
         if spare.is_none_or(|spare| others.nth(spare).is_some()) {
@@ -199,7 +231,8 @@ fn bare(name: &str) -> &str {
     name.strip_prefix('\u{feff}').map_or(name, |name| name.trim_matches('"')).trim_ascii()
 }
 
-fn outline(name: &str) -> (usize, u64) {
-    let initial = name.bytes().next().map_or(0, |byte| byte.to_ascii_lowercase());
+#[inline]
+fn outline(name: &[u8]) -> (usize, u64) {
+    let initial = name.first().map_or(0, u8::to_ascii_lowercase);
     (initial.into(), 1 << (name.len() % 64))
 }

@@ -5,39 +5,45 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringBuilder, UInt32Array,
+    ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, StringArray,
+    StringBuilder,
 };
-use arrow::compute::{self, filter_record_batch, nullif, take_record_batch};
-use arrow::datatypes::{SchemaRef, TimestampMicrosecondType};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{self, filter_record_batch, nullif};
+use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use weir_dataset::sql::Expression;
-use weir_dataset::{Column, DatePart, Definition, Otherwise};
+use weir_dataset::{Column, Definition, Otherwise};
 use weir_value::{Evidence, Failure};
 
 use crate::block::{Block, Cell};
 use crate::reject::quote;
 use crate::typing::{Flaw, Typed, Typer};
-use crate::{Original, Reason, Reject, constraint};
+use crate::{Original, Reason, Reject, calendar, constraint};
 
 /// Some consecutive rows of a file, judged.
 #[derive(Debug)]
 pub struct Chunk {
-    /// The accepted rows, in [`Definition::row_schema`].
+    /// All of them, in [`Definition::row_schema`]. A value that could not be read is null.
     pub rows: RecordBatch,
-    /// The others, in the file's order.
+    /// Which of them are accepted.
+    pub is_accepted: BooleanBuffer,
+    /// The others, in the same order.
     pub rejects: Vec<Reject>,
-    /// The values of `rejects`, in the same order and schema, null where they could not be read.
-    pub rejected: RecordBatch,
     /// For each rule that warns or holds, how many accepted rows broke it, if any did.
     pub warnings: BTreeMap<String, u64>,
     block: Block,
 }
 
 impl Chunk {
-    /// One of its rows as the file has it, by its [`Original::row`].
-    pub fn original(&self, row: u64) -> Option<Original> {
-        let index = self.block.records.binary_search_by_key(&row, |record| record.row).ok()?;
-        Some(self.block.original(index))
+    /// A copy of just the accepted rows.
+    pub(crate) fn accepted(&self) -> Result<RecordBatch, ArrowError> {
+        filter_record_batch(&self.rows, &self.is_accepted.clone().into())
+    }
+
+    /// The row at this place in [`Chunk::rows`], as the file has it.
+    pub fn original(&self, place: usize) -> Original {
+        self.block.original(place)
     }
 }
 
@@ -139,7 +145,7 @@ impl Judge {
         let numbers = block.records.iter().map(|record| record.row.cast_signed());
         arrays.extend([Arc::new(Int64Array::from_iter_values(numbers)), rescued(&block)]);
         let batch = RecordBatch::try_new(Arc::clone(&self.schema), arrays)?;
-        divide(block, batch, findings.reasons, warned)
+        Ok(divide(block, batch, findings.reasons, warned))
     }
 
     /// Replaces each column that has an `expr` with its result.
@@ -234,21 +240,9 @@ impl Judge {
         let zone = self.definition.source.timezone;
         let mut derived = Vec::new();
         for partition in &self.definition.partition_by {
-            let part = match partition.part {
-                None => continue,
-                Some(DatePart::Year) => compute::DatePart::Year,
-                Some(DatePart::Month) => compute::DatePart::Month,
-                Some(DatePart::Day) => compute::DatePart::Day,
-            };
+            let Some(part) = partition.part else { continue };
             let array = &arrays[self.schema.index_of(&partition.column)?];
-            derived.push(match array.as_primitive_opt::<TimestampMicrosecondType>() {
-                Some(instants) => {
-                    // No zone at all gives the same answer as UTC, without a look-up for each row.
-                    let zone = (zone != chrono_tz::UTC).then(|| zone.name());
-                    compute::date_part(&instants.clone().with_timezone_opt(zone), part)?
-                }
-                None => compute::date_part(array, part)?,
-            });
+            derived.push(calendar::part_of(array, part, zone)?);
         }
         Ok(derived)
     }
@@ -279,6 +273,9 @@ fn dismiss_doubts(typer: &Typer, block: &Block, cells: &[Cell], typed: &mut Type
 }
 
 fn rescued(block: &Block) -> ArrayRef {
+    if !block.has_extras() {
+        return Arc::new(StringArray::new_null(block.records.len()));
+    }
     let mut builder = StringBuilder::with_capacity(block.records.len(), 0);
     let mut text = String::new();
     for extras in block.records.iter().map(|record| block.extras(record)) {
@@ -295,27 +292,18 @@ fn rescued(block: &Block) -> ArrayRef {
 
 fn divide(
     block: Block,
-    batch: RecordBatch,
+    rows: RecordBatch,
     reasons: BTreeMap<usize, Vec<Reason>>,
     warned: Vec<(&str, Vec<usize>)>,
-) -> Result<Chunk, ArrowError> {
-    let mut accepted = vec![true; batch.num_rows()];
-    reasons.keys().for_each(|row| accepted[*row] = false);
+) -> Chunk {
+    let mut accepted = BooleanBufferBuilder::new(rows.num_rows());
+    accepted.append_n(rows.num_rows(), true);
+    reasons.keys().for_each(|row| accepted.set_bit(*row, false));
     let warnings = warned.into_iter().filter_map(|(rule, rows)| {
-        let count = rows.into_iter().filter(|row| accepted[*row]).count();
+        let count = rows.into_iter().filter(|row| accepted.get_bit(*row)).count();
         (count > 0).then(|| (rule.to_owned(), count as u64))
     });
-    let positions = UInt32Array::from_iter_values(reasons.keys().map(|row| *row as u32));
     let reject = |(row, reasons)| Reject { original: block.original(row), reasons };
-    Ok(Chunk {
-        warnings: warnings.collect(),
-        rejected: take_record_batch(&batch, &positions)?,
-        rows: if positions.is_empty() {
-            batch
-        } else {
-            filter_record_batch(&batch, &accepted.into())?
-        },
-        rejects: reasons.into_iter().map(reject).collect(),
-        block,
-    })
+    let (warnings, rejects) = (warnings.collect(), reasons.into_iter().map(reject).collect());
+    Chunk { rows, is_accepted: accepted.finish(), rejects, warnings, block }
 }

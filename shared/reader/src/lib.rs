@@ -10,6 +10,7 @@
 //! Everything is synchronous, and nothing here knows of a lake.
 
 mod block;
+mod calendar;
 mod check;
 mod constraint;
 mod csv;
@@ -30,6 +31,7 @@ mod tests;
 mod text;
 mod typing;
 mod unjudged;
+mod verbatim;
 mod xlsx;
 
 pub use check::{Example, ReasonCount, Report, check};

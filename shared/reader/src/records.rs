@@ -16,7 +16,7 @@ use crate::{ReadError, Refusal, csv, json, parquet, xlsx};
 
 /// A format's part in reading.
 pub(crate) trait Records: Send {
-    /// Adds the next record to `block`, or returns false at the end of the file.
+    /// Adds one record or more to `block`, or returns false at the end of the file.
     fn push_next(&mut self, block: &mut Block) -> Result<bool, Refusal>;
 }
 

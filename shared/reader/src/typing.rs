@@ -3,10 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, BooleanArray, NullBufferBuilder, PrimitiveArray, StringArray, StringBuilder,
-};
-use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::array::{ArrayRef, BooleanArray, NullBufferBuilder, PrimitiveArray, StringBuilder};
 use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type,
     TimestampMicrosecondType,
@@ -14,8 +11,9 @@ use arrow::datatypes::{
 use weir_dataset::{ColumnType, arrow_type};
 use weir_value::{Convention, Evidence, Failure, Parser};
 
-use crate::block::{Block, Cell, Kind, SHORT_BYTES};
+use crate::block::{Block, Cell, Kind};
 use crate::json;
+use crate::verbatim::verbatim;
 
 /// From here on, floats are further apart than whole numbers.
 const FLOAT64_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
@@ -123,13 +121,13 @@ impl Typer {
     }
 
     fn strings(&self, block: &Block, cells: &[Cell]) -> Typed {
-        let bytes = cells.iter().map(|cell| cell.len()).sum();
         if self.column_type == ColumnType::String
             && self.nulls.is_empty()
-            && let Some(array) = verbatim(block, cells, bytes)
+            && let Some(array) = verbatim(block, cells)
         {
             return Typed { array: Arc::new(array), flaws: Vec::new() };
         }
+        let bytes = cells.iter().map(|cell| cell.range().len()).sum();
         let mut builder = StringBuilder::with_capacity(cells.len(), bytes);
         let mut flaws = Vec::new();
         for (index, cell) in cells.iter().enumerate() {
@@ -179,6 +177,15 @@ impl Typer {
         let mut nulls = NullBufferBuilder::new(cells.len());
         let mut flaws = Vec::new();
         for (index, cell) in cells.iter().enumerate() {
+            // Text that is a value, and cannot be a word for null, needs none of the care below.
+            if cell.kind == Kind::Text
+                && self.nulls.is_empty()
+                && let Ok(value) = parse(&self.parser, cell.kind, &block.bytes()[cell.range()])
+            {
+                nulls.append_non_null();
+                values.push(value);
+                continue;
+            }
             let parser = match cell.kind {
                 Kind::Text | Kind::JsonString => &self.parser,
                 Kind::Moment => &self.moments,
@@ -253,17 +260,4 @@ impl Typer {
         }
         Ok(text)
     }
-}
-
-/// The strings that `cells` are, if each is plain text or missing. They have `bytes` in all.
-fn verbatim(block: &Block, cells: &[Cell], bytes: usize) -> Option<StringArray> {
-    if !cells.iter().all(|cell| matches!(cell.kind, Kind::Text | Kind::Missing)) {
-        return None;
-    }
-    let mut text = Vec::with_capacity(bytes + SHORT_BYTES);
-    cells.iter().for_each(|cell| block.copy(*cell, &mut text));
-    let offsets = OffsetBuffer::from_lengths(cells.iter().map(|cell| cell.len()));
-    let given = BooleanBuffer::collect_bool(cells.len(), |row| cells[row].kind == Kind::Text);
-    let nulls = Some(NullBuffer::new(given)).filter(|nulls| nulls.null_count() > 0);
-    StringArray::try_new(offsets, text.into(), nulls).ok()
 }

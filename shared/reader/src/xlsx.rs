@@ -59,7 +59,7 @@ pub(crate) fn open(request: &Arc<Request>, pages: &Pages) -> Result<Opened, Refu
         others: Vec::new(),
         ahead: VecDeque::new(),
         headings: Vec::new(),
-        repeats: Repeats::new(&[]),
+        repeats: Repeats::new(&[], &[]),
     };
     let found = sheet.find_header()?;
     Ok(Opened { headings: sheet.headings.clone().into(), records: Box::new(sheet), found })
@@ -235,7 +235,7 @@ impl Sheet {
         };
         found.title_rows = self.ahead.get(start.index).map_or(0, |row| row.number - 1);
         if let Some(header) = rows.get(start.index).filter(|_| start.has_header) {
-            self.repeats = Repeats::new(header);
+            self.repeats = Repeats::new(header, &[]);
             self.ahead.drain(..=start.index);
         }
         Ok(found)

@@ -49,7 +49,7 @@ impl Add {
     /// The file, ready to be read.
     pub fn part(&self, root: &Path) -> Result<Part> {
         let key = keys::join(root, &percent_decode_str(&self.path).decode_utf8_lossy())?;
-        Ok(Part { key, size_bytes: self.size, partition: self.partition_values.clone() })
+        Ok(Part::new(key, self.size, self.partition_values.clone()))
     }
 
     /// What is known of its rows without reading them.

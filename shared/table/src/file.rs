@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use arrow::datatypes::SchemaRef;
 use parquet::{
     arrow::{
         ArrowWriter,
@@ -11,17 +11,16 @@ use parquet::{
     file::writer::SerializedFileWriter,
 };
 use serde::{Deserialize, Serialize};
+use tokio_util::task::AbortOnDropHandle;
 use weir_lake::{Error, Path, Result, Store, Stored, Upload};
 
 use crate::{
     Part, Partition, Stats,
-    encode::{RowGroup, loose, packed},
+    encode::{Chunk, RowGroup, properties},
     index::IndexWriter,
+    picked::Picked,
     stats::Gatherer,
 };
-
-/// A staged file of no more rows than this is not worth compressing.
-pub(crate) const LOOSE_ROWS: u64 = 512;
 
 /// A row group ends at about this many rows. The larger it is, the less its dictionaries weigh.
 const GROUP_ROWS: usize = 512 << 10;
@@ -29,8 +28,10 @@ const GROUP_ROWS: usize = 512 << 10;
 const GROUP_BYTES: usize = 64 << 20;
 /// About what a file remembers of each column of each row group, for its footer.
 const CHUNK_METADATA_BYTES: usize = 1 << 10;
+/// What the Parquet writer may still have of the group before.
+const BUFFERED_BYTES: usize = 8 << 10;
 
-/// A Parquet file that was written whole.
+/// A file of rows that was written whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DataFile {
     /// Its key, size and checksum.
@@ -50,16 +51,7 @@ pub struct DataFile {
 impl DataFile {
     /// The file, ready to be read.
     pub fn part(&self) -> Part {
-        Part {
-            key: self.stored.key.clone(),
-            size_bytes: self.stored.size_bytes,
-            partition: self.partition.clone(),
-        }
-    }
-
-    /// Whether a table may take it as it is. A staged file of few rows may not be compressed.
-    pub fn is_packed(&self) -> bool {
-        self.rows > LOOSE_ROWS
+        Part::new(self.stored.key.clone(), self.stored.size_bytes, self.partition.clone())
     }
 
     /// What is known of its rows without reading them.
@@ -68,13 +60,22 @@ impl DataFile {
     }
 }
 
+/// A row group whose last rows are encoded while the next are gathered.
+#[derive(Debug)]
+struct Encoding {
+    task: AbortOnDropHandle<Result<RowGroup>>,
+    /// At most what it holds, with those rows.
+    held_bytes: usize,
+}
+
 #[derive(Debug)]
 pub(crate) struct OpenFile {
     upload: Upload,
     partition: Partition,
+    schema: SchemaRef,
     parquet: SerializedFileWriter<Vec<u8>>,
     groups: ArrowRowGroupWriterFactory,
-    group: Option<RowGroup>,
+    group: Option<Encoding>,
     stats: Gatherer,
     index: Option<IndexWriter>,
 }
@@ -87,12 +88,11 @@ impl OpenFile {
         partition: Partition,
         schema: SchemaRef,
         key_columns: Option<&SchemaRef>,
-        is_loose: bool,
     ) -> Result<Self> {
         let names = key_columns.iter().flat_map(|columns| columns.fields());
         let names: Vec<String> = names.map(|field| field.name().clone()).collect();
         let options = ArrowWriterOptions::new()
-            .with_properties(if is_loose { loose() } else { packed(&schema, &names) })
+            .with_properties(properties(&schema, &names))
             .with_skip_arrow_metadata(true);
         let (parquet, groups) =
             ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)
@@ -105,7 +105,8 @@ impl OpenFile {
             parquet,
             groups,
             group: None,
-            stats: Gatherer::new(schema),
+            stats: Gatherer::new(schema.clone()),
+            schema,
         })
     }
 
@@ -123,36 +124,43 @@ impl OpenFile {
             self.parquet.flushed_row_groups().iter().map(|group| group.num_columns()).sum();
         self.upload.held_bytes()
             + chunks * CHUNK_METADATA_BYTES
-            + self.group.as_ref().map_or(0, RowGroup::held_bytes)
+            + self.group.as_ref().map_or(0, |group| group.held_bytes)
             + self.index.as_ref().map_or(0, IndexWriter::held_bytes)
     }
 
     /// Appends `rows`. If that `ends_group`, the encoders go, and the file takes little memory.
-    pub(crate) async fn add(&mut self, rows: Vec<RecordBatch>, ends_group: bool) -> Result<()> {
+    pub(crate) async fn add(&mut self, rows: Vec<Picked>, ends_group: bool) -> Result<()> {
         let group = match self.group.take() {
-            Some(group) => group,
+            Some(group) => group.task.await.map_err(Error::internal)??,
             None if rows.is_empty() => return Ok(()),
             None => {
                 let place = self.parquet.flushed_row_groups().len();
-                RowGroup::new(self.groups.create_column_writers(place).map_err(Error::internal)?)
+                let writers = self.groups.create_column_writers(place).map_err(Error::internal)?;
+                RowGroup::new(&self.parquet, &self.schema, writers)
             }
         };
         for batch in &rows {
-            self.stats.add(batch);
+            self.stats.add(batch).map_err(Error::internal)?;
             if let Some(index) = &mut self.index {
                 index.add(batch).await?;
             }
         }
-        let rows = Arc::from(rows);
+        let rows = Arc::<[Picked]>::from(rows);
         if !ends_group && group.rows < GROUP_ROWS && group.held_bytes() < GROUP_BYTES {
-            self.group = Some(group.add(rows).await?);
+            let rows_bytes: usize = rows.iter().map(Picked::held_bytes).sum();
+            let held_bytes = group.held_bytes() + rows_bytes;
+            let task = AbortOnDropHandle::new(tokio::spawn(group.add(rows)));
+            self.group = Some(Encoding { task, held_bytes });
             return Ok(());
         }
 
         let chunks = group.end(rows).await?;
+        self.parquet
+            .inner_mut()
+            .reserve(chunks.iter().map(Chunk::size_bytes).sum::<usize>() + BUFFERED_BYTES);
         let append = || {
             let mut group = self.parquet.next_row_group()?;
-            chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;
+            chunks.into_iter().try_for_each(|chunk| chunk.append_to(&mut group))?;
             group.close()
         };
         let written = append().map_err(Error::internal)?;
@@ -165,7 +173,7 @@ impl OpenFile {
     }
 
     /// Appends the last `rows` and the footer.
-    pub(crate) async fn finish(mut self, rows: Vec<RecordBatch>) -> Result<DataFile> {
+    pub(crate) async fn finish(mut self, rows: Vec<Picked>) -> Result<DataFile> {
         self.add(rows, true).await?;
         self.parquet.finish().map_err(Error::internal)?;
         self.send().await?;

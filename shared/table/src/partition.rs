@@ -7,16 +7,16 @@ use std::{
 
 use arrow::{
     array::{Array, ArrayRef, RecordBatch, StringArray, UInt32Array},
-    compute::{
-        CastOptions, cast_with_options, filter_record_batch, partition, take, take_arrays,
-        take_record_batch,
-    },
+    buffer::BooleanBuffer,
+    compute::{CastOptions, cast_with_options, partition, take, take_arrays},
     datatypes::{DataType, Field},
     error::ArrowError,
     row::{RowConverter, SortField},
     util::display::array_value_to_string,
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::picked::Picked;
 
 /// The values of a file's partition columns, as text, by column.
 pub type Partition = BTreeMap<String, Option<String>>;
@@ -58,13 +58,14 @@ pub fn is_in_partition(
     Ok(true)
 }
 
-/// The rows of `batch` by partition, without the partition columns.
+/// The `kept` rows of `batch` by partition, without the partition columns.
 pub(crate) fn split(
     batch: &RecordBatch,
+    kept: &BooleanBuffer,
     columns: &[String],
-) -> Result<Vec<(Partition, RecordBatch)>, ArrowError> {
+) -> Result<Vec<(Partition, Picked)>, ArrowError> {
     if columns.is_empty() {
-        return Ok(vec![(Partition::new(), batch.clone())]);
+        return Ok(vec![(Partition::new(), Picked::new(batch, kept.set_indices_u32().collect())?)]);
     }
     let schema = batch.schema();
     let places = columns.iter().map(|name| schema.index_of(name)).collect::<Result<Vec<_>, _>>()?;
@@ -87,7 +88,7 @@ pub(crate) fn split(
             groups.push(Vec::new());
             groups.len() - 1
         });
-        groups[group].extend(run.start as u32..run.end as u32);
+        groups[group].extend(run.filter(|row| kept.value(*row)).map(|row| row as u32));
     }
 
     let piece = |rows: Vec<u32>| {
@@ -96,15 +97,9 @@ pub(crate) fn split(
         };
         let partition =
             columns.iter().zip(&values).map(value).collect::<Result<_, ArrowError>>()?;
-        // A filter copies whole runs, which is quicker where it keeps most rows.
-        if rows.len() * 2 <= data.num_rows() {
-            return Ok((partition, take_record_batch(&data, &UInt32Array::from(rows))?));
-        }
-        let mut kept = vec![false; data.num_rows()];
-        rows.into_iter().for_each(|row| kept[row as usize] = true);
-        Ok((partition, filter_record_batch(&data, &kept.into())?))
+        Ok((partition, Picked::new(&data, rows)?))
     };
-    groups.into_iter().map(piece).collect()
+    groups.into_iter().filter(|rows| !rows.is_empty()).map(piece).collect()
 }
 
 /// The folders of a partition, such as `year=2026/month=03/`.

@@ -1,9 +1,10 @@
-//! Reads one Parquet file as rows of its table.
+//! Reads one file as rows of its table.
 
 use std::{ops::Range, sync::Arc};
 
 use arrow::{
-    array::{RecordBatch, RecordBatchOptions},
+    array::{RecordBatch, RecordBatchOptions, UInt32Array},
+    compute::take_record_batch,
     datatypes::{FieldRef, SchemaRef},
     error::ArrowError,
 };
@@ -24,15 +25,15 @@ use parquet::{
 };
 use weir_lake::{CONCURRENT_REQUESTS, Error, Path, Result, Store, blocking};
 
-use crate::{Partition, partition};
+use crate::{Partition, loose, partition};
 
 const BATCH_ROWS: usize = 8192;
 
 /// The first request reads this much of a file's end: its footer, or all of a small file.
 const TAIL_BYTES: u64 = 256 << 10;
 
-/// A Parquet file to read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A file to read.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Part {
     /// Where it is.
     pub key: Path,
@@ -40,9 +41,36 @@ pub struct Part {
     pub size_bytes: u64,
     /// The values of the partition columns, which are not in the file.
     pub partition: Partition,
+    /// The rows of a loose file, once it is held.
+    held: Option<RecordBatch>,
 }
 
 impl Part {
+    /// The file `key`, whose rows all have the values in `partition`.
+    pub fn new(key: Path, size_bytes: u64, partition: Partition) -> Self {
+        Self { key, size_bytes, partition, held: None }
+    }
+
+    /// Whether it is a few staged rows that are not Parquet, so that no table may take it as it is.
+    pub fn is_loose(&self) -> bool {
+        self.key.extension() == Some(loose::EXTENSION)
+    }
+
+    /// Fetches a loose file now, and keeps it for all the reads that follow.
+    pub async fn hold(&mut self, store: &Store) -> Result<()> {
+        self.held = Some(self.loose_rows(store).await?);
+        Ok(())
+    }
+
+    async fn loose_rows(&self, store: &Store) -> Result<RecordBatch> {
+        if let Some(rows) = &self.held {
+            return Ok(rows.clone());
+        }
+        let found = store.get(&self.key).await?;
+        let found = found.ok_or_else(|| Error::Missing { key: self.key.clone() })?;
+        loose::decode(&self.key, &found.bytes)
+    }
+
     /// Its rows in order, with the columns of `schema`. One that the file lacks reads as null.
     pub async fn read(
         &self,
@@ -59,13 +87,27 @@ impl Part {
         schema: &SchemaRef,
         places: &[u32],
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let runs = places.chunk_by(|place, next| place + 1 == *next);
-        let runs = runs.map(|run| run[0] as usize..run[0] as usize + run.len());
-        let end = places.last().map_or(0, |last| *last as usize + 1);
-        self.read_some(store, schema, Some(RowSelection::from_consecutive_ranges(runs, end))).await
+        self.read_some(store, schema, Some(places)).await
     }
 
     async fn read_some(
+        &self,
+        store: &Store,
+        schema: &SchemaRef,
+        places: Option<&[u32]>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        if !self.is_loose() {
+            return Box::pin(self.read_parquet(store, schema, places.map(selection))).await;
+        }
+        let rows = conform(&self.loose_rows(store).await?, schema, &self.partition);
+        let rows = rows.and_then(|rows| match places {
+            Some(places) => take_record_batch(&rows, &UInt32Array::from(places.to_vec())),
+            None => Ok(rows),
+        });
+        Ok(stream::iter([rows.map_err(|cause| Error::damaged(&self.key, cause))]).boxed())
+    }
+
+    async fn read_parquet(
         &self,
         store: &Store,
         schema: &SchemaRef,
@@ -105,6 +147,12 @@ impl Part {
             other => Error::damaged(&self.key, other),
         }
     }
+}
+
+fn selection(places: &[u32]) -> RowSelection {
+    let runs = places.chunk_by(|place, next| place + 1 == *next);
+    let runs = runs.map(|run| run[0] as usize..run[0] as usize + run.len());
+    RowSelection::from_consecutive_ranges(runs, places.last().map_or(0, |last| *last as usize + 1))
 }
 
 struct Decoder {

@@ -4,16 +4,19 @@ use std::{cmp::Ordering, collections::BTreeMap};
 
 use arrow::{
     array::{Array, AsArray, RecordBatch},
-    compute::{max, min},
+    compute::{max, max_string, min, min_string},
     datatypes::{
         ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, DecimalType, Float64Type,
         Int32Type, Int64Type, SchemaRef, TimestampMicrosecondType,
     },
+    error::ArrowError,
 };
 use chrono::{DateTime, Datelike, SecondsFormat};
 use parquet::file::metadata::RowGroupMetaData;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+
+use crate::picked::Picked;
 
 /// Longer strings are cut to this many characters.
 const STRING_CHARS: usize = 40;
@@ -67,6 +70,11 @@ struct ColumnStats {
 }
 
 impl ColumnStats {
+    fn add(&mut self, column: &dyn Array) {
+        self.nulls += column.null_count() as u64;
+        range(column).into_iter().for_each(|(low, high)| self.widen(low, high));
+    }
+
     fn widen(&mut self, low: Extreme, high: Extreme) {
         self.unbounded |=
             [&low, &high].iter().any(|end| matches!(end, Extreme::Float(x) if !x.is_finite()));
@@ -95,27 +103,35 @@ impl Gatherer {
         Self { columns: vec![ColumnStats::default(); schema.fields().len()], schema, rows: 0 }
     }
 
-    /// Takes in all but the bounds of strings.
-    pub(crate) fn add(&mut self, batch: &RecordBatch) {
-        self.rows += batch.num_rows() as u64;
-        for (stats, column) in self.columns.iter_mut().zip(batch.columns()) {
-            stats.nulls += column.null_count() as u64;
-            range(column).into_iter().for_each(|(low, high)| stats.widen(low, high));
-        }
+    /// The statistics of a file that is just `batch`.
+    pub(crate) fn of(batch: &RecordBatch) -> serde_json::Result<String> {
+        let mut gatherer = Self { rows: batch.num_rows() as u64, ..Self::new(batch.schema()) };
+        gatherer.columns.iter_mut().zip(batch.columns()).for_each(|(stats, it)| stats.add(it));
+        gatherer.finish()
     }
 
-    /// Takes in the bounds of strings, which the Parquet writer has had to find already.
+    /// Takes in all but the strings.
+    pub(crate) fn add(&mut self, rows: &Picked) -> Result<(), ArrowError> {
+        self.rows += rows.len() as u64;
+        for (place, stats) in self.columns.iter_mut().enumerate() {
+            if *self.schema.field(place).data_type() != DataType::Utf8 {
+                stats.add(&rows.column(place)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes in the strings, whose bounds the Parquet writer has had to find already.
     pub(crate) fn add_strings(&mut self, group: &RowGroupMetaData) {
         let columns = self.columns.iter_mut().zip(group.columns()).zip(self.schema.fields());
         for ((stats, chunk), _) in columns.filter(|(_, it)| *it.data_type() == DataType::Utf8) {
             let text = |end: Option<&[u8]>| Some(Extreme::Text(str::from_utf8(end?).ok()?.into()));
             let found = chunk.statistics();
+            let nulls = found.and_then(|it| it.null_count_opt()).unwrap_or(0);
+            stats.nulls += nulls;
             match found.and_then(|it| text(it.min_bytes_opt()).zip(text(it.max_bytes_opt()))) {
                 Some((low, high)) => stats.widen(low, high),
-                None => {
-                    let nulls = found.and_then(|it| it.null_count_opt());
-                    stats.unbounded |= nulls != Some(group.num_rows().cast_unsigned());
-                }
+                None => stats.unbounded |= nulls != group.num_rows().cast_unsigned(),
             }
         }
     }
@@ -154,6 +170,10 @@ fn range(column: &dyn Array) -> Option<(Extreme, Extreme)> {
         }
         DataType::Decimal128(..) => of::<Decimal128Type>(column, Extreme::Whole),
         DataType::Float64 => of::<Float64Type>(column, Extreme::Float),
+        DataType::Utf8 => {
+            let (strings, text) = (column.as_string::<i32>(), |it: &str| Extreme::Text(it.into()));
+            min_string(strings).map(text).zip(max_string(strings).map(text))
+        }
         _ => None,
     }
 }
@@ -185,7 +205,8 @@ fn bound(extreme: Extreme, data_type: &DataType, upper: bool) -> Option<String> 
     serde_json::to_string(&text).ok()
 }
 
-fn shortened(mut text: String, upper: bool) -> Option<String> {
+/// `text`, or if it is long, a shorter one that is a lower or `upper` bound of it.
+pub(crate) fn shortened(mut text: String, upper: bool) -> Option<String> {
     let Some((end, _)) = text.char_indices().nth(STRING_CHARS) else { return Some(text) };
     text.truncate(end);
     if !upper {
@@ -216,7 +237,7 @@ mod tests {
         let mut gatherer = Gatherer::new(batch.schema());
         let mut parquet = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
         for row in (0..batch.num_rows()).map(|row| batch.slice(row, 1)) {
-            gatherer.add(&row);
+            gatherer.add(&Picked::all(row.clone())).unwrap();
             parquet.write(&row).and_then(|()| parquet.flush()).unwrap();
         }
         parquet.flushed_row_groups().iter().for_each(|group| gatherer.add_strings(group));

@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeMap, mem::take};
 
-use arrow::{array::RecordBatch, datatypes::SchemaRef};
+use arrow::{
+    array::RecordBatch, buffer::BooleanBuffer, compute::concat_batches, datatypes::SchemaRef,
+    error::ArrowError,
+};
 use weir_lake::{CONCURRENT_REQUESTS, Error, Lake, Path, Result, Store, each, keys};
 
-use crate::{
-    DataFile, Partition,
-    file::{LOOSE_ROWS, OpenFile},
-    partition,
-};
+use crate::{DataFile, Partition, conform, file::OpenFile, loose, partition, picked::Picked};
 
 /// A partition's rows are encoded as soon as this many bytes of them wait.
 const ENCODE_BYTES: usize = 4 << 20;
@@ -26,6 +25,8 @@ const FILE_BYTES: u64 = 256 << 20;
 #[derive(Debug)]
 pub struct FileWriter {
     place: Place,
+    /// That of the rows, once there are any.
+    schema: Option<SchemaRef>,
     lanes: BTreeMap<Partition, Lane>,
     waiting_bytes: usize,
     most_waiting_bytes: usize,
@@ -40,7 +41,8 @@ struct Place {
     folder: Path,
     stem: &'static str,
     partition_columns: Vec<String>,
-    is_staging: bool,
+    /// If it is staging: the columns of which even a loose file has statistics.
+    staging: Option<&'static [&'static str]>,
     key_columns: Option<SchemaRef>,
     files: usize,
 }
@@ -48,7 +50,7 @@ struct Place {
 /// The rows of one partition that are not yet in a finished file.
 #[derive(Debug, Default)]
 struct Lane {
-    waiting: Vec<RecordBatch>,
+    waiting: Vec<Picked>,
     waiting_bytes: usize,
     file: Option<Box<OpenFile>>,
 }
@@ -74,10 +76,11 @@ impl FileWriter {
                 folder,
                 stem,
                 partition_columns,
-                is_staging: false,
+                staging: None,
                 key_columns: None,
                 files: 0,
             },
+            schema: None,
             lanes: BTreeMap::new(),
             waiting_bytes: 0,
             most_waiting_bytes: (step_bytes / 12).clamp(LEAST_BYTES, WAITING_BYTES),
@@ -101,29 +104,35 @@ impl FileWriter {
     }
 
     /// The same writer, for files that are only on their way. Those of all partitions go in its own
-    /// folder, and small ones are not [packed](DataFile::is_packed).
+    /// folder. A few rows make one [loose](crate::Part::is_loose) file beside that, which has
+    /// statistics of only the `bounded` columns.
     #[must_use]
-    pub fn staging(mut self) -> Self {
-        self.place.is_staging = true;
+    pub fn staging(mut self, bounded: &'static [&'static str]) -> Self {
+        self.place.staging = Some(bounded);
         self
     }
 
-    /// How many partitions have had a row.
-    pub fn partitions(&self) -> usize {
-        self.lanes.len()
+    /// The partitions that have had a row.
+    pub fn partitions(&self) -> impl ExactSizeIterator<Item = &Partition> {
+        self.lanes.keys()
     }
 
     /// Adds rows. Every batch must have the same schema.
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        if batch.num_rows() == 0 {
+        self.write_some(batch, &BooleanBuffer::new_set(batch.num_rows())).await
+    }
+
+    /// The same for only the rows that are `kept`.
+    pub async fn write_some(&mut self, batch: &RecordBatch, kept: &BooleanBuffer) -> Result<()> {
+        if kept.count_set_bits() == 0 {
             return Ok(());
         }
+        self.schema.get_or_insert_with(|| batch.schema());
         let mut fullest_bytes = 0;
         for (partition, rows) in
-            partition::split(batch, &self.place.partition_columns).map_err(Error::internal)?
+            partition::split(batch, kept, &self.place.partition_columns).map_err(Error::internal)?
         {
-            let (lane, bytes) =
-                (self.lanes.entry(partition).or_default(), rows.get_array_memory_size());
+            let (lane, bytes) = (self.lanes.entry(partition).or_default(), rows.held_bytes());
             lane.waiting.push(rows);
             lane.waiting_bytes += bytes;
             self.waiting_bytes += bytes;
@@ -165,7 +174,7 @@ impl FileWriter {
             return Ok(());
         };
         self.waiting_bytes -= take(&mut lane.waiting_bytes);
-        let mut file = self.place.file_for(partition, lane, false)?;
+        let mut file = self.place.file_for(partition, lane)?;
         file.add(take(&mut lane.waiting), false).await?;
         if file.size_bytes() < self.file_bytes {
             lane.file = Some(file);
@@ -196,6 +205,16 @@ impl FileWriter {
 
     /// Writes what is left, and gives all the files.
     pub async fn finish(mut self) -> Result<Vec<DataFile>> {
+        let waiting = self.lanes.values().flat_map(|lane| &lane.waiting).map(Picked::len).sum();
+        if let (Some(bounded), Some(schema)) = (self.place.staging, self.schema.take())
+            && self.place.files == 0
+            && self.waiting_bytes <= loose::MOST_BYTES
+            && (..=loose::MOST_ROWS).contains(&waiting)
+        {
+            let rows = self.waiting(&schema).map_err(Error::internal)?;
+            let Place { store, folder, stem, .. } = &self.place;
+            return Ok(vec![Box::pin(loose::write(store, folder, stem, &rows, bounded)).await?]);
+        }
         let mut lanes = self
             .lanes
             .into_iter()
@@ -204,11 +223,22 @@ impl FileWriter {
         while lanes.peek().is_some() {
             let mut last = Vec::new();
             for (partition, mut lane) in lanes.by_ref().take(CONCURRENT_REQUESTS) {
-                last.push((self.place.file_for(&partition, &mut lane, true)?, lane.waiting));
+                last.push((self.place.file_for(&partition, &mut lane)?, lane.waiting));
             }
             self.finished.extend(each(last, |(file, rows)| file.finish(rows)).await?);
         }
         Ok(self.finished)
+    }
+
+    /// The rows that wait, with the values of their partitions as the table will have them.
+    fn waiting(&self, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
+        let mut batches = Vec::new();
+        for (partition, lane) in &self.lanes {
+            for rows in &lane.waiting {
+                batches.push(conform(&rows.batch()?, schema, partition)?);
+            }
+        }
+        concat_batches(schema, &batches)
     }
 
     /// Gives up. Files that are already finished stay, for the janitor.
@@ -221,35 +251,20 @@ impl FileWriter {
 
 impl Place {
     fn next_key(&mut self, partition: &Partition) -> Result<Path> {
-        let columns = if self.is_staging { &[] } else { &self.partition_columns[..] };
+        let columns = if self.staging.is_some() { &[] } else { &self.partition_columns[..] };
         let folders = partition::folders(partition, columns);
         self.files += 1;
         keys::join(&self.folder, &format!("{folders}{}-{:04}.parquet", self.stem, self.files - 1))
     }
 
-    /// Takes the lane's open file, or begins one for its waiting rows, which may be its last.
-    fn file_for(
-        &mut self,
-        partition: &Partition,
-        lane: &mut Lane,
-        are_last: bool,
-    ) -> Result<Box<OpenFile>> {
+    /// Takes the lane's open file, or begins one for its waiting rows.
+    fn file_for(&mut self, partition: &Partition, lane: &mut Lane) -> Result<Box<OpenFile>> {
         if let Some(file) = lane.file.take() {
             return Ok(file);
         }
-        let schema =
-            lane.waiting.first().ok_or_else(|| Error::internal("a file for no rows"))?.schema();
-        let key = self.next_key(partition)?;
-        let rows: u64 = lane.waiting.iter().map(|batch| batch.num_rows() as u64).sum();
-        let is_loose = self.is_staging && are_last && rows <= LOOSE_ROWS;
-        OpenFile::new(
-            &self.store,
-            key,
-            partition.clone(),
-            schema,
-            self.key_columns.as_ref(),
-            is_loose,
-        )
-        .map(Box::new)
+        let first = lane.waiting.first().ok_or_else(|| Error::internal("a file for no rows"))?;
+        let (key, schema) = (self.next_key(partition)?, first.among.schema());
+        OpenFile::new(&self.store, key, partition.clone(), schema, self.key_columns.as_ref())
+            .map(Box::new)
     }
 }

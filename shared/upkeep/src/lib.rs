@@ -10,7 +10,7 @@ mod sweep;
 pub use crate::{
     merge::{Effort, Merge, files_when_merged, merge_history},
     note::{RunNote, files_of},
-    sweep::{Closed, Expired, Garbage, Reason, Sweep},
+    sweep::{Closed, Expired, Garbage, Look, Reason, Sweep},
 };
 
 use std::sync::Arc;

@@ -11,6 +11,8 @@ use crate::inbox::{Reply, Ticket};
 
 /// How often a task may end in a fault before it counts as stuck.
 const MAX_FAULTS: u32 = 3;
+/// How many of the spare tasks that a sweep finds again are queued, however many messages wait.
+const MAX_OVERDUE: usize = 8;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(15);
 /// How long sweeps leave a stuck task alone.
@@ -46,6 +48,8 @@ pub(crate) struct Verdict {
 enum State {
     #[default]
     Queued,
+    /// Only a sweep has asked, and other replicas' sweeps may have found it too.
+    Spare,
     /// `serving` asked before the run began; a request since then needs a run `again`.
     Running { serving: Vec<Ticket>, again: bool },
     /// The step said when to look again. A request brings that forward.
@@ -73,6 +77,9 @@ struct Stuck {
 pub(crate) struct Agenda<T> {
     entries: BTreeMap<T, Entry>,
     queue: VecDeque<T>,
+    /// The spare tasks in order, among some that no longer are; and how many are.
+    spare: VecDeque<T>,
+    spares: usize,
     timers: BTreeSet<(Instant, T)>,
     running: usize,
     /// The tasks that answered `Later` or failed, and have not come to an end since.
@@ -89,6 +96,8 @@ impl<T: Clone + Ord> Agenda<T> {
         Self {
             entries: BTreeMap::new(),
             queue: VecDeque::new(),
+            spare: VecDeque::new(),
+            spares: 0,
             timers: BTreeSet::new(),
             running: 0,
             awaited: BTreeSet::new(),
@@ -105,17 +114,49 @@ impl<T: Clone + Ord> Agenda<T> {
     }
 
     /// Asks for the tasks that a sweep found. A stuck one gets a single try if it has rested, and
-    /// is forgotten if sweeps no longer find it.
-    pub(crate) fn request_swept(&mut self, tasks: Vec<T>) {
+    /// is forgotten if sweeps no longer find it. Tasks that `are_spare` wait until they are let in.
+    pub(crate) fn request_swept(&mut self, tasks: Vec<T>, are_spare: bool) {
         let now = Instant::now();
         let rested: BTreeMap<_, _> =
             self.stuck.extract_if(.., |_, stuck| stuck.rests_until <= now).collect();
+        let is_spare = |_: &T, entry: &mut Entry| matches!(entry.state, State::Spare);
+        let waited: BTreeMap<_, _> = self.entries.extract_if(.., is_spare).collect();
+        self.swept.retain(|task| !waited.contains_key(task));
+        (self.spare, self.spares) = Default::default();
+        let mut overdue = 0;
         for task in tasks {
             if !self.stuck.contains_key(&task) {
                 let faults = rested.contains_key(&task).then_some(MAX_FAULTS);
                 self.swept.insert(task.clone());
-                let entry = self.enqueue(task);
+                let has_waited = waited.contains_key(&task);
+                overdue += usize::from(has_waited);
+                let is_due =
+                    self.entries.contains_key(&task) || (has_waited && overdue <= MAX_OVERDUE);
+                let entry =
+                    if are_spare && !is_due { self.set_aside(task) } else { self.enqueue(task) };
                 entry.faults = faults.unwrap_or(entry.faults);
+            }
+        }
+    }
+
+    fn set_aside(&mut self, task: T) -> &mut Entry {
+        self.entries.entry(task.clone()).or_insert_with(|| {
+            self.spare.push_back(task);
+            self.spares += 1;
+            Entry { state: State::Spare, ..Entry::default() }
+        })
+    }
+
+    pub(crate) fn has_spare(&self) -> bool {
+        self.spares > 0
+    }
+
+    /// Queues the first spare task.
+    pub(crate) fn let_in_spare(&mut self) {
+        while let Some(task) = self.spare.pop_front() {
+            if self.entries.get(&task).is_some_and(|entry| matches!(entry.state, State::Spare)) {
+                self.enqueue(task);
+                return;
             }
         }
     }
@@ -128,6 +169,14 @@ impl<T: Clone + Ord> Agenda<T> {
         match &mut entry.state {
             State::Queued | State::BackingOff => {}
             State::Running { again, .. } => *again = true,
+            State::Spare => {
+                self.spares -= 1;
+                if self.spares == 0 {
+                    self.spare.clear();
+                }
+                self.queue.push_back(task);
+                entry.state = State::Queued;
+            }
             State::Deferred(until) => {
                 self.timers.remove(&(*until, task.clone()));
                 self.queue.push_back(task);
@@ -254,7 +303,7 @@ impl<T: Clone + Ord> Agenda<T> {
 
     /// How many tasks wait for a slot.
     pub(crate) fn queued(&self) -> usize {
-        self.queue.len()
+        self.queue.len() + self.spares
     }
 
     pub(crate) fn running(&self) -> usize {
@@ -266,7 +315,7 @@ impl<T: Clone + Ord> Agenda<T> {
     }
 
     pub(crate) fn is_busy(&self) -> bool {
-        self.running > 0 || !self.queue.is_empty()
+        self.running > 0 || self.queued() > 0
     }
 
     pub(crate) fn has_swept(&self) -> bool {

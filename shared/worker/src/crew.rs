@@ -17,7 +17,7 @@ use crate::{Metrics, Service};
 /// How a [`Crew`] paces itself.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// The time between sweeps, and so the longest that a lost message delays work: 30 s.
+    /// The time between sweeps, which find the work whose message was lost: 30 s.
     pub sweep_interval: Duration,
     /// How long [`Crew::run_until_idle`] retries through an outage before it gives up: 60 s.
     pub patience: Duration,

@@ -114,7 +114,9 @@ impl Metrics {
         self.durations.get_or_create(&[("service", service)]).observe(time.as_secs_f64());
     }
 
-    pub(crate) fn has_tasks(&self, service: &'static str, state: &'static str, count: usize) {
-        self.tasks.get_or_create(&[("service", service), ("state", state)]).set(count as i64);
+    /// The gauges of a service's tasks that are queued, running and stuck.
+    pub(crate) fn tasks_of(&self, service: &'static str) -> [Gauge; 3] {
+        ["queued", "running", "stuck"]
+            .map(|state| self.tasks.get_or_create_owned(&[("service", service), ("state", state)]))
     }
 }

@@ -12,6 +12,7 @@ use futures::stream::{BoxStream, Fuse};
 use futures::{FutureExt, StreamExt};
 use opentelemetry::context::FutureExt as _;
 use opentelemetry::trace::SpanContext;
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{Instrument, Span};
@@ -27,6 +28,8 @@ use crate::{CrewError, Health, Malformed, Metrics, Progress, Service, Settings};
 const MAX_QUEUED_FOR_HINTS: usize = 10_000;
 /// An outage fails every task at once, so it is logged no more often than this.
 const OUTAGE_LOG_INTERVAL: Duration = Duration::from_secs(10);
+/// A slot that has been free for this long shows that the broker has no backlog of messages.
+const LULL: Duration = Duration::from_millis(250);
 /// What logs and errors call a sweep, where they would name a task.
 const SWEEP: &str = "its sweep";
 
@@ -84,6 +87,7 @@ pub(crate) struct ServiceWorker<S: Service> {
     patience: Duration,
     health: Health,
     metrics: Metrics,
+    gauges: [Gauge; 3],
     span: Span,
     inbox: Inbox,
     hints: Fuse<BoxStream<'static, S::Task>>,
@@ -93,6 +97,11 @@ pub(crate) struct ServiceWorker<S: Service> {
     sweeps: Agenda<&'static str>,
     running: JoinSet<Ended<S::Task>>,
     next_outage_log: Instant,
+    /// Whether messages go before what a sweep found. The broker gives each message to one replica,
+    /// while all their sweeps find the same tasks in the same order.
+    prefers_messages: bool,
+    /// When it is the sweep's turn, unless messages take every slot first.
+    lull: Option<Instant>,
 }
 
 impl<S: Service> ServiceWorker<S> {
@@ -109,6 +118,7 @@ impl<S: Service> ServiceWorker<S> {
             concurrency: settings.concurrency.map_or(service.concurrency().max(1), usize::from),
             patience: settings.patience,
             health,
+            gauges: metrics.tasks_of(S::NAME),
             metrics,
             // At the highest level, so that warnings name their service under any log filter.
             span: tracing::error_span!("worker", service = S::NAME),
@@ -119,6 +129,8 @@ impl<S: Service> ServiceWorker<S> {
             sweeps: Agenda::new(),
             running: JoinSet::new(),
             next_outage_log: Instant::now(),
+            prefers_messages: !S::COALESCES && bus.is_durable(),
+            lull: None,
             service: Arc::new(service),
         }
     }
@@ -132,9 +144,10 @@ impl<S: Service> ServiceWorker<S> {
         while let Some(task) = self.tasks.start(self.concurrency) {
             self.start_step(task);
         }
-        self.metrics.has_tasks(S::NAME, "queued", self.tasks.queued());
-        self.metrics.has_tasks(S::NAME, "running", self.tasks.running());
-        self.metrics.has_tasks(S::NAME, "stuck", self.tasks.stuck() + self.sweeps.stuck());
+        let [queued, running, stuck] = &self.gauges;
+        queued.set(self.tasks.queued() as i64);
+        running.set(self.tasks.running() as i64);
+        stuck.set((self.tasks.stuck() + self.sweeps.stuck()) as i64);
     }
 
     fn start_step(&mut self, task: S::Task) {
@@ -172,6 +185,7 @@ impl<S: Service> ServiceWorker<S> {
                     }
                     self.tasks.request(task, Some(ticket));
                 }
+                self.lull = self.lull.filter(|_| self.tasks.running() + 1 < self.concurrency);
             }
             Err(error) => {
                 tracing::error!(topic = %event.topic(), %error, "dead-lettering a malformed message");
@@ -196,7 +210,7 @@ impl<S: Service> ServiceWorker<S> {
             Ended::Sweep(found) => {
                 self.health.swept(S::NAME, !matches!(found, Err(Failure::Outage(_))));
                 let outcome = found.map(|tasks| {
-                    self.tasks.request_swept(tasks);
+                    self.tasks.request_swept(tasks, self.prefers_messages);
                     Progress::Nothing
                 });
                 let verdict = self.sweeps.finish(SWEEP, &outcome);
@@ -243,7 +257,7 @@ impl<S: Service> ServiceWorker<S> {
 #[async_trait]
 impl<S: Service> Worker for ServiceWorker<S> {
     fn sweep(&mut self) {
-        self.sweeps.request_swept(vec![SWEEP]);
+        self.sweeps.request_swept(vec![SWEEP], false);
     }
 
     async fn advance(&mut self, Attention { intake, timers }: Attention) -> News {
@@ -254,6 +268,9 @@ impl<S: Service> Worker for ServiceWorker<S> {
         let taken = if S::COALESCES { self.tasks.queued() } else { self.tasks.running() };
         let wants_messages = intake && taken < self.concurrency;
         let wants_hints = intake && self.tasks.queued() < MAX_QUEUED_FOR_HINTS;
+        let has_slot = self.tasks.running() < self.concurrency;
+        let lull = (has_slot && self.tasks.has_spare())
+            .then(|| *self.lull.get_or_insert_with(|| after(LULL)));
         tokio::select! {
             biased;
             Some(Ok(ended)) = self.running.join_next() => return self.finish(ended),
@@ -263,6 +280,7 @@ impl<S: Service> Worker for ServiceWorker<S> {
             }
             Some(delivery) = self.inbox.next(), if wants_messages => self.take(delivery),
             Some(task) = self.hints.next(), if wants_hints => self.tasks.request(task, None),
+            Some(()) = sleep_until_some(lull) => self.tasks.let_in_spare(),
             () = std::future::pending() => {}
         }
         News::default()

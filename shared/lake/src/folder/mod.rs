@@ -1,17 +1,23 @@
 //! A local folder as a store.
 //!
 //! A delivery is many small objects, so each request for one is a single trip to a blocking thread,
-//! with as few system calls as will do. What is large or rare is left to `object_store`.
+//! with as few system calls as will do. What is rare is left to `object_store`.
 
+mod parts;
 mod read;
 mod write;
 
-use std::{fmt, io, ops::Range, path::PathBuf, sync::Arc};
+use std::{
+    fmt, io,
+    ops::Range,
+    path::PathBuf,
+    sync::{Arc, LazyLock},
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{
-    FutureExt, StreamExt, TryStreamExt,
+    StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 use object_store::{
@@ -19,40 +25,33 @@ use object_store::{
     ObjectStore, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
     local::LocalFileSystem, path::Path,
 };
-use tokio::{
-    sync::{Semaphore, oneshot},
-    task::spawn_blocking,
-};
+use tokio::runtime::{Builder, Runtime};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::write::Writer;
+use self::{parts::Parts, write::Writer};
 use crate::CONCURRENT_REQUESTS;
 
 /// How many files one trip lists, and how many it deletes.
 const LISTED_AT_ONCE: usize = 1_000;
 const DELETED_AT_ONCE: usize = 32;
 
-/// How many threads may read at once, and how many write. Writers mostly wait for the disk, which
-/// serves many as quickly as one. Without a limit, a backlog takes hundreds, each with its own heap.
-const READERS: usize = 8;
-const WRITERS: usize = 24;
+/// The threads that read, and those that write. Writers mostly wait for the disk, which serves many
+/// as quickly as one. They do nothing else, since each thread that works on rows grows a heap.
+static READING: Threads = Threads(LazyLock::new(|| pool(4)));
+static WRITING: Threads = Threads(LazyLock::new(|| pool(24)));
 
 #[derive(Clone, Debug)]
 pub(crate) struct Folder {
     root: PathBuf,
     files: LocalFileSystem,
     writer: Arc<Writer>,
-    reading: Threads,
-    writing: Threads,
 }
 
 impl Folder {
     /// The folder at `root`, which must be canonical.
     pub(crate) fn at(root: PathBuf) -> Result<Self> {
         let files = LocalFileSystem::new_with_prefix(&root)?.with_fsync(true);
-        let [reading, writing] =
-            [READERS, WRITERS].map(|count| Threads(Semaphore::new(count).into()));
-        Ok(Self { root, files, writer: Arc::default(), reading, writing })
+        Ok(Self { root, files, writer: Arc::default() })
     }
 
     pub(crate) fn path(&self, key: &Path) -> PathBuf {
@@ -62,8 +61,7 @@ impl Folder {
     /// Compares content under a lock: a file's ETag can stay the same across a quick rewrite.
     pub(crate) async fn swap(&self, key: &Path, expected: Bytes, bytes: Bytes) -> Result<bool> {
         let path = self.path(key);
-        self.writing
-            .clone()
+        WRITING
             .trip(move || {
                 write::swap(&path, &expected, &bytes).map_err(|cause| failure(&path, cause))
             })
@@ -71,26 +69,26 @@ impl Folder {
     }
 }
 
-#[derive(Clone, Debug)]
-struct Threads(Arc<Semaphore>);
+struct Threads(LazyLock<Runtime>);
+
+fn pool(threads: usize) -> Runtime {
+    let pool = Builder::new_current_thread().max_blocking_threads(threads).build();
+    pool.expect("a runtime without drivers asks nothing of the system")
+}
 
 impl Threads {
     async fn trip<T: Send + 'static>(
-        self,
+        &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (sender, outcome) = oneshot::channel();
-        let start = |turn| drop(spawn_blocking(move || drop((sender.send(work()), turn))));
-        let _waiting = match self.0.clone().try_acquire_owned() {
-            Ok(turn) => {
-                start(Ok(turn));
-                None
-            }
-            // In a task, or a request that its caller has stopped polling would keep its turn.
-            Err(_) => Some(AbortOnDropHandle::new(tokio::spawn(self.0.acquire_owned().map(start)))),
-        };
-        outcome.await.map_err(|cause| Error::Generic { store: "folder", source: cause.into() })?
+        // Work that has not begun goes with its caller.
+        let outcome = AbortOnDropHandle::new(self.0.spawn_blocking(work)).await;
+        outcome.map_err(|cause| Error::Generic { store: "folder", source: cause.into() })?
     }
+}
+
+fn written() -> PutResult {
+    PutResult { e_tag: None, version: None, extensions: Default::default() }
 }
 
 fn failure(path: &std::path::Path, cause: io::Error) -> Error {
@@ -117,35 +115,36 @@ impl ObjectStore for Folder {
         // This refuses a name that listings would hide.
         let (path, writer) = (self.files.path_to_filesystem(key)?, self.writer.clone());
         let replaces = how.mode == PutMode::Overwrite;
-        self.writing
-            .clone()
+        WRITING
             .trip(move || writer.put(&path, &body, replaces).map_err(|cause| failure(&path, cause)))
             .await?;
-        Ok(PutResult { e_tag: None, version: None, extensions: Default::default() })
+        Ok(written())
     }
 
     async fn put_multipart_opts(
         &self,
         key: &Path,
-        how: PutMultipartOptions,
+        _: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        self.files.put_multipart_opts(key, how).await
+        Ok(Box::new(Parts::new(self.writer.clone(), self.files.path_to_filesystem(key)?)))
     }
 
     async fn get_opts(&self, key: &Path, how: GetOptions) -> Result<GetResult> {
         let (path, key) = (self.path(key), key.clone());
-        self.reading.clone().trip(move || read::get(path, key, &how)).await
+        READING.trip(move || read::get(path, key, &how)).await
     }
 
     async fn get_ranges(&self, key: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.files.get_ranges(key, ranges).await
+        let (path, ranges) = (self.path(key), ranges.to_vec());
+        let read = move || read::ranges(&path, ranges).map_err(|cause| failure(&path, cause));
+        READING.trip(read).await
     }
 
     fn delete_stream(
         &self,
         keys: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
-        let (root, writing) = (self.root.clone(), self.writing.clone());
+        let root = self.root.clone();
         let delete_all = move |keys: Vec<Result<Path>>| {
             let root = root.clone();
             let delete = move |key: Result<Path>| {
@@ -154,9 +153,7 @@ impl ObjectStore for Folder {
                     .map_err(|cause| failure(key.as_ref().as_ref(), cause))?;
                 Ok(key)
             };
-            writing
-                .clone()
-                .trip(move || Ok(stream::iter(keys.into_iter().map(delete).collect::<Vec<_>>())))
+            WRITING.trip(move || Ok(stream::iter(keys.into_iter().map(delete).collect::<Vec<_>>())))
         };
         let trips = keys.ready_chunks(DELETED_AT_ONCE).map(delete_all);
         trips.buffered(CONCURRENT_REQUESTS).try_flatten().boxed()
@@ -165,13 +162,12 @@ impl ObjectStore for Folder {
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
         let objects =
             read::below(self.root.clone(), self.path(&prefix.cloned().unwrap_or_default()));
-        let pages = stream::try_unfold(Some((objects, self.reading.clone())), |rest| async {
-            let Some((mut objects, reading)) = rest else { return Ok(None) };
-            reading
-                .clone()
+        let pages = stream::try_unfold(Some(objects), |rest| async {
+            let Some(mut objects) = rest else { return Ok(None) };
+            READING
                 .trip(move || {
                     let page: Vec<_> = objects.by_ref().take(LISTED_AT_ONCE).collect();
-                    let rest = (page.len() == LISTED_AT_ONCE).then_some((objects, reading));
+                    let rest = (page.len() == LISTED_AT_ONCE).then_some(objects);
                     Ok(Some((stream::iter(page), rest)))
                 })
                 .await

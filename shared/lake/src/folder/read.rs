@@ -2,23 +2,28 @@
 
 use std::{
     fs::{File, Metadata},
-    io,
+    io::{self, Read, Seek, SeekFrom},
+    ops::Range,
     os::unix::fs::{FileExt, MetadataExt},
     path::PathBuf,
     time::UNIX_EPOCH,
 };
 
+use bytes::Bytes;
 use futures::{StreamExt, stream};
 use object_store::{
     Error, GetOptions, GetResult, GetResultPayload, ObjectMeta, Result, path::Path,
 };
 use walkdir::{DirEntry, WalkDir};
 
-use super::failure;
+use super::{failure, parts::ALIGNMENT};
 use crate::keys;
 
 /// Up to this much is read as the file is opened. More is left for the caller to stream.
-const AT_ONCE_BYTES: u64 = 1 << 20;
+const AT_ONCE_BYTES: u64 = 4 << 20;
+
+/// From here on, not having to zero a buffer is worth a second system call.
+const LARGE_BYTES: u64 = 256 << 10;
 
 fn describe(location: Path, file: &Metadata) -> ObjectMeta {
     let modified = file.modified().unwrap_or(UNIX_EPOCH);
@@ -46,12 +51,34 @@ pub(super) fn get(path: PathBuf, key: Path, how: &GetOptions) -> Result<GetResul
     let payload = if how.head || range.end - range.start > AT_ONCE_BYTES {
         GetResultPayload::File(file, path)
     } else {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        file.read_exact_at(&mut bytes, range.start).map_err(failed)?;
-        GetResultPayload::Stream(stream::iter([Ok(bytes.into())]).boxed())
+        let bytes = exactly(&file, range.clone()).map_err(failed)?;
+        GetResultPayload::Stream(stream::iter([Ok(bytes)]).boxed())
     };
     let (attributes, extensions) = Default::default();
     Ok(GetResult { payload, meta, range, attributes, extensions })
+}
+
+/// These parts of a file, which must have them all.
+pub(super) fn ranges(path: &std::path::Path, ranges: Vec<Range<u64>>) -> io::Result<Vec<Bytes>> {
+    let file = File::open(path)?;
+    ranges.into_iter().map(|range| exactly(&file, range)).collect()
+}
+
+fn exactly(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {
+    let length = range.end - range.start;
+    if length < LARGE_BYTES {
+        let mut bytes = vec![0; length as usize];
+        return file.read_exact_at(&mut bytes, range.start).map(|()| bytes.into());
+    }
+    // Aligned, so that a copy of it can go straight to the disk.
+    let mut bytes = Vec::<u8>::with_capacity(length as usize + ALIGNMENT);
+    let padding = bytes.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+    bytes.resize(padding, 0);
+    file.seek(SeekFrom::Start(range.start))?;
+    if (file.take(length).read_to_end(&mut bytes)? as u64) < length {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
+    Ok(Bytes::from(bytes).slice(padding..))
 }
 
 /// The files below `start`, but for unfinished writes and names that cannot be keys.

@@ -22,7 +22,7 @@ const LOCK_PAUSE: Duration = Duration::from_millis(2);
 /// How often a folder is made again that a deletion took away, empty, before it got its file.
 const FOLDER_ATTEMPTS: usize = 8;
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -64,11 +64,20 @@ pub(super) struct Writer {
 impl Writer {
     /// Writes a file beside `path`, flushes it, renames it and flushes the folder.
     pub(super) fn put(&self, path: &Path, body: &PutPayload, replaces: bool) -> io::Result<()> {
-        let folder = path.parent().unwrap_or(path);
-        let (mut file, temporary) = self.begin(folder, path)?;
+        let (mut file, temporary) = self.begin(path)?;
         body.iter().try_for_each(|bytes| file.write_all(bytes))?;
+        self.end(&file, temporary, path, replaces)
+    }
+
+    /// Makes `file`, which has been written as `temporary`, appear at `path`.
+    pub(super) fn end(
+        &self,
+        file: &File,
+        temporary: TempPath,
+        path: &Path,
+        replaces: bool,
+    ) -> io::Result<()> {
         file.sync_all()?;
-        drop(file);
         if replaces {
             temporary.persist(path)?
         } else {
@@ -76,10 +85,11 @@ impl Writer {
         }
         // Another thread may have made the folder, and not yet have flushed the one above it.
         drop(locked(&self.making));
-        self.flush(folder)
+        self.flush(path.parent().unwrap_or(path))
     }
 
-    fn begin(&self, folder: &Path, path: &Path) -> io::Result<(File, TempPath)> {
+    /// Makes an empty file beside `path`, which goes again unless it is [ended](Self::end).
+    pub(super) fn begin(&self, path: &Path) -> io::Result<(File, TempPath)> {
         let (mut number, mut attempts) = (1, 0);
         loop {
             let temporary = unfinished(path, number);
@@ -88,7 +98,7 @@ impl Writer {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
                 Err(error) if error.kind() == ErrorKind::NotFound && attempts < FOLDER_ATTEMPTS => {
                     attempts += 1;
-                    unless_gone(self.make(folder))?;
+                    unless_gone(self.make(path.parent().unwrap_or(path)))?;
                 }
                 Err(error) => return Err(error),
             }

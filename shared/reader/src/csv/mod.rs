@@ -5,19 +5,24 @@ mod recover;
 mod sniff;
 mod split;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use weir_dataset::{Format, LineEnds};
 
+use self::plain::Plain;
 use self::recover::Scout;
-use self::split::{Dialect, Extent, Fields, Split, Stray};
-use crate::block::{Block, Kind};
+use self::split::{Dialect, Extent, Field, Fields, Split, Stray};
+use crate::block::{Block, Cell, Kind, Routes};
 use crate::detected::Found;
 use crate::header::Repeats;
 use crate::records::{Opened, Records};
 use crate::request::{Heading, Request};
 use crate::text::{Sample, Text, TextFile};
 use crate::{Reason, Refusal};
+
+/// After this many unusual records in a row, only one in this many is tried as an ordinary one.
+const PATIENCE: u64 = 16;
 
 pub(crate) fn open(
     request: &Arc<Request>,
@@ -43,11 +48,13 @@ pub(crate) fn open(
         scout: None,
         dialect: layout.dialect,
         headings: Arc::clone(&headings),
+        routes: Routes::new(request, &headings, layout.width),
         repeats: layout.repeats,
         width: layout.width,
         // Room for a row that is merely ragged to be followed across its line breaks.
         fields: Fields::new(layout.width * 2 + 16),
         line: layout.lines + 1,
+        unusual: 0,
     };
     Ok(Opened { records: Box::new(records), headings, found })
 }
@@ -59,10 +66,13 @@ struct Csv {
     scout: Option<Scout>,
     dialect: Dialect,
     headings: Arc<[Heading]>,
+    routes: Routes,
     repeats: Repeats,
     width: usize,
     fields: Fields,
     line: u64,
+    /// How many records in a row have been split one by one.
+    unusual: u64,
 }
 
 /// What comes next in the file.
@@ -77,6 +87,12 @@ enum Next {
 
 impl Records for Csv {
     fn push_next(&mut self, block: &mut Block) -> Result<bool, Refusal> {
+        let is_worth_a_try = self.unusual < PATIENCE || self.unusual.is_multiple_of(PATIENCE);
+        if is_worth_a_try && self.push_plain(block) {
+            self.unusual = 0;
+            return Ok(true);
+        }
+        self.unusual += 1;
         loop {
             if self.text.rest().is_empty() {
                 if self.text.fill()? {
@@ -116,6 +132,45 @@ impl Records for Csv {
 }
 
 impl Csv {
+    /// Adds rows for as long as there can be no doubt about them, and says whether there were any.
+    fn push_plain(&mut self, block: &mut Block) -> bool {
+        let (text, width) = (self.text.decoded(), self.width);
+        let Some(mut plain) = Plain::new(&self.dialect, text.as_bytes(), width) else {
+            return false;
+        };
+        let mut records = Vec::<Range<usize>>::new();
+        while block.has_room(records.len(), plain.end_of(records.len()), &self.routes)
+            && let Some(record) = plain.record(records.len())
+        {
+            let (row, end) = (records.len(), record.end);
+            let cell = |field| &text.as_bytes()[plain.field(row, field, end)];
+            let is_data = || {
+                self.repeats.rules_out((0..width).map(cell))
+                    && (0..width).any(|field| cell(field).first().is_some_and(|it| *it > b' '))
+            };
+            let is_row = record.len() <= self.request.limits.record_size_bytes
+                && (self.repeats.are_foreign(plain.initials(row)) || is_data())
+                && (width <= self.headings.len() || cell(width - 1).is_empty());
+            if !is_row {
+                break;
+            }
+            records.push(record);
+        }
+        if records.is_empty() {
+            return false;
+        }
+        let taken = plain.end_of(records.len());
+        let all = block.store(Kind::Text, &text[..taken]);
+        let cell = |row: usize, field| {
+            Cell::of_text(plain.field(row, field, records[row].end)).within(all)
+        };
+        let texts = records.iter().map(|record| Cell::of_text(record.clone()).within(all));
+        block.push_rows(self.line, texts, cell, &self.routes);
+        self.line += records.len() as u64;
+        self.text.consume(taken);
+        true
+    }
+
     /// Reads on until it can tell what comes next, or has seen more than a record may hold.
     fn next(&mut self) -> Result<Next, Refusal> {
         loop {
@@ -206,19 +261,15 @@ impl Csv {
 
     fn push_row(&self, block: &mut Block, line: u64, record: &str) {
         let text = block.store(Kind::Text, record);
-        block.begin(line, text);
-        for (field, heading) in self.fields.kept.iter().zip(self.headings.iter()) {
-            let cell = match field.escaped {
-                false => text.part(field.start..field.end),
-                true => block.write(|out| {
-                    self.dialect.unescape(record, *field, out);
-                    Kind::Text
-                }),
-            };
-            if let Err(reason) = block.put(&heading.destination, &heading.name, cell) {
-                return block.fail(reason);
-            }
-        }
+        let cell = |field: &Field| match field.escaped {
+            false => Cell::of_text(field.start..field.end).within(text),
+            true => block.write(|out| {
+                self.dialect.unescape(record, *field, out);
+                Kind::Text
+            }),
+        };
+        let cells: Vec<Cell> = self.fields.kept.iter().map(cell).collect();
+        block.push_rows(line, [text].into_iter(), |_, field| cells[field], &self.routes);
     }
 
     /// Passes a record whose end is not within the size limit. If that is because a quote was left

@@ -1,88 +1,139 @@
-//! Splits an ordinary record by looking at 64 bytes at a time.
+//! Splits a run of ordinary records by looking at 64 bytes at a time.
+//!
+//! A record is ordinary if it is one whole line, and has quotes only around whole fields. Where the
+//! fields end then follows from a few operations on bit masks, with no branch for each byte.
+
+use std::ops::Range;
 
 use wide::u8x16;
 
-use super::split::{Dialect, Extent, Field, Fields};
+use super::split::Dialect;
 
 const STRIDE: usize = 64;
 
-/// The places of the bytes that can end a field, in order.
-struct Stops<'a> {
+/// The records at the start of a text, up to the first that is not ordinary.
+pub(super) struct Plain<'a> {
     text: &'a [u8],
-    bytes: [u8x16; 4],
-    /// Where the stride that `bits` describes ends.
-    end: usize,
-    bits: u64,
+    delimiter: u8,
+    quote: Option<u8>,
+    width: usize,
+    /// Where each field starts, as far as the text has been scanned.
+    starts: Vec<u32>,
+    /// Those of them that follow a line feed.
+    lines: Vec<u32>,
+    next_stride: usize,
+    before: Before,
 }
 
-impl Stops<'_> {
-    #[inline]
-    fn bits_of(&self, stride: &[u8; STRIDE]) -> u64 {
-        stride.as_chunks().0.iter().rev().fold(0, |bits, lane| {
-            let [a, b, c, d] = self.bytes.map(|byte| u8x16::from_array(*lane).simd_eq(byte));
-            bits << 16 | u64::from((a | b | c | d).to_bitmask())
-        })
-    }
-
-    #[inline]
-    fn next(&mut self) -> Option<(usize, u8)> {
-        while self.bits == 0 {
-            let rest = self.text.get(self.end..)?;
-            self.bits = match rest.first_chunk() {
-                Some(stride) => self.bits_of(stride),
-                None => {
-                    let mut last = [0; STRIDE];
-                    last[..rest.len()].copy_from_slice(rest);
-                    self.bits_of(&last)
-                }
-            };
-            self.end += STRIDE;
-        }
-        let at = self.end - STRIDE + self.bits.trailing_zeros() as usize;
-        self.bits &= self.bits - 1;
-        Some((at, *self.text.get(at)?))
-    }
+/// What the byte before a stride was, each as 0 or 1.
+struct Before {
+    in_quotes: u64,
+    stop: u64,
+    closing_quote: u64,
+    carriage_return: u64,
 }
 
-impl Dialect {
-    /// Splits the record at the start of `text`, if it is one whole line with nothing amiss.
-    pub(super) fn split_plain(&self, text: &[u8], out: &mut Fields) -> Option<Extent> {
-        if self.escape.is_some() || self.padded && self.delimiter == b' ' {
-            return None;
+impl<'a> Plain<'a> {
+    /// For records of `width` fields. `None` if no record is ordinary in this dialect.
+    pub(super) fn new(dialect: &Dialect, text: &'a [u8], width: usize) -> Option<Self> {
+        let Dialect { delimiter, quote, escape, padded, .. } = *dialect;
+        let before = Before { in_quotes: 0, stop: 1, closing_quote: 0, carriage_return: 0 };
+        let (mut starts, lines) = (Vec::with_capacity(2_048), Vec::with_capacity(128));
+        starts.push(0);
+        let plain = Self { text, delimiter, quote, width, starts, lines, next_stride: 0, before };
+        (escape.is_none() && !(padded && delimiter == b' ')).then_some(plain)
+    }
+
+    /// Where the text of record `row` lies, if it is ordinary. All before it must have been.
+    #[inline]
+    pub(super) fn record(&mut self, row: usize) -> Option<Range<usize>> {
+        while self.lines.len() <= row {
+            self.scan()?;
         }
-        let bytes = [self.delimiter, b'\n', b'\r', self.quote.unwrap_or(b'\n')].map(u8x16::splat);
-        let (mut stops, mut start) = (Stops { text, bytes, end: 0, bits: 0 }, 0);
-        out.kept.clear();
-        while out.kept.len() < out.limit {
-            let (mut at, mut byte) = stops.next()?;
-            let mut field = Field { start, end: at, quoted: false, escaped: false };
-            // Each turn reads from an opening quote, or the second of a pair, to the next quote.
-            while Some(byte) == self.quote && (field.quoted || at == start) {
-                (field.start, field.escaped, field.quoted) = (start + 1, field.quoted, true);
-                field.end = loop {
-                    match stops.next()? {
-                        (_, b'\n' | b'\r') => return None,
-                        (at, byte) if Some(byte) == self.quote => break at,
-                        _ => {}
-                    }
-                };
-                (at, byte) = stops.next().filter(|(at, _)| *at == field.end + 1)?;
+        let (start, next) = (self.starts[row * self.width] as usize, self.lines[row]);
+        let line = self.text.get(start..next as usize - 1)?;
+        let length = line.strip_suffix(b"\r").unwrap_or(line).len();
+        (self.starts.get((row + 1) * self.width) == Some(&next)).then_some(start..start + length)
+    }
+
+    /// How far the first `rows` records go, with their line breaks.
+    pub(super) fn end_of(&self, rows: usize) -> usize {
+        self.starts[rows * self.width] as usize
+    }
+
+    /// The first byte of each field of a record, or of what follows if it has none.
+    #[inline]
+    pub(super) fn initials(&self, row: usize) -> impl ExactSizeIterator<Item = u8> {
+        self.starts[row * self.width..][..self.width].iter().map(|at| self.text[*at as usize])
+    }
+
+    /// Where a field's text lies, without any quotes, given where that of its record ends.
+    #[inline(always)]
+    pub(super) fn field(&self, row: usize, field: usize, record_end: usize) -> Range<usize> {
+        let around = &self.starts[row * self.width + field..][..2];
+        let (start, end) = (around[0] as usize, record_end.min(around[1] as usize - 1));
+        let quotes = usize::from(Some(self.text[start]) == self.quote);
+        start + quotes..end - quotes
+    }
+
+    /// Finds the fields in the next stride, up to anything that is out of the ordinary.
+    #[inline]
+    fn scan(&mut self) -> Option<()> {
+        let rest = self.text.get(self.next_stride..)?;
+        let [delimiters, feeds, returns, quotes] = match rest.first_chunk() {
+            Some(stride) => self.find(stride),
+            None => {
+                let mut last = [0; STRIDE];
+                last[..rest.len()].copy_from_slice(rest);
+                self.find(&last)
             }
-            out.kept.push(field);
-            let next = match byte {
-                _ if byte == self.delimiter => {
-                    start = at + 1;
-                    continue;
-                }
-                b'\n' => at + 1,
-                b'\r' if text.get(at + 1) == Some(&b'\n') => at + 2,
-                _ => return None,
-            };
-            out.count = out.kept.len();
-            return Some(Extent { end: at, next });
+        };
+
+        let before = &self.before;
+        let quotes = if self.quote.is_some() { quotes } else { 0 };
+        let in_quotes = odd_so_far(quotes) ^ before.in_quotes.wrapping_neg();
+        let (opening, closing) = (quotes & in_quotes, quotes & !in_quotes);
+        let stops = (delimiters | feeds) & !in_quotes;
+        let unusual = opening & !(stops << 1 | before.stop)
+            | (closing << 1 | before.closing_quote) & !(stops | returns)
+            | (returns << 1 | before.carriage_return) & !feeds
+            | (feeds | returns) & in_quotes;
+        self.before = Before {
+            in_quotes: in_quotes >> 63,
+            stop: stops >> 63,
+            closing_quote: closing >> 63,
+            carriage_return: returns >> 63,
+        };
+        let (stops, stride) = (stops & unusual.wrapping_sub(1) & !unusual, self.next_stride);
+        self.next_stride = if unusual == 0 { stride + STRIDE } else { usize::MAX };
+        for (mut bits, out) in [(stops, &mut self.starts), (stops & feeds, &mut self.lines)] {
+            while bits != 0 {
+                out.push(stride as u32 + bits.trailing_zeros() + 1);
+                bits &= bits - 1;
+            }
         }
-        None
+        Some(())
     }
+
+    /// A bit for each delimiter, line feed, carriage return and quote.
+    #[inline]
+    fn find(&self, stride: &[u8; STRIDE]) -> [u64; 4] {
+        let mut found = [0; 4];
+        let sought = [self.delimiter, b'\n', b'\r', self.quote.unwrap_or(0)];
+        for (lane, bytes) in stride.as_chunks().0.iter().enumerate() {
+            for (bits, byte) in found.iter_mut().zip(sought) {
+                let equal = u8x16::from_array(*bytes).simd_eq(u8x16::splat(byte));
+                *bits |= u64::from(equal.to_bitmask()) << (16 * lane);
+            }
+        }
+        found
+    }
+}
+
+/// For each bit, whether an odd number of `bits` are set up to it.
+#[inline]
+fn odd_so_far(bits: u64) -> u64 {
+    [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
 }
 
 #[cfg(test)]
@@ -95,7 +146,7 @@ mod tests {
     };
 
     use super::{
-        super::split::{Split, Stray},
+        super::split::{Extent, Fields, Split, Stray},
         *,
     };
 
@@ -103,16 +154,19 @@ mod tests {
         Dialect { delimiter: b',', quote: Some(b'"'), escape: None, bare_cr: false, padded: false };
 
     #[test]
-    fn an_ordinary_record_is_plain() {
-        let text = format!("1,\"a, \"\"b\"\"\",,{}\r\n2", "x".repeat(100));
-        let mut fields = Fields::new(9);
-        let found = CSV.split_plain(text.as_bytes(), &mut fields).unwrap();
-        assert_eq!((fields.count, found.next), (4, text.len() - 1));
+    fn records_are_plain_up_to_the_first_that_needs_care() {
+        let ordinary = format!("1,\"a, b\",,{}\r\n", "x".repeat(100));
+        for odd in ["1,2,3", "1,2,3,4,5", "1,\"a\nb\",3,4", "1,\"a\"\"b\",3,4", "1,2\r,3,4"] {
+            let text = [&ordinary, &ordinary, odd, "\n", &ordinary].concat();
+            let mut plain = Plain::new(&CSV, text.as_bytes(), 4).unwrap();
+            let found: Vec<_> = (0..).map_while(|row| plain.record(row)).collect();
+            assert_eq!((found.len(), plain.end_of(2)), (2, 2 * ordinary.len()), "{odd:?}");
+        }
     }
 
     proptest! {
         #![proptest_config(Config {
-            cases: 5_000,
+            cases: 20_000,
             rng_seed: RngSeed::Fixed(1),
             failure_persistence: None,
             ..Config::default()
@@ -120,17 +174,27 @@ mod tests {
 
         #[test]
         fn a_plain_record_is_split_as_it_would_be_field_by_field(
-            pieces in vec(select(&["\"", "\"a,b\"", ",", ",", "\n", "\r", " ", "\0", "thirty-one bytes of plain text."][..]), 0..16),
-            delimiter in select(&[b',', b' ', 0][..]),
+            lead in 0..130_usize,
+            pieces in vec(select(&["\"", "\"a,b\"", "\"\"", ",", ",", "\n", "\n", "\r\n", "\r", " ", "\0", "thirty-one bytes of plain text."][..]), 0..16),
+            delimiter in select(&[b',', b',', b' ', 0][..]),
+            width in 1..4_usize,
             [has_quote, bare_cr, padded] in any::<[bool; 3]>(),
         ) {
-            let text = pieces.concat() + "\n";
+            // An ordinary first record moves the others to every place in a stride.
+            let first = "x".repeat(lead) + &char::from(delimiter).to_string().repeat(width - 1);
+            let text = format!("{first}\n{}\n", pieces.concat());
             let dialect = Dialect { delimiter, quote: CSV.quote.filter(|_| has_quote), bare_cr, padded, ..CSV };
-            let (mut plain, mut careful) = (Fields::new(5), Fields::new(5));
-            if let Some(found) = dialect.split_plain(text.as_bytes(), &mut plain) {
-                let split = dialect.split_any(text.as_bytes(), false, Stray::Fails, &mut careful);
-                prop_assert_eq!(format!("{:?}", (Split::Record(found), plain)), format!("{:?}", (split, careful)));
+            let Some(mut plain) = Plain::new(&dialect, text.as_bytes(), width) else { return Ok(()) };
+            let (mut row, mut fields) = (0, Fields::new(5));
+            while let Some(Range { start, end }) = plain.record(row) {
+                let split = dialect.split(&text.as_bytes()[start..], false, Stray::Fails, &mut fields);
+                let found = Extent { end: end - start, next: plain.end_of(row + 1) - start };
+                prop_assert_eq!(format!("{:?}", Split::Record(found)), format!("{split:?}"));
+                let careful = fields.kept.iter().map(|it| (start + it.start..start + it.end, it.escaped));
+                prop_assert!(careful.eq((0..width).map(|field| (plain.field(row, field, end), false))));
+                row += 1;
             }
+            prop_assert!(row > 0);
         }
     }
 }

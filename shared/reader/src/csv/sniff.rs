@@ -189,7 +189,10 @@ impl<'a> Reading<'a> {
             line_ends,
             has_header: self.start.has_header,
             title_rows: self.dialect.breaks(&text[..start]),
-            repeats: Repeats::new(self.header().map_or(&[], Vec::as_slice)),
+            repeats: Repeats::new(
+                self.header().map_or(&[], Vec::as_slice),
+                &[dialect.delimiter, dialect.quote.unwrap_or(0)],
+            ),
             width: self.width,
             offset,
             lines: self.dialect.breaks(&text[..offset]),

@@ -31,7 +31,7 @@ pub(crate) struct Field {
 pub(crate) struct Fields {
     pub(crate) kept: Vec<Field>,
     pub(crate) count: usize,
-    pub(super) limit: usize,
+    limit: usize,
 }
 
 impl Fields {
@@ -94,18 +94,6 @@ enum After {
 impl Dialect {
     /// Splits the record at the start of `text`. `whole` says that no text follows.
     pub(crate) fn split(&self, text: &[u8], whole: bool, stray: Stray, out: &mut Fields) -> Split {
-        let plain = self.split_plain(text, out);
-        plain.map_or_else(|| self.split_any(text, whole, stray, out), Split::Record)
-    }
-
-    /// The same, field by field.
-    pub(super) fn split_any(
-        &self,
-        text: &[u8],
-        whole: bool,
-        stray: Stray,
-        out: &mut Fields,
-    ) -> Split {
         out.kept.clear();
         out.count = 0;
         let mut start = 0;

@@ -1,5 +1,6 @@
 //! JSON Lines, arrays of objects, and objects that simply follow each other.
 
+mod flat;
 pub(crate) mod value;
 
 use std::sync::Arc;
@@ -235,7 +236,8 @@ impl Keys {
         record: &str,
         text: Cell,
     ) -> Result<(), Reason> {
-        let members = value::members(record).map_err(|error| {
+        let members = flat::members(record).map_or_else(|| value::members(record), Ok);
+        let members = members.map_err(|error| {
             let cause = match record.starts_with('{') {
                 true => error.to_string().replace(" line 1 ", " "),
                 false => "it does not start with `{`".to_owned(),
@@ -264,7 +266,7 @@ impl Keys {
             }
             let (name, part) = &self.last[position];
             let start = value.as_ptr().addr() - record.as_ptr().addr();
-            let mut cell = text.part(start..start + value.len());
+            let mut cell = Cell::of_text(start..start + value.len()).within(text);
             cell.kind = kind;
             block.put(part.map_or(&undeclared, |part| &request.root.parts[part]), name, cell)?;
         }

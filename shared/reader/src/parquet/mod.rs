@@ -209,7 +209,7 @@ impl Records for Parquet {
                 true => value.write_uuid(out),
                 false => value.write(out, out.len() + room_bytes),
             });
-            let Some(left) = room_bytes.checked_sub(cell.len()) else {
+            let Some(left) = room_bytes.checked_sub(cell.range().len()) else {
                 let start = block.raw(cell).to_owned();
                 block.oversized(self.row, &start);
                 return Ok(true);

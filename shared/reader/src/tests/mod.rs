@@ -55,13 +55,16 @@ impl Loaded {
         let mut loaded = Self::default();
         for chunk in &mut reader {
             let chunk = chunk?;
-            assert_eq!(chunk.rejected.num_rows(), chunk.rejects.len());
+            let (rows, is_rejected) = (chunk.accepted().unwrap(), !&chunk.is_accepted);
+            let rejected = arrow::compute::filter_record_batch(&chunk.rows, &is_rejected.into());
+            let rejected = rejected.unwrap();
+            assert_eq!(rejected.num_rows(), chunk.rejects.len());
             let declared = chunk.rows.num_columns() - 2;
-            let numbers = texts(&chunk.rows, declared..declared + 1);
-            loaded.rows.extend(texts(&chunk.rows, 0..declared));
+            let numbers = texts(&rows, declared..declared + 1);
+            loaded.rows.extend(texts(&rows, 0..declared));
             loaded.numbers.extend(numbers.iter().map(|row| row.parse::<u64>().unwrap()));
-            loaded.rescued.extend(texts(&chunk.rows, declared + 1..declared + 2));
-            loaded.rejected.extend(texts(&chunk.rejected, 0..declared));
+            loaded.rescued.extend(texts(&rows, declared + 1..declared + 2));
+            loaded.rejected.extend(texts(&rejected, 0..declared));
             loaded.rejects.extend(chunk.rejects);
             loaded.warnings.extend(chunk.warnings);
         }

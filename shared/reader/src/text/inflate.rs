@@ -6,7 +6,7 @@ use flate2::bufread::GzDecoder;
 use weir_dataset::Compression;
 
 use crate::Refusal;
-use crate::input::Pages;
+use crate::input::{Cursor, Pages};
 
 /// Small enough to stay in the processor's cache while it is decoded and split.
 const PIECE_BYTES: usize = 256 << 10;
@@ -35,7 +35,7 @@ pub(crate) fn check_ratio(size_bytes: u64, expanded_bytes: u64, ratio: u64) -> R
 
 /// Decompressed bytes, in pieces that never end inside a UTF-8 sequence.
 pub(super) struct Pieces {
-    stream: Box<dyn Read + Send>,
+    stream: Stream,
     what: &'static str,
     piece: Vec<u8>,
     given: usize,
@@ -45,6 +45,15 @@ pub(super) struct Pieces {
     ratio: u64,
 }
 
+enum Stream {
+    /// It has `lent` this many bytes as the last piece, and not yet passed them.
+    Plain {
+        cursor: Cursor,
+        lent: usize,
+    },
+    Inflated(Box<dyn Read + Send>),
+}
+
 impl Pieces {
     pub(super) fn new(
         pages: &Pages,
@@ -52,12 +61,15 @@ impl Pieces {
         ratio: u64,
     ) -> Result<Self, Refusal> {
         let cursor = pages.cursor(0);
-        let (what, stream): (_, Box<dyn Read + Send>) = match compression {
-            Compression::None => ("file", Box::new(cursor)),
-            Compression::Gzip => ("gzip file", Box::new(Members(Some(GzDecoder::new(cursor))))),
+        let (what, stream) = match compression {
+            Compression::None => ("file", Stream::Plain { cursor, lent: 0 }),
+            Compression::Gzip => {
+                ("gzip file", Stream::Inflated(Box::new(Members(Some(GzDecoder::new(cursor))))))
+            }
             Compression::Zstd => {
                 let decoder = zstd::Decoder::with_buffer(cursor);
-                ("zstd file", Box::new(decoder.map_err(|e| Refusal::damaged("zstd file", e))?))
+                let decoder = decoder.map_err(|e| Refusal::damaged("zstd file", e))?;
+                ("zstd file", Stream::Inflated(Box::new(decoder)))
             }
         };
         Ok(Self {
@@ -74,11 +86,25 @@ impl Pieces {
 
     /// The next piece, of at least `min_bytes` if there are that many. It is empty at the end.
     pub(super) fn next(&mut self, min_bytes: usize) -> Result<&[u8], Refusal> {
-        self.piece.drain(..self.given);
+        self.piece.drain(..std::mem::take(&mut self.given));
+        let (wanted, what) = (self.piece_bytes.max(min_bytes), self.what);
+        let damaged = |error| Refusal::damaged(what, error);
+        let stream: &mut dyn Read = match &mut self.stream {
+            Stream::Inflated(stream) => stream,
+            Stream::Plain { cursor, lent } => {
+                cursor.consume(std::mem::take(lent));
+                // What lies within one page need not be copied.
+                let ahead = cursor.fill_buf().map_err(damaged)?;
+                let whole = whole_sequences(&ahead[..ahead.len().min(wanted)]);
+                if self.piece.is_empty() && whole >= min_bytes.max(1) {
+                    *lent = whole;
+                    return Ok(&cursor.fill_buf().map_err(damaged)?[..whole]);
+                }
+                cursor
+            }
+        };
         loop {
-            let wanted = self.piece_bytes.max(min_bytes);
-            let read = (&mut self.stream).take(wanted as u64).read_to_end(&mut self.piece);
-            let read = read.map_err(|error| Refusal::damaged(self.what, error))?;
+            let read = stream.take(wanted as u64).read_to_end(&mut self.piece).map_err(damaged)?;
             self.expanded_bytes += read as u64;
             check_ratio(self.size_bytes, self.expanded_bytes, self.ratio)?;
             self.given =

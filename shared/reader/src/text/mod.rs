@@ -129,6 +129,12 @@ impl Text {
         &self.window.text[self.window.consumed..]
     }
 
+    /// The same, up to the first bytes that could not be decoded.
+    pub(crate) fn decoded(&self) -> &str {
+        let first = self.window.undecodable.front();
+        first.map_or(self.rest(), |first| &self.rest()[..(first - self.offset()) as usize])
+    }
+
     /// Whether nothing follows [`Text::rest`].
     pub(crate) fn ended(&self) -> bool {
         self.ended

@@ -20,7 +20,7 @@ use weir_lake::{Error, Path, Result, Store, Stored, Upload, blocking, keys};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::segment::{PLACE_BITS, Segment};
-use crate::{Part, Partition, conform};
+use crate::{Part, Partition, conform, picked::Picked};
 
 /// A file with fewer rows has no index, as its keys are read about as quickly.
 pub const INDEXED_ROWS: u64 = 8_192;
@@ -47,11 +47,20 @@ pub enum Sought {
 }
 
 impl Sought {
-    /// Whether some fingerprint in `range` is sought.
-    fn meets(&self, range: RangeInclusive<u64>) -> bool {
-        match self {
+    /// Says of each of some ranges, which must come in order, whether a fingerprint in it is sought.
+    fn meets(&self) -> impl FnMut(RangeInclusive<u64>) -> bool {
+        let mut ahead = match self {
+            Self::Within(_) => &[][..],
+            Self::Among(among) => among,
+        };
+        move |range| match self {
             Self::Within(within) => within.start() <= range.end() && range.start() <= within.end(),
-            Self::Among(among) => !among_within(among, range).is_empty(),
+            Self::Among(_) => {
+                if ahead.first().is_some_and(|next| next < range.start()) {
+                    ahead = &ahead[ahead.partition_point(|next| next < range.start())..];
+                }
+                ahead.first().is_some_and(|next| next <= range.end())
+            }
         }
     }
 
@@ -182,11 +191,12 @@ impl IndexWriter {
         self.upload.held_bytes() + self.hashes.capacity() * size_of::<u64>()
     }
 
-    pub(crate) async fn add(&mut self, rows: &RecordBatch) -> Result<()> {
+    pub(crate) async fn add(&mut self, rows: &Picked) -> Result<()> {
         // A key column that is also a partition column is hashed as it will be read.
-        let keys = conform(rows, &self.key_columns, &self.partition).map_err(Error::internal)?;
-        for hash in hashes(&keys)? {
-            self.hashes.push(hash);
+        let keys = conform(&rows.among, &self.key_columns, &self.partition);
+        let hashes = hashes(&keys.map_err(Error::internal)?)?;
+        for place in rows.places() {
+            self.hashes.push(hashes[*place as usize]);
             self.rows += 1;
             if self.hashes.len() == 1 << PLACE_BITS {
                 self.end_segment().await?;

@@ -3,7 +3,7 @@
 //! A pass is closed when it is committed and the quarantine tables have its verdicts. Until then,
 //! its staging is the only typed copy of its rows, however old it is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use weir_lake::{
     PassId, Path, Result, each,
@@ -24,6 +24,15 @@ pub struct Closed {
     pub strays: Vec<Path>,
 }
 
+/// Which passes to ask after.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Look {
+    /// All that have left anything, as a worker that died or was paused may.
+    Thorough,
+    /// Those that the gate has cleared, so that a backlog before it costs no requests.
+    Quick,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Life {
     Open,
@@ -37,7 +46,7 @@ async fn lives(dataset: &Dataset, catalog: &Catalog, passes: &[PassId]) -> Resul
         if catalog.has_ended(pass.table) {
             return Ok(Some(0));
         }
-        Ok(dataset.receipt(*pass).await?.map(|receipt| receipt.verdicts_version))
+        dataset.closes_at(*pass).await
     });
     let (mut followed, mut lives) = (BTreeMap::new(), Vec::new());
     for (pass, closes_at) in passes.iter().zip(closes_at.await?) {
@@ -61,16 +70,18 @@ async fn will_never_open(dataset: &Dataset, pass: PassId) -> Result<bool> {
 
 impl Closed {
     /// Looks at a dataset. This changes nothing.
-    pub async fn of(dataset: &Dataset, catalog: &Catalog) -> Result<Self> {
+    pub async fn of(dataset: &Dataset, catalog: &Catalog, look: Look) -> Result<Self> {
         let (store, keys) = (dataset.store(), &dataset.keys);
         let mut closed = Self::default();
         let mut passes = BTreeMap::<PassId, Vec<Garbage>>::new();
+        let mut cleared = BTreeSet::new();
         for object in store.list(&keys.open()).await? {
             match keys.parse_entry(&object.location) {
                 Some(Entry::Pass(pass, step)) => {
                     let reason =
                         if step == Step::Opened { Reason::ClosedPass } else { Reason::Staging };
                     passes.entry(pass).or_default().push(Garbage::of(&object, reason));
+                    cleared.extend((step == Step::Cleared).then_some(pass));
                 }
                 Some(Entry::Proposal(table, _)) if catalog.has_ended(table) => {
                     closed.garbage.push(Garbage::of(&object, Reason::Abandoned));
@@ -88,6 +99,7 @@ impl Closed {
                 None => closed.strays.push(object.location),
             }
         }
+        passes.retain(|pass, _| look == Look::Thorough || cleared.contains(pass));
         let ids: Vec<PassId> = passes.keys().copied().collect();
         let mut lives = lives(dataset, catalog, &ids).await?;
         for ((pass, objects), life) in passes.iter().zip(&mut lives) {

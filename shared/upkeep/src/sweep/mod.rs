@@ -11,7 +11,7 @@ use weir_lake::{Error, Lease, ObjectMeta, Path, Result, RunId, each, keys};
 use weir_ledger::{Action, Catalog, Dataset, Manifest, OpenWork, Pin, Purpose, TableEntry};
 use weir_table::Commit;
 
-pub use self::closed::Closed;
+pub use self::closed::{Closed, Look};
 use self::{
     plan::Line,
     survey::{Claims, Survey},
@@ -119,8 +119,7 @@ impl Sweep {
         // The horizons first, the pins second. A reader does the reverse, so whichever of us is
         // slower sees the other; swapped, a pin written between the two would lose its files.
         let tables = each(catalog.live().collect::<Vec<_>>(), |table| async move {
-            dataset.require_whole_log(table).await?;
-            Ok((table, dataset.delta(table).latest().await?))
+            Ok((table, dataset.latest_of_whole_log(table).await?))
         })
         .await?;
         let mut sweep = Self::default();

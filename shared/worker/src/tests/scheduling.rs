@@ -91,6 +91,10 @@ impl Service for OneByOne {
     const TOPICS: &'static [Topic] = Scripted::TOPICS;
     const COALESCES: bool = false;
 
+    fn concurrency(&self) -> usize {
+        self.0.concurrency()
+    }
+
     fn tasks(&self, event: &Event) -> Result<Vec<String>, Malformed> {
         self.0.tasks(event)
     }
@@ -116,6 +120,69 @@ async fn a_worker_that_does_not_coalesce_takes_only_what_it_can_start() {
     sleep(secs(1)).await;
     assert_eq!(left_on(&*bus).await, ["b", "c"]);
     assert_eq!(service.steps(), ["a"]);
+}
+
+/// A bus in this process that passes for a broker, which replicas share.
+struct Shared(Arc<dyn Bus>);
+
+#[async_trait]
+impl Bus for Shared {
+    async fn publish(&self, event: Event) -> Result<(), BusError> {
+        self.0.publish(event).await
+    }
+
+    fn subscribe(&self, service: &'static str, topic: Topic) -> BoxStream<'static, Delivery> {
+        self.0.subscribe(service, topic)
+    }
+
+    fn is_durable(&self) -> bool {
+        true
+    }
+
+    async fn dead_letters(&self) -> Result<Vec<DeadLetter>, BusError> {
+        self.0.dead_letters().await
+    }
+
+    async fn put_back(&self, id: u64) -> Result<bool, BusError> {
+        self.0.put_back(id).await
+    }
+
+    async fn discard(&self, id: u64) -> Result<bool, BusError> {
+        self.0.discard(id).await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn replicas_share_a_backlog_by_its_messages_before_they_turn_to_their_sweeps() {
+    let (bus, announced) = (Arc::new(Shared(weir_bus::in_process())), ["a", "b", "c", "d"]);
+    let mut service = Scripted::new(1).sweeping(&["a", "b", "lost", "c", "d"]);
+    for task in announced {
+        service = service.taking(task, secs(1));
+    }
+    let replica = || {
+        let crew = Crew::new(bus.clone(), Settings::default()).with(OneByOne(service.clone()));
+        crew.run_until_idle(CancellationToken::new())
+    };
+    let (one, other) = (replica(), replica());
+    for task in announced {
+        bus.publish(landed(&[task])).await.unwrap();
+    }
+    tokio::try_join!(one, other).unwrap();
+    assert_eq!(announced.map(|task| service.starts(task)[0]), [0, 0, 1_000, 1_000]);
+    assert!(service.starts("lost")[0] > 2_000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_of_messages_holds_up_a_swept_task_only_until_the_next_sweep() {
+    let bus = Arc::new(Shared(weir_bus::in_process()));
+    let service = Scripted::new(1).sweeping(&["lost"]).taking("a", secs(7));
+    let crew = Crew::new(bus.clone(), Settings::default()).with(OneByOne(service.clone()));
+    for _ in 0..100 {
+        bus.publish(landed(&["a"])).await.unwrap();
+    }
+    tokio::spawn(crew.run(CancellationToken::new()));
+    sleep(secs(50)).await;
+    assert_eq!(service.starts("lost"), [35_000]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,0 +1,198 @@
+//! One Parquet row group, whose columns are encoded on all cores.
+
+mod dictionary;
+mod hybrid;
+mod strings;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    cmp::Reverse,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use arrow::{
+    array::AsArray,
+    datatypes::{DataType, FieldRef, Schema},
+};
+use bytes::Bytes;
+use futures::future::try_join_all;
+use parquet::{
+    arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_leaves},
+    basic::{Compression, Encoding, ZstdLevel},
+    column::writer::ColumnCloseResult,
+    errors::ParquetError,
+    file::{
+        properties::WriterProperties,
+        writer::{SerializedFileWriter, SerializedRowGroupWriter},
+    },
+};
+use weir_dataset::system;
+use weir_lake::{Error, Result, blocking, cores};
+use zstd::bulk::Compressor;
+
+use self::strings::StringWriter;
+use crate::picked::Picked;
+
+/// Fewer bytes than this are not worth a second thread.
+const BYTES_PER_THREAD: usize = 512 << 10;
+
+/// About what a column's compressor holds, which its writer does not count.
+const COMPRESSOR_BYTES: usize = 1 << 20;
+
+/// The fastest that still codes single bytes, which halves an id in hexadecimal.
+fn level() -> ZstdLevel {
+    ZstdLevel::default()
+}
+
+/// How files of `schema` are written. No two rows have the same values in the `key` columns.
+pub(crate) fn properties(schema: &Schema, key: &[String]) -> WriterProperties {
+    let mut properties = WriterProperties::builder().set_compression(Compression::ZSTD(level()));
+    if let [only] = key {
+        properties = properties.set_column_dictionary_enabled(only.as_str().into(), false);
+    }
+    // Row numbers count up, and times mostly do, so they take little room as differences.
+    let counts_up = |field: &&FieldRef| match field.data_type() {
+        DataType::Int64 => field.name() == system::ROW,
+        other => matches!(other, DataType::Timestamp(..)),
+    };
+    for name in schema.fields().iter().filter(counts_up).map(|field| field.name().as_str()) {
+        properties = properties
+            .set_column_dictionary_enabled(name.into(), false)
+            .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
+    }
+    properties.build()
+}
+
+/// A column that is being written.
+#[derive(Debug)]
+enum Column {
+    Strings(Box<StringWriter>),
+    Other(Box<ArrowColumnWriter>),
+}
+
+/// A column as it goes in the file.
+pub(crate) enum Chunk {
+    Strings(Bytes, Box<ColumnCloseResult>),
+    Other(Box<ArrowColumnChunk>),
+}
+
+impl Column {
+    fn write(&mut self, rows: &Picked, place: usize, zstd: &mut Compressor) -> Encoded<()> {
+        match self {
+            Self::Strings(writer) => {
+                writer.write(rows.among.column(place).as_string(), rows.places(), zstd)
+            }
+            Self::Other(writer) => {
+                let field = rows.among.schema_ref().field(place);
+                let leaves = compute_leaves(field, &rows.column(place)?)?;
+                leaves.iter().try_for_each(|leaf| writer.write(leaf))
+            }
+        }
+    }
+
+    fn close(self, zstd: &mut Compressor) -> Encoded<Chunk> {
+        match self {
+            Self::Strings(writer) => {
+                writer.close(zstd).map(|(pages, close)| Chunk::Strings(pages, close.into()))
+            }
+            Self::Other(writer) => writer.close().map(|chunk| Chunk::Other(chunk.into())),
+        }
+    }
+}
+
+impl Chunk {
+    pub(crate) fn size_bytes(&self) -> usize {
+        match self {
+            Self::Strings(pages, _) => pages.len(),
+            Self::Other(chunk) => chunk.close().bytes_written as usize,
+        }
+    }
+
+    pub(crate) fn append_to(self, group: &mut SerializedRowGroupWriter<Vec<u8>>) -> Encoded<()> {
+        match self {
+            Self::Strings(pages, close) => group.append_column(&pages, *close),
+            Self::Other(chunk) => chunk.append_to_row_group(group),
+        }
+    }
+}
+
+type Encoded<T> = Result<T, ParquetError>;
+
+/// A row group that is being written.
+#[derive(Debug)]
+pub(crate) struct RowGroup {
+    /// No table has a nested one.
+    columns: Vec<Column>,
+    pub(crate) rows: usize,
+}
+
+impl RowGroup {
+    /// The next one of `file`, given the library's writer for each column of `schema`.
+    pub(crate) fn new(
+        file: &SerializedFileWriter<Vec<u8>>,
+        schema: &Schema,
+        writers: Vec<ArrowColumnWriter>,
+    ) -> Self {
+        let column = |(place, writer): (usize, ArrowColumnWriter)| {
+            if *schema.field(place).data_type() != DataType::Utf8 {
+                return Column::Other(writer.into());
+            }
+            let column = file.schema_descr().column(place);
+            let has_dictionary = file.properties().dictionary_enabled(column.path());
+            Column::Strings(StringWriter::new(column, has_dictionary).into())
+        };
+        Self { columns: writers.into_iter().enumerate().map(column).collect(), rows: 0 }
+    }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        let held = |column: &Column| match column {
+            Column::Strings(writer) => writer.held_bytes(),
+            Column::Other(writer) => writer.memory_size() + COMPRESSOR_BYTES,
+        };
+        self.columns.iter().map(held).sum()
+    }
+
+    /// Appends `rows`.
+    pub(crate) async fn add(self, rows: Arc<[Picked]>) -> Result<Self> {
+        let count = self.rows + rows.iter().map(Picked::len).sum::<usize>();
+        Ok(Self { columns: self.encode(rows, |column, _| Ok(column)).await?, rows: count })
+    }
+
+    /// Appends the last `rows`, and gives the columns as they go in the file.
+    pub(crate) async fn end(self, rows: Arc<[Picked]>) -> Result<Vec<Chunk>> {
+        self.encode(rows, Column::close).await
+    }
+
+    async fn encode<T: Send + 'static>(
+        self,
+        rows: Arc<[Picked]>,
+        then: fn(Column, &mut Compressor) -> Encoded<T>,
+    ) -> Result<Vec<T>> {
+        let size = |place| -> usize { rows.iter().map(|rows| rows.bytes_in(place)).sum() };
+        let threads = (0..self.columns.len()).map(size).sum::<usize>() / BYTES_PER_THREAD;
+        // The largest first, so that the threads end at about the same time.
+        let mut queue: Vec<_> = self.columns.into_iter().enumerate().collect();
+        queue.sort_by_cached_key(|(place, _)| Reverse(size(*place)));
+        let queue = Arc::new(Mutex::new(queue.into_iter()));
+
+        let thread = |_| {
+            let (queue, rows) = (queue.clone(), rows.clone());
+            let next = move || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+            let work = move || {
+                let (mut zstd, mut done) =
+                    (Compressor::new(level().compression_level())?, Vec::new());
+                while let Some((place, mut column)) = next() {
+                    rows.iter().try_for_each(|rows| column.write(rows, place, &mut zstd))?;
+                    done.push((place, then(column, &mut zstd)?));
+                }
+                Ok::<_, ParquetError>(done)
+            };
+            blocking(move || work().map_err(Error::internal))
+        };
+        let done = try_join_all((0..threads.clamp(1, cores())).map(thread)).await?;
+        let mut done: Vec<_> = done.into_iter().flatten().collect();
+        done.sort_unstable_by_key(|(place, _)| *place);
+        Ok(done.into_iter().map(|(_, column)| column).collect())
+    }
+}

@@ -1,0 +1,69 @@
+//! Some of the rows of a batch, whose text is not copied just to leave out a few.
+
+use arrow::{
+    array::{ArrayRef, RecordBatch, UInt32Array},
+    compute::{take, take_record_batch},
+    error::ArrowError,
+};
+
+/// About what an array takes besides its values.
+const ARRAY_BYTES: usize = 256;
+
+#[derive(Debug)]
+pub(crate) struct Picked {
+    /// These rows, and perhaps others.
+    pub(crate) among: RecordBatch,
+    places: UInt32Array,
+}
+
+impl Picked {
+    /// The rows at `places`, which are sorted. A few are copied, so as not to keep the rest alive.
+    pub(crate) fn new(among: &RecordBatch, places: Vec<u32>) -> Result<Self, ArrowError> {
+        if places.len() * 2 > among.num_rows() {
+            return Ok(Self { among: among.clone(), places: places.into() });
+        }
+        take_record_batch(among, &UInt32Array::from(places)).map(Self::all)
+    }
+
+    pub(crate) fn all(among: RecordBatch) -> Self {
+        Self { places: UInt32Array::from_iter_values(0..among.num_rows() as u32), among }
+    }
+
+    /// Where they are in [`Picked::among`].
+    pub(crate) fn places(&self) -> &[u32] {
+        self.places.values()
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.places.len()
+    }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        (0..self.among.num_columns()).map(|place| self.bytes_in(place)).sum()
+    }
+
+    /// What a column takes. The capacity of its buffers may be that of a whole loose file.
+    pub(crate) fn bytes_in(&self, place: usize) -> usize {
+        let column = self.among.column(place);
+        let used = column.to_data().get_slice_memory_size();
+        used.unwrap_or_else(|_| column.get_buffer_memory_size()) + ARRAY_BYTES
+    }
+
+    /// Their values in one column.
+    pub(crate) fn column(&self, place: usize) -> Result<ArrayRef, ArrowError> {
+        let column = self.among.column(place);
+        if self.len() == column.len() {
+            Ok(column.clone())
+        } else {
+            take(column, &self.places, None)
+        }
+    }
+
+    /// Their values in all columns.
+    pub(crate) fn batch(&self) -> Result<RecordBatch, ArrowError> {
+        match self.len() == self.among.num_rows() {
+            true => Ok(self.among.clone()),
+            false => take_record_batch(&self.among, &self.places),
+        }
+    }
+}
