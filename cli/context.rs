@@ -23,7 +23,7 @@ pub(crate) struct Globals {
     pub(crate) lake: Option<String>,
     #[command(flatten)]
     pub(crate) nats: NatsOptions,
-    /// How much memory this process may use. What does not fit goes in turns, or to TMPDIR [default: 1GiB]
+    /// How much memory this process may use. What does not fit spills to TMPDIR [default: 1GiB]
     #[arg(long, global = true, env = "WEIR_MEMORY", value_name = "SIZE", value_parser = memory)]
     pub(crate) memory: Option<usize>,
     /// Where the services also post each alert, as JSON

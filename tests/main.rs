@@ -31,6 +31,7 @@ mod runbook;
 mod scale;
 mod services;
 mod simulation;
+mod spilling;
 mod stores;
 mod subscribing;
 mod support;

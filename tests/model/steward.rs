@@ -358,12 +358,11 @@ breaker: {{same_error: 1000000}}
         let (dataset, mut aside) = (self.admin.datasets().get(name), Vec::new());
         let delta = dataset.table(None).await.unwrap().no;
         for delivery in dataset.arrival_ids().await.unwrap() {
-            let verdicts = dataset.quarantine.set_aside(delta, delivery, u64::MAX).await.unwrap();
-            aside.extend(
-                verdicts
-                    .into_iter()
-                    .map(|(id, verdict)| (id.source, id.row, verdict.state == State::Condemned)),
-            );
+            let found = dataset.set_aside(delta, delivery, u64::MAX).await.unwrap();
+            let mut verdicts = found.verdicts().unwrap();
+            while let Some(verdict) = verdicts.next().await.unwrap() {
+                aside.push((verdict.id.source, verdict.id.row, verdict.state == State::Condemned));
+            }
         }
         aside.sort();
         assert_eq!(aside, self.oracle.set_aside(), "{diary}");

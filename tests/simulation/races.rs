@@ -158,11 +158,11 @@ impl Stage {
         self.admin.status(&self.dataset.name).await.unwrap().rows.counts
     }
 
-    async fn verdicts(&self) -> usize {
+    async fn verdicts(&self) -> u64 {
         let (table, mut verdicts) = (self.dataset.table(None).await.unwrap().no, 0);
         for delivery in self.dataset.arrival_ids().await.unwrap() {
             verdicts +=
-                self.dataset.quarantine.set_aside(table, delivery, u64::MAX).await.unwrap().len();
+                self.dataset.set_aside(table, delivery, u64::MAX).await.unwrap().rows().len();
         }
         verdicts
     }

@@ -1,28 +1,73 @@
 //! Gives repeats and conflicts their verdicts, and so each pass its outcome.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
-use futures::TryStreamExt;
+use bytes::{Buf, BufMut};
+use futures::{TryStreamExt, stream::BoxStream};
 use weir_dataset::Definition;
-use weir_lake::{DeliveryId, Result};
-use weir_ledger::{Outcome, PassKind, RowId, State, Verdict, VerdictWriter};
+use weir_lake::{BoxError, DeliveryId, Error, Result, each};
+use weir_ledger::{Outcome, PassKind, RowId, RowSet, State, Verdict, VerdictWriter};
 use weir_reader::{Original, Reason};
+use weir_spill::{Cursor, Sorted, Spill};
+use weir_table::DataFile;
 
 use crate::{
+    row::{Identity, Origins},
     run::Run,
-    scan::{Identity, Origins},
     select::Ready,
 };
 
+/// The verdicts of passes with more clashes than this take much memory, and are written in turn.
+const FEW_CLASHES: u64 = 4_096;
+
 /// A staged row whose key another row has.
 pub(crate) struct Clash {
+    /// The place of its pass in the run.
+    pub(crate) pass: usize,
     pub(crate) row: Identity,
     pub(crate) holder: Identity,
     /// Whether all their values are the same too.
     pub(crate) is_repeat: bool,
+}
+
+fn put((origin, row): Identity, bytes: &mut Vec<u8>) {
+    bytes.put_u32(origin);
+    bytes.put_u64(row);
+}
+
+/// By row.
+impl Spill for Clash {
+    fn write(&self, key: &mut Vec<u8>, value: &mut Vec<u8>) -> Result<(), BoxError> {
+        put(self.row, key);
+        put(self.holder, value);
+        value.put_u32(self.pass as u32);
+        value.put_u8(self.is_repeat.into());
+        Ok(())
+    }
+
+    fn read(mut key: &[u8], mut value: &[u8]) -> Result<Self, BoxError> {
+        Ok(Self {
+            row: (key.try_get_u32()?, key.try_get_u64()?),
+            holder: (value.try_get_u32()?, value.try_get_u64()?),
+            pass: value.try_get_u32()? as usize,
+            is_repeat: value.try_get_u8()? != 0,
+        })
+    }
+}
+
+/// Writes the verdicts on `clashes`, each of which one of the `books` expects.
+pub(crate) async fn enter(
+    books: &mut [Book<'_>],
+    clashes: &Sorted<Clash>,
+    origins: &Origins,
+) -> Result<()> {
+    let books = books.iter_mut().filter(|book| !book.clashing.is_empty());
+    let (few, many): (Vec<_>, Vec<_>) = books.partition(|it| it.clashing.len() <= FEW_CLASHES);
+    each(few, |book| book.enter(clashes, origins)).await?;
+    for book in many {
+        book.enter(clashes, origins).await?;
+    }
+    Ok(())
 }
 
 /// What the run makes of one pass.
@@ -30,11 +75,9 @@ pub(crate) struct Book<'a> {
     run: &'a Run<'a>,
     ready: &'a Ready,
     definition: Arc<Definition>,
-    outcome: Outcome,
-    /// The verdicts that the pass staged, unless it is its delivery's first.
-    staged: BTreeMap<RowId, Verdict>,
-    /// Whether a row that was set aside before is again, though its verdict says it is published.
-    is_staged_wrong: bool,
+    pub(crate) outcome: Outcome,
+    /// Its rows that clash, and have no verdict on that yet.
+    clashing: RowSet,
 }
 
 impl<'a> Book<'a> {
@@ -46,84 +89,87 @@ impl<'a> Book<'a> {
             account: staged.account.clone(),
             partitions: staged.partitions.clone(),
             frees_keys: pass.kind == PassKind::Withdraw && run.definition.has_clashes(),
-            verdicts: Vec::new(),
+            verdicts: staged.verdicts.clone(),
             conflicts: 0,
             warnings: staged.warnings.clone(),
             detected: staged.detected.clone(),
         };
-        // A withdrawal stages no row that could clash, and its scope needs no names.
-        let matter = run.depends_on_rows && pass.id.n > 0 && pass.kind != PassKind::Withdraw;
-        let files = if matter { &staged.verdicts[..] } else { &[] };
-        let staged = Verdict::read_staged(run.dataset.store(), files).await?;
-        let staged = staged.into_iter().map(|verdict| (verdict.id.clone(), verdict)).collect();
         let definition = run.dataset.definition(pass.definition).await?;
-        Ok(Self { run, ready, definition, outcome, staged, is_staged_wrong: false })
+        Ok(Self { run, ready, definition, outcome, clashing: RowSet::default() })
     }
 
-    pub(crate) fn staged(&self) -> impl Iterator<Item = &Verdict> {
-        self.staged.values()
+    /// The files of the verdicts that the pass staged, if they may be on rows that it stages or
+    /// displaces. A first pass has none such, and a withdrawal needs no names.
+    fn earlier(&self) -> &'a [DataFile] {
+        let Ready { pass, staged, .. } = self.ready;
+        if pass.id.n > 0 && pass.kind != PassKind::Withdraw { &staged.verdicts } else { &[] }
+    }
+
+    /// Those verdicts.
+    pub(crate) fn staged(&self) -> BoxStream<'static, Result<Vec<Verdict>>> {
+        Verdict::staged(self.run.dataset.store(), self.earlier())
     }
 
     pub(crate) fn note_freed(&mut self, freed: &BTreeSet<DeliveryId>) {
         self.outcome.frees_keys |= freed.contains(&self.ready.delivery.id);
     }
 
-    /// Writes a verdict for each of `clashes`, with its row's text from the nearest place.
-    pub(crate) async fn enter(&mut self, clashes: Vec<Clash>, origins: &Origins) -> Result<()> {
-        let (dataset, Ready { pass, delivery, staged, .. }) = (self.run.dataset, self.ready);
-        let mut unquoted = BTreeMap::<&str, BTreeMap<u64, Clash>>::new();
-        for clash in clashes {
-            let (source, row) = (&origins.files[clash.row.0 as usize].1, clash.row.1);
-            match self.staged.remove_entry(&RowId { source: source.clone(), row }) {
-                Some((id, verdict)) => {
-                    let verdict = self.decide(verdict, &clash, origins)?;
-                    self.staged.insert(id, verdict);
-                    self.is_staged_wrong = true;
-                }
-                None => drop(unquoted.entry(source).or_default().insert(row, clash)),
-            }
-        }
+    pub(crate) fn expect(&mut self, clash: &Clash, origins: &Origins) {
+        self.clashing.insert(&origins.files[clash.row.0 as usize].1, clash.row.1);
+    }
 
-        let mut writer = self.writer();
-        let mut quotes = Verdict::staged(dataset.store(), &staged.quotes);
-        while let Some(batch) = quotes.try_next().await? {
-            for quote in batch {
-                let of_file = unquoted.get_mut(quote.id.source.as_str());
-                if let Some(clash) = of_file.and_then(|clashes| clashes.remove(&quote.id.row)) {
-                    writer.write(self.decide(quote, &clash, origins)?).await?;
-                }
-            }
+    /// Writes a verdict for each row that clashes, with its text from the nearest place.
+    async fn enter(&mut self, clashes: &Sorted<Clash>, origins: &Origins) -> Result<()> {
+        let (dataset, Ready { pass, delivery, staged, .. }) = (self.run.dataset, self.ready);
+        let (mut clashes, mut writer) = (clashes.cursor()?, self.writer());
+
+        // A row that was set aside before is again, though its staged verdict says it is published.
+        if !self.earlier().is_empty() {
+            self.outcome.verdicts.clear();
         }
-        for (source, mut clashes) in unquoted {
-            let first = |row| Verdict::undecided(delivery, source, row, pass.definition);
-            if let Some(file) = delivery.files.iter().find(|file| file.source == source) {
-                let rows = clashes.keys().copied().collect();
-                let mut originals = dataset.quote(file, &self.definition, rows).await?;
-                while let Some(batch) = originals.try_next().await? {
-                    for original in batch {
-                        let Some(clash) = clashes.remove(&original.row) else { continue };
-                        writer.write(self.decide(first(original)?, &clash, origins)?).await?;
+        let quotes = Verdict::staged(dataset.store(), &staged.quotes);
+        for (mut verdicts, are_kept) in [(self.staged(), true), (quotes, false)] {
+            while let Some(batch) = verdicts.try_next().await? {
+                for verdict in batch {
+                    if self.clashing.contains(&verdict.id.source, verdict.id.row) {
+                        writer.write(self.decide(verdict, &mut clashes, origins).await?).await?;
+                    } else if are_kept {
+                        writer.write(verdict).await?;
                     }
                 }
             }
-            for (row, clash) in clashes {
-                let unquotable = Original { row, line: 0, text: String::new(), cells: [].into() };
-                writer.write(self.decide(first(unquotable)?, &clash, origins)?).await?;
-            }
+        }
+
+        let (unquoted, definition) = (self.clashing.clone(), self.definition.clone());
+        let first = |source: &str, row| Verdict::undecided(delivery, source, row, pass.definition);
+        let mut originals = dataset.originals(delivery, &definition, &unquoted);
+        while let Some((source, row)) = originals.try_next().await? {
+            writer.write(self.decide(first(source, row)?, &mut clashes, origins).await?).await?;
+        }
+        while let Some(RowId { source, row }) = self.clashing.first() {
+            let unquotable = Original { row, line: 0, text: String::new(), cells: [].into() };
+            let verdict = first(&source, unquotable)?;
+            writer.write(self.decide(verdict, &mut clashes, origins).await?).await?;
         }
         self.outcome.verdicts.extend(writer.finish().await?);
         Ok(())
     }
 
-    fn decide(
+    async fn decide(
         &mut self,
         mut verdict: Verdict,
-        clash: &Clash,
+        clashes: &mut Cursor<Clash>,
         origins: &Origins,
     ) -> Result<Verdict> {
+        let lost = || Error::internal("a row was expected to clash, and does not");
+        let (RowId { source, row }, mut key) = (&verdict.id, Vec::new());
+        self.clashing.remove(source, *row);
+        put((origins.find(verdict.delivery, source).ok_or_else(lost)?, *row), &mut key);
+        let clash = clashes.find(&key).await?.ok_or_else(lost)?;
+
         let (holder, source) = origins.files[clash.holder.0 as usize].clone();
         let file = if clash.holder.0 == clash.row.0 { "this file" } else { &source };
-        verdict.give(&[reason(clash, file, &self.definition.key)])?;
+        verdict.give(&[reason(&clash, file, &self.definition.key)])?;
         (verdict.duplicate_of, verdict.duplicate_of_source, verdict.duplicate_of_row) =
             (Some(holder), Some(source), Some(clash.holder.1));
         verdict.state = if clash.is_repeat { State::Condemned } else { State::Quarantined };
@@ -139,19 +185,6 @@ impl<'a> Book<'a> {
         let attempt = dataset.lake.fresh_run(self.run.id.read_version);
         let folder = dataset.keys.staged(self.ready.pass.id, attempt);
         VerdictWriter::new(&dataset.lake, folder, "verdicts")
-    }
-
-    pub(crate) async fn close(mut self) -> Result<Outcome> {
-        let mut verdicts = self.ready.staged.verdicts.clone();
-        if self.is_staged_wrong {
-            let mut writer = self.writer();
-            for verdict in self.staged.into_values() {
-                writer.write(verdict).await?;
-            }
-            verdicts = writer.finish().await?;
-        }
-        verdicts.append(&mut self.outcome.verdicts);
-        Ok(Outcome { verdicts, ..self.outcome })
     }
 }
 

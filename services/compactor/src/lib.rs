@@ -5,7 +5,7 @@
 //!
 //! 1. `select` chooses the passes.
 //! 2. `scope` finds the rows that they displace, and `rivals` those that may share a key.
-//! 3. `plan` reads just those, through `scan`, and has `resolve` say which row gets each key.
+//! 3. `plan` reads just those, through `scan`, sorts them by key, and has `resolve` say which row gets each key.
 //! 4. `clash` gives repeats and conflicts their verdicts.
 //! 5. `rewrite` takes in the staged files, and writes again those that lose a row.
 //!
@@ -16,6 +16,7 @@ mod plan;
 mod resolve;
 mod rewrite;
 mod rivals;
+mod row;
 mod run;
 mod scan;
 mod scope;

@@ -1,42 +1,37 @@
 //! Works out which rows do not stay, or go, where their files are.
 //!
 //! Only rows that are displaced or may share a key are read. What happens to one key depends on no
-//! other, so if those rows are too many for memory, they are taken a slice of the keys at a time.
+//! other, so they are sorted by key, and no more than one of them need be in memory for each.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use weir_dataset::WriteMode;
-use weir_lake::{DeliveryId, Result, each};
+use weir_lake::{DeliveryId, Result};
 use weir_ledger::{Scope, reserve::Mark};
+use weir_spill::{Sorted, Sorter};
 
 use crate::{
-    clash::{Book, Clash},
-    resolve::{self, Rank},
+    clash::{self, Book, Clash},
+    resolve::{Claim, Race, Rank, Rules},
     rivals::add_rivals,
+    row::Row,
     run::{Home, Run, Source},
-    scan::{Identity, Origins, Row, Scanner, Slice},
+    scan::Scanner,
     scope::Displaced,
     spots::{Move, Moves, Spot, Spots},
 };
-
-/// What a row takes, with its part in the maps that decide on it.
-const BYTES_PER_ROW: u64 = 512;
 
 /// Gives the moves, and enters repeats and conflicts in the `books` of their passes.
 pub(crate) async fn plan(run: &Run<'_>, books: &mut [Book<'_>]) -> Result<Moves> {
     let (mut scanner, mut moves) = (Scanner::new(run), Moves::default());
     let displaced = Displaced::find(run, books, &mut scanner, &mut moves).await?;
-    let mut planner = Planner { run, scanner, displaced, moves };
+    let mut planner = Planner { run, scanner, displaced, moves, seated: Spots::default() };
 
-    let rows = planner.concerned().await?;
-    let fitting = (run.dataset.lake.memory().step_bytes() as u64 / BYTES_PER_ROW).max(1);
-    let of = rows.count().div_ceil(fitting);
-    for number in 0..of {
-        let mut clashes = planner.decide(&rows, Slice { number, of }).await?;
-        let origins = &planner.scanner.origins;
-        let books = books.iter_mut().enumerate();
-        let books = books.filter_map(|(pass, book)| Some((book, clashes.remove(&pass)?)));
-        each(books.collect::<Vec<_>>(), |(book, clashes)| book.enter(clashes, origins)).await?;
+    let rows = planner.read(&planner.concerned().await?).await?;
+    let entrants = planner.displace(&rows).await?;
+    if run.definition.write.mode != WriteMode::Append || !run.definition.key.is_empty() {
+        let clashes = planner.decide(&rows, &planner.rules(entrants).await?, books).await?;
+        clash::enter(books, &clashes, &planner.scanner.origins).await?;
     }
     books.iter_mut().for_each(|book| book.note_freed(&planner.displaced.freed));
     Ok(planner.moves)
@@ -47,11 +42,26 @@ struct Planner<'a> {
     scanner: Scanner<'a>,
     displaced: Displaced,
     moves: Moves,
+    /// The staged rows that come again with other values, for the key that they had.
+    seated: Spots,
+}
+
+/// The origins of the rows that race for a key.
+#[derive(Default)]
+struct Entrants {
+    /// Those whose place in delivery order matters.
+    ranked: BTreeSet<u32>,
+    /// Those that have a [`Mark::AllKept`].
+    keep_all: BTreeSet<u32>,
 }
 
 impl Planner<'_> {
     fn source(&self, row: &Row) -> &Source {
         &self.run.sources[row.spot.source as usize]
+    }
+
+    fn is_dropped(&self, row: &Row) -> bool {
+        self.moves.get(row.spot) == Some(Move::Drop)
     }
 
     /// The rows that must be looked at. With any row come all those that have its key.
@@ -78,56 +88,69 @@ impl Planner<'_> {
         Ok(rows)
     }
 
-    /// Decides on those of `spots` that are in `slice`, and gives the clashes by pass.
-    async fn decide(&mut self, spots: &Spots, slice: Slice) -> Result<BTreeMap<usize, Vec<Clash>>> {
-        let (definition, mut rows) = (&self.run.definition, Vec::new());
+    async fn read(&mut self, spots: &Spots) -> Result<Sorted<Row>> {
+        let run = self.run;
         let may_come_again = self.displaced.rows.count() > 0
-            && self.run.sources.iter().any(|source| source.pass().is_some());
-        let keep =
-            |row: Row, _: &Origins| rows.extend((row.mark != Some(Mark::Erase)).then_some(row));
-        self.scanner.scan(spots, slice, may_come_again || definition.has_clashes(), keep).await?;
-
-        let seats = self.displace(&rows);
-        rows.retain(|row| self.moves.get(row.spot) != Some(Move::Drop));
-        match definition.write.mode {
-            WriteMode::Append if definition.key.is_empty() => {}
-            WriteMode::Append => return self.append(&rows, &seats).await,
-            mode => self.supersede(&rows, mode).await?,
-        }
-        Ok(BTreeMap::new())
-    }
-
-    /// Takes out the displaced among `rows`, and gives the identity and key that each has left.
-    fn displace(&mut self, rows: &[Row]) -> HashSet<(Identity, u128)> {
-        let earlier = rows.iter().filter(|row| self.displaced.rows.contains(row.spot));
-        let earlier: Vec<&Row> = earlier.collect();
-        let by_identity: HashMap<Identity, &Row> =
-            earlier.iter().map(|row| (row.identity(), *row)).collect();
-
-        // A row that comes again with the same values stays where it is, and so does its file.
-        let mut unchanged = HashSet::new();
-        for row in rows {
-            if let Some(twin) = by_identity.get(&row.identity())
-                && self.source(row).pass().is_some()
-                && twin.values == row.values
-            {
-                self.moves.set(row.spot, Move::Drop);
-                unchanged.insert(twin.spot);
+            && run.sources.iter().any(|source| source.pass().is_some());
+        let mut scan = self.scanner.scan(spots, may_come_again || run.definition.has_clashes())?;
+        let mut sorter = Sorter::new(run.dataset.lake.memory());
+        while let Some(rows) = self.scanner.next(&mut scan).await? {
+            for row in &rows {
+                if row.mark != Some(Mark::Erase) {
+                    sorter.push(row).await?;
+                }
             }
         }
-        let Self { run, scanner, displaced, moves } = self;
-        let changed = earlier.into_iter().filter(|row| !unchanged.contains(&row.spot));
-        let vacated = changed.filter(|row| displaced.take_out(run, row, &scanner.origins, moves));
-        vacated.map(|row| (row.identity(), row.key)).collect()
+        sorter.finish().await
     }
 
-    /// The place in delivery order of the file that each of `rows` came in, by origin.
-    async fn ranks(&self, rows: impl Iterator<Item = &Row>) -> Result<Vec<Rank>> {
-        let mut used = vec![false; self.scanner.origins.files.len()];
-        rows.for_each(|row| used[row.origin as usize] = true);
-        let files = &self.scanner.origins.files;
-        let ids: BTreeSet<DeliveryId> =
-            files.iter().zip(used).filter(|(_, used)| *used).map(|((id, _), _)| *id).collect();
+    /// Takes out the displaced among `rows`, and says where the others are from.
+    async fn displace(&mut self, rows: &Sorted<Row>) -> Result<Entrants> {
+        let is_append = self.run.definition.write.mode == WriteMode::Append;
+        let (mut rows, mut entrants) = (rows.cursor()?, Entrants::default());
+        let (mut next, mut alike) = (rows.next().await?, Vec::<Row>::new());
+        while let Some(row) = next {
+            next = rows.next().await?;
+            let is_alike = |next: &Row| (next.key, next.identity()) == (row.key, row.identity());
+            let has_more = next.as_ref().is_some_and(is_alike);
+            alike.push(row);
+            if has_more {
+                continue;
+            }
+            self.displace_among(&alike);
+            for row in alike.drain(..).filter(|row| !self.is_dropped(row)) {
+                if !is_append || self.source(&row).pass().is_some() {
+                    entrants.ranked.insert(row.origin);
+                }
+                if row.mark == Some(Mark::AllKept) {
+                    entrants.keep_all.insert(row.origin);
+                }
+            }
+        }
+        Ok(entrants)
+    }
+
+    /// The same for the few rows that have one identity and one key.
+    fn displace_among(&mut self, alike: &[Row]) {
+        let Self { run, scanner, displaced, moves, seated } = self;
+        let staged =
+            || alike.iter().filter(|it| run.sources[it.spot.source as usize].pass().is_some());
+        for earlier in alike {
+            if !displaced.rows.contains(earlier.spot) {
+                continue;
+            }
+            // A row that comes again with the same values stays where it is, and so does its file.
+            if let Some(again) = staged().find(|row| row.values == earlier.values) {
+                moves.set(again.spot, Move::Drop);
+            } else if displaced.take_out(run, earlier, &scanner.origins, moves) {
+                staged().for_each(|row| seated.insert(row.spot));
+            }
+        }
+    }
+
+    async fn rules(&self, Entrants { ranked, keep_all }: Entrants) -> Result<Rules> {
+        let origins = &self.scanner.origins;
+        let ids: BTreeSet<DeliveryId> = ranked.iter().map(|it| origins.delivery(*it)).collect();
         let deliveries = self.run.dataset.deliveries(ids).await?;
         let places: HashMap<DeliveryId, usize> =
             deliveries.iter().enumerate().map(|(place, delivery)| (delivery.id, place)).collect();
@@ -136,45 +159,68 @@ impl Planner<'_> {
             let file = deliveries[delivery].files.iter().position(|file| file.source == *source);
             Some(Rank { delivery, file: file.unwrap_or(0) })
         };
-        Ok(files.iter().map(|file| rank(file).unwrap_or_default()).collect())
+        let ranks: Vec<Rank> =
+            origins.files.iter().map(|it| rank(it).unwrap_or_default()).collect();
+        let mut sweeping: BTreeSet<usize> = (0..deliveries.len()).collect();
+        keep_all.iter().for_each(|origin| _ = sweeping.remove(&ranks[*origin as usize].delivery));
+        Ok(Rules { mode: self.run.definition.write.mode, ranks, sweeping })
     }
 
-    async fn append(
+    /// Goes over the rows of each key twice: to find which gets it, and to move the others.
+    async fn decide(
         &mut self,
-        rows: &[Row],
-        seats: &HashSet<(Identity, u128)>,
-    ) -> Result<BTreeMap<usize, Vec<Clash>>> {
-        let ranks = self.ranks(rows.iter().filter(|row| self.source(row).pass().is_some())).await?;
-        let claim = |row: &Row| match self.source(row).pass() {
-            None => resolve::Claim::Stored,
-            Some(_) if seats.contains(&(row.identity(), row.key)) => resolve::Claim::Seated,
-            Some(_) => resolve::Claim::New(ranks[row.origin as usize], row.row),
-        };
-        let mut clashes = BTreeMap::<usize, Vec<Clash>>::new();
-        for (loser, holder) in resolve::first_wins(rows, claim) {
-            let Some(pass) = self.source(loser).pass() else { continue };
-            clashes.entry(pass).or_default().push(Clash {
-                row: loser.identity(),
-                holder: holder.identity(),
-                is_repeat: loser.values == holder.values,
-            });
-            self.moves.set(loser.spot, Move::Drop);
-        }
-        Ok(clashes)
-    }
-
-    async fn supersede(&mut self, rows: &[Row], mode: WriteMode) -> Result<()> {
-        let ranks = self.ranks(rows.iter()).await?;
-        let winners = match mode {
-            WriteMode::Snapshot => resolve::snapshot(rows, &ranks),
-            _ => resolve::last_wins(rows, &ranks),
-        };
-        for row in rows.iter().filter(|row| row.mark.is_none()) {
-            let home = if winners.contains(&row.spot) { Home::Table } else { Home::Superseded };
-            if home != self.source(row).home && self.moves.get(row.spot).is_none() {
-                self.moves.set(row.spot, Move::To(home));
+        rows: &Sorted<Row>,
+        rules: &Rules,
+        books: &mut [Book<'_>],
+    ) -> Result<Sorted<Clash>> {
+        let mut clashes = Sorter::new(self.run.dataset.lake.memory());
+        let (mut ahead, mut behind) = (rows.cursor()?, rows.cursor()?);
+        let mut next = ahead.next().await?;
+        while let Some(key) = next.as_ref().map(|row| row.key) {
+            let (mut race, mut count) = (Race::new(rules), 0_u64);
+            while let Some(row) = next.take_if(|row| row.key == key) {
+                if !self.is_dropped(&row) {
+                    race.enter(self.claim(&row), row);
+                }
+                (next, count) = (ahead.next().await?, count + 1);
+            }
+            let winner = race.winner();
+            for _ in 0..count {
+                if let Some(row) = behind.next().await?
+                    && let Some(clash) = self.settle(&row, winner.as_ref())
+                {
+                    books[clash.pass].expect(&clash, &self.scanner.origins);
+                    clashes.push(&clash).await?;
+                }
             }
         }
-        Ok(())
+        clashes.finish().await
+    }
+
+    fn claim(&self, row: &Row) -> Claim {
+        match self.source(row).pass() {
+            None => Claim::Stored,
+            Some(_) if self.seated.contains(row.spot) => Claim::Seated,
+            Some(_) => Claim::New,
+        }
+    }
+
+    /// Moves `row` to where it belongs now that its key has this `winner`.
+    fn settle(&mut self, row: &Row, winner: Option<&Row>) -> Option<Clash> {
+        if self.moves.get(row.spot).is_some() {
+            return None;
+        }
+        let has_won = winner.is_some_and(|winner| winner.spot == row.spot);
+        if self.run.definition.write.mode != WriteMode::Append {
+            let home = if has_won { Home::Table } else { Home::Superseded };
+            if row.mark.is_none() && home != self.source(row).home {
+                self.moves.set(row.spot, Move::To(home));
+            }
+            return None;
+        }
+        let (pass, holder) = (self.source(row).pass()?, winner.filter(|_| !has_won)?);
+        self.moves.set(row.spot, Move::Drop);
+        let is_repeat = row.values == holder.values;
+        Some(Clash { pass, row: row.identity(), holder: holder.identity(), is_repeat })
     }
 }

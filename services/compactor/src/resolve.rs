@@ -1,10 +1,11 @@
 //! Which row gets each key. No answer depends on the order in which the rows are given.
 
-use std::collections::{BTreeSet, HashMap, HashSet, hash_map::Entry};
+use std::collections::BTreeSet;
 
+use weir_dataset::WriteMode;
 use weir_ledger::reserve::Mark;
 
-use crate::{scan::Row, spots::Spot};
+use crate::row::Row;
 
 /// The place of a file in delivery order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,70 +21,71 @@ pub(crate) enum Claim {
     Stored,
     /// It is in the table with other values, and is being computed again.
     Seated,
-    New(Rank, u64),
+    New,
 }
 
-/// Append: each row that does not get its key, with the row that does.
-pub(crate) fn first_wins(rows: &[Row], claim: impl Fn(&Row) -> Claim) -> Vec<(&Row, &Row)> {
-    let mut holders = HashMap::<u128, &Row>::with_capacity(rows.len());
-    let mut losers = Vec::new();
-    for row in rows {
-        match holders.entry(row.key) {
-            Entry::Vacant(free) => drop(free.insert(row)),
-            Entry::Occupied(mut held) if claim(row) < claim(held.get()) => {
-                losers.push(held.insert(row))
-            }
-            Entry::Occupied(_) => losers.push(row),
-        }
+/// What is the same for every key.
+pub(crate) struct Rules {
+    pub(crate) mode: WriteMode,
+    /// By origin.
+    pub(crate) ranks: Vec<Rank>,
+    /// The deliveries, by rank, that as snapshots delete the keys which they lack.
+    pub(crate) sweeping: BTreeSet<usize>,
+}
+
+/// The rows of one key, of which it keeps only the best.
+pub(crate) struct Race<'a> {
+    rules: &'a Rules,
+    leader: Option<(Claim, Row)>,
+    /// The snapshots, by rank, that leave the key as it was.
+    keeping: BTreeSet<usize>,
+}
+
+impl<'a> Race<'a> {
+    pub(crate) fn new(rules: &'a Rules) -> Self {
+        Self { rules, leader: None, keeping: BTreeSet::new() }
     }
-    losers.into_iter().map(|loser| (loser, holders[&loser.key])).collect()
-}
 
-/// Upsert: the latest row or tombstone of each key. `ranks` is by origin.
-pub(crate) fn last_wins(rows: &[Row], ranks: &[Rank]) -> HashSet<Spot> {
-    let mut latest = HashMap::<u128, &Row>::new();
-    for row in rows {
-        let holder = latest.entry(row.key).or_insert(row);
-        if (&row.order, ranks[row.origin as usize], row.row)
-            > (&holder.order, ranks[holder.origin as usize], holder.row)
-        {
-            *holder = row;
-        }
+    fn place(&self, row: &Row) -> (Rank, u64) {
+        (self.rules.ranks[row.origin as usize], row.row)
     }
-    latest.into_values().map(|row| row.spot).collect()
-}
 
-/// Snapshot: for each key, the row of the latest delivery that does not leave the key as it was.
-pub(crate) fn snapshot(rows: &[Row], ranks: &[Rank]) -> HashSet<Spot> {
-    let rank = |row: &Row| ranks[row.origin as usize];
-    let (mut deliveries, mut keep_all, mut kept) =
-        (BTreeSet::new(), HashSet::new(), HashSet::new());
-    let mut latest = HashMap::<u128, &Row>::new();
-    for row in rows {
-        let delivery = rank(row).delivery;
-        deliveries.insert(delivery);
-        match row.mark {
-            Some(Mark::AllKept) => drop(keep_all.insert(delivery)),
-            Some(Mark::Kept) => drop(kept.insert((delivery, row.key))),
-            Some(Mark::Snapshot | Mark::Erase) => {}
-            Some(Mark::Tombstone) | None => {
-                let holder = latest.entry(row.key).or_insert(row);
-                if (rank(row), row.row) > (rank(holder), holder.row) {
-                    *holder = row;
+    pub(crate) fn enter(&mut self, claim: Claim, row: Row) {
+        let place = self.place(&row);
+        if self.rules.mode == WriteMode::Snapshot {
+            match row.mark {
+                Some(Mark::Kept) => {
+                    self.keeping.insert(place.0.delivery);
+                    return;
                 }
+                Some(Mark::AllKept | Mark::Snapshot | Mark::Erase) => return,
+                Some(Mark::Tombstone) | None => {}
             }
         }
+        let is_beaten = |(held, leader): &(Claim, Row)| match self.rules.mode {
+            WriteMode::Append => (claim, place) < (*held, self.place(leader)),
+            WriteMode::Upsert => (&row.order, place) > (&leader.order, self.place(leader)),
+            WriteMode::Snapshot => place > self.place(leader),
+        };
+        if self.leader.as_ref().is_none_or(is_beaten) {
+            self.leader = Some((claim, row));
+        }
     }
-    let survives = |row: &&Row| {
-        let mut later = deliveries.range(rank(row).delivery + 1..);
-        later.all(|delivery| keep_all.contains(delivery) || kept.contains(&(*delivery, row.key)))
-    };
-    latest.into_values().filter(survives).map(|row| row.spot).collect()
+
+    /// The row or tombstone that gets the key, unless a later snapshot deletes it.
+    pub(crate) fn winner(mut self) -> Option<Row> {
+        let (_, row) = self.leader.take()?;
+        let mut later = self.rules.sweeping.range(self.place(&row).0.delivery + 1..);
+        let survives = self.rules.mode != WriteMode::Snapshot
+            || later.all(|delivery| self.keeping.contains(delivery));
+        survives.then_some(row)
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::spots::Spot;
 
     /// Rows of (delivery, key, order, mark), each at the spot of its place in the list.
     fn rows(rows: &[(u32, u128, u8, Option<Mark>)]) -> Vec<Row> {
@@ -99,25 +101,36 @@ mod tests {
         (0..).zip(rows).map(row).collect()
     }
 
-    fn winners(resolve: fn(&[Row], &[Rank]) -> HashSet<Spot>, mut rows: Vec<Row>) -> Vec<u32> {
-        let ranks: Vec<Rank> = (0..9).map(|delivery| Rank { delivery, file: 0 }).collect();
-        let forwards = resolve(&rows, &ranks);
+    /// The places of the winners, if the rows of delivery 1 have this `claim` and the others are new.
+    fn winners(mode: WriteMode, claim: Claim, mut rows: Vec<Row>) -> Vec<u32> {
+        let deletes = |delivery: &usize| {
+            let ours = || rows.iter().filter(|row| row.origin as usize == *delivery);
+            ours().count() > 0 && ours().all(|row| row.mark != Some(Mark::AllKept))
+        };
+        let ranks = (0..9).map(|delivery| Rank { delivery, file: 0 }).collect();
+        let rules = Rules { mode, ranks, sweeping: (0..9).filter(deletes).collect() };
+        let winners = |rows: &[Row]| {
+            let winner = |key| {
+                let mut race = Race::new(&rules);
+                for row in rows.iter().filter(|row| row.key == key) {
+                    race.enter(if row.origin == 1 { claim } else { Claim::New }, row.clone());
+                }
+                Some(race.winner()?.spot.place)
+            };
+            (0..9).filter_map(winner).collect::<BTreeSet<_>>()
+        };
+        let forwards = winners(&rows);
         rows.reverse();
-        assert_eq!(resolve(&rows, &ranks), forwards);
-        forwards.into_iter().map(|spot| spot.place).collect::<BTreeSet<_>>().into_iter().collect()
+        assert_eq!(winners(&rows), forwards);
+        forwards.into_iter().collect()
     }
 
     #[test]
     fn a_stored_row_keeps_its_key_from_an_earlier_delivery() {
-        let rows = rows(&[(0, 7, 0, None), (0, 7, 0, None), (1, 7, 0, None)]);
-        let claim = |row: &Row| {
-            if row.origin == 1 { Claim::Stored } else { Claim::New(Rank::default(), row.row) }
-        };
-        let clashes: BTreeSet<_> = first_wins(&rows, claim)
-            .iter()
-            .map(|(loser, holder)| (loser.row, holder.row))
-            .collect();
-        assert_eq!(clashes, [(0, 2), (1, 2)].into());
+        let rows = || rows(&[(0, 7, 0, None), (0, 7, 0, None), (1, 7, 0, None)]);
+        for (claim, winner) in [(Claim::Stored, 2), (Claim::Seated, 2), (Claim::New, 0)] {
+            assert_eq!(winners(WriteMode::Append, claim, rows()), [winner]);
+        }
     }
 
     #[test]
@@ -131,13 +144,14 @@ mod tests {
             (0, 3, 5, None),
             (1, 3, 5, None),
         ]);
-        assert_eq!(winners(last_wins, rows), [0, 2, 5]);
+        assert_eq!(winners(WriteMode::Upsert, Claim::New, rows), [0, 2, 5]);
     }
 
     #[test]
     fn a_snapshot_deletes_what_it_lacks_but_not_what_it_had_rejected() {
         let old = [(0, 1, 0, None), (0, 2, 0, None), (0, 3, 0, None)];
-        let after = |new: &[_]| winners(snapshot, rows(&[&old, new].concat()));
+        let after =
+            |new: &[_]| winners(WriteMode::Snapshot, Claim::New, rows(&[&old, new].concat()));
         assert_eq!(after(&[(1, 1, 0, None), (1, 2, 0, Some(Mark::Kept))]), [1, 3]);
         assert_eq!(after(&[(1, 1, 0, None), (1, 0, 0, Some(Mark::AllKept))]), [1, 2, 3]);
         assert_eq!(

@@ -184,8 +184,8 @@ impl<'a> Run<'a> {
             true => plan::plan(self, &mut books).await?,
             false => Moves::default(),
         };
-        let (written, passes) =
-            futures::try_join!(rewrite::rewrite(self, &moves), each(books, Book::close))?;
+        let written = rewrite::rewrite(self, &moves).await?;
+        let passes = books.into_iter().map(|book| book.outcome).collect();
         let inputs: Vec<_> =
             self.passes.iter().map(|ready| (&ready.pass, &ready.delivery.hash)).collect();
         Ok(Manifest {

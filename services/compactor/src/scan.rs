@@ -1,15 +1,18 @@
 //! Reads from files just what is needed to decide where each row belongs.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
 use arrow::{
     array::{Array, AsArray, RecordBatch},
     datatypes::{Int32Type, SchemaRef},
     row::{RowConverter, Rows, SortField},
 };
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use weir_dataset::system;
-use weir_lake::{CONCURRENT_REQUESTS, DeliveryId, Error, Result, Store, blocking, cores};
+use weir_lake::{CONCURRENT_REQUESTS, Error, Result, Store, blocking, cores};
 use weir_ledger::{
     identities,
     reserve::{MARK, Mark, marks_schema},
@@ -18,6 +21,7 @@ use weir_table::{Part, index::INDEXED_ROWS};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::{
+    row::{Origins, Row},
     run::Run,
     spots::{Spot, Spots},
 };
@@ -28,66 +32,6 @@ const PIECE_ROWS: u32 = 512 << 10;
 const BYTES_PER_PIECE: usize = 128 << 20;
 
 const IDENTITY: [&str; 3] = [system::DELIVERY_ID, system::SOURCE, system::ROW];
-
-/// A row's identity, with its delivery and file as a place in [`Scanner::origins`].
-pub(crate) type Identity = (u32, u64);
-
-/// A row without its values.
-#[derive(Clone, Debug)]
-pub(crate) struct Row {
-    pub(crate) spot: Spot,
-    pub(crate) origin: u32,
-    pub(crate) row: u64,
-    /// A hash of its key, or of its identity in a table that has none.
-    pub(crate) key: u128,
-    /// A hash of all its values, whichever file and delivery they came in; if they were asked for.
-    pub(crate) values: u128,
-    /// Its `order_by` value, as bytes that sort as the values do.
-    pub(crate) order: Box<[u8]>,
-    pub(crate) mark: Option<Mark>,
-}
-
-impl Row {
-    pub(crate) fn identity(&self) -> Identity {
-        (self.origin, self.row)
-    }
-}
-
-/// The files that rows came in, numbered.
-#[derive(Default)]
-pub(crate) struct Origins {
-    pub(crate) files: Vec<(DeliveryId, String)>,
-    numbers: HashMap<(DeliveryId, String), u32>,
-}
-
-impl Origins {
-    pub(crate) fn number(&mut self, delivery: DeliveryId, source: &str) -> u32 {
-        *self.numbers.entry((delivery, source.to_owned())).or_insert_with(|| {
-            self.files.push((delivery, source.to_owned()));
-            self.files.len() as u32 - 1
-        })
-    }
-
-    pub(crate) fn delivery(&self, origin: u32) -> DeliveryId {
-        self.files[origin as usize].0
-    }
-}
-
-/// One of `of` equal parts of all keys.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Slice {
-    pub(crate) number: u64,
-    pub(crate) of: u64,
-}
-
-impl Slice {
-    pub(crate) const ALL: Self = Self { number: 0, of: 1 };
-
-    fn has(self, key: u128, mark: Option<Mark>) -> bool {
-        // These speak of every key.
-        matches!(mark, Some(Mark::Snapshot | Mark::AllKept)) || key as u64 % self.of == self.number
-    }
-}
 
 pub(crate) struct Scanner<'a> {
     run: &'a Run<'a>,
@@ -101,15 +45,12 @@ impl<'a> Scanner<'a> {
         Self { run, origins: Origins::default(), seed: run.dataset.lake.random() }
     }
 
-    /// Gives `visit` those of `spots` whose key is in `slice`, in order.
-    pub(crate) async fn scan(
-        &mut self,
-        spots: &Spots,
-        slice: Slice,
-        with_values: bool,
-        mut visit: impl FnMut(Row, &Origins),
-    ) -> Result<()> {
-        let (run, digest) = (self.run, Arc::new(self.digest(slice, with_values)?));
+    /// Begins to read the rows at `spots`.
+    pub(crate) fn scan<'s>(&self, spots: &'s Spots, with_values: bool) -> Result<Scan<'s>>
+    where
+        'a: 's,
+    {
+        let (run, digest) = (self.run, Arc::new(self.digest(with_values)?));
         let rows = |source: u32| run.sources[source as usize].rows;
         let at_once = match spots.sources().any(|source| u64::from(rows(source)) >= INDEXED_ROWS) {
             true => {
@@ -120,24 +61,24 @@ impl<'a> Scanner<'a> {
         let starts =
             |source| (0..rows(source)).step_by(PIECE_ROWS as usize).map(move |at| (source, at));
         let starts: Vec<(u32, u32)> = spots.sources().flat_map(starts).collect();
-        let read = |(source, start): (u32, u32)| {
+        let read = move |(source, start): (u32, u32)| {
             let places = spots.places(source, start..start.saturating_add(PIECE_ROWS));
             let part = run.sources[source as usize].part.clone();
             digest.clone().piece(run.dataset.store().clone(), part, source, places)
         };
-        let mut pieces = stream::iter(starts).map(read).buffered(at_once);
-        while let Some(piece) = pieces.try_next().await? {
-            let files = piece.origins.files.iter();
-            let numbers: Vec<u32> =
-                files.map(|(id, file)| self.origins.number(*id, file)).collect();
-            for row in piece.rows {
-                visit(Row { origin: numbers[row.origin as usize], ..row }, &self.origins);
-            }
-        }
-        Ok(())
+        Ok(Scan(stream::iter(starts).map(read).buffered(at_once).boxed()))
     }
 
-    fn digest(&self, slice: Slice, with_values: bool) -> Result<Digest> {
+    /// The next few rows of `scan`, in order.
+    pub(crate) async fn next(&mut self, scan: &mut Scan<'_>) -> Result<Option<Vec<Row>>> {
+        let Some(Piece { mut rows, origins }) = scan.0.try_next().await? else { return Ok(None) };
+        let files = origins.files.iter();
+        let numbers: Vec<u32> = files.map(|(id, file)| self.origins.number(*id, file)).collect();
+        rows.iter_mut().for_each(|row| row.origin = numbers[row.origin as usize]);
+        Ok(Some(rows))
+    }
+
+    fn digest(&self, with_values: bool) -> Result<Digest> {
         let definition = &self.run.definition;
         let key = match definition.key.is_empty() {
             true => IDENTITY.map(String::from).into(),
@@ -157,9 +98,12 @@ impl<'a> Scanner<'a> {
         };
         let read: Vec<usize> = names().enumerate().filter(is_read).map(|(at, _)| at).collect();
         let schema = Arc::new(all.project(&read).map_err(Error::internal)?);
-        Ok(Digest { schema, key, order, values, slice, seed: self.seed })
+        Ok(Digest { schema, key, order, values, seed: self.seed })
     }
 }
+
+/// Rows that are being read.
+pub(crate) struct Scan<'a>(BoxStream<'a, Result<Piece>>);
 
 /// Rows of one file, with origins of their own.
 #[derive(Default)]
@@ -174,7 +118,6 @@ struct Digest {
     key: Vec<String>,
     order: Vec<String>,
     values: Vec<String>,
-    slice: Slice,
     seed: u64,
 }
 
@@ -217,9 +160,6 @@ impl Digest {
             let hash = |rows| xxh3_128_with_seed(bytes(rows, place), self.seed);
             let key = hash(&keys);
             let mark = marks.is_valid(place).then(|| Mark::from_code(marks.value(place))).flatten();
-            if !self.slice.has(key, mark) {
-                continue;
-            }
             let origin = match last {
                 Some((names, origin)) if names == (delivery, source) => origin,
                 _ => {

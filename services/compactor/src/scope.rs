@@ -1,17 +1,34 @@
 //! Finds the stored rows that a run's passes displace.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
+use futures::TryStreamExt;
+use roaring::RoaringTreemap;
 use weir_dataset::{WriteMode, system};
 use weir_lake::{DeliveryId, Result};
 use weir_ledger::{Scope, leaves_tombstone, reserve::Mark};
 
 use crate::{
     clash::Book,
+    row::{Identity, Origins, Row},
     run::{Home, Run},
-    scan::{Identity, Origins, Row, Scanner, Slice},
+    scan::Scanner,
     spots::{Move, Moves, Spots},
 };
+
+/// A set of rows, by origin.
+#[derive(Default)]
+struct Identities(BTreeMap<u32, RoaringTreemap>);
+
+impl Identities {
+    fn insert(&mut self, (origin, row): Identity) {
+        self.0.entry(origin).or_default().insert(row);
+    }
+
+    fn contains(&self, (origin, row): Identity) -> bool {
+        self.0.get(&origin).is_some_and(|rows| rows.contains(row))
+    }
+}
 
 /// What the passes do to rows that are stored.
 #[derive(Default)]
@@ -19,7 +36,7 @@ pub(crate) struct Displaced {
     /// The rows that go, unless they come again with the same values.
     pub(crate) rows: Spots,
     /// Those of them that a person deleted.
-    erased: HashSet<Identity>,
+    erased: Identities,
     /// The deliveries that gave up a key which a row that clashed may now take.
     pub(crate) freed: BTreeSet<DeliveryId>,
 }
@@ -37,26 +54,33 @@ impl Displaced {
             scoped.map(|ready| (ready.delivery.id, ready.staged.scope)).collect();
         let scope = |row: &Row, origins: &Origins| scopes.get(&origins.delivery(row.origin));
 
-        let mut named = HashSet::<Identity>::new();
-        for verdict in books.iter().flat_map(Book::staged) {
-            let origin = scanner.origins.number(verdict.delivery, &verdict.id.source);
-            named.insert((origin, verdict.id.row));
+        let mut named = Identities::default();
+        for book in books {
+            let mut verdicts = book.staged();
+            while let Some(verdicts) = verdicts.try_next().await? {
+                for verdict in verdicts {
+                    let origin = scanner.origins.number(verdict.delivery, &verdict.id.source);
+                    named.insert((origin, verdict.id.row));
+                }
+            }
         }
         let mut displaced = Self::default();
         let naming = run.all_rows_where(|source| {
             let names = |pass: usize| run.passes[pass].staged.scope == Scope::Rows;
             source.pass().is_some_and(|pass| names(pass) || source.home == Home::Marks)
         });
-        let name = |row: Row, origins: &Origins| {
-            if row.mark == Some(Mark::Erase) {
-                displaced.erased.insert(row.identity());
-                moves.set(row.spot, Move::Drop);
+        let mut scan = scanner.scan(&naming, false)?;
+        while let Some(rows) = scanner.next(&mut scan).await? {
+            for row in rows {
+                if row.mark == Some(Mark::Erase) {
+                    displaced.erased.insert(row.identity());
+                    moves.set(row.spot, Move::Drop);
+                }
+                if scope(&row, &scanner.origins) == Some(&Scope::Rows) {
+                    named.insert(row.identity());
+                }
             }
-            if scope(&row, origins) == Some(&Scope::Rows) {
-                named.insert(row.identity());
-            }
-        };
-        scanner.scan(&naming, Slice::ALL, false, name).await?;
+        }
 
         let ids: Vec<String> = scopes.keys().map(ToString::to_string).collect();
         let likely = run.all_rows_where(|source| {
@@ -66,15 +90,20 @@ impl Displaced {
         let with_rows = run.passes.iter().filter(|ready| !ready.staged.rows.is_empty());
         let with_rows: BTreeSet<DeliveryId> = with_rows.map(|ready| ready.delivery.id).collect();
         let is_append = run.definition.write.mode == WriteMode::Append;
-        let displace = |row: Row, origins: &Origins| match scope(&row, origins) {
-            Some(Scope::Rows) if !named.contains(&row.identity()) => {}
-            None => {}
-            _ if is_append && !with_rows.contains(&origins.delivery(row.origin)) => {
-                displaced.take_out(run, &row, origins, moves);
+        let mut scan = scanner.scan(&likely, false)?;
+        while let Some(rows) = scanner.next(&mut scan).await? {
+            let origins = &scanner.origins;
+            for row in rows {
+                match scope(&row, origins) {
+                    Some(Scope::Rows) if !named.contains(row.identity()) => {}
+                    None => {}
+                    _ if is_append && !with_rows.contains(&origins.delivery(row.origin)) => {
+                        displaced.take_out(run, &row, origins, moves);
+                    }
+                    _ => displaced.rows.insert(row.spot),
+                }
             }
-            _ => displaced.rows.insert(row.spot),
-        };
-        scanner.scan(&likely, Slice::ALL, false, displace).await?;
+        }
         Ok(displaced)
     }
 
@@ -86,7 +115,7 @@ impl Displaced {
         origins: &Origins,
         moves: &mut Moves,
     ) -> bool {
-        let is_erased = self.erased.contains(&row.identity());
+        let is_erased = self.erased.contains(row.identity());
         if is_erased && leaves_tombstone(&run.definition) {
             // It keeps its place in the race for its key, or an older row would come back.
             if row.mark.is_none() {

@@ -1,17 +1,17 @@
 //! Takes the text of purged rows out of their earlier verdicts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use arrow::array::{AsArray, RecordBatch};
 use futures::TryStreamExt;
 use weir_dataset::system;
 use weir_lake::{Path, Result, Store};
-use weir_ledger::{State, Verdict, identities};
+use weir_ledger::{RowSet, State, Verdict, identities};
 use weir_table::{Add, FileWriter};
 
-/// The rows that new verdicts purge: their places, by file, by delivery.
+/// The rows that new verdicts purge, by delivery.
 #[derive(Default)]
-pub(crate) struct Purged(BTreeMap<String, BTreeMap<String, BTreeSet<u64>>>);
+pub(crate) struct Purged(BTreeMap<String, RowSet>);
 
 impl Purged {
     pub(crate) fn note(&mut self, verdicts: &RecordBatch) {
@@ -19,12 +19,7 @@ impl Purged {
             identities(verdicts).zip(verdicts["state"].as_string::<i32>())
         {
             if state == Some(State::Purged.name()) {
-                self.0
-                    .entry(delivery.to_owned())
-                    .or_default()
-                    .entry(source.to_owned())
-                    .or_default()
-                    .insert(row);
+                self.0.entry(delivery.to_owned()).or_default().insert(source, row);
             }
         }
     }
@@ -41,10 +36,7 @@ impl Purged {
             return Ok(false);
         }
         let is_purged = |(delivery, source, row): (&str, &str, u64)| {
-            self.0
-                .get(delivery)
-                .and_then(|files| files.get(source))
-                .is_some_and(|rows| rows.contains(&row))
+            self.0.get(delivery).is_some_and(|rows| rows.contains(source, row))
         };
         let mut batches = file.part(root)?.read(store, Verdict::schema()).await?;
         while let Some(batch) = batches.try_next().await? {

@@ -33,10 +33,10 @@ impl Planner<'_> {
                 }
                 return Ok(Stage::Waiting);
             };
-            let set_aside = dataset.quarantine.set_aside(table, delivery.id, last.version).await?;
+            let set_aside = dataset.set_aside(table, delivery.id, last.version).await?;
             let stale = dataset.stale_clashes(table, &set_aside).await?;
             // These rows were good under the definition that judged them, so they keep it.
-            if let Some(definition) = stale.iter().map(|verdict| verdict.definition).max() {
+            if let Some(definition) = stale.definition {
                 let Pass { id, decision, .. } = last.outcome.pass;
                 passes.push(Pass {
                     id: id.next(),

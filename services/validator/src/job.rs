@@ -1,6 +1,6 @@
 //! One pass, with what it needs to know, and the choice of what to do for it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use weir_dataset::Definition;
 use weir_lake::{
@@ -8,8 +8,8 @@ use weir_lake::{
     keys::{Entry, Step},
 };
 use weir_ledger::{
-    Account, Action, BronzeFile, Dataset, Decision, Delivery, Dossier, Fate, Pass, PassKind, RowId,
-    Scope, Staged, TableEntry, Verdict,
+    Account, Action, BronzeFile, Dataset, Decision, Delivery, Dossier, Fate, Pass, PassKind, Scope,
+    SetAside, Staged, TableEntry,
 };
 use weir_reader::{Input, Refusal};
 use weir_table::FileWriter;
@@ -31,7 +31,7 @@ pub(crate) struct Job<'a> {
 /// Where the delivery stood before a pass that is not its first.
 pub(crate) struct Before {
     pub(crate) account: Account,
-    pub(crate) set_aside: BTreeMap<RowId, Verdict>,
+    pub(crate) set_aside: SetAside,
     /// The decision that the pass carries out.
     pub(crate) decision: Option<Arc<Decision>>,
 }
@@ -132,8 +132,7 @@ impl<'a> Job<'a> {
         let Some(receipt) = self.dataset.receipt_before(id).await? else {
             return self.load().await;
         };
-        let set_aside =
-            self.dataset.quarantine.set_aside(id.table, id.delivery, receipt.version).await?;
+        let set_aside = self.dataset.set_aside(id.table, id.delivery, receipt.version).await?;
         let decision = match self.pass.kind {
             PassKind::Reseat => None,
             _ => Some(self.dataset.decisions.get(self.pass.decision).await?),

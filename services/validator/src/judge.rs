@@ -1,6 +1,6 @@
 //! The passes that read bronze: loads, retries, fixes and backfills.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use arrow::{
     array::{Array, AsArray, BooleanArray, RecordBatch},
@@ -9,11 +9,12 @@ use arrow::{
     datatypes::Int64Type,
 };
 use chrono::SecondsFormat;
+use roaring::RoaringTreemap;
 use weir_dataset::{WriteMode, sql::Expression, system};
 use weir_lake::{Error, Result};
 use weir_ledger::{
-    Account, Action, BronzeFile, Fate, PassKind, RowCounts, RowId, Scope, Staged, Standing, State,
-    Verdict, delete_condition, leaves_tombstone, reserve::Mark,
+    Account, Action, BronzeFile, Fate, PassKind, RowCounts, RowId, RowSet, Scope, Staged, Standing,
+    State, Verdict, Verdicts, delete_condition, leaves_tombstone, reserve::Mark,
 };
 use weir_reader::{Chunk, Detected, Refusal, Reject};
 use weir_table::{Partition, conform, is_in_partition};
@@ -41,16 +42,12 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
         ),
         None => Standing::default(),
     };
+    let final_rows = loaded.map(|before| before.set_aside.final_rows()).unwrap_or_default();
     if let Some(before) = loaded {
         let mut named = only.clone().unwrap_or_default();
-        named.extend(standing.deleted.iter().chain(standing.fixes.keys()).cloned());
-        named.extend(
-            before
-                .set_aside
-                .values()
-                .filter(|verdict| is_final(verdict))
-                .map(|verdict| verdict.id.clone()),
-        );
+        for rows in [&standing.deleted, &standing.fixes.keys().cloned().collect(), &final_rows] {
+            named |= rows;
+        }
         if let Some(refusal) = numbering::moved(job, before, &named).await? {
             return Ok(before.passed_over(refusal));
         }
@@ -72,7 +69,11 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
             .filter(|_| only.is_some())
             .map(|before| before.account.rows)
             .unwrap_or_default(),
-        set_aside: loaded.map(|before| before.set_aside.clone()).unwrap_or_default(),
+        set_aside: loaded
+            .map(|before| before.set_aside.verdicts())
+            .transpose()?
+            .unwrap_or_default(),
+        final_rows,
         // A condition on columns that this table lacks cannot apply. The rows it named still do.
         deletes: standing
             .delete_conditions
@@ -111,25 +112,21 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
 }
 
 /// The rows to judge, or `None` for all.
-async fn chosen(job: &Job<'_>, before: &Before) -> Result<Option<BTreeSet<RowId>>> {
-    let state = |id: &RowId| before.set_aside.get(id).map(|verdict| verdict.state);
-    let named = |action: &Action| action.rows_of(job.delivery.id).into_iter();
+async fn chosen(job: &Job<'_>, before: &Before) -> Result<Option<RowSet>> {
+    let named = |action: &Action| action.rows_of(job.delivery.id);
     Ok(Some(match before.action() {
-        None => {
-            let stale = job.dataset.stale_clashes(job.table.no, &before.set_aside).await?;
-            stale.into_iter().map(|verdict| verdict.id.clone()).collect()
-        }
+        None => job.dataset.stale_clashes(job.table.no, &before.set_aside).await?.rows,
         Some(action @ Action::Retry { .. }) => {
-            named(action).filter(|id| state(id) == Some(State::Quarantined)).collect()
+            &named(action) & &before.set_aside.rows_where(|state| state == State::Quarantined)
         }
         // In another `schema_v`, the row that was fixed may never have been set aside.
-        Some(action @ Action::Fix { .. }) => named(action).collect(),
+        Some(action @ Action::Fix { .. }) => named(action),
         Some(Action::Backfill { partition, .. }) if !partition.is_empty() => {
             let is_there = |rows: &RecordBatch| {
                 (0..rows.num_rows()).map(|row| is_in_partition(rows, row, partition)).collect()
             };
             let mut rows = restore::stored_rows(job, partition, is_there).await?;
-            rows.extend(before.set_aside.keys().cloned());
+            rows |= &before.set_aside.rows();
             rows
         }
         Some(_) => return Ok(None),
@@ -148,13 +145,15 @@ enum Way {
 struct Judge<'a> {
     job: &'a Job<'a>,
     stage: Stage<'a>,
-    only: Option<BTreeSet<RowId>>,
+    only: Option<RowSet>,
     /// Rows that are set aside are judged only if they belong here.
     partition: Partition,
     standing: Standing,
     deletes: Vec<Expression>,
     /// The rows that are set aside and that this pass has not come to yet.
-    set_aside: BTreeMap<RowId, Verdict>,
+    set_aside: Verdicts,
+    /// The rows that are set aside and that only a person can move.
+    final_rows: RowSet,
     is_attempt: bool,
     /// From nothing if all rows are judged, and otherwise from where the delivery stood.
     counts: RowCounts,
@@ -166,10 +165,8 @@ impl Judge<'_> {
     /// Judges one file, unless none of its rows is wanted.
     async fn file(&mut self, file: &BronzeFile) -> Result<Result<Option<Detected>, Refusal>> {
         let (job, source) = (self.job, &file.source);
-        let only = self.only.as_ref().map(|rows| {
-            rows.iter().filter(|id| id.source == *source).map(|id| id.row).collect::<BTreeSet<_>>()
-        });
-        if only.as_ref().is_some_and(BTreeSet::is_empty) {
+        let only = self.only.as_ref().map(|rows| rows.of(source));
+        if only.as_ref().is_some_and(RoaringTreemap::is_empty) {
             return Ok(Ok(None));
         }
         let fixes = self
@@ -267,8 +264,11 @@ impl Judge<'_> {
             let numbers = rows[system::ROW].as_primitive::<Int64Type>().values();
             for place in is_accepted.set_indices() {
                 let id = RowId { source: source.to_owned(), row: numbers[place].cast_unsigned() };
-                let way =
-                    if self.standing.deleted.contains(&id) { Way::Deleted } else { ways[place] };
+                let way = if self.standing.deleted.contains(source, id.row) {
+                    Way::Deleted
+                } else {
+                    ways[place]
+                };
                 ways[place] =
                     self.admit(id, way, is_in_partition(rows, place, &self.partition)?).await?;
             }
@@ -293,12 +293,12 @@ impl Judge<'_> {
 
     /// Accounts for an accepted row that may have been set aside, and says where it goes.
     async fn admit(&mut self, id: RowId, way: Way, in_partition: bool) -> Result<Way> {
-        let Some(was) = self.set_aside.remove(&id) else {
+        let Some(was) = self.set_aside.take(&id).await? else {
             self.count(State::Published, State::Published);
             return Ok(way);
         };
         let repeats_a_deleted_row = way == Way::Deleted && was.duplicate_of.is_some();
-        if is_final(&was) || !in_partition || repeats_a_deleted_row {
+        if self.final_rows.contains(&id.source, id.row) || !in_partition || repeats_a_deleted_row {
             self.count(was.state, was.state);
             return Ok(Way::Aside);
         }
@@ -323,9 +323,9 @@ impl Judge<'_> {
         let Job { delivery, pass, definition, .. } = self.job;
         let mut verdict =
             Verdict::first(delivery, source, reject.original, &reject.reasons, pass.definition)?;
-        let was = self.set_aside.remove(&verdict.id);
+        let was = self.set_aside.take(&verdict.id).await?;
         // A row that was deleted stays so, and does not turn up in quarantine.
-        if was.is_none() && self.standing.deleted.contains(&verdict.id) {
+        if was.is_none() && self.standing.deleted.contains(source, verdict.id.row) {
             self.count(State::Published, State::Published);
             return Ok(Way::Deleted);
         }
@@ -333,7 +333,7 @@ impl Judge<'_> {
             let nothing_new = !self.is_attempt
                 && was.state == State::Quarantined
                 && was.reasons == verdict.reasons;
-            if is_final(was) || !in_partition || nothing_new {
+            if self.final_rows.contains(source, was.id.row) || !in_partition || nothing_new {
                 self.count(was.state, was.state);
                 return Ok(Way::Aside);
             }
@@ -383,13 +383,10 @@ impl Judge<'_> {
         let whole = self.only.is_none();
         if whole {
             // Under other `source` settings, what was a row may be none.
-            for gone in self.set_aside.values() {
-                self.stage.verdicts.write(gone.then(State::Withdrawn)).await?;
-            }
+            self.stage.move_on(self.set_aside, State::Withdrawn).await?;
             if self.job.definition.write.mode == WriteMode::Snapshot {
-                self.stage
-                    .mark_ids(Mark::Snapshot, &[RowId { source: String::new(), row: 0 }])
-                    .await?;
+                let no_row = RowSet::from_iter([RowId { source: String::new(), row: 0 }]);
+                self.stage.mark_ids(Mark::Snapshot, &no_row).await?;
             }
         }
         let scope = match (is_first, whole) {
@@ -405,9 +402,4 @@ impl Judge<'_> {
         let staged = self.stage.finish(account, scope).await?;
         Ok(Staged { reasons: self.reasons, warnings: self.warnings, detected, ..staged })
     }
-}
-
-/// Whether only a person can move this row. A repeat is condemned just while its twin stands.
-fn is_final(verdict: &Verdict) -> bool {
-    verdict.state != State::Quarantined && verdict.duplicate_of.is_none()
 }

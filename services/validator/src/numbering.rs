@@ -3,10 +3,11 @@
 //! Other `source` settings can divide a file into other rows. A fix or a delete must then never
 //! fall on the row that has moved up.
 
-use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hasher};
 
+use futures::TryStreamExt;
 use weir_lake::Result;
-use weir_ledger::{PassKind, RowId};
+use weir_ledger::{PassKind, RowSet};
 use weir_reader::Refusal;
 
 use crate::job::{Before, Job};
@@ -15,7 +16,7 @@ use crate::job::{Before, Job};
 pub(crate) async fn moved(
     job: &Job<'_>,
     before: &Before,
-    rows: &BTreeSet<RowId>,
+    rows: &RowSet,
 ) -> Result<Option<Refusal>> {
     let (dataset, delivery) = (job.dataset, &job.delivery);
     if rows.is_empty() {
@@ -43,10 +44,13 @@ pub(crate) async fn moved(
     }
     let mut lines = Vec::new();
     for definition in [&then, &job.definition] {
-        let originals = dataset.originals(delivery, definition, rows).await?;
-        lines.push(originals.iter().map(|(_, original)| original.line).collect::<Vec<_>>());
+        let (mut originals, mut hash) = (dataset.originals(delivery, definition, rows), None);
+        while let Some((_, original)) = originals.try_next().await? {
+            hash.get_or_insert_with(DefaultHasher::new).write_u64(original.line);
+        }
+        lines.push(hash.map(|hash| hash.finish()));
     }
     let way_out = "backfill it first; or if it has fixes, deletes or condemned rows, replace it";
     let message = format!("these `source` settings divide the file into other rows; {way_out}");
-    Ok((!lines[0].is_empty() && lines[0] != lines[1]).then(|| Refusal::new("renumbered", message)))
+    Ok((lines[0].is_some() && lines[0] != lines[1]).then(|| Refusal::new("renumbered", message)))
 }

@@ -1,10 +1,8 @@
 //! Reads a file on all cores, a few chunks ahead of whoever writes them.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
+use roaring::RoaringTreemap;
 use tokio::sync::{Mutex, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 use weir_dataset::Definition;
@@ -18,7 +16,7 @@ const BYTES_PER_CHUNK: usize = 12 << 20;
 /// Which rows of a file to read, and the cells that people have fixed in them.
 #[derive(Default)]
 pub(crate) struct Wanted {
-    pub(crate) only: Option<BTreeSet<u64>>,
+    pub(crate) only: Option<RoaringTreemap>,
     pub(crate) fixes: BTreeMap<u64, BTreeMap<String, String>>,
 }
 

@@ -1,12 +1,10 @@
 //! Reads a delivery's rows back out of silver, as they are or as they were.
 
-use std::collections::BTreeSet;
-
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use weir_lake::{PassId, Result};
 use weir_ledger::{
-    Fate, Receipt, RowId, Scope, Staged, State, Verdict, identities, of_delivery,
+    Fate, Receipt, RowSet, Scope, Staged, State, Verdict, identities, of_delivery,
     reserve::marks_schema,
 };
 use weir_table::Partition;
@@ -46,25 +44,20 @@ pub(crate) async fn restore(job: &Job<'_>, before: Before, as_after: u32) -> Res
         }
     }
 
-    let (mut now, mut account) = (before.set_aside, then.outcome.account);
-    for (id, mut verdict) in
-        dataset.quarantine.set_aside(job.table.no, delivery, then.version).await?
-    {
+    let (now, mut account) = (before.set_aside, then.outcome.account);
+    let earlier = dataset.set_aside(job.table.no, delivery, then.version).await?;
+    let mut verdicts = earlier.verdicts()?;
+    while let Some(mut verdict) = verdicts.next().await? {
         // A purge is not undone: the text that it took is gone from the earlier verdicts too.
         if verdict.reasons().is_empty() {
             account.rows.shift(verdict.state, State::Purged);
             verdict = verdict.then(State::Purged);
         }
-        stage
-            .verdicts
-            .write(Verdict { previous_state: now.remove(&id).map(|now| now.state), ..verdict })
-            .await?;
+        stage.verdicts.write(Verdict { previous_state: now.state(&verdict.id), ..verdict }).await?;
     }
 
     let others = if account.fate == Fate::Loaded { State::Published } else { State::Withdrawn };
-    for verdict in now.values() {
-        stage.verdicts.write(verdict.then(others)).await?;
-    }
+    stage.move_on(now.verdicts_on(&(&now.rows() - &earlier.rows()))?, others).await?;
     stage.finish(account, Scope::Delivery).await
 }
 
@@ -73,9 +66,9 @@ pub(crate) async fn stored_rows(
     job: &Job<'_>,
     partition: &Partition,
     pick: impl Fn(&RecordBatch) -> Result<Vec<bool>>,
-) -> Result<BTreeSet<RowId>> {
+) -> Result<RowSet> {
     let delta = job.dataset.delta(job.table);
-    let mut rows = BTreeSet::new();
+    let mut rows = RowSet::default();
     for part in delta.parts_of(&*delta.latest().await?, job.delivery.id).await? {
         if partition
             .iter()
@@ -87,9 +80,7 @@ pub(crate) async fn stored_rows(
         while let Some(batch) = batches.try_next().await? {
             let batch = of_delivery(&batch, job.delivery.id)?;
             let picked = identities(&batch).zip(pick(&batch)?).filter(|(_, picked)| *picked);
-            rows.extend(
-                picked.map(|((_, source, row), _)| RowId { source: source.to_owned(), row }),
-            );
+            picked.for_each(|((_, source, row), _)| rows.insert(source, row));
         }
     }
     Ok(rows)

@@ -1,11 +1,10 @@
 //! The passes that move rows without judging them: withdrawals, reviews and deletes.
 
-use std::collections::BTreeSet;
-
 use arrow::array::{AsArray, RecordBatch};
+use futures::TryStreamExt;
 use weir_lake::{Error, Result};
 use weir_ledger::{
-    Action, Review, RowId, Scope, Staged, State, Verdict, delete_condition, reserve::Mark,
+    Action, Review, RowSet, Scope, Staged, State, Verdict, delete_condition, reserve::Mark,
 };
 use weir_reader::Reason;
 use weir_table::Partition;
@@ -18,9 +17,7 @@ use crate::{
 
 pub(crate) async fn withdraw(job: &Job<'_>, before: Before) -> Result<Staged> {
     let mut stage = Stage::new(job);
-    for verdict in before.set_aside.values() {
-        stage.verdicts.write(verdict.then(State::Withdrawn)).await?;
-    }
+    stage.move_on(before.set_aside.verdicts()?, State::Withdrawn).await?;
     stage.finish(before.account.withdrawn(), Scope::Delivery).await
 }
 
@@ -30,7 +27,7 @@ pub(crate) async fn delete(job: &Job<'_>, before: Before) -> Result<Staged> {
     };
     let mut rows = action.rows_of(job.delivery.id);
     if numbering::moved(job, &before, &rows).await?.is_some() {
-        rows.clear();
+        rows = RowSet::default();
     }
     // Another table, or an earlier decision, may have let in rows that the person did not see.
     if let Ok(condition) = delete_condition(&job.definition, condition) {
@@ -38,10 +35,9 @@ pub(crate) async fn delete(job: &Job<'_>, before: Before) -> Result<Staged> {
             let met = condition.evaluate(rows).map_err(Error::internal)?.values;
             Ok(met.as_boolean().iter().map(|met| met == Some(true)).collect())
         };
-        rows.extend(restore::stored_rows(job, &Partition::new(), meet).await?);
+        rows |= &restore::stored_rows(job, &Partition::new(), meet).await?;
     }
-    let published: Vec<RowId> =
-        rows.into_iter().filter(|id| !before.set_aside.contains_key(id)).collect();
+    let published = &rows - &before.set_aside.rows();
     let mut stage = Stage::new(job);
     stage.mark_ids(Mark::Erase, &published).await?;
     stage.finish(before.account, Scope::Rows).await
@@ -59,44 +55,34 @@ pub(crate) async fn review(job: &Job<'_>, before: Before) -> Result<Staged> {
     // What a person threw out of one table stays out of the others, whatever they made of it.
     let forced = schema_v != job.table.schema_v && review != Review::Revive;
 
-    if forced
-        && let Some(refusal) =
-            numbering::moved(job, &before, &action.rows_of(job.delivery.id)).await?
-    {
+    let named = action.rows_of(job.delivery.id);
+    if forced && let Some(refusal) = numbering::moved(job, &before, &named).await? {
         return Ok(before.passed_over(refusal));
     }
 
-    let (mut verdicts, mut published) = (Vec::new(), BTreeSet::new());
-    for id in action.rows_of(job.delivery.id) {
-        match before.set_aside.get(&id) {
-            Some(was) if was.state == from || (forced && was.state != State::Purged) => {
-                verdicts.push(was.then(to))
-            }
-            None if forced => drop(published.insert(id)),
-            _ => {}
-        }
-    }
-    let scope = if published.is_empty() { Scope::Nothing } else { Scope::Rows };
-    let message = format!("it was condemned in schema_v {schema_v}");
-    let reasons = [Reason { rule: "condemned".into(), column: None, message }];
-    for (source, original) in
-        job.dataset.originals(&job.delivery, &job.definition, &published).await?
-    {
-        verdicts.push(Verdict {
-            state: to,
-            ..Verdict::first(&job.delivery, &source, original, &reasons, job.pass.definition)?
-        });
-    }
-
     let (mut stage, mut account) = (Stage::new(job), before.account.clone());
-    for verdict in verdicts {
+    let mut enter = |verdict: Verdict| {
         account.rows.shift(verdict.previous_state.unwrap_or(State::Published), to);
-        let verdict = match review {
+        match review {
             Review::Condemn => verdict,
             Review::Revive => Verdict { attempt: 0, ..verdict },
             Review::Purge => verdict.blanked(),
-        };
-        stage.verdicts.write(verdict).await?;
+        }
+    };
+    let mut verdicts = before.set_aside.verdicts_on(&named)?;
+    while let Some(was) = verdicts.next().await? {
+        if was.state == from || (forced && was.state != State::Purged) {
+            stage.verdicts.write(enter(was.then(to))).await?;
+        }
     }
-    stage.finish(account, scope).await
+
+    let published = if forced { &named - &before.set_aside.rows() } else { RowSet::default() };
+    let message = format!("it was condemned in schema_v {schema_v}");
+    let reasons = [Reason { rule: "condemned".into(), column: None, message }];
+    let mut originals = job.dataset.originals(&job.delivery, &job.definition, &published);
+    while let Some((source, row)) = originals.try_next().await? {
+        let first = Verdict::first(&job.delivery, source, row, &reasons, job.pass.definition)?;
+        stage.verdicts.write(enter(Verdict { state: to, ..first })).await?;
+    }
+    stage.finish(account, if published.is_empty() { Scope::Nothing } else { Scope::Rows }).await
 }

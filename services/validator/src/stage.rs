@@ -6,10 +6,15 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use futures::{FutureExt, future::OptionFuture};
 use weir_dataset::system;
 use weir_lake::{Error, Result};
-use weir_ledger::{Account, RowId, Scope, Staged, VerdictWriter, reserve::Mark};
+use weir_ledger::{
+    Account, RowId, RowSet, Scope, Staged, State, VerdictWriter, Verdicts, reserve::Mark,
+};
 use weir_table::FileWriter;
 
 use crate::{doubles::Doubles, job::Job};
+
+/// Rows are marked this many at a time.
+const MARKED_ROWS: usize = 8_192;
 
 pub(crate) struct Stage<'a> {
     job: &'a Job<'a>,
@@ -45,8 +50,25 @@ impl<'a> Stage<'a> {
         self.marks.write(&mark.on(rows, &self.job.definition)?).await
     }
 
+    /// Stages verdicts that move the rows of `verdicts` on to `state`.
+    pub(crate) async fn move_on(&mut self, mut verdicts: Verdicts, state: State) -> Result<()> {
+        while let Some(verdict) = verdicts.next().await? {
+            self.verdicts.write(verdict.then(state)).await?;
+        }
+        Ok(())
+    }
+
     /// Stages `mark` for rows of which only the identity is known.
-    pub(crate) async fn mark_ids(&mut self, mark: Mark, ids: &[RowId]) -> Result<()> {
+    pub(crate) async fn mark_ids(&mut self, mark: Mark, rows: &RowSet) -> Result<()> {
+        let mut ids = rows.ids();
+        for _ in 0..rows.len().div_ceil(MARKED_ROWS as u64) {
+            let some: Vec<RowId> = ids.by_ref().take(MARKED_ROWS).collect();
+            self.mark(mark, &self.identities(&some)?).await?;
+        }
+        Ok(())
+    }
+
+    fn identities(&self, ids: &[RowId]) -> Result<RecordBatch> {
         let delivery = self.job.delivery.id.to_string();
         let columns: [(&str, ArrayRef); 3] = [
             (
@@ -62,7 +84,7 @@ impl<'a> Stage<'a> {
                 Arc::new(Int64Array::from_iter_values(ids.iter().map(|id| id.row.cast_signed()))),
             ),
         ];
-        self.mark(mark, &RecordBatch::try_from_iter(columns).map_err(Error::internal)?).await
+        RecordBatch::try_from_iter(columns).map_err(Error::internal)
     }
 
     pub(crate) async fn finish(self, account: Account, scope: Scope) -> Result<Staged> {

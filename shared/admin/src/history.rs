@@ -8,7 +8,7 @@ use weir_dataset::DatasetName;
 use weir_lake::{DeliveryId, Result, RunId, each};
 use weir_ledger::{
     Act, Action, Dataset, Decision, DeltaTable, GoldAction, Purpose, Refresh, RevisionKind,
-    RowCounts, Rows, SourceVersion, Zone,
+    RowCounts, RowSet, Rows, SourceVersion, Zone,
 };
 
 use crate::Admin;
@@ -219,17 +219,15 @@ async fn decision(dataset: &Dataset, n: u64) -> Result<AuditEntry> {
             names(dataset, deliveries).await?.join(", ") + &more.unwrap_or_default(),
         )
     };
-    let some = |rows: usize| if rows == 1 { "1 row".to_owned() } else { format!("{rows} rows") };
-    let count = |rows: &Rows| {
-        some(rows.values().flat_map(|files| files.values()).map(|rows| rows.len()).sum())
-    };
+    let some = |rows: u64| if rows == 1 { "1 row".to_owned() } else { format!("{rows} rows") };
+    let count = |rows: &Rows| some(rows.values().map(RowSet::len).sum());
     let files = listed(deliveries).await?;
     let detail = match action {
         Action::Retry { rows } if rows.is_empty() => files,
         Action::Retry { rows } | Action::Review { rows, .. } => {
             format!("{} of {files}", count(rows))
         }
-        Action::Fix { amendments, .. } => format!("{} of {files}", some(amendments.len())),
+        Action::Fix { amendments, .. } => format!("{} of {files}", some(amendments.len() as u64)),
         Action::Delete { condition, rows } => format!("{} where {condition}", count(rows)),
         Action::Resume { .. } => "the circuit breaker".into(),
         Action::Retract { replacement: Some(new) } => {

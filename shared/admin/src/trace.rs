@@ -12,7 +12,7 @@ use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use weir_dataset::{DatasetName, system};
 use weir_lake::{DeliveryId, Error, Result, RunId, each};
-use weir_ledger::{Account, Action, Delivery, PassKind, Receipt, RowId, State};
+use weir_ledger::{Account, Action, Delivery, PassKind, Receipt, RowId, RowSet, State};
 use weir_query::{View, failure};
 use weir_reader::Detected;
 
@@ -201,11 +201,9 @@ async fn row_trace(situation: &Situation, rows: DataFrame) -> Result<Option<RowT
     let delivery = dataset.delivery(_delivery_id).await?;
     let receipt = producer(situation, delivery.id, &id, &partition).await?;
     let definition = dataset.definition(receipt.outcome.pass.definition).await?;
-    let original = dataset
-        .originals(&delivery, &definition, &[id.clone()].into())
-        .await?
-        .pop()
-        .map(|(_, original)| original);
+    let rows = RowSet::from_iter([id.clone()]);
+    let original = dataset.originals(&delivery, &definition, &rows).try_next().await?;
+    let original = original.map(|(_, original)| original);
     Ok(Some(RowTrace {
         delivery: delivery.id,
         bronze: delivery
@@ -247,11 +245,9 @@ async fn producer(
                 }
                 _ => true,
             },
-            PassKind::Retry | PassKind::Reseat => dataset
-                .quarantine
-                .set_aside(table, delivery, receipt.version - 1)
-                .await?
-                .contains_key(row),
+            PassKind::Retry | PassKind::Reseat => {
+                dataset.set_aside(table, delivery, receipt.version - 1).await?.state(row).is_some()
+            }
             PassKind::Withdraw | PassKind::Review | PassKind::Delete => false,
         };
         if computed_it {

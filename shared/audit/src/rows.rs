@@ -1,22 +1,45 @@
 //! The rows of a table's newest version: none is there twice, and none is gone.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use arrow::{
     array::RecordBatch,
     row::{RowConverter, SortField},
 };
+use bytes::{Buf, BufMut};
 use futures::TryStreamExt;
 use weir_dataset::{WriteMode, system};
-use weir_lake::{Error, Result};
+use weir_lake::{BoxError, Error, Result};
 use weir_ledger::{Action, DeltaTable, DeltaVersion, identities};
+use weir_spill::{Sorter, Spill};
 use weir_table::read_parts;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{books::Books, report::Auditor};
 
-/// A larger table is read several times, each for a share of the hashes, to bound the memory.
-const ROWS_AT_ONCE: u64 = 4_000_000;
+/// Something that should be true of only one row.
+struct Sighting {
+    /// Which columns it is about, and the hash of their values.
+    about: (u8, u128),
+    /// The row's file, and its number among all rows.
+    place: u32,
+    number: u64,
+}
+
+impl Spill for Sighting {
+    fn write(&self, key: &mut Vec<u8>, value: &mut Vec<u8>) -> Result<(), BoxError> {
+        key.put_u128(self.about.1);
+        key.put_u8(self.about.0);
+        key.put_u64(self.number);
+        value.put_u32(self.place);
+        Ok(())
+    }
+
+    fn read(mut key: &[u8], mut value: &[u8]) -> Result<Self, BoxError> {
+        let (hash, columns, number) = (key.try_get_u128()?, key.try_get_u8()?, key.try_get_u64()?);
+        Ok(Self { about: (columns, hash), place: value.try_get_u32()?, number })
+    }
+}
 
 /// A hash of the values of `columns`, for each row.
 pub(crate) fn hashes(batch: &RecordBatch, columns: &[&str]) -> Result<Vec<u128>> {
@@ -52,26 +75,29 @@ pub(crate) async fn check(
     let schema = schema.project(&places).map_err(Error::internal)?.into();
 
     let parts = delta.parts(version)?;
-    let rows: u64 = version.files.values().map(|file| file.stats().num_records).sum();
-    let shares = u128::from(rows.div_ceil(ROWS_AT_ONCE));
     let (mut counts, mut twice) = (BTreeMap::<String, u64>::new(), BTreeMap::<_, u64>::new());
-    for share in 0..shares {
-        let mut seen = vec![HashSet::new(); unique.len()];
-        let mut batches = read_parts(dataset.store(), parts.clone(), &schema);
-        while let Some((place, batch)) = batches.try_next().await? {
-            for ((what, columns), seen) in unique.iter().zip(&mut seen) {
-                for hash in hashes(&batch, columns)? {
-                    if hash % shares == share && !seen.insert(hash) {
-                        *twice.entry((place, *what)).or_default() += 1;
-                    }
-                }
+    let (mut sightings, mut rows) = (Sorter::new(dataset.lake.memory()), 0);
+    let mut batches = read_parts(dataset.store(), parts.clone(), &schema);
+    while let Some((place, batch)) = batches.try_next().await? {
+        for (which, (_, columns)) in (0..).zip(&unique) {
+            for (number, hash) in (rows..).zip(hashes(&batch, columns)?) {
+                sightings
+                    .push(&Sighting { about: (which, hash), place: place as u32, number })
+                    .await?;
             }
-            if share == 0 && has_identity {
-                let ids: Vec<&str> = identities(&batch).map(|(delivery, ..)| delivery).collect();
-                for alike in ids.chunk_by(|a, b| a == b) {
-                    *counts.entry(alike[0].to_owned()).or_default() += alike.len() as u64;
-                }
+        }
+        rows += batch.num_rows() as u64;
+        if has_identity {
+            let ids: Vec<&str> = identities(&batch).map(|(delivery, ..)| delivery).collect();
+            for alike in ids.chunk_by(|a, b| a == b) {
+                *counts.entry(alike[0].to_owned()).or_default() += alike.len() as u64;
             }
+        }
+    }
+    let (mut sightings, mut last) = (sightings.finish().await?.cursor()?, None);
+    while let Some(Sighting { about, place, .. }) = sightings.next().await? {
+        if last.replace(about) == Some(about) {
+            *twice.entry((place as usize, unique[usize::from(about.0)].0)).or_default() += 1;
         }
     }
     for ((place, what), rows) in twice {

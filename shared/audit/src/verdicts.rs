@@ -6,10 +6,12 @@ use arrow::{
     array::AsArray,
     datatypes::{Int32Type, Int64Type},
 };
+use bytes::{Buf, BufMut};
 use futures::TryStreamExt;
 use weir_dataset::system;
-use weir_lake::{DeliveryId, Error, Path, Result, RunId, Store, TableNo};
+use weir_lake::{BoxError, DeliveryId, Error, Lake, Path, Result, RunId, Store, TableNo};
 use weir_ledger::{Quarantine, State, Verdict};
+use weir_spill::{Sorter, Spill};
 use weir_table::{Part, Snapshot, read_parts};
 
 use crate::{
@@ -96,7 +98,7 @@ impl History {
         if !parts.iter().all(|part| present.contains(&part.key)) {
             return Ok(None);
         }
-        let counts = count(store, parts, states).await;
+        let counts = count(&dataset.lake, parts, states).await;
         let Some(counts) = replay.readable(auditor, counts).await? else { return Ok(None) };
         let entry = log.keys().commit(replay.newest);
         Ok(Some(Self { version: replay.at, entry, state: states[0], counts }))
@@ -107,9 +109,43 @@ async fn read_through(store: &Store, part: &Part) -> Result<()> {
     part.read(store, Verdict::schema()).await?.try_for_each(async |_| Ok(())).await
 }
 
+/// What counts of a verdict.
+struct Step {
+    /// The hash of its row's identity.
+    row: u128,
+    version: u64,
+    /// Its number among all verdicts, and the place of its file.
+    number: u64,
+    file: u32,
+    /// The number of its table and delivery, if it leaves its row in the table that is checked.
+    counts_for: Option<u32>,
+}
+
+/// By row, and the latest first.
+impl Spill for Step {
+    fn write(&self, key: &mut Vec<u8>, value: &mut Vec<u8>) -> Result<(), BoxError> {
+        key.put_u128(self.row);
+        key.put_u64(!self.version);
+        key.put_u64(self.number);
+        value.put_u32(self.file);
+        self.counts_for.into_iter().for_each(|number| value.put_u32(number));
+        Ok(())
+    }
+
+    fn read(mut key: &[u8], mut value: &[u8]) -> Result<Self, BoxError> {
+        Ok(Self {
+            row: key.try_get_u128()?,
+            version: !key.try_get_u64()?,
+            number: key.try_get_u64()?,
+            file: value.try_get_u32()?,
+            counts_for: value.try_get_u32().ok(),
+        })
+    }
+}
+
 /// How many rows of each delivery have their latest verdict in one of `states`.
 async fn count(
-    store: &Store,
+    lake: &Lake,
     parts: Vec<Part>,
     states: &[State],
 ) -> Result<BTreeMap<(TableNo, DeliveryId), u64>> {
@@ -118,30 +154,36 @@ async fn count(
         columns.map(|name| Verdict::schema().index_of(name)).collect::<Result<Vec<_>, _>>();
     let schema =
         places.and_then(|places| Verdict::schema().project(&places)).map_err(Error::internal)?;
-    let mut latest = BTreeMap::<(TableNo, DeliveryId), BTreeMap<u128, (i64, bool)>>::new();
-    let mut batches = read_parts(store, parts.clone(), &schema.into());
-    while let Some((place, batch)) = batches.try_next().await? {
-        let damaged = |cause: &str| Error::damaged(&parts[place].key, cause);
+    let (mut numbers, mut steps) = (BTreeMap::new(), Sorter::new(lake.memory()));
+    let (mut batches, mut number) = (read_parts(lake.store(), parts.clone(), &schema.into()), 0);
+    while let Some((file, batch)) = batches.try_next().await? {
         let [deliveries, names] =
             [system::DELIVERY_ID, "state"].map(|name| batch[name].as_string::<i32>());
         let tables = batch["table_no"].as_primitive::<Int32Type>();
         let versions = batch["version"].as_primitive::<Int64Type>();
-        for (row, identity) in hashes(&batch, &IDENTITY)?.into_iter().enumerate() {
+        for (place, row) in hashes(&batch, &IDENTITY)?.into_iter().enumerate() {
+            let delivery = deliveries.value(place).parse::<DeliveryId>();
             let delivery =
-                deliveries.value(row).parse().map_err(|_| damaged("it names no delivery"))?;
-            let rows =
-                latest.entry((TableNo(tables.value(row).cast_unsigned()), delivery)).or_default();
-            let verdict =
-                (versions.value(row), states.iter().any(|it| it.name() == names.value(row)));
-            let known = rows.entry(identity).or_insert((-1, false));
-            if known.0 == verdict.0 {
-                return Err(damaged("it repeats a verdict"));
-            }
-            *known = verdict.max(*known);
+                delivery.map_err(|_| Error::damaged(&parts[file].key, "it names no delivery"))?;
+            let (table, fresh) = (TableNo(tables.value(place).cast_unsigned()), numbers.len());
+            let whose = *numbers.entry((table, delivery)).or_insert(fresh) as u32;
+            let counts_for =
+                states.iter().any(|it| it.name() == names.value(place)).then_some(whose);
+            let (version, file) = (versions.value(place).cast_unsigned(), file as u32);
+            steps.push(&Step { row, version, number, file, counts_for }).await?;
+            number += 1;
         }
     }
-    let here = |rows: BTreeMap<u128, (i64, bool)>| {
-        rows.values().filter(|(_, is_here)| *is_here).count() as u64
-    };
-    Ok(latest.into_iter().map(|(delivery, rows)| (delivery, here(rows))).collect())
+    let (mut steps, mut last) = (steps.finish().await?.cursor()?, None);
+    let mut counts = vec![0; numbers.len()];
+    while let Some(Step { row, version, file, counts_for, .. }) = steps.next().await? {
+        match last.replace((row, version)) {
+            Some(last) if last == (row, version) => {
+                return Err(Error::damaged(&parts[file as usize].key, "it repeats a verdict"));
+            }
+            Some((last, _)) if last == row => {}
+            _ => counts_for.into_iter().for_each(|whose| counts[whose as usize] += 1),
+        }
+    }
+    Ok(numbers.into_iter().map(|(whose, number)| (whose, counts[number])).collect())
 }

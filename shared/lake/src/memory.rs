@@ -33,7 +33,8 @@ impl Memory {
     /// What a process may use unless it is told otherwise.
     pub const DEFAULT_BYTES: usize = 1 << 30;
 
-    pub(crate) fn new(total_bytes: usize) -> Self {
+    /// That of a process that may use `total_bytes`.
+    pub fn new(total_bytes: usize) -> Self {
         let copies = Semaphore::new((total_bytes / BYTES_PER_COPY).max(1));
         let steps = Semaphore::new(if total_bytes < TWO_STEPS_BYTES { 1 } else { 2 });
         Self { total_bytes, steps, copies }

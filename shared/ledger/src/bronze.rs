@@ -1,16 +1,17 @@
 //! Reads the files in bronze.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use futures::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
+use roaring::RoaringTreemap;
 use weir_dataset::Definition;
 use weir_lake::{Error, Result, Stored, blocking};
 use weir_reader::{Input, Original, ReadError, Refusal, originals};
 
-use crate::{BronzeFile, Dataset, Delivery, RowId, input::Ranged};
+use crate::{BronzeFile, Dataset, Delivery, RowSet, input::Ranged};
 
 /// Rows are quoted this many at a time.
 const QUOTED_ROWS: usize = 1_024;
@@ -42,29 +43,26 @@ impl Dataset {
     /// These rows of a delivery as its files have them, each with its file's name.
     ///
     /// The rows of a file that `definition` cannot read are left out.
-    pub async fn originals(
-        &self,
-        delivery: &Delivery,
-        definition: &Arc<Definition>,
-        rows: &BTreeSet<RowId>,
-    ) -> Result<Vec<(String, Original)>> {
-        let mut found = Vec::new();
-        for file in &delivery.files {
-            let wanted: BTreeSet<u64> =
-                rows.iter().filter(|id| id.source == file.source).map(|id| id.row).collect();
-            let originals: Vec<_> =
-                self.quote(file, definition, wanted).await?.try_concat().await?;
-            found.extend(originals.into_iter().map(|original| (file.source.clone(), original)));
-        }
-        Ok(found)
+    pub fn originals<'a>(
+        &'a self,
+        delivery: &'a Delivery,
+        definition: &'a Arc<Definition>,
+        rows: &'a RowSet,
+    ) -> BoxStream<'a, Result<(&'a str, Original)>> {
+        let of_file = move |file: &'a BronzeFile| async move {
+            let named = |original| Ok((file.source.as_str(), original));
+            let batches = self.quote(file, definition, rows.of(&file.source)).await?;
+            Ok::<_, Error>(batches.map_ok(move |it| stream::iter(it).map(named)).try_flatten())
+        };
+        stream::iter(&delivery.files).then(of_file).try_flatten().boxed()
     }
 
     /// The same for rows of one file, a few at a time.
-    pub async fn quote(
+    async fn quote(
         &self,
         file: &BronzeFile,
         definition: &Arc<Definition>,
-        rows: BTreeSet<u64>,
+        rows: RoaringTreemap,
     ) -> Result<BoxStream<'static, Result<Vec<Original>>>> {
         if rows.is_empty() {
             return Ok(stream::empty().boxed());

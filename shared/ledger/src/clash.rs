@@ -1,29 +1,42 @@
 //! Repeats and conflicts whose key may have come free.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use weir_lake::{DeliveryId, Result, TableNo, each};
 
-use crate::{Dataset, PassKind, Receipt, RowId, Verdict};
+use crate::{Dataset, PassKind, Receipt, RowSet, SetAside, Verdict};
+
+/// The rows that clashed with a delivery which has given up keys since.
+#[derive(Debug, Default)]
+pub struct StaleClashes {
+    /// Which they are.
+    pub rows: RowSet,
+    /// The latest definition that judged one of them, if there are any.
+    pub definition: Option<u32>,
+}
 
 impl Dataset {
-    /// Those of `set_aside` that clashed with a delivery which has given up keys since.
-    pub async fn stale_clashes<'v>(
+    /// Those among `set_aside`.
+    pub async fn stale_clashes(
         &self,
         table: TableNo,
-        set_aside: &'v BTreeMap<RowId, Verdict>,
-    ) -> Result<Vec<&'v Verdict>> {
-        let holders: BTreeSet<DeliveryId> =
-            set_aside.values().filter_map(|verdict| verdict.duplicate_of).collect();
-        let receipts = each(&holders, |holder| self.receipts(*holder, table)).await?;
+        set_aside: &SetAside,
+    ) -> Result<StaleClashes> {
+        let holders = &set_aside.holders;
+        let receipts = each(holders, |holder| self.receipts(*holder, table)).await?;
         let receipts: BTreeMap<DeliveryId, Vec<Receipt>> =
             holders.iter().copied().zip(receipts).collect();
-        let is_stale = |verdict: &&Verdict| {
-            verdict
-                .duplicate_of
-                .is_some_and(|holder| has_freed_since(&receipts[&holder], verdict.version))
-        };
-        Ok(set_aside.values().filter(is_stale).collect())
+        let (mut stale, mut clashes) =
+            (StaleClashes::default(), set_aside.verdicts_on(&set_aside.clashes)?);
+        while let Some(Verdict { id, duplicate_of, version, definition, .. }) =
+            clashes.next().await?
+        {
+            if duplicate_of.is_some_and(|holder| has_freed_since(&receipts[&holder], version)) {
+                stale.rows.insert(&id.source, id.row);
+                stale.definition = stale.definition.max(Some(definition));
+            }
+        }
+        Ok(stale)
     }
 }
 

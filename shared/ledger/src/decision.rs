@@ -1,15 +1,15 @@
 //! Decisions: what people asked to be done about a dataset's rows.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use weir_lake::{DeliveryId, Result, Stored, TableNo};
 use weir_table::Partition;
 
-use crate::{Act, Dataset, RowId, TableEntry};
+use crate::{Act, Dataset, RowId, RowSet, TableEntry};
 
-/// Some rows: their places, by file, by delivery.
-pub type Rows = BTreeMap<DeliveryId, BTreeMap<String, BTreeSet<u64>>>;
+/// Some rows, by delivery.
+pub type Rows = BTreeMap<DeliveryId, RowSet>;
 
 /// One entry of a dataset's audit trail.
 ///
@@ -147,20 +147,16 @@ impl Action {
     }
 
     /// The rows of `delivery` that it names.
-    pub fn rows_of(&self, delivery: DeliveryId) -> BTreeSet<RowId> {
-        let id = |source: &String, row| RowId { source: source.clone(), row };
+    pub fn rows_of(&self, delivery: DeliveryId) -> RowSet {
         match self {
             Self::Retry { rows } | Self::Review { rows, .. } | Self::Delete { rows, .. } => {
-                let files = rows.get(&delivery).into_iter().flatten();
-                files
-                    .flat_map(|(source, rows)| rows.iter().map(move |row| id(source, *row)))
-                    .collect()
+                rows.get(&delivery).cloned().unwrap_or_default()
             }
             Self::Fix { amendments, .. } => {
                 let ours = amendments.iter().filter(|amendment| amendment.delivery == delivery);
-                ours.map(|amendment| id(&amendment.source, amendment.row)).collect()
+                ours.map(|it| RowId { source: it.source.clone(), row: it.row }).collect()
             }
-            _ => BTreeSet::new(),
+            _ => RowSet::default(),
         }
     }
 }

@@ -29,7 +29,9 @@ mod pin;
 mod published;
 mod quarantine;
 pub mod reserve;
+mod row_set;
 mod run;
+mod set_aside;
 mod standing;
 mod steering;
 mod tally;
@@ -40,6 +42,7 @@ pub use crate::{
     bronze::refusal,
     catalog::{Catalog, Revision, RevisionKind, TableEntry, Zone},
     census::{Census, FirstReason, Search},
+    clash::StaleClashes,
     copying::{Copying, Tee},
     dataset::{Dataset, Datasets},
     decision::{Action, Amendment, Cursor, Decision, Review, Rewind, Rows},
@@ -54,7 +57,9 @@ pub use crate::{
     pass::{Dossier, Held, Hold, Pass, PassKind, Scope, Staged},
     pin::Pin,
     quarantine::Quarantine,
+    row_set::RowSet,
     run::{Manifest, Outcome, Proposal, Purpose, Receipt},
+    set_aside::{SetAside, Verdicts},
     standing::{Standing, delete_condition, leaves_tombstone},
     steering::{GoldAction, GoldDecision, Restore, Steering},
     tally::{Account, Fate, FileCounts, RowCounts, Tally},

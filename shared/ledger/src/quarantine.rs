@@ -1,18 +1,17 @@
 //! The two quarantine tables: histories of verdicts that follow the silver logs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use arrow::{
-    array::{AsArray, Int32Array, RecordBatch},
-    compute::{filter_record_batch, kernels::cmp::eq},
+    array::{AsArray, RecordBatch},
     datatypes::SchemaRef,
 };
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use weir_dataset::system;
 use weir_lake::{DeliveryId, Error, Result, RunId, Store, TableNo, keys::Keys};
-use weir_table::{Commit, Metadata, Stats, Table, rows};
+use weir_table::{Commit, Metadata, Stats, Table, read_parts};
 
-use crate::{Dataset, Receipt, RowId, State, Verdict, of_delivery};
+use crate::{Dataset, Receipt, State, Verdict};
 
 /// A dataset's tables of quarantined and of condemned rows. Each commit notes its run.
 ///
@@ -59,36 +58,6 @@ impl Quarantine {
         Ok(quarantined.txn(&counter).min(condemned.txn(&counter)))
     }
 
-    /// The rows of a delivery that were set aside at `version` of `silver`, with their verdicts.
-    pub async fn set_aside(
-        &self,
-        silver: TableNo,
-        delivery: DeliveryId,
-        version: u64,
-    ) -> Result<BTreeMap<RowId, Verdict>> {
-        let id = delivery.to_string();
-        let mut latest = BTreeMap::<RowId, Verdict>::new();
-        let likely = |stats: &Stats| stats.may_hold(system::DELIVERY_ID, &id);
-        self.scan(Verdict::schema(), likely, |batch| {
-            let batch = of_delivery(&batch, delivery)?;
-            let wanted = eq(&batch["table_no"], &Int32Array::new_scalar(silver.0.cast_signed()));
-            let wanted = wanted
-                .and_then(|wanted| filter_record_batch(&batch, &wanted))
-                .map_err(Error::internal)?;
-            for verdict in rows::from_batch::<Verdict>(&wanted)? {
-                if verdict.version <= version
-                    && latest.get(&verdict.id).is_none_or(|seen| seen.version < verdict.version)
-                {
-                    latest.insert(verdict.id.clone(), verdict);
-                }
-            }
-            Ok(())
-        })
-        .await?;
-        latest.retain(|_, verdict| verdict.state.is_set_aside());
-        Ok(latest)
-    }
-
     /// The deliveries that ever had a row set aside for clashing with a row of one of `holders`.
     pub async fn clashed_with(
         &self,
@@ -98,47 +67,35 @@ impl Quarantine {
             .map(|name| Verdict::schema().index_of(name).unwrap_or_default());
         let schema = Verdict::schema().project(&columns).map_err(Error::internal)?.into();
         let mut found = BTreeSet::new();
-        self.scan(
-            &schema,
-            |_| true,
-            |batch| {
-                let ids = |column: usize| {
-                    batch
-                        .column(column)
-                        .as_string::<i32>()
-                        .iter()
-                        .map(|id| id?.parse::<DeliveryId>().ok())
-                };
-                let clashes = ids(0)
-                    .zip(ids(1))
-                    .filter(|(_, holder)| holder.is_some_and(|holder| holders.contains(&holder)));
-                found.extend(clashes.filter_map(|(delivery, _)| delivery));
-                Ok(())
-            },
-        )
-        .await?;
+        let mut batches = self.scan(&schema, |_| true).await?;
+        while let Some(batch) = batches.try_next().await? {
+            let ids = |column: usize| {
+                let ids = batch.column(column).as_string::<i32>().iter();
+                ids.map(|id| id?.parse::<DeliveryId>().ok())
+            };
+            let clashes = ids(0)
+                .zip(ids(1))
+                .filter(|(_, holder)| holder.is_some_and(|holder| holders.contains(&holder)));
+            found.extend(clashes.filter_map(|(delivery, _)| delivery));
+        }
         Ok(found)
     }
 
-    async fn scan(
+    /// The verdicts in those files of both tables that are `likely` to matter.
+    pub(crate) async fn scan(
         &self,
         schema: &SchemaRef,
         likely: impl Fn(&Stats) -> bool,
-        mut visit: impl FnMut(RecordBatch) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let mut parts = Vec::new();
         for (table, _) in self.tables() {
-            let version = table.latest().await?;
-            for file in version.files.values() {
+            for file in table.latest().await?.files.values() {
                 if likely(&file.stats()) {
-                    let mut batches =
-                        file.part(table.keys().root())?.read(&self.store, schema).await?;
-                    while let Some(batch) = batches.try_next().await? {
-                        visit(batch)?;
-                    }
+                    parts.push(file.part(table.keys().root())?);
                 }
             }
         }
-        Ok(())
+        Ok(read_parts(&self.store, parts, schema).map_ok(|(_, batch)| batch).boxed())
     }
 }
 

@@ -1,14 +1,11 @@
 //! What the decisions so far add up to, for one delivery.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use weir_dataset::{Column, ColumnType, Definition, WriteMode, sql::Expression, system};
 use weir_lake::{DeliveryId, Result};
 
-use crate::{Action, Dataset, Decision, RowId};
+use crate::{Action, Dataset, Decision, RowId, RowSet};
 
 /// The decisions that stay in force on a delivery, through any later pass.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,7 +19,7 @@ pub struct Standing {
     /// The new text of fixed cells, by row.
     pub fixes: BTreeMap<RowId, BTreeMap<String, String>>,
     /// The rows that were deleted.
-    pub deleted: BTreeSet<RowId>,
+    pub deleted: RowSet,
     /// The conditions that they were deleted by.
     pub delete_conditions: Vec<String>,
 }
@@ -69,7 +66,7 @@ impl Standing {
             }
             Action::Delete { condition, .. } => {
                 self.delete_conditions.push(condition.clone());
-                self.deleted.extend(action.rows_of(delivery));
+                self.deleted |= &action.rows_of(delivery);
             }
             _ => {}
         }

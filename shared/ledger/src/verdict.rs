@@ -11,7 +11,7 @@ use arrow::{
     datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit},
 };
 use chrono::NaiveDate;
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{StreamExt, stream::BoxStream};
 use serde::{Deserialize, Serialize};
 use weir_dataset::system;
 use weir_lake::{DeliveryId, Error, Lake, Path, Result, Store};
@@ -261,11 +261,6 @@ impl Verdict {
     pub fn staged(store: &Store, files: &[DataFile]) -> BoxStream<'static, Result<Vec<Self>>> {
         let batches = read_parts(store, files.iter().map(DataFile::part).collect(), &STAGED_SCHEMA);
         batches.map(|batch| rows::from_batch(&batch?.1)).boxed()
-    }
-
-    /// All of them.
-    pub async fn read_staged(store: &Store, files: &[DataFile]) -> Result<Vec<Self>> {
-        Self::staged(store, files).try_concat().await
     }
 }
 

@@ -1,8 +1,9 @@
 //! The ways in: [`Reader`] and [`originals`].
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use roaring::RoaringTreemap;
 use weir_dataset::Definition;
 
 use crate::block::Block;
@@ -44,7 +45,7 @@ impl Reader {
 
     /// Judges only these [`Original::row`]s, to the same values as a full read would give them.
     /// Reading stops after the last.
-    pub fn only(mut self, rows: BTreeSet<u64>) -> Self {
+    pub fn only(mut self, rows: RoaringTreemap) -> Self {
         self.rows.only = Some(rows);
         self
     }
@@ -78,7 +79,8 @@ impl Reader {
 
     /// Whether it is known that there are no more rows.
     pub fn has_ended(&self) -> bool {
-        self.rows.blocks.has_ended() || self.rows.only.as_ref().is_some_and(BTreeSet::is_empty)
+        self.rows.blocks.has_ended()
+            || self.rows.only.as_ref().is_some_and(RoaringTreemap::is_empty)
     }
 }
 
@@ -95,7 +97,7 @@ impl Iterator for Reader {
 pub fn originals(
     input: Arc<dyn Input>,
     definition: Arc<Definition>,
-    rows: BTreeSet<u64>,
+    rows: RoaringTreemap,
 ) -> Result<impl Iterator<Item = Result<Original, ReadError>> + Send, ReadError> {
     let blocks = Blocks::open(Pages::new(input), Arc::new(Request::new(&definition)))?;
     Ok(Selection { blocks, only: Some(rows) }.flat_map(|block| match block {
@@ -108,7 +110,7 @@ pub fn originals(
 struct Selection {
     blocks: Blocks,
     /// The rows still to come, unless all are wanted.
-    only: Option<BTreeSet<u64>>,
+    only: Option<RoaringTreemap>,
 }
 
 impl Iterator for Selection {
@@ -121,9 +123,9 @@ impl Iterator for Selection {
                 Ok(block) => block,
                 Err(error) => return Some(Err(error)),
             };
-            let later = only.split_off(&block.records.last().map_or(0, |record| record.row + 1));
-            let here = std::mem::replace(only, later);
-            block.retain(|record| here.contains(&record.row));
+            let last = block.records.last().map_or(0, |record| record.row);
+            block.retain(|record| only.contains(record.row));
+            only.remove_range(..=last);
             if !block.records.is_empty() {
                 return Some(Ok(block));
             }

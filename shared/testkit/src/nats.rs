@@ -89,7 +89,7 @@ impl Nats {
 
     /// Freezes the server: its connections stay open, and it answers nothing.
     pub fn pause(&self) {
-        self.server.signal("STOP");
+        self.server.pause();
     }
 
     /// Ends a [`pause`](Self::pause).

@@ -108,6 +108,18 @@ impl Server {
         assert!(kill.is_ok_and(|status| status.success()), "cannot send {signal} to {id}");
     }
 
+    /// Stops the process, and waits until it has: a signal only reaches each thread in its own time.
+    pub(crate) fn pause(&self) {
+        self.signal("STOP");
+        let id = self.child.as_ref().expect("the server is running").id();
+        wait_until_blocking("the server has stopped", || {
+            // Only Linux says.
+            let threads = fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
+            let mut states = threads.flat_map(|it| fs::read_to_string(it.path().join("status")));
+            states.all(|state| state.contains("State:\tT"))
+        });
+    }
+
     pub(crate) fn address(&self) -> SocketAddr {
         self.port.address()
     }

@@ -4,7 +4,7 @@ use arrow::array::AsArray;
 use futures::TryStreamExt;
 use weir_dataset::DatasetName;
 use weir_lake::{DeliveryId, Error, Result};
-use weir_ledger::{Action, RowId, Rows, delete_condition, identities};
+use weir_ledger::{Action, Rows, delete_condition, identities};
 use weir_table::{DataFile, read_parts};
 
 use super::{Draft, Effect, Situation};
@@ -58,10 +58,10 @@ async fn draft(situation: &Situation, sql: &str) -> Result<Draft> {
             let delivery: DeliveryId =
                 delivery.parse().map_err(|bad| Error::damaged(&parts[part].key, bad))?;
             let standing = deleted.entry(delivery).or_insert_with(|| situation.standing(delivery));
-            if standing.deleted.contains(&RowId { source: source.to_owned(), row }) {
+            if standing.deleted.contains(source, row) {
                 continue;
             }
-            rows.entry(delivery).or_default().entry(source.to_owned()).or_default().insert(row);
+            rows.entry(delivery).or_default().insert(source, row);
             draft.rows += u64::from(part < in_table);
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use weir_lake::{DeliveryId, Result};
-use weir_ledger::{Fate, RowId, State};
+use weir_ledger::{Fate, RowSet, SetAside, State};
 
 use super::forecast::Side;
 
@@ -24,7 +24,7 @@ type Moves = BTreeMap<(Option<State>, Option<State>), u64>;
 /// The fates of one delivery's rows.
 #[derive(Default)]
 struct Fates {
-    aside: BTreeMap<RowId, State>,
+    aside: Option<SetAside>,
     /// How many others there are. Only their number is on record, and they share one fate.
     others: u64,
     is_withdrawn: bool,
@@ -37,10 +37,9 @@ impl Fates {
             return Ok(Self::default());
         };
         let (fate, rows) = (receipt.outcome.account.fate, receipt.outcome.account.rows);
-        let mut aside = BTreeMap::new();
+        let mut aside = None;
         if rows.quarantined + rows.condemned > 0 {
-            let verdicts = dataset.quarantine.set_aside(table, delivery, u64::MAX).await?;
-            aside.extend(verdicts.into_iter().map(|(id, verdict)| (id, verdict.state)));
+            aside = Some(dataset.set_aside(table, delivery, u64::MAX).await?);
         }
         let others = rows.published + rows.withdrawn;
         Ok(Self { aside, others, is_withdrawn: fate == Fate::Withdrawn })
@@ -53,10 +52,12 @@ impl Fates {
     }
 
     fn count_moves(mut self, mut after: Self, moves: &mut Moves) {
-        let named: BTreeSet<RowId> = self.aside.keys().chain(after.aside.keys()).cloned().collect();
-        for id in named {
-            let from = self.aside.remove(&id).or_else(|| self.take(1));
-            let to = after.aside.remove(&id).or_else(|| after.take(1));
+        let mut named = RowSet::default();
+        self.aside.iter().chain(&after.aside).for_each(|aside| named |= &aside.rows());
+        for id in named.ids() {
+            let [from, to] = [&mut self, &mut after].map(|fates| {
+                fates.aside.as_ref().and_then(|it| it.state(&id)).or_else(|| fates.take(1))
+            });
             *moves.entry((from, to)).or_default() += 1;
         }
         // First the rows that both have, then those that only one has.

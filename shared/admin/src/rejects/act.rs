@@ -99,16 +99,12 @@ impl Admin {
             #[serde(flatten)]
             id: RowId,
         }
-        let pending = situation.pending().filter(|decision| is_same(decision));
-        let rows_of = |decision: &Decision| {
-            decision
-                .deliveries
-                .iter()
-                .flat_map(|id| decision.action.rows_of(*id).into_iter().map(|row| (*id, row)))
-                .collect::<Vec<_>>()
-        };
-        let asked_for: std::collections::BTreeSet<(DeliveryId, RowId)> =
-            pending.flat_map(rows_of).collect();
+        let mut asked_for = Rows::new();
+        for decision in situation.pending().filter(|decision| is_same(decision)) {
+            for delivery in &decision.deliveries {
+                *asked_for.entry(*delivery).or_default() |= &decision.action.rows_of(*delivery);
+            }
+        }
 
         let ids = self
             .select(situation, &[state], filter)
@@ -118,8 +114,8 @@ impl Admin {
         let (mut found, mut rows, mut draft) = (records(ids).await?, Rows::new(), Draft::default());
         let mut last_tries = 0;
         while let Some(Found { _delivery_id: delivery, id, attempt }) = found.try_next().await? {
-            if !asked_for.contains(&(delivery, id.clone())) {
-                rows.entry(delivery).or_default().entry(id.source).or_default().insert(id.row);
+            if !asked_for.get(&delivery).is_some_and(|rows| rows.contains(&id.source, id.row)) {
+                rows.entry(delivery).or_default().insert(&id.source, id.row);
                 draft.deliveries.insert(delivery);
                 draft.rows += 1;
                 last_tries +=

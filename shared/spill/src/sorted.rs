@@ -1,0 +1,118 @@
+//! Gives the items back, in order or by key.
+
+use std::{
+    io::{self, BufReader, Read, Seek, SeekFrom},
+    marker::PhantomData,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use grenad::{Reader, ReaderCursor};
+use tempfile::SpooledTempFile;
+use tokio::task::coop::consume_budget;
+use weir_lake::{Error, Result};
+
+use crate::{Spill, no_room};
+
+/// A block of the file is a little over half of this, and so takes one read.
+const READ_BYTES: usize = 16 << 10;
+
+/// Items in the order of their keys.
+pub struct Sorted<T> {
+    /// None if there are no items.
+    file: Option<Arc<Mutex<SpooledTempFile>>>,
+    items: PhantomData<fn() -> T>,
+}
+
+impl<T: Spill> Sorted<T> {
+    pub(crate) fn new(file: Option<SpooledTempFile>) -> Self {
+        Self { file: file.map(|file| Arc::new(Mutex::new(file))), items: PhantomData }
+    }
+
+    /// A cursor before the first item. It does not move any other.
+    pub fn cursor(&self) -> Result<Cursor<T>> {
+        let open = |file| {
+            let file = BufReader::with_capacity(READ_BYTES, Shared { file, at: 0 });
+            Reader::new(file)?.into_cursor().map(Box::new)
+        };
+        let entries = self.file.clone().map(open).transpose().map_err(no_room)?;
+        Ok(Cursor { entries, ..Cursor::default() })
+    }
+}
+
+/// A place among [`Sorted`] items.
+///
+/// It reads a few kB at a time on the caller's thread, and now and then lets other tasks run.
+pub struct Cursor<T> {
+    entries: Option<Box<ReaderCursor<BufReader<Shared>>>>,
+    has_ended: bool,
+    items: PhantomData<fn() -> T>,
+}
+
+impl<T> Default for Cursor<T> {
+    fn default() -> Self {
+        Self { entries: None, has_ended: false, items: PhantomData }
+    }
+}
+
+impl<T: Spill> Cursor<T> {
+    /// The next item.
+    pub async fn next(&mut self) -> Result<Option<T>> {
+        consume_budget().await;
+        let Some(entries) = self.entries.as_mut().filter(|_| !self.has_ended) else {
+            return Ok(None);
+        };
+        let entry = entries.move_on_next().map_err(no_room)?;
+        self.has_ended = entry.is_none();
+        entry.map(item).transpose()
+    }
+
+    /// The first item whose key begins with `prefix`. It is quickest if that is the next.
+    pub async fn find(&mut self, prefix: &[u8]) -> Result<Option<T>> {
+        consume_budget().await;
+        let Some(entries) = &mut self.entries else { return Ok(None) };
+        let is_it = |(key, _): &(&[u8], &[u8])| key.starts_with(prefix);
+        if !self.has_ended
+            && entries.current().is_some_and(|(key, _)| key < prefix)
+            && let Some(entry) = entries.move_on_next().map_err(no_room)?.filter(is_it)
+        {
+            return item(entry).map(Some);
+        }
+        let entry = entries.move_on_key_greater_than_or_equal_to(prefix).map_err(no_room)?;
+        self.has_ended = entry.is_none();
+        entry.filter(is_it).map(item).transpose()
+    }
+}
+
+fn item<T: Spill>((key, value): (&[u8], &[u8])) -> Result<T> {
+    T::read(key, value).map_err(Error::internal)
+}
+
+/// One reader of a file that has others.
+struct Shared {
+    file: Arc<Mutex<SpooledTempFile>>,
+    at: u64,
+}
+
+impl Shared {
+    fn positioned(&self) -> io::Result<MutexGuard<'_, SpooledTempFile>> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(self.at))?;
+        Ok(file)
+    }
+}
+
+impl Read for Shared {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.positioned()?.read(buffer)?;
+        self.at += count as u64;
+        Ok(count)
+    }
+}
+
+impl Seek for Shared {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let at = self.positioned()?.seek(to)?;
+        self.at = at;
+        Ok(at)
+    }
+}
