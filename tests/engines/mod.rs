@@ -117,6 +117,35 @@ partition_by: [city, sold_on, paid]
 
     #[test]
     #[ignore = "needs the Python readers"]
+    fn the_engines_read_decimals_of_every_width() {
+        let widths = [1, 2, 9, 10, 18, 19];
+        let columns = widths.map(|digits| format!("d{digits}"));
+        let declared = widths.map(|it| format!("{{name: d{it}, type: 'decimal({it},1)'}}"));
+        let lake = Lake::with(&format!("name: t\ncolumns: [{}]", declared.join(", ")));
+        // From one end of a type to the other, the difference takes more bits than the values.
+        let cell = |n: usize, digits: usize| {
+            let whole = if digits > 1 { "9".repeat(digits - 1) } else { "0".into() };
+            [format!("{whole}.9"), format!("-{whole}.9"), String::new(), "0.1".into()][n % 4]
+                .clone()
+        };
+        let row = |n| {
+            (0_usize..).zip(widths).map(|(at, digits)| cell(n + at, digits)).collect::<Vec<_>>()
+        };
+        let rows: Vec<String> = (0..1_000).map(|n| row(n).join(",")).collect();
+        lake.load("t", "a.csv", format!("{}\n{}\n", columns.join(","), rows.join("\n")));
+
+        let table = lake.root().join("silver/default/t/schema_v=1");
+        let negative =
+            json!({"table": table, "columns": ["d9"], "filter": ["d9", "<", "decimal", "0"]});
+        let quiz = vec![
+            (json!({"table": table, "columns": columns}), sorted(rows)),
+            (negative, vec!["-99999999.9".into(); 250]),
+        ];
+        assert_engines_answer(&lake, quiz);
+    }
+
+    #[test]
+    #[ignore = "needs the Python readers"]
     fn delta_rs_polars_and_clickhouse_agree_before_and_after_a_checkpoint() {
         let lake = Lake::with(SALES);
         let table = lake.root().join("silver/shop/sales/schema_v=1");

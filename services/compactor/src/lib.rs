@@ -120,6 +120,9 @@ impl Compactor {
         let delta = dataset.delta(table);
         let read = delta.latest().await?;
         let committed = self.committed.among(dataset, table, &read, work);
+        if let Some(rest) = select::rest(&read, work, dataset.lake.now()) {
+            return Ok(Progress::Later(rest));
+        }
         let Selection { passes, waits } =
             select::select(dataset, table, &definition, work, &committed).await?;
         // A gold table gets new columns only with a run that has passed its checks.

@@ -170,5 +170,5 @@ async fn entries(
             all
         }
     };
-    Ok(sought.filter(&all).collect())
+    Ok(sought.filter(&all))
 }

@@ -61,12 +61,15 @@ impl<'a> Scanner<'a> {
         let starts =
             |source| (0..rows(source)).step_by(PIECE_ROWS as usize).map(move |at| (source, at));
         let starts: Vec<(u32, u32)> = spots.sources().flat_map(starts).collect();
-        let read = move |(source, start): (u32, u32)| {
+        let pieces = starts.into_iter().filter_map(move |(source, start)| {
             let places = spots.places(source, start..start.saturating_add(PIECE_ROWS));
+            (!places.is_empty()).then_some((source, places))
+        });
+        let read = move |(source, places): (u32, Vec<u32>)| {
             let part = run.sources[source as usize].part.clone();
             digest.clone().piece(run.dataset.store().clone(), part, source, places)
         };
-        Ok(Scan(stream::iter(starts).map(read).buffered(at_once).boxed()))
+        Ok(Scan(stream::iter(pieces).map(read).buffered(at_once).boxed()))
     }
 
     /// The next few rows of `scan`, in order.
@@ -130,9 +133,6 @@ impl Digest {
         places: Vec<u32>,
     ) -> Result<Piece> {
         let (mut piece, mut rest) = (Piece::default(), &places[..]);
-        if places.is_empty() {
-            return Ok(piece);
-        }
         let miscounted =
             || Error::damaged(&part.key, "it does not have the rows that were written");
         let mut batches = part.read_at(&store, &self.schema, &places).await?;

@@ -3,13 +3,14 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex, PoisonError},
+    time::Duration,
 };
 
-use chrono::TimeDelta;
+use chrono::{DateTime, TimeDelta, Utc};
 use weir_dataset::{DatasetName, Definition};
 use weir_lake::{PassId, Result, each, keys::Step};
 use weir_ledger::{
-    Dataset, Delivery, DeltaVersion, Dossier, OpenWork, Pass, Staged, TableEntry, Tally,
+    Dataset, Delivery, DeltaVersion, Dossier, OpenPass, OpenWork, Pass, Staged, TableEntry, Tally,
 };
 
 /// A run takes no more passes once it has this many rows, or this many passes.
@@ -18,6 +19,28 @@ const RUN_PASSES: usize = 2_000;
 
 /// How long a new delivery waits for an earlier one that is slow, or stuck, on its way to the gate.
 const COURTESY: TimeDelta = TimeDelta::seconds(60);
+
+/// After a commit of many deliveries, the next run waits this long for each, up to a limit.
+const REST_PER_DELIVERY: TimeDelta = TimeDelta::milliseconds(20);
+const LONGEST_REST: TimeDelta = TimeDelta::seconds(1);
+const FEW_DELIVERIES: usize = 8;
+
+/// How long to let a burst of deliveries gather, while more of it is on its way to the gate.
+///
+/// Each run leaves small files, and merging those would cost more than the wait.
+pub(crate) fn rest(latest: &DeltaVersion, work: &OpenWork, now: DateTime<Utc>) -> Option<Duration> {
+    let rest = rest_after(latest.commit.note.deliveries.len(), now - latest.commit.at)?;
+    let is_early = |pass: &OpenPass| matches!(pass.reached(), Some(Step::Opened | Step::Validated));
+    (!work.intakes.is_empty() || work.passes.values().any(is_early)).then_some(rest)
+}
+
+/// What is left of the rest after a commit of this many `deliveries`, this long `ago`.
+fn rest_after(deliveries: usize, ago: TimeDelta) -> Option<Duration> {
+    let rest = (REST_PER_DELIVERY * deliveries.min(RUN_PASSES) as i32).min(LONGEST_REST);
+    // A commit from the future only shows that the clocks differ.
+    let rests = deliveries > FEW_DELIVERIES && (TimeDelta::zero()..rest).contains(&ago);
+    (rest - ago).to_std().ok().filter(|_| rests)
+}
 
 /// A pass that is cleared and not committed.
 pub(crate) struct Ready {
@@ -166,4 +189,18 @@ async fn read(dataset: &Dataset, id: PassId) -> Result<Option<Ready>> {
         .map(|receipt| receipt.outcome.account.tally())
         .unwrap_or_default();
     Ok(Some(Ready { pass, delivery, staged, before }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_large_commit_brings_a_rest_and_no_clock_makes_it_long() {
+        let rest_ms = |deliveries, ago_ms| {
+            rest_after(deliveries, TimeDelta::milliseconds(ago_ms)).map(|rest| rest.as_millis())
+        };
+        assert_eq!([rest_ms(8, 0), rest_ms(10, 50), rest_ms(10, 200)], [None, Some(150), None]);
+        assert_eq!([rest_ms(2_000, 0), rest_ms(2_000, -3_600_000)], [Some(1_000), None]);
+    }
 }

@@ -25,11 +25,15 @@ struct Claim {
     delivery: DeliveryId,
 }
 
+weir_lake::records!(Claim);
+
 /// The last arrival under one name in landing, and any before it that are not yet recorded.
 #[derive(Default, Serialize, Deserialize)]
 struct Arrivals {
     recent: Vec<Sighting>,
 }
+
+weir_lake::records!(Arrivals);
 
 #[derive(Serialize, Deserialize)]
 struct Sighting {

@@ -17,6 +17,8 @@ struct Alerted {
     version: u64,
 }
 
+weir_lake::records!(Alerted);
+
 /// Raises an alert if the table in force has missed its target: once, until it has been fresh again.
 pub(crate) async fn watch(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) -> Result<()> {
     if dataset.definition(catalog.promoted()?.definition).await?.freshness.is_none() {

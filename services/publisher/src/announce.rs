@@ -16,6 +16,8 @@ struct Announced {
     next: u64,
 }
 
+weir_lake::records!(Announced);
+
 /// Announces the versions up to `newest`. An outage of the broker delays this, and nothing else.
 ///
 /// `announced` is the last version that this process announced.

@@ -3,12 +3,14 @@
 //! Each table counts, in the very commit that adds verdicts, the silver version it has come to. So
 //! no verdict is added twice, however many replicas try.
 
+use std::sync::Arc;
+
 use arrow::{
     array::{AsArray, BooleanArray, RecordBatch},
     compute::filter_record_batch,
 };
 use chrono::SecondsFormat;
-use futures::TryStreamExt;
+use futures::{TryStreamExt, lock::Mutex};
 use weir_bus::Bus;
 use weir_lake::{Error, Result, RunId};
 use weir_ledger::{
@@ -26,43 +28,57 @@ type History = Table<Option<RunId>>;
 pub(crate) async fn follow(dataset: &Dataset, bus: &dyn Bus, table: TableEntry) -> Result<bool> {
     let delta = dataset.delta(table);
     let silver = delta.latest().await?;
-    let newest = silver.commit.note.verdicts_version;
-    let mut decided = Decided { delta: &delta, silver: &silver, table, versions: Vec::new() };
+    if silver.commit.note.verdicts_version == 0 {
+        return Ok(false);
+    }
+    let decided = Decided { delta: &delta, silver: &silver, table, versions: Mutex::default() };
+    let [one, other] = dataset
+        .quarantine
+        .tables()
+        .map(|(history, states)| Box::pin(catch_up(dataset, bus, &decided, history, states)));
+    // A failure of one must not come between the other's commit and its alerts.
+    let (one, other) = futures::join!(one, other);
+    Ok(one? | other?)
+}
+
+/// The same for one quarantine table, which has the verdicts of `states`.
+async fn catch_up(
+    dataset: &Dataset,
+    bus: &dyn Bus,
+    decided: &Decided<'_>,
+    history: &History,
+    states: &[State],
+) -> Result<bool> {
+    let (counter, newest) = (Quarantine::counter(decided.table.no), decided.newest());
     let mut worked = false;
-    for (history, states) in dataset.quarantine.tables().into_iter().filter(|_| newest > 0) {
-        loop {
-            let read = history.latest().await?;
-            let followed = read.txn(&Quarantine::counter(table.no));
-            if followed >= newest {
-                break;
+    loop {
+        let read = history.latest().await?;
+        let followed = read.txn(&counter);
+        if followed >= newest {
+            break;
+        }
+        worked = true;
+        let versions = decided.since(followed).await?;
+        let parts = versions.iter().flat_map(|version| version.parts(states)).collect();
+        let commit = match append(dataset, history, &read, states, parts).await {
+            // Staging goes once the tables have caught up, which another replica has then done.
+            Err(Error::Missing { .. }) if history.latest().await?.version > read.version => {
+                continue;
             }
-            worked = true;
-            let versions = decided.since(followed).await?;
-            let parts = versions.iter().flat_map(|version| version.parts(states)).collect();
-            let commit = match append(dataset, history, &read, states, parts).await {
-                // Staging goes once the tables have caught up, which another replica has then done.
-                Err(Error::Missing { .. }) if history.latest().await?.version > read.version => {
-                    continue;
-                }
-                commit => {
-                    Commit { txns: [(Quarantine::counter(table.no), newest)].into(), ..commit? }
-                }
-            };
-            if history.commit(&read, commit).await?.is_some()
-                && states.contains(&State::Quarantined)
-            {
-                for version in versions {
-                    alert_on_conflicts(dataset, bus, &version.outcomes).await?;
-                }
+            commit => Commit { txns: [(counter.clone(), newest)].into(), ..commit? },
+        };
+        if history.commit(&read, commit).await?.is_some() && states.contains(&State::Quarantined) {
+            for version in versions {
+                alert_on_conflicts(dataset, bus, &version.outcomes).await?;
             }
         }
-        // Here, between appends, because a merge is lost if any commit comes before its own.
-        match weir_upkeep::merge_history(dataset, history, Effort::Tiers).await {
-            Ok(merged) => worked |= merged.is_some(),
-            Err(error) if error.is_transient() => return Err(error),
-            // One damaged old file must not hold up new verdicts and decisions.
-            Err(error) => tracing::warn!(%error, "cannot merge a quarantine table's files"),
-        }
+    }
+    // Here, between appends, because a merge is lost if any commit comes before its own.
+    match weir_upkeep::merge_history(dataset, history, Effort::Tiers).await {
+        Ok(merged) => worked |= merged.is_some(),
+        Err(error) if error.is_transient() => return Err(error),
+        // One damaged old file must not hold up new verdicts and decisions.
+        Err(error) => tracing::warn!(%error, "cannot merge a quarantine table's files"),
     }
     Ok(worked)
 }
@@ -73,7 +89,7 @@ struct Decided<'a> {
     silver: &'a DeltaVersion,
     table: TableEntry,
     /// Newest first.
-    versions: Vec<Version>,
+    versions: Mutex<Vec<Arc<Version>>>,
 }
 
 struct Version {
@@ -86,16 +102,20 @@ struct Version {
 }
 
 impl Decided<'_> {
+    fn newest(&self) -> u64 {
+        self.silver.commit.note.verdicts_version
+    }
+
     /// Those after `followed`.
-    async fn since(&mut self, followed: u64) -> Result<&[Version]> {
-        let newest = self.silver.commit.note.verdicts_version;
+    async fn since(&self, followed: u64) -> Result<Vec<Arc<Version>>> {
+        let mut versions = self.versions.lock().await;
         loop {
-            let next = self.versions.last().map_or(newest, |version| version.earlier);
+            let next = versions.last().map_or(self.newest(), |version| version.earlier);
             if next <= followed {
-                let count = self.versions.partition_point(|version| version.number > followed);
-                return Ok(&self.versions[..count]);
+                let count = versions.partition_point(|version| version.number > followed);
+                return Ok(versions[..count].to_vec());
             }
-            self.versions.push(self.read(next).await?);
+            versions.push(Arc::new(self.read(next).await?));
         }
     }
 

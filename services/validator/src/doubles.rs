@@ -46,10 +46,7 @@ impl<'a> Doubles<'a> {
         chunk: &Chunk,
     ) -> Result<BooleanBuffer> {
         let keys = conform(rows, &self.key_columns, &Partition::new()).map_err(Error::internal)?;
-        let hashes = index::hashes(&keys)?;
-        self.seen.expect(&hashes);
-        let is_double = |row| kept.value(row) && self.seen.note(hashes[row]);
-        let is_double = BooleanBuffer::collect_bool(kept.len(), is_double);
+        let is_double = self.seen.note_all(&index::hashes(&keys)?, kept);
         self.rows.write_some(rows, &is_double).await?;
 
         let Job { delivery, pass, .. } = self.job;

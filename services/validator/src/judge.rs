@@ -8,7 +8,6 @@ use arrow::{
     compute::filter_record_batch,
     datatypes::Int64Type,
 };
-use chrono::SecondsFormat;
 use roaring::RoaringTreemap;
 use weir_dataset::{WriteMode, sql::Expression, system};
 use weir_lake::{Error, Result};
@@ -17,11 +16,12 @@ use weir_ledger::{
     State, Verdict, Verdicts, delete_condition, leaves_tombstone, reserve::Mark,
 };
 use weir_reader::{Chunk, Detected, Refusal, Reject};
-use weir_table::{Partition, conform, is_in_partition};
+use weir_table::{Partition, is_in_partition};
 
 use crate::{
     doubles::Doubles,
     job::{Before, Job},
+    lineage::Lineage,
     numbering,
     read::{Reading, Wanted},
     restore,
@@ -189,6 +189,7 @@ impl Judge<'_> {
             Err(refusal) => return Ok(Err(named(refusal))),
         };
         let (mut rows, limit) = (0, job.definition.limits.partitions);
+        let mut lineage = Lineage::of(job, source);
         loop {
             let chunk = match reading.next().await? {
                 Ok(Some(chunk)) => chunk,
@@ -196,7 +197,7 @@ impl Judge<'_> {
                 Err(refusal) => return Ok(Err(named(refusal))),
             };
             rows += chunk.rows.num_rows() as u64;
-            self.chunk(source, chunk).await?;
+            self.chunk(source, lineage.add_to(&chunk.rows)?, chunk).await?;
             if self.stage.partitions() > limit {
                 return Ok(Err(Refusal::too_many_partitions(limit)));
             }
@@ -212,18 +213,8 @@ impl Judge<'_> {
         })
     }
 
-    async fn chunk(&mut self, source: &str, mut chunk: Chunk) -> Result<()> {
-        let delivery = &self.job.delivery;
-        let ingested_at = delivery.ingested_at.to_rfc3339_opts(SecondsFormat::Micros, true);
-        let lineage = [
-            (system::DELIVERY_ID, delivery.id.to_string()),
-            (system::SOURCE, source.to_owned()),
-            (system::INGESTED_AT, ingested_at),
-        ];
-        let lineage = lineage.map(|(column, value)| (column.to_owned(), Some(value))).into();
-        let schema = self.job.definition.table_schema();
-        let rows = conform(&chunk.rows, &schema, &lineage).map_err(Error::internal)?;
-
+    /// Stages a `chunk`, whose `rows` these are in the table's columns.
+    async fn chunk(&mut self, source: &str, rows: RecordBatch, mut chunk: Chunk) -> Result<()> {
         for (rule, rows) in std::mem::take(&mut chunk.warnings) {
             *self.warnings.entry(rule).or_default() += rows;
         }

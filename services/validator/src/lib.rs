@@ -7,6 +7,7 @@ mod doubles;
 mod head_start;
 mod job;
 mod judge;
+mod lineage;
 mod numbering;
 mod read;
 mod restore;

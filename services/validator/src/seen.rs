@@ -1,5 +1,8 @@
 //! The keys that a delivery has had so far, roughly: a Bloom filter that is split into blocks.
 
+use arrow::buffer::BooleanBuffer;
+use fearless_simd::{Level, dispatch};
+
 /// With this much of a filter for each key, about one new key in 25,000 is taken for an old one.
 const BYTES_PER_KEY: usize = 4;
 const FIRST_FILTER_BYTES: usize = 8 << 20;
@@ -13,23 +16,37 @@ struct Block([u32; 8]);
 struct Filter(Vec<Block>);
 
 impl Filter {
+    #[inline(always)]
     fn place(&self, hash: u64) -> usize {
         ((hash >> 40) as usize) & (self.0.len() - 1)
     }
 
+    #[inline(always)]
     fn has(&self, hash: u64) -> bool {
-        let words = self.0[self.place(hash)].0.into_iter().zip(bits(hash));
-        words.fold(0, |missing, (word, bit)| missing | bit & !word) == 0
+        let (block, mut missing) = (&self.0[self.place(hash)], 0);
+        for (word, bit) in block.0.iter().zip(bits(hash)) {
+            missing |= bit & !word;
+        }
+        missing == 0
     }
 
+    #[inline(always)]
     fn add(&mut self, hash: u64) {
         let place = self.place(hash);
-        self.0[place].0.iter_mut().zip(bits(hash)).for_each(|(word, bit)| *word |= bit);
+        for (word, bit) in self.0[place].0.iter_mut().zip(bits(hash)) {
+            *word |= bit;
+        }
     }
 }
 
+#[inline(always)]
 fn bits(hash: u64) -> [u32; 8] {
-    std::array::from_fn(|word| 1 << (hash >> (5 * word) & 31))
+    let (low, high) = (hash as u32, (hash >> 20) as u32);
+    let mut bits = [low, low, low, low, high, high, high, high];
+    for (bit, shift) in bits.iter_mut().zip([0, 5, 10, 15, 0, 5, 10, 15]) {
+        *bit = 1 << (*bit >> shift & 31);
+    }
+    bits
 }
 
 /// Once its memory is spent it learns no more.
@@ -45,18 +62,26 @@ impl Seen {
         Self { filters: Vec::new(), room: 0, spare_bytes }
     }
 
-    /// Fetches the blocks of `hashes`. Here the trips to memory overlap, and in `note` they cannot.
-    pub(crate) fn expect(&self, hashes: &[u64]) {
+    /// Notes those of `hashes` that are `kept`, and says which of them seem to have been before.
+    pub(crate) fn note_all(&mut self, hashes: &[u64], kept: &BooleanBuffer) -> BooleanBuffer {
+        // Here the trips to memory overlap, and in `note` they cannot.
         for filter in &self.filters {
             let words = hashes.iter().map(|hash| filter.0[filter.place(*hash)].0[0]);
             std::hint::black_box(words.fold(0, |all, word| all | word));
         }
+        let mut were_seen = vec![false; hashes.len()];
+        dispatch!(Level::new(), _ => for row in kept.set_indices() {
+            were_seen[row] = self.note(hashes[row]);
+        });
+        were_seen.into()
     }
 
-    /// Whether `hash` seems to have been noted before.
-    pub(crate) fn note(&mut self, hash: u64) -> bool {
-        if self.filters.iter().any(|filter| filter.has(hash)) {
-            return true;
+    #[inline(always)]
+    fn note(&mut self, hash: u64) -> bool {
+        for filter in &self.filters {
+            if filter.has(hash) {
+                return true;
+            }
         }
         if self.room == 0
             && let Some(spare) = self.spare_bytes.checked_ilog2().filter(|bits| *bits >= 10)

@@ -93,7 +93,7 @@ impl Report {
         for Finding { key, repair, .. } in &self.findings {
             match repair {
                 None => continue,
-                Some(Repair::Receipt(receipt)) => store.write(key, receipt).await?,
+                Some(Repair::Receipt(receipt)) => store.write(key, &**receipt).await?,
                 Some(Repair::Success) => store.put(key, Vec::new().into()).await?,
                 Some(Repair::Pointer(latest)) => store.write(key, latest).await?,
                 Some(Repair::Checkpoint { log, version, newest }) => {

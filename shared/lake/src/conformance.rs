@@ -79,6 +79,8 @@ async fn racing_updates_all_count(store: &Store) {
     struct Roll {
         racers: std::collections::BTreeSet<usize>,
     }
+
+    crate::records!(Roll);
     let key = key("updates/roll.json");
     let sign = |racer| {
         store.update(&key, move |roll: Option<Roll>| async move {

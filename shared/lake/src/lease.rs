@@ -27,6 +27,8 @@ pub struct Lease {
     expires_at: DateTime<Utc>,
 }
 
+crate::records!(Lease);
+
 impl Lease {
     /// Whether it still keeps others away.
     pub fn is_live(&self, now: DateTime<Utc>) -> bool {

@@ -1,6 +1,7 @@
 //! Records: small JSON objects that carry their format version.
 
-use bytes::Bytes;
+#[doc(hidden)]
+pub use bytes::Bytes;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -21,7 +22,35 @@ pub fn check_format(key: &Path, found: u32) -> Result<()> {
     }
 }
 
-fn encode<T: Serialize>(record: &T) -> Result<Bytes> {
+/// A type that is stored as a record. [`records!`](crate::records) implements it.
+///
+/// A bound on serde's own traits would have every service compile each type's JSON code again.
+pub trait Record: Sized {
+    /// Its stored form.
+    fn encode(&self) -> Result<Bytes>;
+
+    /// The record that was stored at `key` as `json`.
+    fn decode(key: &Path, json: &[u8]) -> Result<Self>;
+}
+
+/// Makes [`Record`]s of types that serde can write and read as objects.
+#[macro_export]
+macro_rules! records {
+    ($($record:ty),+ $(,)?) => {$(
+        impl $crate::record::Record for $record {
+            fn encode(&self) -> $crate::Result<$crate::record::Bytes> {
+                $crate::record::encode(self)
+            }
+
+            fn decode(key: &$crate::Path, json: &[u8]) -> $crate::Result<Self> {
+                $crate::record::decode(key, json)
+            }
+        }
+    )+};
+}
+
+#[doc(hidden)]
+pub fn encode<T: Serialize>(record: &T) -> Result<Bytes> {
     #[derive(Serialize)]
     struct Versioned<'r, T> {
         format: u32,
@@ -34,7 +63,8 @@ fn encode<T: Serialize>(record: &T) -> Result<Bytes> {
     Ok(json.into())
 }
 
-fn decode<T: DeserializeOwned>(key: &Path, json: &[u8]) -> Result<T> {
+#[doc(hidden)]
+pub fn decode<T: DeserializeOwned>(key: &Path, json: &[u8]) -> Result<T> {
     #[derive(Deserialize)]
     struct Header {
         format: u32,
@@ -46,41 +76,37 @@ fn decode<T: DeserializeOwned>(key: &Path, json: &[u8]) -> Result<T> {
 
 impl Seen {
     /// The record that this is, given the `key` that it was read at.
-    pub fn record<T: DeserializeOwned>(&self, key: &Path) -> Result<T> {
-        decode(key, &self.bytes)
+    pub fn record<T: Record>(&self, key: &Path) -> Result<T> {
+        T::decode(key, &self.bytes)
     }
 }
 
 impl Store {
     /// The record at `key`, if there is one.
-    pub async fn read<T: DeserializeOwned>(&self, key: &Path) -> Result<Option<T>> {
+    pub async fn read<T: Record>(&self, key: &Path) -> Result<Option<T>> {
         self.get(key).await?.map(|seen| seen.record(key)).transpose()
     }
 
     /// The record at `key`, which must exist.
-    pub async fn require<T: DeserializeOwned>(&self, key: &Path) -> Result<T> {
+    pub async fn require<T: Record>(&self, key: &Path) -> Result<T> {
         self.read(key).await?.ok_or_else(|| Error::Missing { key: key.clone() })
     }
 
     /// Writes a record without a condition. See [`Store::put`].
-    pub async fn write<T: Serialize>(&self, key: &Path, record: &T) -> Result<()> {
-        self.put(key, encode(record)?).await
+    pub async fn write<T: Record>(&self, key: &Path, record: &T) -> Result<()> {
+        self.put(key, record.encode()?).await
     }
 
     /// Creates a record unless there is one.
-    pub async fn offer<T: Serialize + DeserializeOwned>(
-        &self,
-        key: &Path,
-        record: &T,
-    ) -> Result<Created<T>> {
-        Ok(match self.create(key, encode(record)?).await? {
+    pub async fn offer<T: Record>(&self, key: &Path, record: &T) -> Result<Created<T>> {
+        Ok(match self.create(key, record.encode()?).await? {
             Created::Won => Created::Won,
-            Created::Lost(json) => Created::Lost(decode(key, &json)?),
+            Created::Lost(json) => Created::Lost(T::decode(key, &json)?),
         })
     }
 
     /// Creates a record unless there is one, and gives the one that counts.
-    pub async fn agree<T: Serialize + DeserializeOwned>(&self, key: &Path, record: T) -> Result<T> {
+    pub async fn agree<T: Record>(&self, key: &Path, record: T) -> Result<T> {
         Ok(match self.offer(key, &record).await? {
             Created::Won => record,
             Created::Lost(first) => first,
@@ -93,7 +119,7 @@ impl Store {
     /// the reply was lost, so applying it twice must be the same as applying it once.
     pub async fn update<T, F>(&self, key: &Path, change: impl FnMut(Option<T>) -> F) -> Result<T>
     where
-        T: Serialize + DeserializeOwned,
+        T: Record,
         F: Future<Output = Result<T>>,
     {
         self.update_from(key, self.get(key).await?, change).await
@@ -107,12 +133,12 @@ impl Store {
         mut change: impl FnMut(Option<T>) -> F,
     ) -> Result<T>
     where
-        T: Serialize + DeserializeOwned,
+        T: Record,
         F: Future<Output = Result<T>>,
     {
         for _ in 0..SWAP_ATTEMPTS {
             let record = change(seen.as_ref().map(|seen| seen.record(key)).transpose()?).await?;
-            let json = encode(&record)?;
+            let json = record.encode()?;
             let stands = match &seen {
                 Some(seen) => seen.bytes == json || self.swap(key, seen, json).await?,
                 None => self.create(key, json).await? == Created::Won,

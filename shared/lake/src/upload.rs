@@ -1,6 +1,7 @@
 //! Writes an object of any size in bounded memory, and checksums it on the way.
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use object_store::{ObjectStoreExt, PutPayload, WriteMultipart, path::Path};
 use serde::{Deserialize, Serialize};
 
@@ -138,11 +139,12 @@ impl Store {
             return Err(Error::damaged(key, "its size is not the one recorded"));
         }
         let (mut hasher, step) = (Box::<blake3::Hasher>::default(), self.part_bytes(key));
-        for start in (0..*size_bytes).step_by(step) {
-            let bytes = self.exact_range(key, start..found.size.min(start + step as u64));
-            match (bytes.await?, &mut into) {
-                (bytes, Some(upload)) => upload.write(bytes).await?,
-                (bytes, None) => _ = hasher.update(&bytes),
+        let piece = |start| self.exact_range(key, start..found.size.min(start + step as u64));
+        let mut pieces = stream::iter((0..*size_bytes).step_by(step)).map(piece).buffered(2);
+        while let Some(bytes) = pieces.try_next().await? {
+            match &mut into {
+                Some(upload) => upload.write(bytes).await?,
+                None => _ = hasher.update(&bytes),
             }
         }
         let hash = into.as_ref().map_or(&hasher, |upload| &upload.hasher).finalize();

@@ -26,6 +26,8 @@ pub struct Usage {
     pub requests: Requests,
 }
 
+crate::records!(Usage);
+
 /// One record, which only its worker writes.
 struct Page {
     key: Path,

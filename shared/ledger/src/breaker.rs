@@ -25,6 +25,8 @@ pub struct BreakerState {
     pub counted: BTreeSet<DeliveryId>,
 }
 
+weir_lake::records!(BreakerState);
+
 /// One opening of the breaker.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Trip {

@@ -33,6 +33,8 @@ pub struct Revision {
     pub waiting: Option<u32>,
 }
 
+weir_lake::records!(Revision);
+
 /// What a [`Revision`] did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -83,6 +85,8 @@ pub struct TableEntry {
     /// Whether it has stopped taking deliveries.
     pub retired: bool,
 }
+
+weir_lake::records!(TableEntry);
 
 impl TableEntry {
     /// Whether a query computes it.

@@ -29,6 +29,8 @@ pub struct Decision {
     pub action: Action,
 }
 
+weir_lake::records!(Decision);
+
 /// What a [`Decision`] asks for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
@@ -171,6 +173,8 @@ pub struct Cursor {
     /// How many deliveries of the next decision are done.
     pub deliveries: usize,
 }
+
+weir_lake::records!(Cursor);
 
 impl Dataset {
     /// How far the decisions have been carried out on `table`.

@@ -91,6 +91,8 @@ pub struct Delivery {
     pub by_hand: bool,
 }
 
+weir_lake::records!(Delivery);
+
 impl Delivery {
     /// A delivery of the one file `stored`, which came as `name` at the time `at`.
     pub fn new(id: DeliveryId, name: String, stored: Stored, at: DateTime<Utc>) -> Self {
@@ -177,6 +179,8 @@ pub enum Arrival {
         of: DeliveryId,
     },
 }
+
+weir_lake::records!(Arrival);
 
 impl Dataset {
     /// The ids of everything that has arrived. This reads no record.

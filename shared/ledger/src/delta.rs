@@ -60,6 +60,8 @@ pub struct Latest {
     pub revision: u32,
 }
 
+weir_lake::records!(Latest);
+
 /// One of a dataset's silver or gold tables.
 #[derive(Debug)]
 pub struct DeltaTable {

@@ -118,6 +118,8 @@ pub struct Candidate {
     pub state: CandidateState,
 }
 
+weir_lake::records!(Candidate);
+
 /// What holds a [`Candidate`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]

@@ -7,8 +7,8 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use weir_lake::{Created, Error, Path, Result, Store, each, keys};
+use serde::{Deserialize, Serialize};
+use weir_lake::{Created, Error, Path, Result, Store, each, keys, record::Record};
 
 use crate::dataset::locked;
 
@@ -32,7 +32,7 @@ pub struct Journal<T> {
     seen: Mutex<Option<BTreeMap<u64, Arc<T>>>>,
 }
 
-impl<T: Serialize + DeserializeOwned> Journal<T> {
+impl<T: Record> Journal<T> {
     pub(crate) fn new(store: Store, folder: Path) -> Self {
         Self { store, folder, seen: Mutex::default() }
     }

@@ -5,10 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use weir_lake::{
     PassId, Result,
     keys::{Entry, Step},
+    record::Record,
 };
 use weir_reader::{Detected, Refusal};
 use weir_table::{DataFile, Partition};
@@ -171,6 +172,8 @@ pub struct Held {
     pub hold: Hold,
 }
 
+weir_lake::records!(Held);
+
 /// A step's record of a pass. It repeats what came before, so that the next step reads one object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dossier<S = Staged> {
@@ -181,6 +184,8 @@ pub struct Dossier<S = Staged> {
     /// Nothing when it is opened; then what was staged; and once it is cleared, what to commit.
     pub staged: S,
 }
+
+weir_lake::records!(Dossier<()>, Dossier<Staged>);
 
 impl Dataset {
     /// Opens a pass, unless one with its id is open.
@@ -211,11 +216,10 @@ impl Dataset {
     }
 
     /// What `step` recorded of the pass `id`, if that is open and has come so far.
-    pub async fn dossier<S: DeserializeOwned>(
-        &self,
-        id: PassId,
-        step: Step,
-    ) -> Result<Option<Dossier<S>>> {
+    pub async fn dossier<S>(&self, id: PassId, step: Step) -> Result<Option<Dossier<S>>>
+    where
+        Dossier<S>: Record,
+    {
         let dossier = self.store().read(&self.keys.entry(Entry::Pass(id, step))).await?;
         Ok(dossier.inspect(|Dossier::<S> { delivery, .. }| {
             self.remember(delivery.id, Arrival::Delivery(delivery.clone()));

@@ -24,6 +24,8 @@ pub struct Pin {
     pub onward: bool,
 }
 
+weir_lake::records!(Pin);
+
 impl Pin {
     /// Whether its holder has given it up by `now`.
     pub fn has_expired(&self, now: DateTime<Utc>) -> bool {

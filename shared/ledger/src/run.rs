@@ -46,6 +46,8 @@ pub struct Manifest {
     pub passes: Vec<Outcome>,
 }
 
+weir_lake::records!(Manifest);
+
 /// What a run is for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "purpose", rename_all = "snake_case")]
@@ -155,6 +157,8 @@ pub struct Proposal {
     pub proposed_at: DateTime<Utc>,
 }
 
+weir_lake::records!(Proposal);
+
 /// The proof that a pass was committed. It can be worked out again from the log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
@@ -170,6 +174,8 @@ pub struct Receipt {
     #[serde(flatten)]
     pub outcome: Outcome,
 }
+
+weir_lake::records!(Receipt);
 
 impl Dataset {
     /// Ends a run: writes its manifest, and then asks the publisher to commit it.

@@ -18,6 +18,8 @@ pub struct GoldDecision {
     pub action: GoldAction,
 }
 
+weir_lake::records!(GoldDecision);
+
 /// What a [`GoldDecision`] asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]

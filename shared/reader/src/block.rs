@@ -70,6 +70,11 @@ impl Cell {
     }
 
     #[inline]
+    pub(crate) fn length(self) -> u32 {
+        self.end - self.start
+    }
+
+    #[inline]
     pub(crate) fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
@@ -195,15 +200,25 @@ impl Block {
         &mut self,
         line: u64,
         texts: impl ExactSizeIterator<Item = Cell>,
-        cell: impl Fn(usize, usize) -> Cell,
+        cell: impl Fn(usize, usize) -> Cell + Copy,
         routes: &Routes,
     ) {
         let rows = texts.len();
         for (column, field) in self.columns.iter_mut().zip(&routes.fields) {
             match *field {
-                Some(field) => column.extend((0..rows).map(|row| cell(row, field))),
+                Some(field) => column.extend((0..rows).map(move |row| cell(row, field))),
                 None => column.resize(column.len() + rows, Cell::MISSING),
             }
+        }
+        if routes.others.is_empty() {
+            let (first, extras) = (self.next_row, self.extras.len());
+            self.records.extend(texts.enumerate().map(|(place, text)| {
+                let (row, line) = (first + place as u64, line + place as u64);
+                Record { row, line, text, fault: None, extras: extras..extras }
+            }));
+            self.next_row += rows as u64;
+            self.overhead_bytes += rows * routes.row_bytes;
+            return;
         }
         for (row, text) in texts.enumerate() {
             self.push_record(line + row as u64, text);

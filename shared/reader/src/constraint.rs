@@ -68,11 +68,23 @@ pub(crate) fn rows_where(mask: &BooleanArray) -> Vec<usize> {
 fn outside(values: &ArrayRef, allowed: &[Literal]) -> Result<BooleanArray, ArrowError> {
     if let Some(strings) = values.as_string_opt::<i32>() {
         let mut sorted: Vec<_> = allowed.iter().filter_map(|l| l.value.try_as_str()?).collect();
+        let words: Option<Vec<u64>> = sorted.iter().map(|text| word(text)).collect();
+        // Which of a few codes comes next cannot be foreseen, so all are compared, with no branch.
+        if let Some(words) = words.filter(|words| words.len() <= LISTED_VALUES) {
+            let is_none = |word| words.iter().fold(true, |all, it| all & (*it != word));
+            return Ok(BooleanArray::from_unary(strings, |text| word(text).is_none_or(is_none)));
+        }
         sorted.sort_unstable();
         return Ok(BooleanArray::from_unary(strings, |text| sorted.binary_search(&text).is_err()));
     }
     let narrow = |outside, literal| and(&outside, &compare(values, Test::Differs, literal)?);
     allowed.iter().try_fold(is_not_null(values)?, narrow)
+}
+
+/// A short text as a number that no other text is.
+#[inline]
+fn word(text: &str) -> Option<u64> {
+    (text.len() < 8).then(|| text.bytes().fold(1, |word, byte| word << 8 | u64::from(byte)))
 }
 
 fn compare(values: &ArrayRef, test: Test, literal: &Literal) -> Result<BooleanArray, ArrowError> {

@@ -76,7 +76,8 @@ fn by_names(request: &Request, rows: &[Row]) -> usize {
         rows.get(index).map_or(0, |row: &Row| wanted - request.absent(&request.headings(row)).len())
     };
     let is_wide = |index: &usize| rows[*index].len() > 1;
-    while let Some(next) = (index + 1..rows.len()).find(is_wide)
+    let has_all = candidates.contains(&(index, wanted, true));
+    while let Some(next) = (index + 1..rows.len()).find(is_wide).filter(|_| !has_all)
         && (next == index + 1 || is_wide(&index))
         && found(next) > found(index)
     {
@@ -165,8 +166,11 @@ impl Repeats {
     /// Whether the first bytes of a row's fields show that it is neither blank nor a header.
     #[inline]
     pub(crate) fn are_foreign(&self, initials: impl ExactSizeIterator<Item = u8>) -> bool {
-        let spare = initials.len().saturating_sub(self.most());
-        initials.map(|byte| usize::from(self.foreign[usize::from(byte)])).sum::<usize>() > spare
+        let (spare, mut foreign) = (initials.len().saturating_sub(self.most()), 0);
+        initials.map(|byte| usize::from(self.foreign[usize::from(byte)])).any(|one| {
+            foreign += one;
+            foreign > spare
+        })
     }
 
     /// How many of the names a row must have to be taken for a header.

@@ -2,18 +2,33 @@
 
 use std::ops::Range;
 
-use arrow::array::StringArray;
+use arrow::array::{StringArray, StringBuilder};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 
 use crate::block::{Block, Cell, Kind};
 
+/// For strings of more than this on average, a call to copy each costs less than checking their UTF-8.
+const LONG_BYTES: usize = 30;
+
 /// The strings that `cells` are, if each is missing, plain text, or JSON without an escape.
 pub(crate) fn verbatim(block: &Block, cells: &[Cell]) -> Option<StringArray> {
-    let kinds = cells.iter().fold(0, |kinds, cell| kinds | bit(cell.kind));
-    let (ends, text) = match kinds & !(bit(Kind::Missing) | bit(Kind::Text)) {
-        0 => join(block.bytes(), cells, Cell::range),
-        others if others == bit(Kind::JsonString) => Some(join(block.bytes(), cells, unquoted))
-            .filter(|(_, text)| memchr::memchr(b'\\', text).is_none())?,
+    let (mut kinds, mut ends, mut end) = (0, vec![0; cells.len() + 1], 0);
+    for (cell, place) in cells.iter().zip(&mut ends[1..]) {
+        (kinds, end) = (kinds | bit(cell.kind), end + cell.length());
+        *place = end.cast_signed();
+    }
+    let text = match kinds & !(bit(Kind::Missing) | bit(Kind::Text)) {
+        0 if end as usize > cells.len() * LONG_BYTES => return Some(one_by_one(block, cells, end)),
+        0 => join(block.bytes(), cells.iter().map(|cell| cell.range()), end as usize),
+        others if others == bit(Kind::JsonString) => {
+            let (ranges, mut end) = (cells.iter().map(|cell| unquoted(*cell)), 0);
+            for (range, place) in ranges.clone().zip(&mut ends[1..]) {
+                end += range.len();
+                *place = end as i32;
+            }
+            let text = join(block.bytes(), ranges, end);
+            memchr::memchr(b'\\', &text).is_none().then_some(text)?
+        }
         _ => return None,
     };
     let nulls = (kinds & bit(Kind::Missing) != 0).then(|| {
@@ -21,6 +36,14 @@ pub(crate) fn verbatim(block: &Block, cells: &[Cell]) -> Option<StringArray> {
         NullBuffer::new(BooleanBuffer::collect_bool(cells.len(), is_given))
     });
     StringArray::try_new(OffsetBuffer::new(ends.into()), text.into(), nulls).ok()
+}
+
+fn one_by_one(block: &Block, cells: &[Cell], bytes: u32) -> StringArray {
+    let mut strings = StringBuilder::with_capacity(cells.len(), bytes as usize);
+    for cell in cells {
+        strings.append_option((cell.kind != Kind::Missing).then(|| block.raw(*cell)));
+    }
+    strings.finish()
 }
 
 fn bit(kind: Kind) -> u32 {
@@ -33,24 +56,17 @@ fn unquoted(cell: Cell) -> Range<usize> {
     start + quotes..end - quotes
 }
 
-/// Where each string ends, after a zero; and all of them together.
 fn join(
     source: &[u8],
-    cells: &[Cell],
-    range: impl Fn(Cell) -> Range<usize>,
-) -> (Vec<i32>, Vec<u8>) {
-    let ranges = cells.iter().map(|cell| range(*cell));
-    let (mut ends, mut end, mut longest) = (vec![0; cells.len() + 1], 0, 0);
-    for (place, Range { start, end: until }) in ends[1..].iter_mut().zip(ranges.clone()) {
-        (end, longest) = (end + until - start, longest.max(until - start));
-        *place = end as i32;
+    ranges: impl ExactSizeIterator<Item = Range<usize>>,
+    bytes: usize,
+) -> Vec<u8> {
+    match bytes / ranges.len().max(1) {
+        ..=7 => gather::<16>(source, ranges, bytes),
+        8..=19 => gather::<32>(source, ranges, bytes),
+        20..=36 => gather::<48>(source, ranges, bytes),
+        _ => gather::<80>(source, ranges, bytes),
     }
-    let text = match longest {
-        ..=16 => gather::<16>(source, ranges, end),
-        17..=48 => gather::<48>(source, ranges, end),
-        _ => gather::<80>(source, ranges, end),
-    };
-    (ends, text)
 }
 
 /// Copies `ranges`, which have `bytes` in all.

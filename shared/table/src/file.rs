@@ -164,7 +164,7 @@ impl OpenFile {
             group.close()
         };
         let written = append().map_err(Error::internal)?;
-        self.stats.add_strings(&written);
+        self.stats.add_group(&written);
         self.send().await
     }
 
@@ -174,18 +174,24 @@ impl OpenFile {
 
     /// Appends the last `rows` and the footer.
     pub(crate) async fn finish(mut self, rows: Vec<Picked>) -> Result<DataFile> {
-        self.add(rows, true).await?;
-        self.parquet.finish().map_err(Error::internal)?;
-        self.send().await?;
-        let (rows, stats) = (self.stats.rows, self.stats.finish().map_err(Error::internal)?);
-        let index = async {
-            match self.index {
-                Some(index) => index.finish().await,
-                None => Ok(None),
+        let (index, keyed) = (self.index.take(), rows.clone());
+        let index = async move {
+            let Some(mut index) = index else { return Ok(None) };
+            for batch in keyed {
+                index.add(&batch).await?;
             }
+            index.finish().await
         };
-        let (stored, index) = futures::try_join!(self.upload.finish(), index)?;
-        Ok(DataFile { stored, rows, partition: self.partition, stats, index })
+        let file = async move {
+            self.add(rows, true).await?;
+            self.parquet.finish().map_err(Error::internal)?;
+            self.send().await?;
+            let (rows, stats) = (self.stats.rows, self.stats.finish().map_err(Error::internal)?);
+            let stored = self.upload.finish().await?;
+            Ok(DataFile { stored, rows, partition: self.partition, stats, index: None })
+        };
+        let (file, index) = futures::try_join!(Box::pin(file), index)?;
+        Ok(DataFile { index, ..file })
     }
 
     pub(crate) async fn abandon(self) {

@@ -88,7 +88,9 @@ pub(crate) fn split(
             groups.push(Vec::new());
             groups.len() - 1
         });
-        groups[group].extend(run.filter(|row| kept.value(*row)).map(|row| row as u32));
+        for (start, end) in kept.slice(run.start, run.len()).set_slices() {
+            groups[group].extend((run.start + start) as u32..(run.start + end) as u32);
+        }
     }
 
     let piece = |rows: Vec<u32>| {

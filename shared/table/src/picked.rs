@@ -1,7 +1,7 @@
 //! Some of the rows of a batch, whose text is not copied just to leave out a few.
 
 use arrow::{
-    array::{ArrayRef, RecordBatch, UInt32Array},
+    array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array},
     compute::{take, take_record_batch},
     error::ArrowError,
 };
@@ -9,7 +9,7 @@ use arrow::{
 /// About what an array takes besides its values.
 const ARRAY_BYTES: usize = 256;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Picked {
     /// These rows, and perhaps others.
     pub(crate) among: RecordBatch,
@@ -45,8 +45,11 @@ impl Picked {
     /// What a column takes. The capacity of its buffers may be that of a whole loose file.
     pub(crate) fn bytes_in(&self, place: usize) -> usize {
         let column = self.among.column(place);
-        let used = column.to_data().get_slice_memory_size();
-        used.unwrap_or_else(|_| column.get_buffer_memory_size()) + ARRAY_BYTES
+        let used = match column.as_string_opt::<i32>().map(|strings| strings.value_offsets()) {
+            Some(ends) => (ends[column.len()] - ends[0]) as usize + size_of_val(ends),
+            None => column.len() * column.data_type().primitive_width().unwrap_or(1),
+        };
+        used + ARRAY_BYTES
     }
 
     /// Their values in one column.

@@ -12,7 +12,7 @@ use arrow::{
     error::ArrowError,
 };
 use chrono::{DateTime, Datelike, SecondsFormat};
-use parquet::file::metadata::RowGroupMetaData;
+use parquet::file::{metadata::RowGroupMetaData, statistics::Statistics};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -110,26 +110,27 @@ impl Gatherer {
         gatherer.finish()
     }
 
-    /// Takes in all but the strings.
+    /// Takes in the floats, of which Parquet's own bounds leave out NaN.
     pub(crate) fn add(&mut self, rows: &Picked) -> Result<(), ArrowError> {
         self.rows += rows.len() as u64;
         for (place, stats) in self.columns.iter_mut().enumerate() {
-            if *self.schema.field(place).data_type() != DataType::Utf8 {
+            if *self.schema.field(place).data_type() == DataType::Float64 {
                 stats.add(&rows.column(place)?);
             }
         }
         Ok(())
     }
 
-    /// Takes in the strings, whose bounds the Parquet writer has had to find already.
-    pub(crate) fn add_strings(&mut self, group: &RowGroupMetaData) {
+    /// Takes in the other columns, whose bounds the Parquet writer has had to find already.
+    pub(crate) fn add_group(&mut self, group: &RowGroupMetaData) {
         let columns = self.columns.iter_mut().zip(group.columns()).zip(self.schema.fields());
-        for ((stats, chunk), _) in columns.filter(|(_, it)| *it.data_type() == DataType::Utf8) {
-            let text = |end: Option<&[u8]>| Some(Extreme::Text(str::from_utf8(end?).ok()?.into()));
+        for ((stats, chunk), field) in
+            columns.filter(|(_, it)| *it.data_type() != DataType::Float64)
+        {
             let found = chunk.statistics();
             let nulls = found.and_then(|it| it.null_count_opt()).unwrap_or(0);
             stats.nulls += nulls;
-            match found.and_then(|it| text(it.min_bytes_opt()).zip(text(it.max_bytes_opt()))) {
+            match found.and_then(|found| written_range(found, field.data_type())) {
                 Some((low, high)) => stats.widen(low, high),
                 None => stats.unbounded |= nulls != group.num_rows().cast_unsigned(),
             }
@@ -151,6 +152,29 @@ impl Gatherer {
         }
         serde_json::to_string(&stats)
     }
+}
+
+/// The bounds in the statistics of a Parquet column of `data_type`.
+fn written_range(found: &Statistics, data_type: &DataType) -> Option<(Extreme, Extreme)> {
+    let extreme = |bytes: &[u8]| match found {
+        _ if *data_type == DataType::Utf8 => {
+            Some(Extreme::Text(str::from_utf8(bytes).ok()?.into()))
+        }
+        Statistics::Int32(_) => {
+            Some(Extreme::Whole(i32::from_ne_bytes(bytes.try_into().ok()?).into()))
+        }
+        Statistics::Int64(_) => {
+            Some(Extreme::Whole(i64::from_ne_bytes(bytes.try_into().ok()?).into()))
+        }
+        // A wide decimal, from its signed byte down.
+        Statistics::FixedLenByteArray(_) => {
+            let (first, rest) = bytes.split_first()?;
+            let first = i128::from(first.cast_signed());
+            Some(Extreme::Whole(rest.iter().fold(first, |all, byte| all << 8 | i128::from(*byte))))
+        }
+        _ => None,
+    };
+    extreme(found.min_bytes_opt()?).zip(extreme(found.max_bytes_opt()?))
 }
 
 fn range(column: &dyn Array) -> Option<(Extreme, Extreme)> {
@@ -240,7 +264,7 @@ mod tests {
             gatherer.add(&Picked::all(row.clone())).unwrap();
             parquet.write(&row).and_then(|()| parquet.flush()).unwrap();
         }
-        parquet.flushed_row_groups().iter().for_each(|group| gatherer.add_strings(group));
+        parquet.flushed_row_groups().iter().for_each(|group| gatherer.add_group(group));
         let stats = Stats::parse(&gatherer.finish().unwrap());
         Some((stats.min_values.get("c")?.to_string(), stats.max_values["c"].to_string()))
     }
@@ -272,6 +296,10 @@ mod tests {
         };
         assert_eq!(bounds(decimals(vec![110, -5])), Some(("-0.05".into(), "1.10".into())));
         assert_eq!(bounds(decimals(vec![1, 999_999_999_999_999_999])), None);
+        for digits in [5, 20, 38] {
+            let column = decimals(vec![300, -7_000, 9]).with_precision_and_scale(digits, 2);
+            assert_eq!(bounds(column.unwrap()), Some(("-70.00".into(), "3.00".into())));
+        }
     }
 
     #[test]

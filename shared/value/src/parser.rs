@@ -92,13 +92,19 @@ impl Parser {
     /// Reads a date, as days since 1970-01-01.
     #[inline]
     pub fn date(&self, cell: &[u8]) -> Result<i32, Failure> {
-        self.moment(cell, Failure::NotDate)?.to_date()
+        match self.iso(cell) {
+            Some(moment) => moment.to_date(),
+            None => self.moment(cell, Failure::NotDate)?.to_date(),
+        }
     }
 
     /// Reads a timestamp, as microseconds since 1970-01-01 UTC.
     #[inline]
     pub fn timestamp(&self, cell: &[u8]) -> Result<i64, Failure> {
-        self.moment(cell, Failure::NotTimestamp)?.to_timestamp(self.timezone)
+        match self.iso(cell) {
+            Some(moment) => moment.to_timestamp(self.timezone),
+            None => self.moment(cell, Failure::NotTimestamp)?.to_timestamp(self.timezone),
+        }
     }
 
     /// Checks that the cell is one JSON value, and returns it without the spaces around it.
@@ -123,13 +129,12 @@ impl Parser {
         shown.unwrap_or_default()
     }
 
-    #[inline]
+    #[inline(always)]
+    fn iso(&self, cell: &[u8]) -> Option<Moment> {
+        if self.format.is_none() { time::iso(cell) } else { None }
+    }
+
     fn moment(&self, cell: &[u8], unreadable: Failure) -> Result<Moment, Failure> {
-        if self.format.is_none()
-            && let Some(moment) = time::iso(cell)
-        {
-            return Ok(moment);
-        }
         let text = text(cell).ok_or(unreadable)?;
         if let Some(format) = &self.format {
             return format.read(text);

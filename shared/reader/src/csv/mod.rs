@@ -24,6 +24,10 @@ use crate::{Reason, Refusal};
 /// After this many unusual records in a row, only one in this many is tried as an ordinary one.
 const PATIENCE: u64 = 16;
 
+/// Ordinary records are read once for each column, in strips that stay in a core's nearest cache.
+const STRIP_BYTES: usize = 12 << 10;
+const STRIP_ROWS: usize = 128;
+
 pub(crate) fn open(
     request: &Arc<Request>,
     file: &TextFile,
@@ -138,12 +142,49 @@ impl Csv {
         let Some(mut plain) = Plain::new(&self.dialect, text.as_bytes(), width) else {
             return false;
         };
-        let mut records = Vec::<Range<usize>>::new();
-        while block.has_room(records.len(), plain.end_of(records.len()), &self.routes)
-            && let Some(record) = plain.record(records.len())
-        {
-            let (row, end) = (records.len(), record.end);
-            let cell = |field| &text.as_bytes()[plain.field(row, field, end)];
+        let (mut records, first_line) = (Vec::new(), self.line);
+        loop {
+            let has_more = self.find_plain(&mut plain, block, &mut records);
+            let (from, fields) = (plain.end_of(0), plain.fields());
+            let all = block.store(Kind::Text, &text[from..plain.end_of(records.len())]);
+            let cell =
+                move |at: Range<usize>| Cell::of_text(at.start - from..at.end - from).within(all);
+            let texts = records.iter().cloned().map(cell);
+            block.push_rows(
+                self.line,
+                texts,
+                move |row, it| cell(fields.range(row, it)),
+                &self.routes,
+            );
+            self.line += records.len() as u64;
+            plain.pass(records.len());
+            if !has_more {
+                break;
+            }
+        }
+        let taken = plain.end_of(0);
+        self.text.consume(taken);
+        self.line > first_line
+    }
+
+    /// Finds the next strip of such `records`, and says whether another may follow.
+    fn find_plain(
+        &self,
+        plain: &mut Plain,
+        block: &Block,
+        records: &mut Vec<Range<usize>>,
+    ) -> bool {
+        let (text, width, from) = (self.text.decoded().as_bytes(), self.width, plain.end_of(0));
+        records.clear();
+        loop {
+            let (row, bytes) = (records.len(), plain.end_of(records.len()) - from);
+            if !block.has_room(row, bytes, &self.routes) {
+                return false;
+            } else if bytes >= STRIP_BYTES || row >= STRIP_ROWS {
+                return true;
+            }
+            let Some(record) = plain.record(row) else { return false };
+            let cell = |field| &text[plain.fields().range(row, field)];
             let is_data = || {
                 self.repeats.rules_out((0..width).map(cell))
                     && (0..width).any(|field| cell(field).first().is_some_and(|it| *it > b' '))
@@ -152,23 +193,10 @@ impl Csv {
                 && (self.repeats.are_foreign(plain.initials(row)) || is_data())
                 && (width <= self.headings.len() || cell(width - 1).is_empty());
             if !is_row {
-                break;
+                return false;
             }
             records.push(record);
         }
-        if records.is_empty() {
-            return false;
-        }
-        let taken = plain.end_of(records.len());
-        let all = block.store(Kind::Text, &text[..taken]);
-        let cell = |row: usize, field| {
-            Cell::of_text(plain.field(row, field, records[row].end)).within(all)
-        };
-        let texts = records.iter().map(|record| Cell::of_text(record.clone()).within(all));
-        block.push_rows(self.line, texts, cell, &self.routes);
-        self.line += records.len() as u64;
-        self.text.consume(taken);
-        true
     }
 
     /// Reads on until it can tell what comes next, or has seen more than a record may hold.

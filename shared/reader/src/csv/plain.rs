@@ -3,13 +3,15 @@
 //! A record is ordinary if it is one whole line, and has quotes only around whole fields. Where the
 //! fields end then follows from a few operations on bit masks, with no branch for each byte.
 
-use std::ops::Range;
+use std::{mem::take, ops::Range};
 
-use wide::u8x16;
+use fearless_simd::{Level, dispatch, prelude::*, u8x64};
 
 use super::split::Dialect;
 
 const STRIDE: usize = 64;
+/// How many strides are scanned at a time.
+const STRETCH: usize = 16;
 
 /// The records at the start of a text, up to the first that is not ordinary.
 pub(super) struct Plain<'a> {
@@ -17,7 +19,7 @@ pub(super) struct Plain<'a> {
     delimiter: u8,
     quote: Option<u8>,
     width: usize,
-    /// Where each field starts, as far as the text has been scanned.
+    /// Where each field starts, from the first record that is not passed to where the scan is.
     starts: Vec<u32>,
     /// Those of them that follow a line feed.
     lines: Vec<u32>,
@@ -26,6 +28,7 @@ pub(super) struct Plain<'a> {
 }
 
 /// What the byte before a stride was, each as 0 or 1.
+#[derive(Clone, Copy)]
 struct Before {
     in_quotes: u64,
     stop: u64,
@@ -38,7 +41,7 @@ impl<'a> Plain<'a> {
     pub(super) fn new(dialect: &Dialect, text: &'a [u8], width: usize) -> Option<Self> {
         let Dialect { delimiter, quote, escape, padded, .. } = *dialect;
         let before = Before { in_quotes: 0, stop: 1, closing_quote: 0, carriage_return: 0 };
-        let (mut starts, lines) = (Vec::with_capacity(2_048), Vec::with_capacity(128));
+        let (mut starts, lines) = (Vec::with_capacity(2_048), Vec::with_capacity(256));
         starts.push(0);
         let plain = Self { text, delimiter, quote, width, starts, lines, next_stride: 0, before };
         (escape.is_none() && !(padded && delimiter == b' ')).then_some(plain)
@@ -57,6 +60,7 @@ impl<'a> Plain<'a> {
     }
 
     /// How far the first `rows` records go, with their line breaks.
+    #[inline]
     pub(super) fn end_of(&self, rows: usize) -> usize {
         self.starts[rows * self.width] as usize
     }
@@ -67,73 +71,124 @@ impl<'a> Plain<'a> {
         self.starts[row * self.width..][..self.width].iter().map(|at| self.text[*at as usize])
     }
 
-    /// Where a field's text lies, without any quotes, given where that of its record ends.
-    #[inline(always)]
-    pub(super) fn field(&self, row: usize, field: usize, record_end: usize) -> Range<usize> {
-        let around = &self.starts[row * self.width + field..][..2];
-        let (start, end) = (around[0] as usize, record_end.min(around[1] as usize - 1));
-        let quotes = usize::from(Some(self.text[start]) == self.quote);
-        start + quotes..end - quotes
+    /// The fields of the records that have been found.
+    #[inline]
+    pub(super) fn fields(&self) -> Ranges<'_> {
+        let Self { text, width, quote, .. } = *self;
+        Ranges { text, starts: &self.starts, width, quote: quote.map_or(u16::MAX, u16::from) }
     }
 
-    /// Finds the fields in the next stride, up to anything that is out of the ordinary.
-    #[inline]
+    /// Forgets the first `rows` records, so that the next is number 0.
+    pub(super) fn pass(&mut self, rows: usize) {
+        self.starts.drain(..rows * self.width);
+        self.lines.drain(..rows);
+    }
+
+    /// Finds the fields in the next few strides, up to anything that is out of the ordinary.
     fn scan(&mut self) -> Option<()> {
         let rest = self.text.get(self.next_stride..)?;
-        let [delimiters, feeds, returns, quotes] = match rest.first_chunk() {
-            Some(stride) => self.find(stride),
-            None => {
-                let mut last = [0; STRIDE];
-                last[..rest.len()].copy_from_slice(rest);
-                self.find(&last)
-            }
-        };
-
-        let before = &self.before;
-        let quotes = if self.quote.is_some() { quotes } else { 0 };
-        let in_quotes = odd_so_far(quotes) ^ before.in_quotes.wrapping_neg();
-        let (opening, closing) = (quotes & in_quotes, quotes & !in_quotes);
-        let stops = (delimiters | feeds) & !in_quotes;
-        let unusual = opening & !(stops << 1 | before.stop)
-            | (closing << 1 | before.closing_quote) & !(stops | returns)
-            | (returns << 1 | before.carriage_return) & !feeds
-            | (feeds | returns) & in_quotes;
-        self.before = Before {
-            in_quotes: in_quotes >> 63,
-            stop: stops >> 63,
-            closing_quote: closing >> 63,
-            carriage_return: returns >> 63,
-        };
-        let (stops, stride) = (stops & unusual.wrapping_sub(1) & !unusual, self.next_stride);
-        self.next_stride = if unusual == 0 { stride + STRIDE } else { usize::MAX };
-        for (mut bits, out) in [(stops, &mut self.starts), (stops & feeds, &mut self.lines)] {
-            while bits != 0 {
-                out.push(stride as u32 + bits.trailing_zeros() + 1);
-                bits &= bits - 1;
-            }
+        let (mut strides, mut last) = (rest.as_chunks().0, [[0; STRIDE]]);
+        if strides.is_empty() {
+            last[0][..rest.len()].copy_from_slice(rest);
+            strides = &last;
         }
+        let strides = &strides[..strides.len().min(STRETCH)];
+        dispatch!(Level::new(), simd => self.scan_strides(simd, strides));
         Some(())
     }
 
-    /// A bit for each delimiter, line feed, carriage return and quote.
-    #[inline]
-    fn find(&self, stride: &[u8; STRIDE]) -> [u64; 4] {
-        let mut found = [0; 4];
-        let sought = [self.delimiter, b'\n', b'\r', self.quote.unwrap_or(0)];
-        for (lane, bytes) in stride.as_chunks().0.iter().enumerate() {
-            for (bits, byte) in found.iter_mut().zip(sought) {
-                let equal = u8x16::from_array(*bytes).simd_eq(u8x16::splat(byte));
-                *bits |= u64::from(equal.to_bitmask()) << (16 * lane);
+    #[inline(always)]
+    fn scan_strides<S: Simd>(&mut self, simd: S, strides: &[[u8; STRIDE]]) {
+        // Copies, which can stay in registers.
+        let Self { delimiter, quote, mut before, mut next_stride, .. } = *self;
+        let (mut starts, mut lines) = (take(&mut self.starts), take(&mut self.lines));
+        for stride in strides {
+            let stride = u8x64::from_slice(simd, stride);
+            let delimiters = stride.simd_eq(delimiter).to_bitmask();
+            let feeds = stride.simd_eq(b'\n').to_bitmask();
+            let returns = stride.simd_eq(b'\r').to_bitmask();
+            let quotes = stride.simd_eq(quote.unwrap_or(0)).to_bitmask();
+
+            let quotes = if quote.is_some() { quotes } else { 0 };
+            let in_quotes = odd_so_far(quotes) ^ before.in_quotes.wrapping_neg();
+            let (opening, closing) = (quotes & in_quotes, quotes & !in_quotes);
+            let stops = (delimiters | feeds) & !in_quotes;
+            let unusual = opening & !(stops << 1 | before.stop)
+                | (closing << 1 | before.closing_quote) & !(stops | returns)
+                | (returns << 1 | before.carriage_return) & !feeds
+                | (feeds | returns) & in_quotes;
+            before = Before {
+                in_quotes: in_quotes >> 63,
+                stop: stops >> 63,
+                closing_quote: closing >> 63,
+                carriage_return: returns >> 63,
+            };
+            let stops = stops & unusual.wrapping_sub(1) & !unusual;
+            push_places::<8>(stops, next_stride as u32 + 1, &mut starts);
+            push_places::<1>(stops & feeds, next_stride as u32 + 1, &mut lines);
+            if unusual != 0 {
+                next_stride = usize::MAX;
+                break;
             }
+            next_stride += STRIDE;
         }
-        found
+        (self.starts, self.lines, self.before, self.next_stride) =
+            (starts, lines, before, next_stride);
+    }
+}
+
+/// A view of [`Plain`] that a loop can keep in registers.
+#[derive(Clone, Copy)]
+pub(super) struct Ranges<'a> {
+    text: &'a [u8],
+    starts: &'a [u32],
+    width: usize,
+    /// No byte is this if the dialect has none.
+    quote: u16,
+}
+
+impl Ranges<'_> {
+    /// Where a field's text lies, without any quotes.
+    #[inline(always)]
+    pub(super) fn range(self, row: usize, field: usize) -> Range<usize> {
+        let next = row * self.width + field + 1;
+        let (mut end, start) = (self.starts[next] as usize - 1, self.starts[next - 1] as usize);
+        if field + 1 == self.width {
+            end -= usize::from(self.text[start..end].ends_with(b"\r"));
+        }
+        let quotes = usize::from(u16::from(self.text[start]) == self.quote);
+        start + quotes..end - quotes
+    }
+}
+
+/// Appends the place of each of `bits`, counted from `first`.
+///
+/// It writes `AT_ONCE` of them whether there are that many or not, as no processor can foresee that.
+#[inline(always)]
+fn push_places<const AT_ONCE: usize>(mut bits: u64, first: u32, places: &mut Vec<u32>) {
+    let length = places.len() + bits.count_ones() as usize;
+    loop {
+        let mut next = [first; AT_ONCE];
+        for place in &mut next {
+            *place += bits.trailing_zeros();
+            bits &= bits.wrapping_sub(1);
+        }
+        places.extend_from_slice(&next);
+        if bits == 0 {
+            return places.truncate(length);
+        }
     }
 }
 
 /// For each bit, whether an odd number of `bits` are set up to it.
-#[inline]
+#[inline(always)]
 fn odd_so_far(bits: u64) -> u64 {
-    [1, 2, 4, 8, 16, 32].into_iter().fold(bits, |bits, shift| bits ^ bits << shift)
+    let bits = bits ^ bits << 1;
+    let bits = bits ^ bits << 2;
+    let bits = bits ^ bits << 4;
+    let bits = bits ^ bits << 8;
+    let bits = bits ^ bits << 16;
+    bits ^ bits << 32
 }
 
 #[cfg(test)]
@@ -191,7 +246,7 @@ mod tests {
                 let found = Extent { end: end - start, next: plain.end_of(row + 1) - start };
                 prop_assert_eq!(format!("{:?}", Split::Record(found)), format!("{split:?}"));
                 let careful = fields.kept.iter().map(|it| (start + it.start..start + it.end, it.escaped));
-                prop_assert!(careful.eq((0..width).map(|field| (plain.field(row, field, end), false))));
+                prop_assert!(careful.eq((0..width).map(|field| (plain.fields().range(row, field), false))));
                 row += 1;
             }
             prop_assert!(row > 0);

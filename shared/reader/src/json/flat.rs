@@ -1,23 +1,32 @@
 //! Splits an ordinary object: one with no escape and no nested value, so that each quote counts.
 
+use fearless_simd::{Level, dispatch, prelude::*, u8x32};
 use serde::de::IgnoredAny;
-use wide::u8x16;
 
 use super::value::Members;
 
-const LANE: usize = 16;
+const LANE: usize = 32;
 
 /// The members of `text`, if it is such an object. Anything amiss is for a full parser to explain.
 pub(super) fn members(text: &str) -> Option<Members<'_>> {
-    if text.bytes().fold(false, |any, byte| any | (byte < b' ') | (byte == b'\\')) {
+    dispatch!(Level::new(), simd => members_with(simd, text))
+}
+
+#[inline(always)]
+fn members_with<S: Simd>(simd: S, text: &str) -> Option<Members<'_>> {
+    let mut is_odd = false;
+    for byte in text.bytes() {
+        is_odd |= (byte < b' ') | (byte == b'\\');
+    }
+    if is_odd {
         return None;
     }
     let (mut cursor, mut members) = (Cursor { text, at: 0 }, Vec::with_capacity(32));
     cursor.pass(b'{')?;
     loop {
-        let name = cursor.string()?;
+        let name = cursor.string(simd)?;
         cursor.pass(b':')?;
-        let value = cursor.string().or_else(|| cursor.word())?;
+        let value = cursor.string(simd).or_else(|| cursor.word())?;
         members.push((name[1..name.len() - 1].into(), value));
         if cursor.pass(b',').is_none() {
             cursor.pass(b'}')?;
@@ -53,15 +62,16 @@ impl<'a> Cursor<'a> {
 
     /// The string that is next, with its quotes.
     #[inline(always)]
-    fn string(&mut self) -> Option<&'a str> {
+    fn string<S: Simd>(&mut self, simd: S) -> Option<&'a str> {
         let inside = self.rest().strip_prefix(b"\"")?;
         let (lanes, last) = inside.as_chunks::<LANE>();
-        let in_lane = |(place, lane): (usize, &[u8; LANE])| {
-            let quotes = u8x16::from_array(*lane).simd_eq(u8x16::splat(b'"')).to_bitmask();
-            (quotes != 0).then(|| place * LANE + quotes.trailing_zeros() as usize)
-        };
-        let in_last = || Some(lanes.len() * LANE + last.iter().position(|byte| *byte == b'"')?);
-        let length = lanes.iter().enumerate().find_map(in_lane).or_else(in_last)?;
+        for (place, lane) in lanes.iter().enumerate() {
+            let quotes = u8x32::from_slice(simd, lane).simd_eq(b'"').to_bitmask();
+            if quotes != 0 {
+                return Some(self.take(place * LANE + quotes.trailing_zeros() as usize + 2));
+            }
+        }
+        let length = lanes.len() * LANE + last.iter().position(|byte| *byte == b'"')?;
         Some(self.take(length + 2))
     }
 

@@ -10,6 +10,7 @@ use std::{
 };
 
 use arrow::array::{Array, StringArray};
+use fearless_simd::{Level, dispatch, prelude::*, u8x32};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// Room for some 80,000 account numbers. A column that outgrows it is stored plainly.
@@ -25,18 +26,30 @@ const KEY_BYTES: usize = 32;
 const LENGTH_BYTES: usize = size_of::<u32>();
 
 /// A shorter string, then zeros, and last its length. Or else the string's hash, and last [`LONG`].
-type Key = [u64; KEY_BYTES / 8];
-const LONG: u64 = u64::MAX;
+#[derive(Clone, Copy, Debug, Default)]
+#[repr(align(32))]
+struct Key([u8; KEY_BYTES]);
+const LONG: u8 = u8::MAX;
 
-/// For each length, the bits of a [`Key`] that are the string.
-static MASKS: [Key; KEY_BYTES] = {
-    let (mut masks, mut byte) = ([[0; KEY_BYTES / 8]; KEY_BYTES], 0);
-    while byte + 1 < KEY_BYTES {
-        masks[byte + 1] = masks[byte];
-        masks[byte + 1][byte / 8] |= 0xff << (byte % 8 * 8);
-        byte += 1;
+type Seeds = [u64; KEY_BYTES / 8];
+
+impl Key {
+    #[inline(always)]
+    fn is_long(&self) -> bool {
+        self.0[KEY_BYTES - 1] == LONG
     }
-    masks
+}
+
+/// For each length, the bits of a [`Key`] that are the string, and what the others are.
+static SHAPES: [[Key; 2]; KEY_BYTES] = {
+    let (mut shapes, mut length) = ([[Key([0; KEY_BYTES]); 2]; KEY_BYTES], 1);
+    while length < KEY_BYTES {
+        shapes[length] = shapes[length - 1];
+        shapes[length][0].0[length - 1] = u8::MAX;
+        shapes[length][1].0[KEY_BYTES - 1] = length as u8;
+        length += 1;
+    }
+    shapes
 };
 
 /// A slot that is free.
@@ -52,7 +65,7 @@ pub(super) struct Dictionary {
     /// A hash table of the numbers, with linear probing. Its size is a power of two.
     slots: Vec<u32>,
     /// Random, so that nobody can prepare a file whose strings all collide.
-    seeds: Key,
+    seeds: Seeds,
 }
 
 impl Dictionary {
@@ -97,26 +110,52 @@ impl Dictionary {
     }
 
     /// Numbers a few strings, and says how many. Each loop is short, so that its rounds overlap.
-    #[inline(never)]
     fn take_turn(&mut self, strings: &StringArray, places: &[u32], turn: &mut Turn) -> usize {
+        dispatch!(Level::new(), simd => self.take_turn_with(simd, strings, places, turn))
+    }
+
+    #[inline(always)]
+    fn take_turn_with<S: Simd>(
+        &mut self,
+        simd: S,
+        strings: &StringArray,
+        places: &[u32],
+        turn: &mut Turn,
+    ) -> usize {
         let (text, seeds) = (strings.value_data(), self.seeds);
         let Turn { keys, hashes, numbers } = turn;
-        for ((place, key), hash) in places.iter().zip(&mut *keys).zip(&mut *hashes) {
-            *key = key_of(text, range_of(strings, *place), seeds[0]);
+        let ends = strings.value_offsets();
+        for (place, key) in places.iter().zip(&mut *keys) {
+            let Range { start, end } = range_in(ends, *place);
+            match text.get(start..start + KEY_BYTES).zip(SHAPES.get(end - start)) {
+                Some((bytes, [mask, length])) => {
+                    let [mask, length] =
+                        [u8x32::from_slice(simd, &mask.0), u8x32::from_slice(simd, &length.0)];
+                    (u8x32::from_slice(simd, bytes) & mask | length).store_slice(&mut key.0);
+                }
+                None => *key = any_key(&text[start..end], seeds[0]),
+            }
+        }
+        let (keys, slots) = (&keys[..places.len()], &self.slots[..]);
+        for (hash, key) in hashes.iter_mut().zip(keys) {
             *hash = hash_of(key, &seeds);
         }
-        let (hashes, mask) = (&hashes[..places.len()], self.slots.len() - 1);
-        for (number, hash) in numbers.iter_mut().zip(hashes) {
-            *number = self.slots[*hash as usize & mask];
+        for (number, hash) in numbers.iter_mut().zip(&hashes[..places.len()]) {
+            *number = slots[*hash as usize & (slots.len() - 1)];
         }
         let numbers = &mut numbers[..places.len()];
         if self.len() > CACHED_STRINGS {
             let likely = numbers.iter().filter_map(|number| self.keys.get(*number as usize));
-            black_box(likely.fold(0, |all, key| all | key[0] | key[3]));
+            black_box(likely.fold(0, |all, key| all | key.0[0]));
         }
-        for (row, (number, key)) in numbers.iter_mut().zip(&*keys).enumerate() {
-            let is_there = self.keys.get(*number as usize).is_some_and(|it| are_equal(it, key));
-            if is_there && key[3] != LONG {
+        for (row, (number, key)) in numbers.iter_mut().zip(keys).enumerate() {
+            let is_there = match self.keys.get(*number as usize) {
+                Some(it) => u8x32::from_slice(simd, &it.0)
+                    .simd_eq(u8x32::from_slice(simd, &key.0))
+                    .all_true(),
+                None => false,
+            };
+            if is_there && !key.is_long() {
                 continue;
             }
             let string = &text[range_of(strings, places[row])];
@@ -131,7 +170,7 @@ impl Dictionary {
     #[inline(never)]
     fn find_or_add(&mut self, string: &[u8], key: &Key, hash: u32) -> Option<u32> {
         let is_it = |number: usize| {
-            are_equal(&self.keys[number], key) && (key[3] != LONG || self.string(number) == string)
+            self.keys[number].0 == key.0 && (!key.is_long() || self.string(number) == string)
         };
         let slot = probe(&self.slots, hash, |number| is_it(number as usize));
         if self.slots[slot] != FREE {
@@ -181,8 +220,13 @@ fn probe(slots: &[u32], hash: u32, is_it: impl Fn(u32) -> bool) -> usize {
 /// Where the string at `place` lies in the text of `strings`.
 #[inline(always)]
 pub(super) fn range_of(strings: &StringArray, place: u32) -> Range<usize> {
-    let ends = &strings.value_offsets()[place as usize..place as usize + 2];
-    ends[0].cast_unsigned() as usize..ends[1].cast_unsigned() as usize
+    range_in(strings.value_offsets(), place)
+}
+
+#[inline(always)]
+fn range_in(ends: &[i32], place: u32) -> Range<usize> {
+    let end = ends[place as usize + 1];
+    ends[place as usize].cast_unsigned() as usize..end.cast_unsigned() as usize
 }
 
 fn is_constant(strings: &StringArray) -> bool {
@@ -193,42 +237,24 @@ fn is_constant(strings: &StringArray) -> bool {
         && ends.windows(2).fold(true, |all, pair| all & is_alike(pair))
 }
 
-#[inline(always)]
-fn key_of(text: &[u8], Range { start, end }: Range<usize>, seed: u64) -> Key {
-    match text.get(start..start + KEY_BYTES).and_then(<[u8]>::first_chunk) {
-        Some(bytes) if end - start < KEY_BYTES => short_key(bytes, end - start),
-        _ => any_key(&text[start..end], seed),
-    }
-}
-
-/// That of the first `length` of `bytes`.
-#[inline(always)]
-fn short_key(bytes: &[u8; KEY_BYTES], length: usize) -> Key {
-    let word = |place: usize| u64::from_le_bytes(bytes.as_chunks().0[place]) & MASKS[length][place];
-    [word(0), word(1), word(2), word(3) | (length as u64) << 56]
-}
-
 #[inline(never)]
 fn any_key(string: &[u8], seed: u64) -> Key {
-    if string.len() >= KEY_BYTES {
-        return [xxh3_64_with_seed(string, seed), 0, 0, LONG];
+    let mut key = [0; KEY_BYTES];
+    if string.len() < KEY_BYTES {
+        key[..string.len()].copy_from_slice(string);
+        key[KEY_BYTES - 1] = string.len() as u8;
+    } else {
+        key[..8].copy_from_slice(&xxh3_64_with_seed(string, seed).to_le_bytes());
+        key[KEY_BYTES - 1] = LONG;
     }
-    let mut bytes = [0; KEY_BYTES];
-    bytes[..string.len()].copy_from_slice(string);
-    short_key(&bytes, string.len())
+    Key(key)
 }
 
 #[inline(always)]
-fn are_equal(one: &Key, other: &Key) -> bool {
-    (one[0] ^ other[0]) | (one[1] ^ other[1]) | (one[2] ^ other[2]) | (one[3] ^ other[3]) == 0
-}
-
-#[inline(always)]
-fn hash_of(key: &Key, seeds: &Key) -> u32 {
-    let fold = |one: u64, other: u64| {
-        let product = u128::from(one) * u128::from(other);
-        product as u64 ^ (product >> 64) as u64
-    };
-    fold(fold(key[0] ^ seeds[0], key[1] ^ seeds[1]), fold(key[2] ^ seeds[2], key[3] ^ seeds[3]))
-        as u32
+fn hash_of(key: &Key, seeds: &Seeds) -> u32 {
+    let word = |place: usize| u64::from_le_bytes(key.0.as_chunks().0[place]) ^ seeds[place];
+    let product = |one: u64, other: u64| u128::from(one) * u128::from(other);
+    let both = product(word(0), word(1)) ^ product(word(2), word(3));
+    // Strings that differ in a few bytes give a few bits of that in a pattern. This mixes them all in.
+    ((both as u64 ^ (both >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
 }

@@ -51,12 +51,14 @@ pub(crate) fn properties(schema: &Schema, key: &[String]) -> WriterProperties {
     if let [only] = key {
         properties = properties.set_column_dictionary_enabled(only.as_str().into(), false);
     }
-    // Row numbers count up, and times mostly do, so they take little room as differences.
-    let counts_up = |field: &&FieldRef| match field.data_type() {
+    // Row numbers count up, and times mostly do, so they take little room as differences. Amounts
+    // take about as much as in a dictionary, which is slow to fill with so many.
+    let is_dense = |field: &&FieldRef| match field.data_type() {
         DataType::Int64 => field.name() == system::ROW,
+        DataType::Decimal128(digits, _) => (2..=18).contains(digits),
         other => matches!(other, DataType::Timestamp(..)),
     };
-    for name in schema.fields().iter().filter(counts_up).map(|field| field.name().as_str()) {
+    for name in schema.fields().iter().filter(is_dense).map(|field| field.name().as_str()) {
         properties = properties
             .set_column_dictionary_enabled(name.into(), false)
             .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);

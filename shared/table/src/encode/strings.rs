@@ -287,6 +287,7 @@ fn levels(rows: usize, nulls: &[u32]) -> Vec<u8> {
 fn compress(bytes: &[u8], are_keys: bool, zstd: &mut Compressor) -> Encoded<Bytes> {
     // A key resembles the few before it or none, and looking further back would double the time.
     zstd.set_parameter(CParameter::HashLog(if are_keys { 6 } else { 0 }))?;
+    zstd.set_parameter(CParameter::MinMatch(if are_keys { 7 } else { 0 }))?;
     // A copy, as the compressor's own buffer is as large as its input.
     Ok(Bytes::copy_from_slice(&zstd.compress(bytes)?))
 }

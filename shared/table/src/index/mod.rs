@@ -16,6 +16,7 @@ use arrow::{
     datatypes::{DataType, SchemaRef},
 };
 use futures::TryStreamExt;
+use tokio_util::task::AbortOnDropHandle;
 use weir_lake::{Error, Path, Result, Store, Stored, Upload, blocking, keys};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -65,22 +66,31 @@ impl Sought {
     }
 
     /// Those of `entries`, which are sorted, that are sought.
-    pub fn filter<'a>(&'a self, entries: &'a [Entry]) -> impl Iterator<Item = Entry> + 'a {
-        let fingerprint = |entry: Option<&Entry>| entry.map_or(0, |entry| entry.fingerprint);
-        let range = fingerprint(entries.first())..=fingerprint(entries.last());
-        let mut ahead = match self {
-            Self::Within(_) => &[][..],
-            Self::Among(among) => among_within(among, range),
-        };
-        entries.iter().copied().filter(move |entry| match self {
-            Self::Within(within) => within.contains(&entry.fingerprint),
-            Self::Among(_) => {
-                if ahead.first().is_some_and(|next| *next < entry.fingerprint) {
-                    ahead = &ahead[ahead.partition_point(|next| *next < entry.fingerprint)..];
-                }
-                ahead.first() == Some(&entry.fingerprint)
+    pub fn filter(&self, entries: &[Entry]) -> Vec<Entry> {
+        let mut found = Vec::new();
+        self.find(entries, |entry| entry.fingerprint, |run| found.extend(run));
+        found
+    }
+
+    /// Gives `visit` the runs that are sought in `sorted`, whatever form its entries have.
+    fn find<T>(&self, sorted: &[T], fingerprint: impl Fn(&T) -> u64, mut visit: impl FnMut(&[T])) {
+        let (Some(first), Some(last)) = (sorted.first(), sorted.last()) else { return };
+        match self {
+            Self::Within(within) => {
+                let rest =
+                    &sorted[sorted.partition_point(|it| fingerprint(it) < *within.start())..];
+                visit(&rest[..rest.partition_point(|it| fingerprint(it) <= *within.end())]);
             }
-        })
+            Self::Among(among) => {
+                let mut rest = sorted;
+                for sought in among_within(among, fingerprint(first)..=fingerprint(last)) {
+                    rest = &rest[rest.iter().take_while(|it| fingerprint(it) < *sought).count()..];
+                    let alike = rest.iter().take_while(|it| fingerprint(it) == *sought).count();
+                    visit(&rest[..alike]);
+                    rest = &rest[alike..];
+                }
+            }
+        }
     }
 }
 
@@ -168,6 +178,8 @@ pub(crate) struct IndexWriter {
     partition: Partition,
     /// The hashes of the segment that is not yet written.
     hashes: Vec<u64>,
+    /// The segment before that, which is sorted while rows go on coming.
+    sorting: Option<AbortOnDropHandle<Result<Vec<u8>>>>,
     rows: u64,
 }
 
@@ -183,18 +195,23 @@ impl IndexWriter {
             key_columns: key_columns.clone(),
             partition: partition.clone(),
             hashes: Vec::new(),
+            sorting: None,
             rows: 0,
         }
     }
 
     pub(crate) fn held_bytes(&self) -> usize {
-        self.upload.held_bytes() + self.hashes.capacity() * size_of::<u64>()
+        let sorted = if self.sorting.is_some() { 2 << PLACE_BITS } else { 0 };
+        self.upload.held_bytes() + (self.hashes.capacity() + sorted) * size_of::<u64>()
     }
 
     pub(crate) async fn add(&mut self, rows: &Picked) -> Result<()> {
         // A key column that is also a partition column is hashed as it will be read.
         let keys = conform(&rows.among, &self.key_columns, &self.partition);
         let hashes = hashes(&keys.map_err(Error::internal)?)?;
+        if self.sorting.as_ref().is_some_and(AbortOnDropHandle::is_finished) {
+            self.write_sorted().await?;
+        }
         for place in rows.places() {
             self.hashes.push(hashes[*place as usize]);
             self.rows += 1;
@@ -210,7 +227,15 @@ impl IndexWriter {
         let Some(segment) = Segment::all(self.rows).last().filter(|_| !hashes.is_empty()) else {
             return Ok(());
         };
-        self.upload.write(blocking(move || Ok(segment.bytes(hashes))).await?.into()).await
+        self.write_sorted().await?;
+        let sort = blocking(move || Ok(segment.bytes(hashes)));
+        self.sorting = Some(AbortOnDropHandle::new(tokio::spawn(sort)));
+        Ok(())
+    }
+
+    async fn write_sorted(&mut self) -> Result<()> {
+        let Some(sorting) = self.sorting.take() else { return Ok(()) };
+        self.upload.write(sorting.await.map_err(Error::internal)??.into()).await
     }
 
     /// Makes the index appear, if the file is large enough to have one.
@@ -219,6 +244,7 @@ impl IndexWriter {
             return Ok(None);
         }
         self.end_segment().await?;
+        self.write_sorted().await?;
         self.upload.finish().await.map(Some)
     }
 

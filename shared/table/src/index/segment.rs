@@ -76,7 +76,8 @@ impl Segment {
         if *seal != self.seal(&directory) {
             return Err(mismatch(key));
         }
-        let directory: Vec<u64> = words(&directory).collect();
+        let words = directory.as_chunks::<WORD>().0.iter();
+        let directory: Vec<u64> = words.map(|word| u64::from_le_bytes(*word)).collect();
         let (directory, _) = directory.as_chunks::<2>();
 
         let (mut ranges, mut checksums) = (Vec::<Range<u64>>::new(), Vec::new());
@@ -105,24 +106,20 @@ impl Segment {
 
     /// What is `sought` in these runs of blocks, if they have these checksums.
     fn search(self, runs: &[Bytes], checksums: &[u64], sought: &Sought) -> Option<Vec<Entry>> {
-        let entry = |word: u64| Entry {
-            fingerprint: word >> PLACE_BITS,
-            place: (self.first_row + word % ROWS) as u32,
+        let fingerprint = |word: &[u8; WORD]| u64::from_le_bytes(*word) >> PLACE_BITS;
+        let entry = |word: &[u8; WORD]| Entry {
+            fingerprint: fingerprint(word),
+            place: (self.first_row + u64::from_le_bytes(*word) % ROWS) as u32,
         };
         let mut blocks = runs.iter().flat_map(|run| run.chunks(BLOCK_BYTES));
-        let (mut found, mut entries) = (Vec::new(), Vec::new());
+        let mut found = Vec::new();
         for checksum in checksums {
             let block = blocks.next().filter(|block| xxh3_64(block) == *checksum)?;
-            entries.clear();
-            entries.extend(words(block).map(entry));
-            found.extend(sought.filter(&entries));
+            sought
+                .find(block.as_chunks().0, fingerprint, |run| found.extend(run.iter().map(entry)));
         }
         Some(found)
     }
-}
-
-fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
-    bytes.as_chunks::<WORD>().0.iter().map(|word| u64::from_le_bytes(*word))
 }
 
 fn mismatch(key: &Path) -> Error {

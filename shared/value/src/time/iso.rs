@@ -5,7 +5,7 @@ use chrono::NaiveDate;
 use super::{Moment, Zone, fraction_micros, micros_of};
 
 /// Declines anything else, faults included, which the slower path then explains.
-#[inline]
+#[inline(always)]
 pub(crate) fn iso(cell: &[u8]) -> Option<Moment> {
     let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2, ref rest @ ..] = cell else { return None };
     let year = pair(y1, y2)? * 100 + pair(y3, y4)?;
@@ -20,9 +20,11 @@ pub(crate) fn iso(cell: &[u8]) -> Option<Moment> {
     let micros = micros_of(pair(h1, h2)?, pair(m1, m2)?, pair(s1, s2)?)?;
     let (fraction, rest) = match rest {
         [b'.', digits @ ..] if digits.first().is_some_and(u8::is_ascii_digit) => {
-            digits.split_at(digits.iter().take_while(|byte| byte.is_ascii_digit()).count())
+            let (digits, rest) =
+                digits.split_at(digits.iter().take_while(|byte| byte.is_ascii_digit()).count());
+            (fraction_micros(digits).ok()?, rest)
         }
-        _ => (&[][..], rest),
+        _ => (0, rest),
     };
     let zone = match *rest {
         [] => None,
@@ -32,7 +34,7 @@ pub(crate) fn iso(cell: &[u8]) -> Option<Moment> {
         }
         _ => return None,
     };
-    Some(Moment { date, micros: micros + fraction_micros(fraction).ok()?, zone })
+    Some(Moment { date, micros: micros + fraction, zone })
 }
 
 #[inline]

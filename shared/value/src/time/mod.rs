@@ -58,7 +58,7 @@ impl Zone {
 }
 
 impl Moment {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn to_date(self) -> Result<i32, Failure> {
         let days = self.date.to_epoch_days();
         if !DATE_RANGE.contains(&days) {
@@ -67,7 +67,7 @@ impl Moment {
         if self.micros == 0 { Ok(days) } else { Err(Failure::TimeInDate) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn to_timestamp(self, default_zone: Tz) -> Result<i64, Failure> {
         let local = i64::from(self.date.to_epoch_days()) * MICROS_PER_DAY + self.micros;
         let offset = match self.zone.unwrap_or(Zone::Named(default_zone)) {
