@@ -7,12 +7,9 @@ use arrow::{
     datatypes::{Int32Type, SchemaRef},
     row::{RowConverter, Rows, SortField},
 };
-use futures::{
-    StreamExt, TryStreamExt,
-    stream::{self, BoxStream},
-};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use weir_dataset::system;
-use weir_lake::{CONCURRENT_REQUESTS, Error, Result, Store, blocking, cores};
+use weir_lake::{CONCURRENT_REQUESTS, Error, Result, Store, ahead, blocking, cores};
 use weir_ledger::{
     identities,
     reserve::{MARK, Mark, marks_schema},
@@ -69,7 +66,7 @@ impl<'a> Scanner<'a> {
             let part = run.sources[source as usize].part.clone();
             digest.clone().piece(run.dataset.store().clone(), part, source, places)
         };
-        Ok(Scan(stream::iter(pieces).map(read).buffered(at_once).boxed()))
+        Ok(Scan(ahead(at_once, pieces.map(read)).boxed()))
     }
 
     /// The next few rows of `scan`, in order.

@@ -1,8 +1,8 @@
 //! Reads exactly the object that was seen in landing.
 
 use bytes::Bytes;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
-use weir_lake::{Lake, Path, Result, Stored};
+use futures::{Stream, TryStreamExt};
+use weir_lake::{Lake, Path, Result, Stored, ahead};
 use weir_ledger::{Landed, Tee};
 
 const PIECE_BYTES: u64 = 4 << 20;
@@ -17,9 +17,11 @@ pub(crate) fn pieces<'a>(
     let ranges = (0..size)
         .step_by(PIECE_BYTES as usize)
         .map(move |start| start..size.min(start + PIECE_BYTES));
-    stream::iter(ranges)
-        .map(|range| lake.store().range_of(&file.object, range))
-        .buffered(PIECES_AHEAD)
+    let piece = |range| {
+        let (store, object) = (lake.store().clone(), file.object.clone());
+        async move { store.range_of(&object, range).await }
+    };
+    ahead(PIECES_AHEAD, ranges.map(piece))
 }
 
 /// Copies a file to `key`. `None` means that it changed, and so is another arrival by now.

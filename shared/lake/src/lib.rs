@@ -20,6 +20,7 @@ mod probe;
 pub mod record;
 mod sandbox;
 mod store;
+mod tasks;
 mod upload;
 mod usage;
 
@@ -38,7 +39,8 @@ pub use crate::{
     memory::{Memory, Room},
     meter::{Gauge, Meter},
     sandbox::Sandbox,
-    store::{CONCURRENT_REQUESTS, Created, Seen, Store, blocking, compute_on_this_thread, each},
+    store::{CONCURRENT_REQUESTS, Created, Seen, Store},
+    tasks::{ahead, blocking, compute_on_this_thread, each},
     upload::{Stored, Upload},
     usage::Usage,
 };

@@ -282,34 +282,3 @@ impl Store {
         Ok(())
     }
 }
-
-/// Runs `request` on every item, several at a time, and gives the results in the items' order.
-pub async fn each<T, R, F>(
-    items: impl IntoIterator<Item = T>,
-    request: impl FnMut(T) -> F,
-) -> Result<Vec<R>>
-where
-    F: Future<Output = Result<R>>,
-{
-    let requests: Vec<F> = items.into_iter().map(request).collect();
-    stream::iter(requests).buffered(CONCURRENT_REQUESTS).try_collect().await
-}
-
-thread_local!(static ON_THIS_THREAD: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
-
-/// From now on, has [`blocking`] do this thread's work in place.
-///
-/// For simulations, in which nothing may depend on which of two threads is quicker.
-pub fn compute_on_this_thread() {
-    ON_THIS_THREAD.set(true);
-}
-
-/// Runs work that computes or blocks, away from the threads that serve requests.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    if ON_THIS_THREAD.get() {
-        return work();
-    }
-    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
-}

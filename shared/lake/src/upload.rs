@@ -1,7 +1,7 @@
 //! Writes an object of any size in bounded memory, and checksums it on the way.
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::TryStreamExt;
 use object_store::{ObjectStoreExt, PutPayload, WriteMultipart, path::Path};
 use serde::{Deserialize, Serialize};
 
@@ -139,8 +139,11 @@ impl Store {
             return Err(Error::damaged(key, "its size is not the one recorded"));
         }
         let (mut hasher, step) = (Box::<blake3::Hasher>::default(), self.part_bytes(key));
-        let piece = |start| self.exact_range(key, start..found.size.min(start + step as u64));
-        let mut pieces = stream::iter((0..*size_bytes).step_by(step)).map(piece).buffered(2);
+        let piece = |start| {
+            let (store, key) = (self.clone(), key.clone());
+            async move { store.exact_range(&key, start..found.size.min(start + step as u64)).await }
+        };
+        let mut pieces = crate::ahead(2, (0..*size_bytes).step_by(step).map(piece));
         while let Some(bytes) = pieces.try_next().await? {
             match &mut into {
                 Some(upload) => upload.write(bytes).await?,

@@ -23,7 +23,7 @@ use parquet::{
     errors::ParquetError,
     file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader},
 };
-use weir_lake::{CONCURRENT_REQUESTS, Error, Path, Result, Store, blocking};
+use weir_lake::{CONCURRENT_REQUESTS, Error, Path, Result, Store, ahead, blocking};
 
 use crate::{Partition, loose, partition};
 
@@ -203,11 +203,7 @@ pub fn read_parts(
             Ok::<_, Error>(part.read(&store, &schema).await?.map_ok(move |batch| (place, batch)))
         }
     };
-    stream::iter(parts.into_iter().enumerate())
-        .map(open)
-        .buffered(CONCURRENT_REQUESTS)
-        .try_flatten()
-        .boxed()
+    ahead(CONCURRENT_REQUESTS, parts.into_iter().enumerate().map(open)).try_flatten().boxed()
 }
 
 /// `batch` with the columns of `schema`, taking those it lacks from `constants`, or else null.

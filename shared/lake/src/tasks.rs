@@ -1,0 +1,72 @@
+//! Ways to do several things at once.
+
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use crate::{CONCURRENT_REQUESTS, Error, Result};
+
+/// Runs `request` on every item, several at a time, and gives the results in the items' order.
+pub async fn each<T, R, F>(
+    items: impl IntoIterator<Item = T>,
+    request: impl FnMut(T) -> F,
+) -> Result<Vec<R>>
+where
+    F: Future<Output = Result<R>>,
+{
+    let requests: Vec<F> = items.into_iter().map(request).collect();
+    stream::iter(requests).buffered(CONCURRENT_REQUESTS).try_collect().await
+}
+
+/// The results of `requests` in order, of which up to `count` are under way at a time.
+///
+/// They go on while the caller works on an earlier result. One that stood still would time out.
+pub fn ahead<T: Send + 'static>(
+    count: usize,
+    requests: impl Iterator<Item = impl Future<Output = Result<T>> + Send + 'static>,
+) -> impl Stream<Item = Result<T>> {
+    let tasks = requests.map(|it| AbortOnDropHandle::new(tokio::spawn(it.in_current_span())));
+    stream::iter(tasks.map(|task| task.map(|ended| ended.map_err(Error::internal)?)))
+        .buffered(count)
+}
+
+thread_local!(static ON_THIS_THREAD: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+
+/// From now on, has [`blocking`] do this thread's work in place.
+///
+/// For simulations, in which nothing may depend on which of two threads is quicker.
+pub fn compute_on_this_thread() {
+    ON_THIS_THREAD.set(true);
+}
+
+/// Runs work that computes or blocks, away from the threads that serve requests.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if ON_THIS_THREAD.get() {
+        return work();
+    }
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_request_goes_on_while_an_earlier_result_is_worked_on() {
+        let start = Instant::now();
+        let request = move |seconds| async move {
+            sleep(Duration::from_secs(seconds)).await;
+            Ok(start.elapsed().as_secs())
+        };
+        let mut ends = ahead(2, [1, 2].into_iter().map(request));
+        assert_eq!(ends.try_next().await.unwrap(), Some(1));
+        sleep(Duration::from_secs(60)).await;
+        assert_eq!(ends.try_next().await.unwrap(), Some(2));
+    }
+}
