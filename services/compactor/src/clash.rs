@@ -17,8 +17,8 @@ use crate::{
     select::Ready,
 };
 
-/// The verdicts of passes with more clashes than this take much memory, and are written in turn.
-const FEW_CLASHES: u64 = 4_096;
+/// Passes with more verdicts to write than this take much memory, and go in turn.
+const FEW_VERDICTS: u64 = 4_096;
 
 /// A staged row whose key another row has.
 pub(crate) struct Clash {
@@ -62,7 +62,10 @@ pub(crate) async fn enter(
     origins: &Origins,
 ) -> Result<()> {
     let books = books.iter_mut().filter(|book| !book.clashing.is_empty());
-    let (few, many): (Vec<_>, Vec<_>) = books.partition(|it| it.clashing.len() <= FEW_CLASHES);
+    let (few, many): (Vec<_>, Vec<_>) = books.partition(|book| {
+        let earlier: u64 = book.earlier().iter().map(|file| file.rows).sum();
+        book.clashing.len() + earlier <= FEW_VERDICTS
+    });
     each(few, |book| book.enter(clashes, origins)).await?;
     for book in many {
         book.enter(clashes, origins).await?;

@@ -174,6 +174,7 @@ async fn append(
     states: &[State],
     staged: Vec<Part>,
 ) -> Result<Commit<Option<RunId>>> {
+    let _room = dataset.lake.memory().for_step(staged.iter().map(|it| it.size_bytes).sum()).await;
     let (store, root, now) = (dataset.store(), history.keys().root(), dataset.lake.now());
     let run = dataset.lake.fresh_run(read.version);
     let mut writer = FileWriter::new(

@@ -148,8 +148,8 @@ fn parsed(text: &str) -> Option<RoaringTreemap> {
     for run in text.split(',') {
         let (first, last) = run.split_once('-').unwrap_or((run, run));
         let (first, last): (u64, u64) = (first.parse().ok()?, last.parse().ok()?);
-        // No file has a run this long, and a damaged record must not take all the memory.
-        last.checked_sub(first).filter(|length| *length < 1 << 40)?;
+        // No file has this many rows, and a damaged record must not take all the memory.
+        last.checked_sub(first).filter(|_| last < 1 << 36)?;
         rows.insert_range(first..=last);
     }
     Some(rows)
@@ -169,7 +169,7 @@ mod tests {
         let ids = ids.map(|(source, row)| RowId { source: source.into(), row });
         let (rows, json) = (RowSet::from_iter(ids), r#"{"a":"1-3,5,8589934592","b":"7"}"#);
         assert_eq!((serde_json::to_string(&rows).unwrap(), set(json)), (json.to_owned(), rows));
-        for damaged in ["", "3-1", "1,,2", "x", "1-18446744073709551615"] {
+        for damaged in ["", "3-1", "1,,2", "x", "1-1099511627775"] {
             assert_eq!(parsed(damaged), None, "{damaged}");
         }
     }
