@@ -39,9 +39,14 @@ class Lake:
         self.weir, self.folder, self.mode = weir, folder, mode
         self.env = plain_env() | {"WEIR_LAKE": str(folder / "lake")} | (env or {})
         self.wanted: Totals = {}
+        self.define(settings)
+
+    def define(self, settings: str) -> None:
+        """Applies the dataset with these further lines, of which the first may be more rules."""
         definition = (Path(__file__).parent / "transactions.yaml").read_text()
-        (folder / "dataset.yaml").write_text(f"{definition}{settings}write: {{mode: {mode}}}\n")
-        self.run("apply", str(folder / "dataset.yaml"))
+        file = self.folder / "dataset.yaml"
+        file.write_text(f"{definition}{settings}write: {{mode: {self.mode}}}\n")
+        self.run("apply", str(file))
 
     def run(self, *arguments: str) -> str:
         done = subprocess.run([self.weir, *arguments], env=self.env, capture_output=True, text=True)
@@ -62,6 +67,10 @@ class Lake:
         landing.mkdir(parents=True, exist_ok=True)
         for file in batch.files:
             (landing / file.name).hardlink_to(file)
+        return self.work_off(batch)
+
+    def work_off(self, batch: Batch) -> Cost:
+        """Times `weir up --until-idle`, which must change the totals by those of `batch`."""
         cost = measure([self.weir, "up", "--until-idle"], self.env, batch.files)
         self.check(batch)
         return cost

@@ -8,7 +8,7 @@ import polars as pl
 
 import totals
 from data import Batch
-from lake import Lake, plain_env
+from lake import DATASET, Lake, plain_env
 from measure import Cost, measure, median
 from report import duration, megabytes, say, table
 from setting import Setting
@@ -130,7 +130,7 @@ def keys(setting: Setting) -> None:
 
 
 def upsert(setting: Setting) -> None:
-    months, limit = setting.data.ten_months(), setting.upsert_memory_mb
+    months, limit = setting.data.ten_months(), setting.memory_mb
     say("an upsert into a table of ten months")
     with setting.scratch() as folder:
         lake = Lake(setting.weir, folder, {"WEIR_MEMORY": f"{limit}MB"}, mode="upsert")
@@ -143,3 +143,33 @@ def upsert(setting: Setting) -> None:
     )
     peak = max(cost.peak_bytes for cost in costs)
     setting.targets.at_most("An upsert of 1,000 keys: peak memory", peak / 1e6, limit, " MB")
+
+
+def spill(setting: Setting) -> None:
+    month, limit = setting.data.month(), setting.memory_mb
+    rows = sum(month.totals[fate] for fate in ("published", "quarantined", "condemned"))
+    faulty = month.totals["quarantined"]
+    say("a month that is all set aside")
+    with setting.scratch() as folder:
+        no_breaker = f"breaker: {{same_error: {rows + 1}}}\n"
+        never = "  - {name: never, check: amount = 0}\n"
+        lake = Lake(
+            setting.weir, folder, {"WEIR_MEMORY": f"{limit}MB"}, settings=never + no_breaker
+        )
+        costs = {"Every row breaks a rule": lake.load(Batch(month.files, {"quarantined": rows}))}
+
+        lake.define(no_breaker)
+        retry: list[str | Path] = [setting.weir, "quarantine", "retry", DATASET]
+        costs["`weir quarantine retry`"] = measure(retry, lake.env, [])
+        retried = Batch(month.files, month.totals | {"quarantined": faulty - rows})
+        costs["The retry, without that rule"] = lake.work_off(retried)
+
+        again = {"quarantined": faulty, "condemned": rows - faulty}
+        costs["The same rows again"] = lake.load(Batch(setting.data.month_as_gzip().files, again))
+    table(
+        f"A month that is all set aside, with WEIR_MEMORY={limit}MB",
+        ["", *COSTS],
+        [[name, *cells(cost)] for name, cost in costs.items()],
+    )
+    peak = max(cost.peak_bytes for cost in costs.values())
+    setting.targets.at_most("A month that is all set aside: peak memory", peak / 1e6, limit, " MB")

@@ -25,6 +25,7 @@ PARTS = {
         local.tenfold,
         local.keys,
         local.upsert,
+        local.spill,
         fleet.latency,
         fleet.distant,
         fleet.replicas,
@@ -40,7 +41,7 @@ def options() -> argparse.Namespace:
     add("--weir", type=Path, metavar="FILE", help="the binary (default: build one with --release)")
     add("--rounds", type=int, default=3, metavar="N", help="how often to run each (default: 3)")
     add("--scale", type=float, default=1, metavar="X", help="shrinks the data, to try things out")
-    add("--upsert-memory", type=int, default=512, metavar="MB", help="(default: 512)")
+    add("--memory", type=int, default=512, metavar="MB", help="for upsert and spill (default: 512)")
     add(
         "--data",
         type=Path,
@@ -77,7 +78,7 @@ def main() -> None:
     given = options()
     weir = (given.weir or build()).resolve()
     data = Data(given.data.resolve(), given.scale)
-    setting = Setting(weir, data, given.rounds, given.scale, given.upsert_memory, Targets())
+    setting = Setting(weir, data, given.rounds, given.scale, given.memory, Targets())
 
     memory_gib = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     peers = ", ".join(f"{name} {version(name)}" for name in ("polars", "duckdb", "deltalake"))

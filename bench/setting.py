@@ -16,7 +16,7 @@ class Setting:
     data: Data
     rounds: int
     scale: float
-    upsert_memory_mb: int
+    memory_mb: int
     targets: Targets
 
     def scaled(self, count: int) -> int:
