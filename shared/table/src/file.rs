@@ -24,8 +24,6 @@ use crate::{
 
 /// A row group ends at about this many rows. The larger it is, the less its dictionaries weigh.
 const GROUP_ROWS: usize = 512 << 10;
-/// Or when it holds this much.
-const GROUP_BYTES: usize = 64 << 20;
 /// About what a file remembers of each column of each row group, for its footer.
 const CHUNK_METADATA_BYTES: usize = 1 << 10;
 /// What the Parquet writer may still have of the group before.
@@ -76,6 +74,8 @@ pub(crate) struct OpenFile {
     parquet: SerializedFileWriter<Vec<u8>>,
     groups: ArrowRowGroupWriterFactory,
     group: Option<Encoding>,
+    /// A row group also ends when it holds this much.
+    group_bytes: usize,
     stats: Gatherer,
     index: Option<IndexWriter>,
 }
@@ -88,6 +88,7 @@ impl OpenFile {
         partition: Partition,
         schema: SchemaRef,
         key_columns: Option<&SchemaRef>,
+        group_bytes: usize,
     ) -> Result<Self> {
         let names = key_columns.iter().flat_map(|columns| columns.fields());
         let names: Vec<String> = names.map(|field| field.name().clone()).collect();
@@ -105,6 +106,7 @@ impl OpenFile {
             parquet,
             groups,
             group: None,
+            group_bytes,
             stats: Gatherer::new(schema.clone()),
             schema,
         })
@@ -146,7 +148,7 @@ impl OpenFile {
             }
         }
         let rows = Arc::<[Picked]>::from(rows);
-        if !ends_group && group.rows < GROUP_ROWS && group.held_bytes() < GROUP_BYTES {
+        if !ends_group && group.rows < GROUP_ROWS && group.held_bytes() < self.group_bytes {
             let rows_bytes: usize = rows.iter().map(Picked::held_bytes).sum();
             let held_bytes = group.held_bytes() + rows_bytes;
             let task = AbortOnDropHandle::new(tokio::spawn(group.add(rows)));

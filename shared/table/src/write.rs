@@ -16,6 +16,8 @@ const ENCODE_BYTES: usize = 4 << 20;
 const WAITING_BYTES: usize = 32 << 20;
 /// Unfinished files hold at most this much between them.
 const UNFINISHED_BYTES: usize = 128 << 20;
+/// One row group holds at most this much. Putting it in its file takes twice as much again.
+const GROUP_BYTES: usize = 64 << 20;
 /// However little memory there is, a writer takes this much for each of those.
 const LEAST_BYTES: usize = 1 << 20;
 /// A file that has reached this size takes no more rows.
@@ -44,6 +46,7 @@ struct Place {
     /// If it is staging: the columns of which even a loose file has statistics.
     staging: Option<&'static [&'static str]>,
     key_columns: Option<SchemaRef>,
+    group_bytes: usize,
     files: usize,
 }
 
@@ -78,6 +81,7 @@ impl FileWriter {
                 partition_columns,
                 staging: None,
                 key_columns: None,
+                group_bytes: (step_bytes / 6).clamp(LEAST_BYTES, GROUP_BYTES),
                 files: 0,
             },
             schema: None,
@@ -264,7 +268,8 @@ impl Place {
         }
         let first = lane.waiting.first().ok_or_else(|| Error::internal("a file for no rows"))?;
         let (key, schema) = (self.next_key(partition)?, first.among.schema());
-        OpenFile::new(&self.store, key, partition.clone(), schema, self.key_columns.as_ref())
+        let key_columns = self.key_columns.as_ref();
+        OpenFile::new(&self.store, key, partition.clone(), schema, key_columns, self.group_bytes)
             .map(Box::new)
     }
 }
