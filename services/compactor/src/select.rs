@@ -10,7 +10,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use weir_dataset::{DatasetName, Definition};
 use weir_lake::{PassId, Result, each, keys::Step};
 use weir_ledger::{
-    Dataset, Delivery, DeltaVersion, Dossier, OpenPass, OpenWork, Pass, Staged, TableEntry, Tally,
+    Dataset, Delivery, DeltaVersion, Dossier, OpenWork, Pass, Staged, TableEntry, Tally,
 };
 
 /// A run takes no more passes once it has this many rows, or this many passes.
@@ -30,8 +30,7 @@ const FEW_DELIVERIES: usize = 8;
 /// Each run leaves small files, and merging those would cost more than the wait.
 pub(crate) fn rest(latest: &DeltaVersion, work: &OpenWork, now: DateTime<Utc>) -> Option<Duration> {
     let rest = rest_after(latest.commit.note.deliveries.len(), now - latest.commit.at)?;
-    let is_early = |pass: &OpenPass| matches!(pass.reached(), Some(Step::Opened | Step::Validated));
-    (!work.intakes.is_empty() || work.passes.values().any(is_early)).then_some(rest)
+    work.has_any_before(Step::Held).then_some(rest)
 }
 
 /// What is left of the rest after a commit of this many `deliveries`, this long `ago`.

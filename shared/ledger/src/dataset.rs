@@ -14,7 +14,7 @@ use weir_lake::{
 
 use crate::{
     Arrival, Copying, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision,
-    open::Turns,
+    turns::Turns,
 };
 
 /// How many copies may have begun that no validator has heard of yet.
@@ -87,7 +87,7 @@ pub struct Dataset {
     pub(crate) recorded: Mutex<HashSet<DeliveryId>>,
     pub(crate) closings: Mutex<HashMap<PassId, u64>>,
     pub(crate) tables: Mutex<BTreeMap<TableNo, Arc<DeltaTable>>>,
-    pub(crate) turns: Mutex<Turns>,
+    pub(crate) turns: Turns,
     pub(crate) copies: Sender<Arc<Copying>>,
 }
 
@@ -104,7 +104,7 @@ impl Dataset {
             recorded: Mutex::default(),
             closings: Mutex::default(),
             tables: Mutex::default(),
-            turns: Mutex::default(),
+            turns: Turns::default(),
             copies,
             name,
             keys,

@@ -35,6 +35,7 @@ mod set_aside;
 mod standing;
 mod steering;
 mod tally;
+mod turns;
 mod verdict;
 
 pub use crate::{

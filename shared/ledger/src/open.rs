@@ -1,44 +1,14 @@
 //! The index of open work. Sweeps read only this, so recovery costs what is open.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
-use tokio::time::{Instant, sleep_until};
 use weir_lake::{
     DeliveryId, PassId, Path, Result, RunId, TableNo, each,
     keys::{Entry, Step},
 };
 
-use crate::{Dataset, Delivery, Manifest, TableEntry, dataset::locked};
-
-/// The time that a process leaves between listings, for each entry past the first few.
-///
-/// Every message would otherwise cause one, and a backlog of n deliveries would cost n². This way
-/// listing takes a fixed share of the time, and steps find more to do at once.
-const REST_PER_ENTRY: Duration = Duration::from_micros(100);
-const FEW_ENTRIES: usize = 200;
-
-/// When the open work may be listed next.
-#[derive(Debug, Default)]
-pub(crate) struct Turns {
-    next: Option<Instant>,
-    rest: Duration,
-}
-
-impl Turns {
-    /// Takes a turn, and gives its time unless that is now.
-    fn take(&mut self) -> Option<Instant> {
-        let now = Instant::now();
-        let turn = self.next.filter(|next| *next > now);
-        self.next = Some(turn.unwrap_or(now) + self.rest);
-        turn
-    }
-
-    fn note(&mut self, entries: usize) {
-        let excess = entries.saturating_sub(FEW_ENTRIES);
-        self.rest = REST_PER_ENTRY * excess.try_into().unwrap_or(u32::MAX);
-    }
-}
+use crate::{Dataset, Delivery, Manifest, TableEntry};
 
 /// The steps that the index shows for a pass, each with the time of its record.
 #[derive(Clone, Debug, Default)]
@@ -86,6 +56,12 @@ impl OpenWork {
         passes.into_iter().map(|(id, _)| *id).collect()
     }
 
+    /// Whether any delivery has yet to reach `step`.
+    pub fn has_any_before(&self, step: Step) -> bool {
+        let mut reached = self.passes.values().filter_map(OpenPass::reached);
+        !self.intakes.is_empty() || reached.any(|reached| reached < step)
+    }
+
     /// How far the pass `id` has come, if it is open.
     pub fn reached(&self, id: PassId) -> Option<Step> {
         self.passes.get(&id)?.reached()
@@ -114,13 +90,15 @@ impl Dataset {
 
     /// The same for a step that every message causes, which rests first if there is a backlog.
     pub async fn open_work_in_turn(&self) -> Result<OpenWork> {
-        let turn = locked(&self.turns).take();
-        if let Some(turn) = turn {
-            sleep_until(turn).await;
-        }
+        self.turns.take().await;
         let work = self.open_work().await?;
-        let steps: usize = work.passes.values().map(|pass| pass.0.len()).sum();
-        locked(&self.turns).note(work.intakes.len() + steps);
+        if work.has_any_before(Step::Validated) {
+            let steps: usize = work.passes.values().map(|pass| pass.0.len()).sum();
+            self.turns.note(work.intakes.len() + steps);
+        } else {
+            // However long the index is, no flood of messages is coming.
+            self.turns.note(0);
+        }
         Ok(work)
     }
 
@@ -147,21 +125,5 @@ impl Dataset {
             }
         }
         Ok(work)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn only_a_long_index_makes_listings_take_turns() {
-        let (mut turns, now) = (Turns::default(), Instant::now());
-        turns.note(FEW_ENTRIES);
-        assert_eq!([turns.take(), turns.take()], [None, None]);
-
-        turns.note(FEW_ENTRIES + 1_000);
-        let after = |millis| Some(now + Duration::from_millis(millis));
-        assert_eq!([turns.take(), turns.take(), turns.take()], [None, after(100), after(200)]);
     }
 }
