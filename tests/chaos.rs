@@ -5,7 +5,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use crate::support::{Lake, Payments};
+use crate::support::{Lake, Payments, binary};
 
 /// A limit on the size of files stands in for a full disk, which only root could make: writes stop
 /// short and fail in the same way.
@@ -19,7 +19,7 @@ fn a_disk_that_takes_no_more_gives_a_clear_error_and_loses_nothing() {
         .args([
             "-c",
             "trap '' XFSZ; ulimit -f 8; exec \"$0\" up --until-idle",
-            env!("CARGO_BIN_EXE_weir"),
+            binary().to_str().unwrap(),
         ])
         .env_clear()
         .env("WEIR_LAKE", lake.root())

@@ -1,6 +1,6 @@
 //! `weir load`, `weir infer` and `weir check`.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, process::Command};
 
 use serde_json::{Value, json};
 
@@ -57,7 +57,7 @@ fn the_next_commands_run_as_printed() {
     let (_, next) = printed.split_once("\nNext\n").unwrap();
     lake.write("FILE", "order_no,day\n009,2026-06-01\n");
 
-    let programs = Path::new(env!("CARGO_BIN_EXE_weir")).parent().unwrap();
+    let programs = crate::support::binary().parent().unwrap();
     let mut shell = Command::new("/bin/sh");
     shell.args(["-ec", next]).env_clear().env("PATH", programs).current_dir(lake.scratch());
     let ran = shell.output().unwrap();

@@ -1,13 +1,13 @@
 //! The runbook's commands work, and print what it says.
 
-use std::{path::Path, process::Command};
+use std::process::Command;
 
-use crate::support::Lake;
+use crate::support::{Lake, binary};
 
 #[test]
 fn the_runbook_runs_as_written() {
-    let (lake, binary) = (Lake::new(), Path::new(env!("CARGO_BIN_EXE_weir")));
-    let path = format!("{}:/usr/bin:/bin", binary.parent().unwrap().display());
+    let lake = Lake::new();
+    let path = format!("{}:/usr/bin:/bin", binary().parent().unwrap().display());
     let (mut printed, mut compared) = (String::new(), 0);
     for block in include_str!("../docs/runbook.md").split("```").skip(1).step_by(2) {
         let (language, text) = block.split_once('\n').unwrap();

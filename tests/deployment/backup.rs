@@ -1,11 +1,11 @@
 //! The steps of docs/backup.md, run as they are written.
 
-use std::{path::Path, process::Command};
+use std::process::Command;
 
 use weir_testkit::{Minio, tool};
 
 use super::output;
-use crate::support::{Lake, Payments};
+use crate::support::{Lake, Payments, binary};
 
 /// A lake in a bucket, of which a copy was taken before its last file.
 struct Site {
@@ -43,7 +43,7 @@ impl Site {
     }
 
     fn shell(&self, script: &str) -> Command {
-        let weir = Path::new(env!("CARGO_BIN_EXE_weir")).parent().unwrap();
+        let weir = binary().parent().unwrap();
         let path = format!("{}:{}:/usr/bin:/bin", weir.display(), tool("rclone/bin").display());
         let mut shell = Command::new("sh");
         shell.args(["-ec", script]).current_dir(self.lake.scratch()).env_clear();

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use weir_testkit::{Port, tool, wait_for};
 
-use crate::support::{Lake, Payments};
+use crate::support::{Lake, Payments, binary};
 
 /// The parts of a container's settings that must be otherwise outside it.
 #[derive(Clone, Default)]
@@ -57,7 +57,7 @@ impl Container {
     /// With no image that has an entry point, the first argument is the program.
     pub(super) fn new(image: &Value, args: &Value, swaps: &Swaps) -> Self {
         let program = image.as_str().map(|image| match image.split(':').next().unwrap() {
-            "weir" | "registry.example.com/weir" => env!("CARGO_BIN_EXE_weir").to_owned(),
+            "weir" | "registry.example.com/weir" => binary().display().to_string(),
             "nats" => tool("nats-2.10/nats-server").display().to_string(),
             other => panic!("nothing stands in for the image {other}"),
         });

@@ -99,7 +99,7 @@ impl Lake {
 
     /// `weir` with these arguments, and nothing of the environment that the tests run in.
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_weir"));
+        let mut command = Command::new(super::binary());
         command
             .args(args)
             .env_clear()
