@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use serde::Serialize;
 use weir_bus::NatsSettings;
+use weir_dataset::TimeZone;
 use weir_lake::{Result, keys};
 use weir_ledger::Datasets;
 
@@ -47,6 +48,8 @@ impl Diagnosis {
         diagnosis
             .broker(nats, datasets.lake().store().local_path(&keys::landing()).is_some())
             .await;
+        let detail = format!("IANA release {} is built in", TimeZone::database_version());
+        diagnosis.checks.push(Symptom { name: "time zones".into(), health: Health::Ok, detail });
         diagnosis
     }
 

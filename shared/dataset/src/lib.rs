@@ -32,4 +32,4 @@ pub use problem::{Problem, Problems};
 pub use schema::arrow_type;
 pub use source::{Compression, Format, LineEnds, Source};
 pub use upkeep::{Compaction, Retention};
-pub use weir_value::{ColumnType, DateFormat, DateOrder, DecimalMark, EpochUnit};
+pub use weir_value::{ColumnType, DateFormat, DateOrder, DecimalMark, EpochUnit, TimeZone};

@@ -1,9 +1,8 @@
 //! The `source` section: how a dataset's files are read.
 
-use chrono_tz::Tz;
 use encoding_rs::Encoding;
 use schemars::JsonSchema;
-use weir_value::{DateOrder, DecimalMark};
+use weir_value::{DateOrder, DecimalMark, TimeZone};
 
 use crate::json_schema::{OneOf, Scalar};
 
@@ -54,7 +53,7 @@ pub struct Source {
     pub nulls: Vec<String>,
     /// The zone of timestamps that have no offset, and of derived partitions; UTC by default.
     #[schemars(with = "Option<String>")]
-    pub timezone: Tz,
+    pub timezone: TimeZone,
     /// Whether files wait for a producer's manifest, and then load together.
     #[schemars(with = "Option<bool>")]
     pub manifest: bool,
@@ -77,7 +76,7 @@ impl Default for Source {
             decimal: None,
             date_order: None,
             nulls: Vec::new(),
-            timezone: Tz::UTC,
+            timezone: TimeZone::UTC,
             manifest: false,
         }
     }

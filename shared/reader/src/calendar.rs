@@ -7,13 +7,17 @@ use arrow::compute;
 use arrow::datatypes::{Int32Type, TimestampMicrosecondType};
 use arrow::error::ArrowError;
 use chrono::{Datelike, NaiveDate};
-use chrono_tz::Tz;
 use weir_dataset::DatePart;
+use weir_value::TimeZone;
 
 const MICROS_PER_DAY: i64 = 86_400_000_000;
 
 /// That `part` of each date or timestamp in `array`, where it is in `zone`.
-pub(crate) fn part_of(array: &ArrayRef, part: DatePart, zone: Tz) -> Result<ArrayRef, ArrowError> {
+pub(crate) fn part_of(
+    array: &ArrayRef,
+    part: DatePart,
+    zone: TimeZone,
+) -> Result<ArrayRef, ArrowError> {
     let (in_arrow, of_date): (_, fn(NaiveDate) -> i32) = match part {
         DatePart::Year => (compute::DatePart::Year, |date| date.year()),
         DatePart::Month => (compute::DatePart::Month, |date| date.month().cast_signed()),
@@ -22,13 +26,10 @@ pub(crate) fn part_of(array: &ArrayRef, part: DatePart, zone: Tz) -> Result<Arra
     let Some(instants) = array.as_primitive_opt::<TimestampMicrosecondType>() else {
         return compute::date_part(array, in_arrow);
     };
-    if zone != chrono_tz::UTC {
-        return compute::date_part(&instants.clone().with_timezone(zone.name()), in_arrow);
-    }
     // Rows that follow each other are mostly of one day.
     let last = std::cell::Cell::new((i64::MAX, 0));
     Ok(Arc::new(instants.unary::<_, Int32Type>(|micros| {
-        let day = micros.div_euclid(MICROS_PER_DAY);
+        let day = zone.local(micros).div_euclid(MICROS_PER_DAY);
         if last.get().0 != day {
             last.set((day, NaiveDate::from_epoch_days(day as i32).map_or(0, of_date)));
         }
@@ -43,13 +44,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn utc_gives_the_same_parts_as_a_zone_that_is_always_level_with_it() {
-        let day = MICROS_PER_DAY;
-        let micros = [Some(-1), Some(0), None, Some(day - 1), Some(59 * day), Some(-700_000 * day)];
+    fn a_timestamp_is_in_the_day_that_the_zones_clocks_show() {
+        let micros = ["2026-12-15T06:59:59Z", "2026-12-15T07:00:00Z", "", "1969-12-31T07:59:59Z"]
+            .map(|text| weir_value::Parser::default().timestamp(text.as_bytes()).ok());
         let array: ArrayRef = Arc::new(TimestampMicrosecondArray::from(micros.to_vec()));
-        for part in [DatePart::Year, DatePart::Month, DatePart::Day] {
-            let of = |zone| part_of(&array, part, zone).unwrap();
-            assert_eq!(&of(chrono_tz::UTC), &of(chrono_tz::Etc::GMT));
-        }
+        let days = |zone: &str| {
+            let days = part_of(&array, DatePart::Day, zone.parse().unwrap()).unwrap();
+            Vec::from_iter(days.as_primitive::<Int32Type>())
+        };
+        assert_eq!(days("UTC"), [Some(15), Some(15), None, Some(31)]);
+        assert_eq!(days("America/Vancouver"), [Some(14), Some(15), None, Some(30)]);
     }
 }

@@ -19,7 +19,7 @@ pub use column_type::{ColumnType, UnknownType};
 pub use convention::{Convention, DateOrder, DecimalMark, Evidence};
 pub use failure::{Ambiguity, Failure};
 pub use parser::Parser;
-pub use time::{DATE_RANGE, DateFormat, EpochUnit, InvalidFormat, TIMESTAMP_RANGE};
+pub use time::{DATE_RANGE, DateFormat, EpochUnit, InvalidFormat, TIMESTAMP_RANGE, TimeZone};
 
 /// Settings that make a property test try the same cases on every run.
 #[cfg(test)]

@@ -1,9 +1,9 @@
 //! The entry point: one method for each type.
 
-use chrono_tz::Tz;
-
 use crate::time::{self, Moment};
-use crate::{ColumnType, Convention, DateFormat, EpochUnit, Evidence, Failure, json, number};
+use crate::{
+    ColumnType, Convention, DateFormat, EpochUnit, Evidence, Failure, TimeZone, json, number,
+};
 
 /// Reads the cells of one column.
 ///
@@ -15,7 +15,7 @@ pub struct Parser {
     /// What is known about the column's decimal mark and date order.
     pub convention: Convention,
     /// The zone of timestamps that have no offset.
-    pub timezone: Tz,
+    pub timezone: TimeZone,
     /// The only spelling that dates and timestamps may have.
     pub format: Option<DateFormat>,
     /// Reads a number in a date or timestamp column as a count of this unit since 1970.
@@ -28,7 +28,7 @@ impl Default for Parser {
     fn default() -> Self {
         Self {
             convention: Convention::default(),
-            timezone: Tz::UTC,
+            timezone: TimeZone::UTC,
             format: None,
             epoch: None,
             json_depth: Self::DEFAULT_JSON_DEPTH,
@@ -183,7 +183,7 @@ mod tests {
                     .prop_map(String::into_bytes),
             ],
         ) {
-            let zoned = Parser { timezone: Tz::Pacific__Apia, ..Parser::default() };
+            let zoned = Parser { timezone: "Pacific/Apia".parse().unwrap(), ..Parser::default() };
             let epoch = Parser { epoch: Some(EpochUnit::Seconds), ..zoned.clone() };
             let format = Parser { format: "%d/%m/%Y %H:%M%z".parse().ok(), ..zoned.clone() };
             for parser in [zoned, epoch, format] {

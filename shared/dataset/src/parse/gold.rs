@@ -18,7 +18,7 @@ pub(super) fn gold(
 ) -> Option<Definition> {
     let scope = Scope {
         columns: outputs.iter().map(|(name, column_type)| (&**name, Some(*column_type))).collect(),
-        timezone: chrono_tz::UTC,
+        timezone: weir_value::TimeZone::UTC,
         json_depth: weir_value::Parser::DEFAULT_JSON_DEPTH,
     };
     let [key, partitions] = ["key", "partition_by"]

@@ -1,7 +1,7 @@
 //! The `source` section.
 
-use chrono_tz::{TZ_VARIANTS, Tz};
 use encoding_rs::Encoding;
+use weir_value::TimeZone;
 
 use super::value::{Section, Value};
 use crate::problem::did_you_mean;
@@ -79,9 +79,9 @@ fn encoding(text: &str) -> Result<&'static Encoding, String> {
     })
 }
 
-fn timezone(text: &str) -> Result<Tz, String> {
+fn timezone(text: &str) -> Result<TimeZone, String> {
     text.parse().map_err(|_| {
-        let names = || TZ_VARIANTS.iter().map(|zone| zone.name());
+        let names = TimeZone::names;
         let city = format!("/{}", text.to_lowercase().replace(' ', "_"));
         let meant = names().find(|name| name.to_lowercase().ends_with(&city)).unwrap_or(text);
         let hint = did_you_mean(meant, names());

@@ -114,7 +114,7 @@ limits: {record_size: 64KiB, columns: 2, json_depth: 3, decompression_ratio: 4, 
         decimal: Some(DecimalMark::Comma),
         date_order: Some(DateOrder::DayFirst),
         nulls: vec!["NULL".into(), "~".into()],
-        timezone: chrono_tz::Asia::Tokyo,
+        timezone: "Asia/Tokyo".parse().unwrap(),
         manifest: true,
     };
     let limits = Limits {

@@ -5,9 +5,8 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
-use chrono_tz::Tz;
 use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
-use weir_value::{ColumnType, Convention, Parser};
+use weir_value::{ColumnType, Convention, Parser, TimeZone};
 
 use super::planner::Planner;
 use super::{Compiled, Expression, cause};
@@ -20,7 +19,7 @@ const MAX_DEPTH: usize = 100;
 pub(crate) struct Scope<'a> {
     /// The declared columns. One has no type when the file has a mistake there.
     pub(crate) columns: Vec<(&'a str, Option<ColumnType>)>,
-    pub(crate) timezone: Tz,
+    pub(crate) timezone: TimeZone,
     pub(crate) json_depth: usize,
 }
 

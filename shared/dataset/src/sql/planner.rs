@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use arrow::datatypes::{DataType, SchemaRef, TimeUnit};
-use chrono_tz::Tz;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
@@ -15,7 +14,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::BinaryExpr;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::sqlparser::ast::ExprWithAlias;
-use weir_value::ColumnType;
+use weir_value::{ColumnType, TimeZone};
 
 use crate::arrow_type;
 
@@ -27,8 +26,9 @@ pub(super) struct Planner {
 
 impl Planner {
     /// A session registers every function as it is built, so each zone's is built only once.
-    pub(super) fn of(zone: Tz) -> Result<Arc<Self>> {
-        static PLANNERS: LazyLock<Mutex<HashMap<Tz, Arc<Planner>>>> = LazyLock::new(Mutex::default);
+    pub(super) fn of(zone: TimeZone) -> Result<Arc<Self>> {
+        static PLANNERS: LazyLock<Mutex<HashMap<TimeZone, Arc<Planner>>>> =
+            LazyLock::new(Mutex::default);
         let mut planners = PLANNERS.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(planner) = planners.get(&zone) {
             return Ok(Arc::clone(planner));

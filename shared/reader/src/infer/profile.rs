@@ -261,7 +261,7 @@ impl Profile {
         self.file.1.date |= is_doubtful;
         if text.contains(':') || parser.date(bytes).is_err() {
             self.has_times = true;
-            parser.timezone = chrono_tz::Etc::GMTPlus1;
+            parser.timezone = "Etc/GMT+1".parse().unwrap_or(parser.timezone);
             self.has_local_times = self.has_local_times || parser.timestamp(bytes) != read;
         }
         true

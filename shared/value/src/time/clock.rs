@@ -110,7 +110,7 @@ pub(super) fn zone_name(cursor: &mut Cursor) -> Option<Result<Zone, Failure>> {
     if matches!(name, "Z" | "UTC" | "GMT") {
         Some(Ok(Zone::Offset(0)))
     } else if name.contains('/') {
-        Some(name.parse().map(Zone::Named).map_err(|_| Failure::UnknownZone))
+        Some(name.parse().map(Zone::Named))
     } else {
         name.bytes().all(|byte| byte.is_ascii_uppercase()).then_some(Err(Failure::UnknownZone))
     }

@@ -1,9 +1,8 @@
 //! Times written as a count since 1970.
 
-use chrono::{DateTime, NaiveTime, Offset};
-use chrono_tz::Tz;
+use chrono::{DateTime, NaiveTime};
 
-use super::{Moment, TIMESTAMP_RANGE, Zone};
+use super::{Moment, TIMESTAMP_RANGE, TimeZone, Zone};
 use crate::{ColumnType, Convention, Failure, number};
 
 /// The unit of a count since 1970-01-01 00:00 UTC. It is never guessed from a number's size.
@@ -25,7 +24,7 @@ impl EpochUnit {
         self,
         text: &str,
         convention: Convention,
-        zone: Tz,
+        zone: TimeZone,
     ) -> Option<Result<Moment, Failure>> {
         let scale = match self {
             Self::Seconds => 9,
@@ -46,12 +45,12 @@ impl EpochUnit {
 }
 
 /// The instant as a clock in `zone` shows it, which is what decides whether it is a whole day.
-fn moment(micros: i128, zone: Tz) -> Option<Moment> {
+fn moment(micros: i128, zone: TimeZone) -> Option<Moment> {
     let micros = i64::try_from(micros).ok().filter(|micros| TIMESTAMP_RANGE.contains(micros))?;
-    let local = DateTime::from_timestamp_micros(micros)?.with_timezone(&zone);
+    let local = DateTime::from_timestamp_micros(zone.local(micros))?;
     Some(Moment {
         date: local.date_naive(),
         micros: (local.time() - NaiveTime::MIN).num_microseconds()?,
-        zone: Some(Zone::Offset(local.offset().fix().local_minus_utc())),
+        zone: Some(Zone::Offset(zone.offset_at(micros))),
     })
 }

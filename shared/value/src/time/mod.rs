@@ -8,16 +8,17 @@ mod iso;
 mod spelling;
 #[cfg(test)]
 mod tests;
+mod zone;
 
 use std::ops::RangeInclusive;
 
-use chrono::{DateTime, MappedLocalTime, NaiveDate, Offset, TimeZone};
-use chrono_tz::Tz;
+use chrono::NaiveDate;
 
 pub use self::epoch::EpochUnit;
 pub use self::format::{DateFormat, InvalidFormat};
 pub(crate) use self::iso::iso;
 pub(crate) use self::spelling::{evidence, spelled};
+pub use self::zone::TimeZone;
 use crate::Failure;
 
 const MICROS_PER_SECOND: i64 = 1_000_000;
@@ -43,7 +44,7 @@ pub(crate) struct Moment {
 enum Zone {
     /// Seconds east of Greenwich.
     Offset(i32),
-    Named(Tz),
+    Named(TimeZone),
 }
 
 impl Zone {
@@ -68,24 +69,13 @@ impl Moment {
     }
 
     #[inline(always)]
-    pub(crate) fn to_timestamp(self, default_zone: Tz) -> Result<i64, Failure> {
+    pub(crate) fn to_timestamp(self, default_zone: TimeZone) -> Result<i64, Failure> {
         let local = i64::from(self.date.to_epoch_days()) * MICROS_PER_DAY + self.micros;
-        let offset = match self.zone.unwrap_or(Zone::Named(default_zone)) {
-            Zone::Offset(seconds) => seconds,
-            Zone::Named(Tz::UTC) => 0,
-            Zone::Named(zone) => offset_at(local, zone)?,
+        let utc = match self.zone.unwrap_or(Zone::Named(default_zone)) {
+            Zone::Offset(seconds) => local - i64::from(seconds) * MICROS_PER_SECOND,
+            Zone::Named(zone) => zone.instant(local)?,
         };
-        let utc = local - i64::from(offset) * MICROS_PER_SECOND;
         if TIMESTAMP_RANGE.contains(&utc) { Ok(utc) } else { Err(Failure::YearOutOfRange) }
-    }
-}
-
-fn offset_at(local_micros: i64, zone: Tz) -> Result<i32, Failure> {
-    let local = DateTime::from_timestamp_micros(local_micros).ok_or(Failure::YearOutOfRange)?;
-    match zone.offset_from_local_datetime(&local.naive_utc()) {
-        MappedLocalTime::Single(offset) => Ok(offset.fix().local_minus_utc()),
-        MappedLocalTime::Ambiguous(..) => Err(Failure::RepeatedTime),
-        MappedLocalTime::None => Err(Failure::SkippedTime),
     }
 }
 

@@ -1,5 +1,4 @@
 use chrono::{DateTime, FixedOffset, NaiveDate};
-use chrono_tz::Tz;
 use proptest::prelude::*;
 
 use super::*;
@@ -16,7 +15,7 @@ fn utc(iso: &str) -> Result<i64, Failure> {
 }
 
 fn amsterdam() -> Parser {
-    Parser { timezone: Tz::Europe__Amsterdam, ..Parser::default() }
+    Parser { timezone: "Europe/Amsterdam".parse().unwrap(), ..Parser::default() }
 }
 
 fn ordered(date_order: Option<DateOrder>) -> Parser {
