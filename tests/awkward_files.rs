@@ -70,6 +70,7 @@ macro_rules! cases {
 
 mod reads_rightly {
     cases![
+        avro_container,
         bom_first_column,
         date_order_ambiguous,
         decimal_comma_1252,
@@ -93,6 +94,7 @@ mod reads_rightly {
         trailing_delimiter,
         unclosed_quote_to_end,
         utf16_spreadsheet_export,
+        zip_one_csv,
     ];
 }
 

@@ -224,6 +224,7 @@ fn source_settings(source: &Source, zone_moves_partitions: bool) -> Vec<Setting>
     let Source {
         format,
         compression,
+        members,
         delimiter,
         encoding,
         line_ends,
@@ -243,6 +244,7 @@ fn source_settings(source: &Source, zone_moves_partitions: bool) -> Vec<Setting>
     vec![
         additive("format", format.map(Keyword::word)),
         additive("compression", compression.map(Keyword::word)),
+        additive("members", members.as_ref()),
         additive("delimiter", delimiter.map(character)),
         additive("encoding", encoding.map(|encoding| encoding.name())),
         additive("line_ends", line_ends.map(Keyword::word)),

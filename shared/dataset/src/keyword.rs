@@ -32,13 +32,21 @@ impl Keyword for Format {
         ("jsonl", Self::Jsonl),
         ("json", Self::Json),
         ("parquet", Self::Parquet),
+        ("avro", Self::Avro),
         ("xlsx", Self::Xlsx),
     ];
 }
 
 impl Keyword for Compression {
-    const WORDS: &[(&str, Self)] =
-        &[("none", Self::None), ("gzip", Self::Gzip), ("zstd", Self::Zstd)];
+    const WORDS: &[(&str, Self)] = &[
+        ("none", Self::None),
+        ("gzip", Self::Gzip),
+        ("zstd", Self::Zstd),
+        ("bzip2", Self::Bzip2),
+        ("xz", Self::Xz),
+        ("snappy", Self::Snappy),
+        ("zip", Self::Zip),
+    ];
 }
 
 impl Keyword for LineEnds {

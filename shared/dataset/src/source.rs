@@ -16,6 +16,9 @@ pub struct Source {
     /// The compression around it.
     #[schemars(with = "Option<OneOf<Compression>>")]
     pub compression: Option<Compression>,
+    /// The members of a zip archive to read, as a pattern such as `orders*.csv`.
+    #[schemars(with = "Option<String>")]
+    pub members: Option<glob::Pattern>,
     /// The ASCII character between fields, or `tab`.
     #[schemars(with = "Option<String>")]
     pub delimiter: Option<u8>,
@@ -64,6 +67,7 @@ impl Default for Source {
         Self {
             format: None,
             compression: None,
+            members: None,
             delimiter: None,
             encoding: None,
             line_ends: None,
@@ -95,6 +99,8 @@ pub enum Format {
     Json,
     /// Apache Parquet.
     Parquet,
+    /// An Apache Avro container file.
+    Avro,
     /// An Excel workbook.
     Xlsx,
 }
@@ -108,6 +114,14 @@ pub enum Compression {
     Gzip,
     /// One or more Zstandard frames.
     Zstd,
+    /// One or more bzip2 streams.
+    Bzip2,
+    /// One or more xz streams.
+    Xz,
+    /// Snappy, in any of its framings.
+    Snappy,
+    /// A zip archive of one or more files.
+    Zip,
 }
 
 /// What ends a line.

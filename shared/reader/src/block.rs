@@ -134,6 +134,8 @@ pub(crate) struct Block {
     extras: Vec<(Arc<str>, Cell)>,
     /// What the cells, and the names that `_rescued` will repeat, take besides `text`.
     overhead_bytes: usize,
+    /// The member that the records are from, in an archive of several.
+    pub(crate) member: Option<Arc<str>>,
 }
 
 impl Block {
@@ -147,6 +149,7 @@ impl Block {
             columns: vec![Vec::new(); request.columns.len()],
             extras: Vec::new(),
             overhead_bytes: 0,
+            member: None,
         }
     }
 
@@ -378,6 +381,20 @@ impl Block {
             Kind::JsonString => json::value::unquote(self.raw(cell)),
             _ => Some(Cow::Borrowed(self.raw(cell))),
         }
+    }
+
+    /// Whether any record names this column, if only to say that it is null.
+    pub(crate) fn names(&self, column: usize) -> bool {
+        self.columns[column].iter().any(|cell| cell.kind != Kind::Missing || cell.length() > 0)
+    }
+
+    /// The names in the header, or else those that the records have, with repeats.
+    pub(crate) fn field_names(&self) -> impl Iterator<Item = &str> {
+        let declared = self.request.columns.iter().enumerate().filter(|(at, _)| self.names(*at));
+        let given = declared.map(|(_, column)| column.name.as_str());
+        let given = given.chain(self.extras.iter().map(|(name, _)| &**name));
+        let given = self.headings.is_empty().then_some(given).into_iter().flatten();
+        self.headings.iter().map(|heading| &*heading.name).chain(given)
     }
 
     pub(crate) fn has_extras(&self) -> bool {

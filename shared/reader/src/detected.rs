@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
 use weir_dataset::{Compression, DateOrder, Format, LineEnds};
 use weir_value::Evidence;
 
 use crate::block::Block;
+use crate::compression;
 use crate::records::Blocks;
 
 const MAX_RESCUED_NAMES: usize = 100;
@@ -16,11 +18,17 @@ const MAX_NAME_BYTES: usize = 200;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Detected {
-    /// `csv`, `tsv`, `jsonl`, `json`, `parquet` or `xlsx`.
+    /// The format, such as `csv` or `parquet`.
     pub format: String,
-    /// `gzip` or `zstd`.
+    /// The compression, such as `gzip` or `zip`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compression: Option<String>,
+    /// How many members of a zip archive were read. The other fields describe the last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub members: Option<usize>,
+    /// The first few members that were not read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
     /// The encoding of a text file, in lowercase.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encoding: Option<String>,
@@ -41,7 +49,7 @@ pub struct Detected {
     /// `day_first` or `month_first`, where the dates that were looked at agree.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub date_order: Option<String>,
-    /// The declared columns that the header lacks, and that are therefore null.
+    /// The declared columns that the file lacks, and that are therefore null.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub absent: Vec<String>,
     /// The first hundred undeclared fields that had a value.
@@ -61,6 +69,8 @@ pub(crate) struct Found {
     pub(crate) sheet: Option<String>,
     /// The visible sheets that are not read.
     pub(crate) other_sheets: Vec<String>,
+    /// The types that the file declares for its fields, if it does.
+    pub(crate) types: Vec<DataType>,
 }
 
 impl Found {
@@ -74,6 +84,7 @@ impl Found {
             title_rows: 0,
             sheet: None,
             other_sheets: Vec::new(),
+            types: Vec::new(),
         }
     }
 
@@ -108,20 +119,17 @@ impl Rescued {
 
 impl Detected {
     pub(crate) fn new(blocks: &Blocks, evidence: Evidence, rescued: &Rescued) -> Self {
-        let Blocks { found, request, headings, text, .. } = blocks;
+        let Blocks { found, request, headings, text, archive, .. } = blocks;
         let format = match found.format {
             Format::Csv => "csv",
             Format::Tsv => "tsv",
             Format::Jsonl => "jsonl",
             Format::Json => "json",
             Format::Parquet => "parquet",
+            Format::Avro => "avro",
             Format::Xlsx => "xlsx",
         };
-        let compression = match found.compression {
-            Compression::None => None,
-            Compression::Gzip => Some("gzip"),
-            Compression::Zstd => Some("zstd"),
-        };
+        let compression = if archive.is_some() { Compression::Zip } else { found.compression };
         let line_ends = found.line_ends.map(|ends| match ends {
             LineEnds::Lf => "lf",
             LineEnds::CrLf => "crlf",
@@ -132,10 +140,13 @@ impl Detected {
                 DateOrder::DayFirst => "day_first",
                 DateOrder::MonthFirst => "month_first",
             });
-        let absent = if headings.is_empty() { Vec::new() } else { request.absent(headings) };
+        // Without a header or a row, a file says nothing of its columns.
+        let absent = blocks.absent.iter().filter(|_| !headings.is_empty() || blocks.rows > 0);
         Self {
             format: format.to_owned(),
-            compression: compression.map(str::to_owned),
+            compression: compression::name(compression).map(str::to_owned),
+            members: archive.as_ref().map(|archive| archive.members),
+            skipped: archive.as_ref().map(|archive| archive.skipped.clone()).unwrap_or_default(),
             encoding: text.as_ref().map(|text| text.encoding().name().to_lowercase()),
             delimiter: found.delimiter.map(char::from),
             line_ends: line_ends.map(str::to_owned),
@@ -143,7 +154,7 @@ impl Detected {
             sheet: found.sheet.clone(),
             decimal: request.source.decimal.or(evidence.decimal()).map(|mark| mark.as_char()),
             date_order: date_order.map(str::to_owned),
-            absent: absent.into_iter().map(|column| column.name.clone()).collect(),
+            absent: absent.map(|column| request.columns[*column].name.clone()).collect(),
             rescued: rescued.0.clone(),
         }
     }
@@ -156,6 +167,8 @@ impl fmt::Display for Detected {
         let parts = [
             Some(self.format.clone()),
             self.compression.clone(),
+            self.members.filter(|members| *members > 1).map(|members| format!("{members} members")),
+            (!self.skipped.is_empty()).then(|| format!("without {}", self.skipped.join(" and "))),
             self.encoding.clone(),
             self.sheet.as_ref().map(|sheet| format!("sheet {sheet:?}")),
             self.delimiter.map(|delimiter| format!("delimiter {delimiter:?}")),

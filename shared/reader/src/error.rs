@@ -49,8 +49,14 @@ impl Refusal {
         Self::new("damaged", format!("the {what} is cut short or damaged ({cause}); send it again"))
     }
 
+    /// The refusal that a decoder's error carries, or else the damage that it shows.
+    pub(crate) fn from_io(what: &str, error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::damaged(what, error))
+    }
+
     pub(crate) fn unsupported(what: &str) -> Self {
-        let way_out = "send CSV, JSON, Parquet or xlsx; text may be in gzip or zstd";
+        let way_out = "send CSV, JSON, Parquet, Avro or a workbook, \
+                       as it is or in gzip, zstd, bzip2, xz, Snappy or zip";
         Self::new("unsupported_format", format!("the file is {what}; {way_out}"))
     }
 }

@@ -111,6 +111,11 @@ impl Pages {
         Self { cache, outage: Arc::default(), ..self.clone() }
     }
 
+    /// Pages of something that was made from this input, whose failures are this one's.
+    pub(crate) fn derive(&self, input: Arc<dyn Input>) -> Self {
+        Self { input, cache: Arc::default(), ..self.clone() }
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.input.size()
     }
@@ -151,8 +156,13 @@ impl Pages {
             Ok(page) => io::Error::other(format!("asked for {range:?}, got {} bytes", page.len())),
             Err(error) => error,
         };
+        Err(self.fail(error))
+    }
+
+    /// Keeps an error that is not the file's fault, and gives one to pass through a decoder.
+    pub(crate) fn fail(&self, error: io::Error) -> io::Error {
         lock(&self.outage).get_or_insert(error);
-        Err(io::Error::other("the input failed"))
+        io::Error::other("the input failed")
     }
 }
 

@@ -2,19 +2,26 @@
 //!
 //! Reading has three stages, none of which keeps more than a block of the file:
 //!
-//! 1. A format (`csv`, `json`, `parquet` or `xlsx`) splits the file into blocks of cells, by
-//!    declared column. A record that cannot be split stays in the block, with its reason.
+//! 1. `dispatch` finds the format inside any compression, and that splits the file into blocks of
+//!    cells, by declared column. A record that cannot be split stays in the block, with its
+//!    reason.
 //! 2. `typing` reads a block one column at a time, into Arrow arrays.
 //! 3. `judge` computes columns, applies constraints and rules, and divides the rows.
 //!
 //! Everything is synchronous, and nothing here knows of a lake.
 
+mod archive;
+mod avro;
+mod batch;
 mod block;
 mod calendar;
 mod check;
+mod compression;
 mod constraint;
+mod content;
 mod csv;
 mod detected;
+mod dispatch;
 mod error;
 mod header;
 mod infer;
@@ -31,6 +38,7 @@ mod tests;
 mod text;
 mod typing;
 mod unjudged;
+mod unsupported;
 mod verbatim;
 mod xlsx;
 

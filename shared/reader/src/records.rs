@@ -1,18 +1,19 @@
-//! Recognises a file's format, and gathers its records into blocks.
+//! Gathers a file's records into blocks.
 
-use std::collections::VecDeque;
-use std::io::Read;
+use std::collections::{HashSet, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use weir_dataset::{Compression, Format};
+use weir_dataset::Format;
 
+use crate::archive::{self, Archive};
 use crate::block::Block;
+use crate::content::Content;
 use crate::detected::Found;
 use crate::input::Pages;
 use crate::request::{Heading, Request};
-use crate::text::{TextFile, inflate};
-use crate::{ReadError, Refusal, csv, json, parquet, xlsx};
+use crate::text::TextFile;
+use crate::{ReadError, Refusal, dispatch};
 
 /// A format's part in reading.
 pub(crate) trait Records: Send {
@@ -28,13 +29,18 @@ pub(crate) struct Opened {
     pub(crate) found: Found,
 }
 
-/// All the records of a file, but for its footer.
+/// All the records of a file, but for its footer. Of an archive, it describes the current member.
 pub(crate) struct Blocks {
     pub(crate) pages: Pages,
     pub(crate) request: Arc<Request>,
     pub(crate) headings: Arc<[Heading]>,
     pub(crate) found: Found,
     pub(crate) text: Option<TextFile>,
+    pub(crate) archive: Option<Archive>,
+    /// The columns that nothing so far has named.
+    pub(crate) absent: Vec<usize>,
+    /// The last row that was given.
+    pub(crate) rows: u64,
     /// Gone after the end of the file, or an error.
     records: Option<Box<dyn Records>>,
     next_row: u64,
@@ -46,10 +52,24 @@ pub(crate) struct Blocks {
 
 impl Blocks {
     pub(crate) fn open(pages: Pages, request: Arc<Request>) -> Result<Self, ReadError> {
-        let (opened, text) = pages.blame(guarded(|| open(&pages, &request)))?;
+        let mut archive = None;
+        let (opened, text) = pages.blame(guarded(|| {
+            let content = Content::of_file(&pages, request.limits.decompression_ratio);
+            let head = content.head()?;
+            if archive::is_zip(&head) {
+                archive = Archive::open(&pages, &request)?;
+            }
+            match &mut archive {
+                Some(archive) => open_member(archive, &request),
+                None => dispatch::open(content, head, &request),
+            }
+        }))?;
         let Opened { records, headings, found } = opened;
         let (records, held) = (Some(records), VecDeque::new());
-        Ok(Self {
+        let mut blocks = Self {
+            absent: request.wanted().map(|(index, _)| index).collect(),
+            archive,
+            rows: 0,
             pages,
             request,
             headings,
@@ -60,12 +80,48 @@ impl Blocks {
             last_line: 0,
             last_size: (0, 0),
             held,
-        })
+        };
+        blocks.note_headings();
+        Ok(blocks)
+    }
+
+    fn note_headings(&mut self) {
+        let lacking = self.request.absent(&self.headings);
+        let lacking: HashSet<_> = lacking.iter().map(|column| &column.name).collect();
+        self.absent.retain(|index| lacking.contains(&self.request.columns[*index].name));
+    }
+
+    /// The next block of the file, or of any member that is left.
+    fn next_block(&mut self) -> Result<Option<Block>, ReadError> {
+        loop {
+            let block = self.advance();
+            let mut block = match (block, &self.archive) {
+                (Err(ReadError::Refused(refusal)), Some(archive)) => Err(archive.blame(refusal))?,
+                (block, _) => block?,
+            };
+            if let Some(block) = &mut block {
+                self.rows = block.records.last().map_or(self.rows, |record| record.row);
+                self.absent.retain(|column| !self.headings.is_empty() || !block.names(*column));
+                if let Some(archive) = self.archive.as_mut().filter(|archive| archive.members > 1) {
+                    archive.compare(block).map_err(|refusal| archive.blame(refusal))?;
+                    block.member = Some(Arc::clone(&archive.current));
+                }
+            }
+            let Some(archive) = self.archive.as_mut().filter(|it| block.is_none() && it.has_more())
+            else {
+                return Ok(block);
+            };
+            let opened = self.pages.blame(guarded(|| open_member(archive, &self.request)));
+            let (Opened { records, headings, found }, text) = opened?;
+            (self.records, self.headings, self.found) = (Some(records), headings, found);
+            (self.text, self.next_row, self.last_line) = (text, self.rows + 1, 0);
+            self.note_headings();
+        }
     }
 
     fn advance(&mut self) -> Result<Option<Block>, ReadError> {
         let footer_lines = match self.found.format {
-            Format::Json | Format::Parquet => 0,
+            Format::Json | Format::Parquet | Format::Avro => 0,
             _ => self.request.source.footer_lines as u64,
         };
         loop {
@@ -102,13 +158,16 @@ impl Blocks {
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        self.records.is_none() && self.held.is_empty()
+        self.records.is_none()
+            && self.held.is_empty()
+            && !self.archive.as_ref().is_some_and(Archive::has_more)
     }
 
     /// Ends the iteration.
     pub(crate) fn close(&mut self) {
         self.records = None;
         self.held.clear();
+        self.archive.iter_mut().for_each(Archive::close);
     }
 }
 
@@ -116,76 +175,23 @@ impl Iterator for Blocks {
     type Item = Result<Block, ReadError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.advance().inspect_err(|_| self.close()).transpose()
+        self.next_block().inspect_err(|_| self.close()).transpose()
     }
+}
+
+fn open_member(
+    archive: &mut Archive,
+    request: &Arc<Request>,
+) -> Result<(Opened, Option<TextFile>), Refusal> {
+    let opened = archive.next_member(request).and_then(|content| {
+        let head = content.head()?;
+        dispatch::open(content, head, request)
+    });
+    opened.map_err(|refusal| archive.blame(refusal))
 }
 
 /// Decoders of binary formats do panic on some damaged files, and that must cost only the file.
 pub(crate) fn guarded<T>(decode: impl FnOnce() -> Result<T, Refusal>) -> Result<T, Refusal> {
     catch_unwind(AssertUnwindSafe(decode))
         .unwrap_or_else(|_| Err(Refusal::damaged("file", "its decoder gave up")))
-}
-
-fn open(pages: &Pages, request: &Arc<Request>) -> Result<(Opened, Option<TextFile>), Refusal> {
-    let source = &request.source;
-    let mut head = Vec::new();
-    pages.cursor(0).take(16).read_to_end(&mut head).map_err(|e| Refusal::damaged("file", e))?;
-    match source.format.map_or_else(|| binary_format(&head), |format| Ok(Some(format)))? {
-        Some(Format::Parquet) => return Ok((parquet::open(request, pages)?, None)),
-        Some(Format::Xlsx) => return Ok((xlsx::open(request, pages)?, None)),
-        _ => {}
-    }
-
-    let compression = source.compression.unwrap_or_else(|| inflate::compression(&head));
-    let (file, head) = TextFile::new(pages, compression, request)?;
-    if binary_format(&head)?.is_some() || inflate::compression(&head) != Compression::None {
-        return Err(Refusal::unsupported("not text, as it is or once decompressed"));
-    }
-    let sample = file.sample()?;
-    // Where no header is due, no bytes is the ordinary way to write no rows.
-    let may_be_empty = source.format == Some(Format::Jsonl) || !source.header;
-    if sample.whole && sample.text.trim().is_empty() && !may_be_empty {
-        return Err(Refusal::new(
-            "empty",
-            "the file is empty, without even a header; send it again",
-        ));
-    }
-    if source.format.is_none() && is_markup(&sample.text) {
-        return Err(Refusal::unsupported("HTML or XML"));
-    }
-    let is_json = match source.format {
-        Some(format) => matches!(format, Format::Json | Format::Jsonl),
-        None => json::is_json(&sample),
-    };
-    let mut opened = if is_json { json::open } else { csv::open }(request, &file, &sample)?;
-    opened.found.compression = compression;
-    Ok((opened, Some(file)))
-}
-
-/// Whether text is a page, as when a download failed, or an export that only calls itself a workbook.
-fn is_markup(text: &str) -> bool {
-    let text = text.trim_start();
-    let opens =
-        |tag: &str| text.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag));
-    ["<?xml", "<!doctype", "<html", "<table"].into_iter().any(opens)
-}
-
-/// The format that a file's first bytes announce, if it is not text.
-fn binary_format(head: &[u8]) -> Result<Option<Format>, Refusal> {
-    let unsupported = match head {
-        // A header may well start with these letters, but not go on with a control character.
-        [b'P', b'A', b'R', b'1', next, ..]
-            if next.is_ascii_control() && !next.is_ascii_whitespace() =>
-        {
-            return Ok(Some(Format::Parquet));
-        }
-        [b'P', b'K', 3, 4, ..] => return Ok(Some(Format::Xlsx)),
-        [0xd0, 0xcf, 0x11, 0xe0, ..] => "an old .xls workbook, or one with a password",
-        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => "compressed with bzip2",
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => "compressed with xz",
-        [b'%', b'P', b'D', b'F', b'-', ..] => "a PDF",
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "in UTF-32",
-        _ => return Ok(None),
-    };
-    Err(Refusal::unsupported(unsupported))
 }

@@ -9,6 +9,7 @@ use crate::block::Block;
 use crate::input::{Pages, lock};
 use crate::judge::Judge;
 use crate::records::Blocks;
+use crate::reject::quote;
 use crate::request::Request;
 use crate::{Chunk, ReadError, Refusal};
 
@@ -32,10 +33,22 @@ impl Unjudged {
         loop {
             let judge = Arc::clone(&lock(&court.known).judge);
             match judge.read(&block) {
-                Some(typed) => return Ok(judge.judge(block, typed).map_err(Refusal::internal)?),
+                Some(typed) => {
+                    let member = block.member.clone();
+                    let mut chunk = judge.judge(block, typed).map_err(Refusal::internal)?;
+                    member.inspect(|member| name_member(&mut chunk, member));
+                    return Ok(chunk);
+                }
                 None => court.settle()?,
             }
         }
+    }
+}
+
+/// Says in which member of an archive each reject's line is.
+fn name_member(chunk: &mut Chunk, member: &str) {
+    for reason in chunk.rejects.iter_mut().flat_map(|reject| &mut reject.reasons) {
+        reason.message = format!("in {}, {}", quote(member), reason.message);
     }
 }
 

@@ -10,12 +10,12 @@ use calamine::{DataRef, ExcelDateTime, Reader as _, SheetType, SheetVisible, Xls
 use weir_dataset::Format;
 
 use crate::block::{Block, Cell, Kind};
+use crate::compression::Allowance;
 use crate::detected::Found;
 use crate::header::{self, Repeats, SAMPLE_ROWS};
 use crate::input::Pages;
 use crate::records::{Opened, Records, guarded};
 use crate::request::{Heading, Request};
-use crate::text::inflate::check_ratio;
 use crate::{Reason, Refusal};
 
 /// How many rows the decoder may be ahead.
@@ -70,13 +70,14 @@ pub(crate) fn open(request: &Arc<Request>, pages: &Pages) -> Result<Opened, Refu
 fn verify(pages: &Pages, ratio: u64) -> Result<(), Refusal> {
     let mut archive = zip::ZipArchive::new(pages.cursor(0)).map_err(damaged)?;
     let (mut expanded_bytes, mut is_workbook) = (0, false);
+    let allowance = Allowance::new(pages.size(), ratio);
     for index in 0..archive.len() {
         let part = archive.by_index(index).map_err(damaged)?;
         is_workbook |= part.name_raw().ends_with(b".rels");
-        let room = pages.size().saturating_mul(ratio) - expanded_bytes;
+        let room = allowance.bytes - expanded_bytes;
         let copied = io::copy(&mut part.take(room.saturating_add(1)), &mut io::sink());
         expanded_bytes += copied.map_err(damaged)?;
-        check_ratio(pages.size(), expanded_bytes, ratio)?;
+        allowance.check(expanded_bytes)?;
     }
     if is_workbook { Ok(()) } else { Err(Refusal::unsupported("a zip archive, but no workbook")) }
 }

@@ -15,6 +15,7 @@ pub(super) fn source(section: &mut Section) -> Source {
     let source = Source {
         format: section.get("format").and_then(Value::keyword),
         compression: section.get("compression").and_then(Value::keyword),
+        members: section.get("members").and_then(|value| value.read(pattern)),
         delimiter: delimiter.and_then(|value| value.read(character)),
         encoding: section.get("encoding").and_then(|value| value.read(encoding)),
         line_ends: section.get("line_ends").and_then(Value::keyword),
@@ -47,6 +48,11 @@ pub(super) fn source(section: &mut Section) -> Source {
 pub(super) fn nulls(section: &mut Section) -> Vec<String> {
     let texts = section.items("nulls").into_iter().filter_map(Value::string);
     texts.filter(|text| !text.is_empty()).collect()
+}
+
+fn pattern(text: &str) -> Result<glob::Pattern, String> {
+    let way_out = "write it like orders*.csv";
+    text.parse().map_err(|error| format!("{text:?} is not a pattern ({error}); {way_out}"))
 }
 
 fn character(text: &str) -> Result<u8, String> {

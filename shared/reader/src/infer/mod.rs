@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use weir_dataset::{ColumnType, DatasetName, Format, header_key};
+use weir_dataset::{ColumnType, DatasetName, header_key};
 use weir_value::Evidence;
 
 pub use self::names::plain_words;
@@ -18,7 +18,7 @@ use crate::detected::Rescued;
 use crate::input::Pages;
 use crate::records::Blocks;
 use crate::request::{Heading, Request};
-use crate::{Detected, Input, ReadError, Refusal, parquet};
+use crate::{Detected, Input, ReadError, Refusal};
 
 /// Why no dataset file could be drafted.
 #[derive(Debug, thiserror::Error)]
@@ -95,15 +95,15 @@ impl Survey {
             );
             return Err(Refusal::new("mixed_headers", message).into());
         }
-        let types = match blocks.found.format {
-            Format::Parquet => blocks.pages.blame(parquet::types(&blocks.pages))?,
-            _ => Vec::new(),
-        };
+        let types = blocks.found.types.clone();
         for (position, heading) in blocks.headings.iter().enumerate() {
             let field = self.field(&request, &heading.name)?;
             let field = &mut self.fields[field];
             field.is_unnamed = has_header && heading.name == Heading::unnamed(position).name;
-            if let Some(data_type) = types.get(position) {
+            // The type of a union is that of its values.
+            if let Some(data_type) =
+                types.get(position).filter(|it| !matches!(it, DataType::Union(..)))
+            {
                 field.profile.stored_as(column_type(data_type));
             }
         }
@@ -159,7 +159,7 @@ impl Survey {
     }
 }
 
-/// The column type that holds every value of a Parquet field.
+/// The column type that holds every value of a Parquet or Avro field.
 fn column_type(data_type: &DataType) -> ColumnType {
     match data_type {
         DataType::Boolean => ColumnType::Bool,

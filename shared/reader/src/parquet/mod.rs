@@ -1,7 +1,6 @@
 //! Parquet files.
 
 mod depth;
-mod render;
 
 use std::io::Read;
 use std::sync::Arc;
@@ -21,15 +20,14 @@ use bytes::Bytes;
 use weir_dataset::Format;
 
 use crate::Refusal;
-use crate::block::{Block, Cell};
+use crate::batch::{self, Value};
+use crate::block::Block;
+use crate::compression::Allowance;
 use crate::detected::Found;
 use crate::input::{Cursor, Pages};
 use crate::records::{Opened, Records};
 use crate::request::{Heading, Request};
-use crate::text::inflate::check_ratio;
 
-const MAX_BATCH_ROWS: u64 = 4096;
-const MAX_BATCH_BYTES: u64 = 8 << 20;
 /// A list takes two of these levels. Far more would overflow the decoder's stack.
 const MAX_SCHEMA_DEPTH: usize = 64;
 
@@ -73,11 +71,6 @@ fn footer(pages: &Pages) -> Result<ArrowReaderMetadata, Refusal> {
     ArrowReaderMetadata::load(pages, options).map_err(damaged)
 }
 
-/// The types of a file's fields.
-pub(crate) fn types(pages: &Pages) -> Result<Vec<DataType>, Refusal> {
-    Ok(footer(pages)?.schema().fields().iter().map(|field| field.data_type().clone()).collect())
-}
-
 pub(crate) fn open(request: &Arc<Request>, pages: &Pages) -> Result<Opened, Refusal> {
     let footer = footer(pages)?;
     let names: Vec<_> = footer.schema().fields().iter().map(|field| field.name()).collect();
@@ -94,9 +87,9 @@ pub(crate) fn open(request: &Arc<Request>, pages: &Pages) -> Result<Opened, Refu
         expanded_bytes = expanded_bytes.saturating_add(size_bytes);
         row_bytes = row_bytes.max(size_bytes / group.num_rows().unsigned_abs().max(1));
     }
-    check_ratio(pages.size(), expanded_bytes, request.limits.decompression_ratio)?;
+    Allowance::new(pages.size(), request.limits.decompression_ratio).check(expanded_bytes)?;
     let row_bytes = row_bytes.saturating_add(leaves.len() as u64 * 16);
-    let batch_rows = (MAX_BATCH_BYTES / row_bytes).clamp(1, MAX_BATCH_ROWS) as usize;
+    let batch_rows = (batch::MAX_BYTES / row_bytes).clamp(1, batch::MAX_ROWS) as usize;
 
     // INT96 fits no one Arrow type: nanoseconds wrap outside the years 1677 to 2262, and coarser
     // units drop digits. So such columns are read twice, and the two readings make the exact value.
@@ -140,7 +133,9 @@ pub(crate) fn open(request: &Arc<Request>, pages: &Pages) -> Result<Opened, Refu
         row: 0,
         rows,
     };
-    Ok(Opened { records: Box::new(records), headings, found: Found::new(Format::Parquet) })
+    let types = footer.schema().fields().iter().map(|field| field.data_type().clone()).collect();
+    let found = Found { types, ..Found::new(Format::Parquet) };
+    Ok(Opened { records: Box::new(records), headings, found })
 }
 
 /// The type to read a field as: INT96 in `unit`, and bytes as views, so that a long value in a
@@ -200,31 +195,12 @@ impl Records for Parquet {
         self.index += 1;
         self.row += 1;
 
-        let mut room_bytes = self.request.limits.record_size_bytes;
-        let mut cells = Vec::with_capacity(self.headings.len());
-        for (array, field) in self.batch.columns().iter().zip(&self.fields) {
+        let values = self.batch.columns().iter().zip(&self.fields).map(|(array, field)| {
             let twin = field.twin.map(|twin| self.twin.column(twin).as_ref());
-            let value = render::Value { array: array.as_ref(), twin, index };
-            let cell = block.write(|out| match field.is_uuid {
-                true => value.write_uuid(out),
-                false => value.write(out, out.len() + room_bytes),
-            });
-            let Some(left) = room_bytes.checked_sub(cell.range().len()) else {
-                let start = block.raw(cell).to_owned();
-                block.oversized(self.row, &start);
-                return Ok(true);
-            };
-            room_bytes = left;
-            cells.push(cell);
-        }
-        block.begin(self.row, Cell::MISSING);
-        let mut fault = None;
-        for (cell, heading) in cells.into_iter().zip(self.headings.iter()) {
-            fault = fault.or(block.put(&heading.destination, &heading.name, cell).err());
-        }
-        if let Some(reason) = fault {
-            block.fail(reason);
-        }
+            (Value { array: array.as_ref(), twin, index }, field.is_uuid)
+        });
+        let room_bytes = self.request.limits.record_size_bytes;
+        batch::push_row(block, self.row, &self.headings, values, room_bytes);
         Ok(true)
     }
 }

@@ -1,6 +1,6 @@
 //! Encodings, compression, and values as files hold them.
 
-use super::files::{gzip, utf16be, utf16le, windows_1252, zip, zstd};
+use super::files::{gzip, utf16be, utf16le, windows_1252, zstd};
 use super::{STOCK, read, refusal, with_column};
 
 fn many(rows: usize, row: impl Fn(usize) -> String) -> String {
@@ -76,9 +76,7 @@ fn a_compressed_file_cut_anywhere_is_refused() {
 
 #[test]
 fn other_formats_are_refused_by_name() {
-    let archive = zip(&[("a.csv".into(), "id\n1\n".into())]);
     for bytes in [
-        archive,
         gzip(gzip("id\n1\n")),
         b"\xd0\xcf\x11\xe0\xa1\xb1".into(),
         b"%PDF-1.7".into(),

@@ -18,6 +18,29 @@ pub(super) fn zstd(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     zstd::encode_all(bytes.as_ref(), 1).unwrap()
 }
 
+pub(super) fn bzip2(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+    encoder.write_all(bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+pub(super) fn xz(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    liblzma::encode_all(bytes.as_ref(), 0).unwrap()
+}
+
+/// One bare block.
+pub(super) fn snappy(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    snap::raw::Encoder::new().compress_vec(bytes.as_ref()).unwrap()
+}
+
+/// One group of blocks, as Hadoop writes with a buffer of 32 KiB.
+pub(super) fn hadoop_snappy(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let size = |bytes: &[u8]| (bytes.len() as u32).to_be_bytes().to_vec();
+    let blocks = bytes.as_ref().chunks(32 << 10).map(snappy);
+    let blocks = blocks.flat_map(|block| [size(&block), block]).flatten();
+    size(bytes.as_ref()).into_iter().chain(blocks).collect()
+}
+
 pub(super) fn utf16le(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()
 }

@@ -9,7 +9,7 @@ use super::files::{parquet, windows_1252, xlsx};
 use super::{Loaded, input, read_in};
 use crate::{InferError, infer};
 
-fn draft(files: &[&[u8]]) -> Result<String, InferError> {
+pub(super) fn draft(files: &[&[u8]]) -> Result<String, InferError> {
     let files: Vec<_> =
         files.iter().zip(1..).map(|(file, n)| (format!("f{n}"), input(file))).collect();
     infer(&"shop.stock".parse().unwrap(), &files)
@@ -17,7 +17,7 @@ fn draft(files: &[&[u8]]) -> Result<String, InferError> {
 
 /// The draft's columns as `name type`, and the file as read under it.
 #[track_caller]
-fn load(file: impl AsRef<[u8]>) -> (String, Loaded) {
+pub(super) fn load(file: impl AsRef<[u8]>) -> (String, Loaded) {
     let draft = draft(&[file.as_ref()]).unwrap();
     let definition = Definition::parse(&draft).unwrap_or_else(|error| panic!("{error}\n{draft}"));
     let columns = definition.columns.iter().map(|c| format!("{} {}", c.name, c.column_type));

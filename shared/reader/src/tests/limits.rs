@@ -8,7 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use arrow::array::{Int64Array, StringArray};
 use bytes::Bytes;
 
-use super::files::{gzip, parquet, xlsx, zstd};
+use super::archive::archive;
+use super::avro::stock_avro;
+use super::files::{bzip2, gzip, hadoop_snappy, parquet, xlsx, xz, zstd};
 use super::{Loaded, STOCK, definition, input, read, refusal, with_column};
 use crate::input::Pages;
 use crate::{Input, ReadError, Reader, check};
@@ -17,7 +19,7 @@ fn with_limit(limit: &str) -> String {
     format!("limits: {{{limit}}}\n{STOCK}")
 }
 
-fn stock_parquet(item: &str) -> Vec<u8> {
+pub(super) fn stock_parquet(item: &str) -> Vec<u8> {
     let ids = Arc::new(Int64Array::from(vec![1, 2]));
     parquet([("id", ids), ("item", Arc::new(StringArray::from(vec![item, "b"])))])
 }
@@ -33,6 +35,7 @@ fn a_record_past_the_size_limit_costs_one_row() {
         (format!("[{{\"id\":1,\"item\":\"{long}\"}},{{\"id\":2,\"item\":\"b\"}}]").into_bytes(), 1),
         (xlsx(&[("s", &format!("id|item\n1|{long}\n2|b"))]), 2),
         (stock_parquet(&long), 1),
+        (stock_avro(&long), 1),
     ] {
         let loaded = read(&with_limit("record_size: 1KiB"), file);
         let reject = &loaded.is(&["2|b|~"], &[&format!("{line} record_size")]).rejects[0];
@@ -88,10 +91,20 @@ fn json_nested_too_deep_costs_its_row() {
 fn a_file_that_expands_too_far_is_refused() {
     let long = "a".repeat(100_000);
     let text = format!("id,item\n1,{long}\n");
-    for file in [gzip(&text), zstd(&text), xlsx(&[("s", &format!("id|item\n1|{long}"))])] {
+    for file in [
+        gzip(&text),
+        zstd(&text),
+        bzip2(&text),
+        xz(&text),
+        stock_avro(&long),
+        xlsx(&[("s", &format!("id|item\n1|{long}"))]),
+    ] {
         let refused = refusal(&with_limit("decompression_ratio: 20"), &file);
         assert!(refused.message.contains("`limits.decompression_ratio`"), "{refused}");
-        assert_eq!(read(&with_limit("decompression_ratio: 9000"), &file).rows.len(), 1);
+        assert_eq!(
+            read(&with_limit("decompression_ratio: 9000"), &file).rows[0],
+            format!("1|{long}|~")
+        );
     }
 }
 
@@ -143,7 +156,10 @@ fn an_outage_at_any_read_is_never_taken_for_bad_data() {
     let text = format!("id;item;qty\n{}", "1;a;1.000\n".repeat(30));
     let dataset = definition(STOCK);
     let workbook = xlsx(&[("s", "id|item\n1|a")]);
-    for file in [gzip(&text), zstd(&text), text.into_bytes(), workbook, stock_parquet("a")] {
+    let members = archive(&[("a", stock_parquet("a")), ("b", text.clone().into())]);
+    let packed = [gzip(&text), zstd(&text), bzip2(&text), xz(&text), hadoop_snappy(&text), members];
+    let plain = [text.into_bytes(), workbook, stock_parquet("a"), stock_avro("a")];
+    for file in packed.into_iter().chain(plain) {
         for failing_read in 0.. {
             let flaky = Flaky::new(&file, failing_read);
             let pages = Pages::sized(flaky.clone(), file.len() / 5);

@@ -1,6 +1,9 @@
 //! Tests of the whole reader, from bytes to rows.
 
+mod archive;
+mod avro;
 mod cases;
+mod compression;
 mod csv;
 mod files;
 mod infer;

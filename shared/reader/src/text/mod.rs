@@ -1,16 +1,15 @@
 //! A file's bytes as a stream of UTF-8 text.
 
 mod encoding;
-pub(crate) mod inflate;
+mod inflate;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
-use weir_dataset::Compression;
 
 use self::inflate::Pieces;
-use crate::input::Pages;
+use crate::content::Content;
 use crate::request::Request;
 use crate::{Reason, Refusal};
 
@@ -20,9 +19,7 @@ const SAMPLE_BYTES: usize = 1 << 20;
 /// A text file that can be streamed any number of times.
 #[derive(Clone)]
 pub(crate) struct TextFile {
-    pages: Pages,
-    compression: Compression,
-    ratio: u64,
+    content: Content,
     /// Unset for as long as all the text met is ASCII, which reads the same either way.
     encoding: Arc<OnceLock<&'static Encoding>>,
     mark_bytes: usize,
@@ -36,14 +33,8 @@ pub(crate) struct Sample {
 }
 
 impl TextFile {
-    /// Also returns the first bytes inside the compression.
-    pub(crate) fn new(
-        pages: &Pages,
-        compression: Compression,
-        request: &Request,
-    ) -> Result<(Self, Vec<u8>), Refusal> {
-        let ratio = request.limits.decompression_ratio;
-        let mut pieces = Pieces::new(pages, compression, ratio)?;
+    pub(crate) fn new(content: &Content, request: &Request) -> Result<Self, Refusal> {
+        let mut pieces = Pieces::new(content)?;
         let head = pieces.next(encoding::HEAD_BYTES)?;
         let head = &head[..head.len().min(encoding::HEAD_BYTES)];
         let mark = Encoding::for_bom(head);
@@ -51,14 +42,11 @@ impl TextFile {
             .map(|(encoding, _)| encoding)
             .or(request.source.encoding)
             .or_else(|| encoding::unmarked_utf16(head));
-        let file = Self {
-            pages: pages.clone(),
-            compression,
-            ratio,
+        Ok(Self {
+            content: content.clone(),
             encoding: Arc::new(known.map_or_else(OnceLock::new, OnceLock::from)),
             mark_bytes: mark.map_or(0, |(_, length)| length),
-        };
-        Ok((file, head.to_vec()))
+        })
     }
 
     pub(crate) fn encoding(&self) -> &'static Encoding {
@@ -86,7 +74,7 @@ impl TextFile {
     }
 
     fn pieces(&self) -> Result<Pieces, Refusal> {
-        Pieces::new(&self.pages, self.compression, self.ratio)
+        Pieces::new(&self.content)
     }
 
     /// The encoding to read `piece` in, which is settled at the first byte that is not ASCII.

@@ -1,4 +1,4 @@
-//! Writes Parquet's values as exact text, so that they are typed and judged like any others.
+//! Writes Arrow's values as exact text, so that they are typed and judged like any others.
 
 use std::fmt::{Display, Write};
 
@@ -18,11 +18,11 @@ const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 /// One value of an array.
 #[derive(Clone, Copy)]
-pub(super) struct Value<'a> {
-    pub(super) array: &'a dyn Array,
+pub(crate) struct Value<'a> {
+    pub(crate) array: &'a dyn Array,
     /// The same array with its INT96 values in wrapping nanoseconds, rather than seconds.
-    pub(super) twin: Option<&'a dyn Array>,
-    pub(super) index: usize,
+    pub(crate) twin: Option<&'a dyn Array>,
+    pub(crate) index: usize,
 }
 
 impl<'a> Value<'a> {
@@ -36,6 +36,8 @@ impl<'a> Value<'a> {
             DataType::Null => Kind::Missing,
             DataType::Boolean => show(out, Kind::Bool, array.as_boolean().value(index)),
             DataType::Utf8View => show(out, Kind::Text, array.as_string_view().value(index)),
+            DataType::Utf8 => show(out, Kind::Text, array.as_string::<i32>().value(index)),
+            DataType::Binary => bytes(out, array.as_binary::<i32>().value(index)),
             DataType::BinaryView => bytes(out, array.as_binary_view().value(index)),
             DataType::FixedSizeBinary(_) => bytes(out, array.as_fixed_size_binary().value(index)),
             DataType::Int32 => {
@@ -62,6 +64,11 @@ impl<'a> Value<'a> {
             }
             DataType::Timestamp(unit, zone) => self.timestamp(out, *unit, zone.is_some()),
             DataType::List(_) | DataType::Map(..) | DataType::Struct(_) => self.nested(out, limit),
+            DataType::Union(..) => {
+                let union = array.as_union();
+                let (array, index) = (union.child(union.type_id(index)), union.value_offset(index));
+                Value { array: array.as_ref(), twin: None, index }.write(out, limit)
+            }
             other => {
                 let kind = if other.is_numeric() { Kind::Number } else { Kind::Text };
                 match ArrayFormatter::try_new(array, &FormatOptions::new()) {
