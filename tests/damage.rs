@@ -39,6 +39,36 @@ fn a_lost_or_damaged_table_stops_no_upkeep_of_the_others() {
 }
 
 #[test]
+fn a_changed_byte_in_a_large_file_in_bronze_is_never_published() {
+    let lake =
+        Lake::with("name: t\ncolumns: [{name: id, type: int64}, {name: note, type: string}]");
+    let filler = format!("1,{}\n", "x".repeat(1_000)).repeat(9_000);
+    lake.load("t", "a.csv", format!("id,note\n100,first\nbad,row\n{filler}"));
+    let path = lake.root().join(lake.keys("bronze").remove(0));
+    let sound = fs::read(&path).unwrap();
+    let damage = |at: usize, byte| {
+        let mut bytes = sound.clone();
+        bytes[at] = byte;
+        fs::write(&path, bytes).unwrap();
+    };
+
+    // A backfill reads it all, a retry only its start, and a damaged header would be refused.
+    for (command, at, byte) in [
+        (&["backfill", "t"][..], "id,note\n".len(), b'9'),
+        (&["quarantine", "retry", "t"], sound.len() - 2, b'y'),
+        (&["backfill", "t"], 2, b'_'),
+    ] {
+        damage(at, byte);
+        lake.run(command);
+        let error = lake.refuse(&["up", "--until-idle"]);
+        assert!(error.contains("a.csv is damaged (its checksum"), "{error}");
+        assert_eq!(lake.sql("SELECT max(id) FROM t"), ["100"]);
+        fs::write(&path, &sound).unwrap();
+        lake.up();
+    }
+}
+
+#[test]
 fn a_name_in_landing_that_cannot_be_a_key_is_a_note_in_the_status() {
     let lake = Lake::new();
     register(&lake, "t");

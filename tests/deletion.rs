@@ -215,6 +215,7 @@ async fn a_rollback_keeps_every_version_until_it_is_carried_out() {
     let decision = Decision {
         act: Act { by: "tester".into(), at: rig.store.now(), reason: None },
         catalog: 1,
+        seen: None,
         deliveries: Vec::new(),
         action: Action::Rollback { table: table.no, version: 1, rewinds: BTreeMap::new() },
     };

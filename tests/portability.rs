@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use crate::support::{Lake, Ledger};
 
 /// Each lake that `scripts/make-fixture` has packed.
-fn fixtures() -> Vec<Lake> {
+pub(crate) fn fixtures() -> Vec<Lake> {
     let archives = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap();
     let unpack = |archive: std::io::Result<fs::DirEntry>| {
         let (lake, mut tar) = (Lake::new(), Command::new("tar"));

@@ -27,5 +27,5 @@ fn the_runbook_runs_as_written() {
         assert!(output.status.success(), "{text}\n{}", String::from_utf8_lossy(&output.stderr));
         printed = String::from_utf8(output.stdout).unwrap();
     }
-    assert_eq!(compared, 6);
+    assert_eq!(compared, 7);
 }

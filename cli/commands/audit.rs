@@ -20,7 +20,7 @@ pub(crate) struct Audit {
     /// Also read every file, and check its checksum
     #[arg(long)]
     deep: bool,
-    /// Write again what is derived: _LATEST.json, _SUCCESS, receipts and checkpoints
+    /// Write again what is derived: _LATEST.json, _SUCCESS, receipts, checkpoints and statistics
     #[arg(long)]
     repair: bool,
 }

@@ -21,8 +21,8 @@ use crate::{
 /// Names one delivery.
 #[derive(Args)]
 pub(crate) struct OneDelivery {
-    /// The delivery whose file has this base name
-    #[arg(long, value_name = "NAME", conflicts_with = "delivery")]
+    /// The delivery whose file has this name, such as orders.csv or region=eu/orders.csv
+    #[arg(long, value_name = "PATH", conflicts_with = "delivery")]
     file: Option<String>,
     /// The delivery with this id
     #[arg(long, value_name = "ID")]

@@ -264,6 +264,12 @@ fn attention(status: &weir_admin::Status) -> Vec<String> {
             status.rescued.join(", ")
         ));
     }
+    if !status.stopped.is_empty() {
+        notes.push(format!(
+            "files have stopped bringing {}; for a new name, add it to `aliases` and run `weir backfill {name}`",
+            status.stopped.join(", ")
+        ));
+    }
     if status.decisions_pending > 0 {
         notes.push(format!(
             "the services have yet to carry out {}",
@@ -272,6 +278,10 @@ fn attention(status: &weir_admin::Status) -> Vec<String> {
     }
     for table in &status.tables {
         let (schema_v, rows) = (table.schema_v, table.rows);
+        if let Some(problem) = &table.problem {
+            notes.push(format!("schema_v {schema_v} {problem}"));
+            continue;
+        }
         let ledger = match status.gold {
             Some(_) => String::new(),
             None => format!(

@@ -21,6 +21,9 @@ pub(crate) struct Target {
     dataset: DatasetName,
     #[command(flatten)]
     signature: Signature,
+    /// Changes nothing, as this command never asks for confirmation
+    #[arg(long, short)]
+    yes: bool,
 }
 
 impl Target {
@@ -64,18 +67,21 @@ pub(crate) struct Promote {
     /// The table to put in force [default: the newest]
     #[arg(long, visible_alias = "to", value_name = "N")]
     schema_v: Option<u32>,
+    /// Do so even if it refuses files that the table in force has, or has under half of the rows
+    #[arg(long)]
+    force: bool,
 }
 
 impl Promote {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let Self { target, schema_v } = self;
+        let Self { target, schema_v, force } = self;
         let happens = "comes into force once it has caught up";
         target
             .change(
                 globals,
                 happens,
                 "that table is promoted already",
-                async |admin, name, asker| admin.promote(name, schema_v, asker).await,
+                async |admin, name, asker| admin.promote(name, schema_v, force, asker).await,
             )
             .await
     }

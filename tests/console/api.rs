@@ -199,3 +199,19 @@ fn a_query_is_cut_at_its_rows_its_length_and_its_time() {
     assert!(status == 400 && error.contains("stopped after 10 seconds"), "{error}");
     assert_eq!(lake.ledger("shop.orders"), Ledger::of(1_001, 0, 0));
 }
+
+#[test]
+fn a_cut_off_snapshot_is_shown_with_its_cause_and_its_dry_run() {
+    let columns = "columns: [{name: id, type: int64}, {name: note, type: string}]";
+    let lake = Lake::with(&format!("name: shop.rates\n{columns}\nwrite: {{mode: snapshot}}"));
+    lake.load("shop.rates", "a.csv", "id,note\n1,kept\n");
+    lake.put("shop.rates", "b.csv", "id\n1\n");
+    lake.load("shop.rates", "c.csv", "id,note\n");
+    let console = Console::alone(&lake);
+    let page = console.get("/datasets/shop.rates/approvals").answer().1;
+    assert!(page.contains("its header lacks note") && page.contains("would leave none"), "{page}");
+    let dry_run = console.submit(&target(&page, "approve?"), "dry_run=true").answer().1;
+    assert!(dry_run.contains("−1 row"), "{dry_run}");
+    let held = console.get("/api/v1/datasets/shop.rates").value()["held"].take();
+    assert_eq!([&held[0]["held_by"], &held[1]["held_by"]], ["lost_column", "shrink"]);
+}

@@ -203,3 +203,42 @@ fn a_trace_goes_from_a_key_to_its_line_and_from_a_file_to_its_versions() {
         (&json!(2), &json!("conflict"), &json!("csv"))
     );
 }
+
+/// A lake in which each region has sent an `orders.csv`.
+fn regions() -> crate::support::Lake {
+    let lake = lake("");
+    for (region, rows) in [("eu", ["1 1 10", "2 1 x"]), ("us", ["3 1 30", "4 1 y"])] {
+        lake.write(&format!("lake/landing/default/t/region={region}/orders.csv"), file(&rows));
+    }
+    lake.up();
+    lake
+}
+
+#[test]
+fn a_path_names_a_file_by_its_whole_segments() {
+    let lake = regions();
+    let listed = lake.json(&["quarantine", "list", "t", "--file", "region=us/orders.csv"]);
+    assert_eq!(listed["rows"][0]["original"], "4,2026-01-01,y");
+    assert!(lake.refuse(&["retract", "t", "--file", "orders.csv"]).contains("2 deliveries"));
+    for path in ["region=eu/orders.csv", "landing/default/t/region=eu/orders.csv"] {
+        correct(&lake, &["retract", "t", "--file", path]);
+        assert_eq!(rows(&lake), ["3 1 30"]);
+    }
+    for path in ["us/orders.csv", "region=asia/orders.csv"] {
+        assert!(lake.refuse(&["retract", "t", "--file", path]).contains("no file named"));
+    }
+}
+
+#[test]
+fn a_replacement_stays_in_the_folder_of_what_it_replaces() {
+    let lake = regions();
+    lake.write("fixes/orders.csv", file(&["1 1 11"]));
+    let swap =
+        ["retract", "t", "--file", "region=eu/orders.csv", "--replace-with", "fixes/orders.csv"];
+    correct(&lake, &swap);
+    assert_eq!(lake.json(&swap)["changes"], false);
+    assert_eq!(
+        lake.sql("SELECT amount, _source FROM t ORDER BY id"),
+        ["11,region=eu/orders.csv", "30,region=us/orders.csv"]
+    );
+}

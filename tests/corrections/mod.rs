@@ -2,8 +2,11 @@
 
 mod deliveries;
 mod dry_runs;
+mod freshness;
 mod gate;
+mod holds;
 mod overlaps;
+mod purge;
 mod rejects;
 mod tables;
 

@@ -64,48 +64,6 @@ fn a_row_that_keeps_failing_is_condemned_and_only_a_reasoned_revival_brings_it_b
 }
 
 #[test]
-fn a_purge_leaves_no_text_in_either_quarantine_table() {
-    let lake = lake("");
-    lake.load("t", "a.csv", file(&["1 1 secret", "2 1 other"]));
-    correct(&lake, &["quarantine", "condemn", "t", "--line", "2"]);
-    assert!(lake.refuse(&["quarantine", "purge", "t"]).contains("--reason"));
-    lake.run(&["quarantine", "purge", "t", "--reason", "personal data"]);
-    correct(&lake, &["backfill", "t"]);
-    assert_eq!(lake.ledger("t"), Ledger::of(0, 1, 1));
-
-    let verdicts = tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let store =
-            weir_lake::Store::connect(lake.root().to_str().unwrap(), [], weir_lake::IfAbsent::Fail)
-                .unwrap();
-        let dataset = weir_ledger::Datasets::new(weir_lake::Lake::new(store.clone()))
-            .get(&"t".parse().unwrap());
-        let mut text = String::new();
-        for (table, _) in dataset.quarantine.tables() {
-            let parts = table
-                .latest()
-                .await
-                .unwrap()
-                .files
-                .values()
-                .map(|file| file.part(table.keys().root()).unwrap())
-                .collect();
-            let batches: Vec<_> = futures::TryStreamExt::try_collect(weir_table::read_parts(
-                &store,
-                parts,
-                weir_ledger::Verdict::schema(),
-            ))
-            .await
-            .unwrap();
-            text.extend(batches.iter().map(|(_, batch)| {
-                format!("{:?}", weir_table::rows::from_batch::<serde_json::Value>(batch).unwrap())
-            }));
-        }
-        text
-    });
-    assert!(verdicts.contains("other") && !verdicts.contains("secret"), "{verdicts}");
-}
-
-#[test]
 fn an_export_has_no_formula_and_reads_back_unchanged() {
     let lake = Lake::with("name: t\ncolumns: [{name: n, type: int32}, {name: note, type: string}]");
     let notes = ["=1+1", "+31 20", "-x", "@me", "'quoted", "007", "a \"b\",\r\nc", " é "];

@@ -76,6 +76,9 @@ async fn matches_the_model(mode: Mode) {
         for _ in 0..STEPS {
             steward.act().await;
             until_idle(&steward).await;
+            if steward.answer().await {
+                until_idle(&steward).await;
+            }
             steward.check().await;
         }
 

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use weir_ledger::Hold;
+
 use crate::support::Ledger;
 
 const MAX_ATTEMPTS: u32 = 3;
@@ -21,6 +23,8 @@ pub(crate) struct Cells {
     pub(crate) seq: i64,
     pub(crate) amount: Option<i64>,
     pub(crate) gone: bool,
+    /// Whether it has a memo, as every row does whose file has that column.
+    pub(crate) has_memo: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +64,7 @@ pub(crate) struct File {
     pub(crate) name: String,
     pub(crate) rows: Vec<Row>,
     pub(crate) withdrawn: bool,
+    rejected: bool,
     order: usize,
     deleted_amounts: Vec<i64>,
 }
@@ -152,12 +157,42 @@ impl Oracle {
             name,
             rows: cells.iter().map(unjudged).collect(),
             withdrawn: false,
+            rejected: false,
             order,
             deleted_amounts: Vec::new(),
         });
         replaces.into_iter().for_each(|old| self.files[old].withdrawn = true);
         (0..cells.len()).for_each(|row| self.judge((new, row), self.rule(), false));
         replaces.into_iter().for_each(|old| self.retract(old));
+    }
+
+    /// Why a new file of `cells` would wait for a person, unless files `may_lack_memo`.
+    pub(crate) fn hold(&self, cells: &[Cells], may_lack_memo: bool) -> Option<Hold> {
+        let mut loaded = self.clone();
+        loaded.load(String::new(), cells, None);
+        let (before, after) = (self.table(), loaded.table());
+        let (rows_before, rows_after) = (before.len() as u64, after.len() as u64);
+        let shrinks = rows_after * 2 < rows_before && (rows_after == 0 || rows_before >= 10);
+        if self.mode == Mode::Snapshot && shrinks {
+            return Some(Hold::Shrink { rows_before, rows_after });
+        }
+        let had_memo = |id| before.iter().any(|(old, _)| old.id == id && old.has_memo);
+        let values =
+            after.iter().filter(|(new, _)| !new.has_memo && had_memo(new.id)).count() as u64;
+        (values > 0 && !may_lack_memo)
+            .then(|| Hold::LostColumn { columns: vec!["memo".into()], values })
+    }
+
+    /// Whether no file with rows comes after `file` in delivery order.
+    pub(crate) fn is_latest(&self, file: usize) -> bool {
+        let is_later = |other: &File| other.order > self.files[file].order;
+        !self.files.iter().any(|other| is_later(other) && !other.rows.is_empty() && !other.rejected)
+    }
+
+    /// Takes in a file that a person turned down at the gate.
+    pub(crate) fn reject(&mut self, name: String, cells: &[Cells]) {
+        self.load(name, cells, None);
+        self.files.last_mut().into_iter().for_each(|it| (it.withdrawn, it.rejected) = (true, true));
     }
 
     pub(crate) fn retract(&mut self, file: usize) {

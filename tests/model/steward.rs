@@ -6,10 +6,10 @@ use futures::TryStreamExt;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde::{Deserialize, de::DeserializeOwned};
 use tempfile::TempDir;
-use weir_admin::{Admin, Asker, DatasetFile, Filter, Which};
+use weir_admin::{Admin, Asker, DatasetFile, Filter, Waiting, Which};
 use weir_dataset::DatasetName;
 use weir_lake::keys::{self, Keys};
-use weir_ledger::{Review, State};
+use weir_ledger::{Hold, Review, State};
 use weir_table::{read_parts, rows};
 
 use super::{
@@ -28,8 +28,13 @@ pub(crate) struct Steward {
     pub(crate) oracle: Oracle,
     /// What it did, for the message of a test that fails.
     pub(crate) diary: String,
-    /// Whether it gives each correction as a dry run first.
+    /// Whether it gives each correction as a dry run first, and foresees which files are held.
+    /// Otherwise, somebody else must approve those.
     pub(crate) rehearses: bool,
+    /// The file that must be held now: its name, bytes and cells, and why.
+    held: Option<(String, (String, Vec<Cells>), Hold)>,
+    /// Whether a file without memos was approved, and none with them has come since.
+    may_lack_memo: bool,
     foresight: Option<Foresight>,
     /// More lines for the dataset file.
     settings: String,
@@ -74,6 +79,8 @@ impl Steward {
             oracle: Oracle::new(mode, AMOUNTS - 2),
             diary: format!("seed {seed}, {mode:?}\n"),
             rehearses: false,
+            held: None,
+            may_lack_memo: false,
             foresight: None,
             settings: settings.to_owned(),
             random: StdRng::seed_from_u64(seed),
@@ -100,6 +107,7 @@ columns:
   - {{name: seq, type: int64}}
   - {{name: amount, type: int64}}
   - {{name: gone, type: bool}}
+  - {{name: memo, type: string}}
 key: [id]
 write: {write}
 partition_by: [shop]
@@ -120,15 +128,22 @@ breaker: {{same_error: 1000000}}
     /// A new file. Blank lines make its bytes unlike any other's, even if its rows are not.
     fn invent(&mut self) -> (String, Vec<Cells>) {
         let (random, is_upsert) = (&mut self.random, self.oracle.mode == Mode::Upsert);
-        let rows = random.random_range(0..6);
+        let (rows, has_memo) = (random.random_range(0..6), random.random_bool(0.7));
         let row = |_| Cells {
             id: (!random.random_bool(0.05)).then(|| random.random_range(0..KEYS)),
             shop: if random.random_bool(0.75) { 'a' } else { 'b' },
             seq: if is_upsert { random.random_range(0..3) } else { 0 },
             amount: (!random.random_bool(0.12)).then(|| random.random_range(0..AMOUNTS)),
             gone: is_upsert && random.random_bool(0.15),
+            has_memo,
         };
-        let cells: Vec<Cells> = (0..rows).map(row).collect();
+        let mut cells: Vec<Cells> = (0..rows).map(row).collect();
+        if self.oracle.mode == Mode::Snapshot && self.random.random_bool(0.25) {
+            // Enough for the next to leave under half.
+            let plain =
+                Cells { id: None, shop: 'a', seq: 0, amount: Some(0), gone: false, has_memo };
+            cells.extend((KEYS..KEYS + 10).map(|id| Cells { id: Some(id), ..plain }));
+        }
         self.render(cells)
     }
 
@@ -136,16 +151,18 @@ breaker: {{same_error: 1000000}}
         let number = |value: Option<i64>| value.map_or("x".into(), |value| value.to_string());
         let lines = cells.iter().map(|row| {
             format!(
-                "{},{},{},{},{}\n",
+                "{},{},{},{},{}{}\n",
                 number(row.id),
                 row.shop,
                 row.seq,
                 number(row.amount),
-                row.gone
+                row.gone,
+                if row.has_memo { ",m" } else { "" }
             )
         });
+        let memo = if cells.iter().all(|row| row.has_memo) { ",memo" } else { "" };
         (
-            "id,shop,seq,amount,gone\n".to_owned()
+            format!("id,shop,seq,amount,gone{memo}\n")
                 + &lines.collect::<String>()
                 + &"\n".repeat(self.sent.len()),
             cells,
@@ -167,10 +184,55 @@ breaker: {{same_error: 1000000}}
             .iter()
             .zip(&self.oracle.files)
             .any(|((earlier, _), file)| *earlier == text && !file.withdrawn);
-        if !(came_before && self.oracle.mode == Mode::Append) {
-            self.oracle.load(name, &cells, None);
+        if came_before && self.oracle.mode == Mode::Append {
+            return;
+        }
+        match self.oracle.hold(&cells, self.may_lack_memo).filter(|_| self.rehearses) {
+            Some(hold) => self.held = Some((name, (text, cells), hold)),
+            None => self.expect(name, (text, cells), None),
+        }
+    }
+
+    /// Tells the oracle of a file that is loaded.
+    fn expect(
+        &mut self,
+        name: String,
+        (text, cells): (String, Vec<Cells>),
+        replaces: Option<usize>,
+    ) {
+        self.oracle.load(name, &cells, replaces);
+        if cells.iter().any(|row| row.has_memo) && self.oracle.is_latest(self.sent.len()) {
+            self.may_lack_memo = false;
+        }
+        self.sent.push((text, cells));
+    }
+
+    /// Approves or rejects the file that must be held, and says whether there is one.
+    ///
+    /// The services must be idle, and must have held no other.
+    pub(crate) async fn answer(&mut self) -> bool {
+        let (admin, name) = (self.admin.clone(), self.name.clone());
+        let status = admin.status(&name).await.unwrap();
+        let found: Vec<_> = status.held.iter().map(|held| (&held.file, &held.hold)).collect();
+        let expected = Vec::from_iter(self.held.iter().map(|(file, _, hold)| (file, hold)));
+        assert_eq!(found, expected, "{}", self.diary);
+        let Some((file, (text, cells), hold)) = self.held.take() else { return false };
+        assert_eq!(status.rows.pending, cells.len() as u64, "{}", self.diary);
+        if self.random.random_bool(0.7) {
+            self.note(format_args!("approve {hold:?}"));
+            let by = Asker { dry_run: true, ..asker() };
+            self.foresight =
+                Some(Foresight::of(self, admin.approve(&name, &Waiting::All, &by)).await);
+            admin.approve(&name, &Waiting::All, &asker()).await.unwrap();
+            self.may_lack_memo |= cells.iter().any(|row| !row.has_memo);
+            self.expect(file, (text, cells), None);
+        } else {
+            self.note(format_args!("reject {hold:?}"));
+            admin.reject(&name, &Waiting::All, &asker()).await.unwrap();
+            self.oracle.reject(file, &cells);
             self.sent.push((text, cells));
         }
+        true
     }
 
     /// Lands a new file.
@@ -269,8 +331,7 @@ breaker: {{same_error: 1000000}}
                 let path = self.scratch.path().join(&new);
                 std::fs::write(&path, &text).unwrap();
                 twice!(admin.replace(&name, &which, &path, &by));
-                self.oracle.load(new, &cells, Some(file));
-                self.sent.push((text, cells));
+                self.expect(new, (text, cells), Some(file));
             }
             13 => self.roll_back().await,
             14 => {
@@ -342,14 +403,15 @@ breaker: {{same_error: 1000000}}
             seq: i64,
             amount: Option<i64>,
             gone: bool,
+            memo: Option<String>,
             _source: String,
         }
         let (name, diary) = (&self.name, &self.diary);
         let found: Vec<Found> = table(&self.admin, name).await;
         let mut table: Vec<_> = found
             .into_iter()
-            .map(|Found { id, shop, seq, amount, gone, _source }| {
-                (Cells { id, shop, seq, amount, gone }, _source)
+            .map(|Found { id, shop, seq, amount, gone, memo, _source }| {
+                (Cells { id, shop, seq, amount, gone, has_memo: memo.is_some() }, _source)
             })
             .collect();
         table.sort();

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use rand::RngExt;
 use tokio::{task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
-use weir_admin::Admin;
+use weir_admin::{Admin, Waiting};
 use weir_dataset::DatasetName;
 use weir_lake::{Error, Result};
 use weir_ledger::{Dataset, Pin};
@@ -16,7 +16,7 @@ use weir_upkeep::{Effort, Merge};
 use weir_worker::Settings;
 
 use super::{bus::Unreliable, store::Line, world::World};
-use crate::model::crew;
+use crate::model::{crew, steward::asker};
 
 pub(super) const SWEEP: Duration = Duration::from_secs(20);
 
@@ -108,6 +108,10 @@ pub(super) async fn drained(
     for _ in 0..3_600 {
         sleep(Duration::from_secs(1)).await;
         let work = world.keys(dataset.keys.open().as_ref());
+        // Which files are held depends on who was quicker, and the table in the end does not.
+        if work.iter().any(|key| key.as_ref().contains("/held/")) {
+            admin.approve(name, &Waiting::All, &asker()).await.unwrap();
+        }
         // What the janitor proposes changes no row, and with no grace it may never stop.
         if work.iter().all(|key| key.as_ref().contains("/proposed/"))
             && dataset.unrecorded(&dataset.landed().await.unwrap()).await.unwrap().is_empty()

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use chrono::{DateTime, Utc};
 use weir_dataset::{DatasetName, Definition};
 use weir_lake::{Result, each};
 use weir_ledger::{Basis, Dataset, Datasets, DeltaVersion, Latest, SourceVersion, TableEntry};
@@ -42,6 +43,14 @@ pub(crate) async fn open(turn: &Turn<'_>) -> Result<Option<Vec<Source>>> {
     let names = turn.dataset.sources(turn.table.definition).await?;
     let sources = each(&names, |name| Source::open(&turn.service.datasets, name)).await?;
     Ok(sources.into_iter().collect())
+}
+
+/// When any of `sources` last had new data, if one has.
+pub(crate) async fn data_at(sources: &[Source]) -> Result<Option<DateTime<Utc>>> {
+    let of = |it: &'_ Source| (it.dataset.delta(it.table), it.version.clone());
+    let tables: Vec<_> = sources.iter().map(of).collect();
+    let found = each(&tables, |(delta, version)| delta.new_data(version)).await?;
+    Ok(found.iter().filter(|data| data.version > 0).map(|data| data.at).max())
 }
 
 /// Whether a gold table that has no run yet has something to compute, and so is not truly empty.

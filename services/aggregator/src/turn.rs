@@ -76,6 +76,7 @@ impl Turn<'_> {
             sources: sources.iter().map(|it| (it.dataset.name.clone(), it.at())).collect(),
             request: steering.request,
             at: self.dataset.lake.now(),
+            data_at: source::data_at(&sources).await?,
         };
         let published = self.read.commit.note.lineage.basis.as_ref();
         let held = candidate.map(|candidate| candidate.basis);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow::{buffer::BooleanBuffer, compute::filter_record_batch};
 use futures::TryStreamExt;
+use weir_dataset::WriteMode;
 use weir_lake::{Error, Result};
 use weir_ledger::reserve::{Mark, Reserve, marks_schema};
 use weir_table::{DataFile, FileWriter, Partition, conform, read_parts};
@@ -46,7 +47,12 @@ pub(crate) async fn rewrite(run: &Run<'_>, moves: &Moves) -> Result<Written> {
     };
     let to_read: Vec<u32> = (0..touched.len() as u32).filter(keeps_a_row).collect();
 
-    let [adds, superseded, marks] = route(run, &to_read, moves).await?;
+    let [adds, superseded, mut marks] = route(run, &to_read, moves).await?;
+    if run.definition.write.mode == WriteMode::Snapshot {
+        // They have the keys of rejected rows, which may be purged. No run skips them by key.
+        let key: Vec<&str> = run.definition.key.iter().map(String::as_str).collect();
+        marks.iter_mut().for_each(|file| _ = file.drop_bounds(&key));
+    }
     let mut reserve_changed = !superseded.is_empty() || !marks.is_empty();
     let (mut reserve, mut removes) = (Reserve { superseded, marks }, Vec::new());
     for (source, touched) in run.sources.iter().zip(touched) {

@@ -20,6 +20,8 @@ pub(crate) enum Kind {
     Approval,
     Paused,
     Refused,
+    Column,
+    Table,
     Stale,
     DeadLetters,
     Broker,
@@ -35,6 +37,8 @@ impl Kind {
             Self::Approval => "Approval",
             Self::Paused => "Paused",
             Self::Refused => "File refused",
+            Self::Column => "Column stopped",
+            Self::Table => "Other table",
             Self::Stale => "Stale",
             Self::DeadLetters => "Dead letters",
             Self::Broker => "Broker down",
@@ -163,6 +167,15 @@ pub(crate) fn of_dataset(status: &Status) -> Vec<Notice> {
             "/deliveries",
             format!("In all, {} stand refused.", status.files.counts.refused.of("file")),
         );
+    }
+    if !status.stopped.is_empty() {
+        let columns = status.stopped.join(", ");
+        note(Kind::Column, "/deliveries", format!("Files have stopped bringing {columns}."));
+    }
+    for table in &status.tables {
+        if let Some(problem) = &table.problem {
+            note(Kind::Table, "/history", format!("schema_v {} {problem}.", table.schema_v));
+        }
     }
     if let Freshness { stale: true, age_seconds, target_seconds: Some(target), .. } =
         status.freshness

@@ -3,14 +3,19 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use weir_bus::Bus;
 use weir_lake::{Result, RunId, each};
 use weir_ledger::{
     Dataset, DeltaNote, DeltaTable, DeltaVersion, Fate, Lineage, Manifest, Outcome, PassKind,
     Purpose, Receipt, TableEntry,
 };
 use weir_table::{Add, Commit};
+use weir_worker::alert;
 
-use crate::rules::{self, Decline, Found};
+use crate::{
+    absences, new_data,
+    rules::{self, Decline, Found},
+};
 
 /// A commit remembers at most this many undeclared fields, and this many refused deliveries.
 const REMEMBERED: usize = 100;
@@ -20,6 +25,7 @@ const REMEMBERED: usize = 100;
 /// It gives a version that has the run. `settled` is the last version known to be settled.
 pub(crate) async fn commit(
     dataset: &Dataset,
+    bus: &dyn Bus,
     table: TableEntry,
     run: RunId,
     settled: &mut u64,
@@ -40,9 +46,15 @@ pub(crate) async fn commit(
         if let Err(decline) = rules::check(&manifest, &read, &found) {
             return Ok(Err(decline));
         }
-        if let Some(committed) =
-            delta.log.commit(&read, entry(dataset, &delta, &manifest, &read).await?).await?
-        {
+        let mut entry = entry(dataset, table, &manifest, &read).await?;
+        let (known, alerts) =
+            absences::after(dataset, table, entry.note.absences, &manifest.passes).await?;
+        entry.note.absences = known;
+        // The alert first: a crash between the two then repeats it, where otherwise it would be lost.
+        for message in alerts {
+            alert(bus, &dataset.name, "column_stopped", message).await;
+        }
+        if let Some(committed) = delta.log.commit(&read, entry).await? {
             tracing::info!(%run, version = committed.version, "committed");
             write_receipts(dataset, &delta, &committed, manifest).await?;
             *settled = committed.version;
@@ -114,10 +126,11 @@ async fn look(dataset: &Dataset, manifest: &Manifest) -> Result<Found> {
 /// The log entry that puts `manifest` on top of `read`.
 async fn entry(
     dataset: &Dataset,
-    delta: &DeltaTable,
+    table: TableEntry,
     manifest: &Manifest,
     read: &DeltaVersion,
 ) -> Result<Commit<DeltaNote>> {
+    let delta = dataset.delta(table);
     let (before, version, now) = (&read.commit.note, read.version + 1, dataset.lake.now());
     let removed: Vec<&Add> = match &manifest.purpose {
         Purpose::Refresh(refresh) => {
@@ -160,6 +173,7 @@ async fn entry(
             _ => lineage,
         },
         refused: refused.split_off(refused.len().saturating_sub(REMEMBERED)),
+        absences: before.absences.clone(),
         run: Some(manifest.run),
         deliveries: manifest.passes.iter().map(|outcome| outcome.pass.id.delivery).collect(),
         decisions: corrections.map(|pass| pass.decision).collect(),
@@ -170,6 +184,7 @@ async fn entry(
             totals.replace(outcome.before, outcome.account.tally())
         }),
         rows_version: if changes_data && changes_files { version } else { before.rows_version },
+        new_data: Some(new_data::after(dataset, table, manifest, read, now).await?),
         verdicts_version: if has_verdicts { version } else { before.verdicts_version },
         reserve: manifest.reserve.as_ref().map_or(before.reserve, |_| Some(manifest.run)),
         rescued: rescued

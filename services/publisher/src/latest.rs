@@ -25,7 +25,10 @@ pub(crate) async fn point(
     let seen: Option<Latest> = ticket.as_ref().map(|seen| seen.record(&key)).transpose()?;
     let in_force =
         seen.and_then(|latest| catalog.with_schema_v(latest.schema_v)).unwrap_or(promoted);
-    let waits = in_force != promoted && !has_caught_up(dataset, promoted, in_force).await?;
+    let is_behind = in_force != promoted && !has_caught_up(dataset, promoted, in_force).await?;
+    // Only a correction or another revision ends this, and both cause a step.
+    let waits = is_behind
+        || (!catalog.entry.forced && dataset.shortfall(promoted, in_force).await?.is_some());
     let table = if waits { in_force } else { promoted };
     let (schema_v, version) = (table.schema_v, versions[&table.no]);
 
@@ -58,7 +61,11 @@ pub(crate) async fn point(
             wake(bus, Decided { dataset: dataset.name.to_string() }).await;
         }
     }
-    Ok(Progress::of(changes).and(if waits { Progress::Blocked(PAUSE) } else { Progress::Nothing }))
+    Ok(Progress::of(changes).and(if is_behind {
+        Progress::Blocked(PAUSE)
+    } else {
+        Progress::Nothing
+    }))
 }
 
 /// Whether `new` has every delivery and decision that `old` has; or for gold, any run published.

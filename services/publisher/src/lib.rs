@@ -2,9 +2,11 @@
 //!
 //! `docs/commits.md` walks through the protocol and its races.
 
+mod absences;
 mod announce;
 mod commit;
 mod latest;
+mod new_data;
 mod rules;
 
 use std::{
@@ -59,7 +61,7 @@ impl Publisher {
         let mut known = self.known().get(&id).copied().unwrap_or_default();
         let mut committed = None;
         for &run in &runs {
-            let outcome = commit::commit(dataset, table, run, &mut known.settled).await?;
+            let outcome = commit::commit(dataset, bus, table, run, &mut known.settled).await?;
             dataset
                 .store()
                 .delete(vec![dataset.keys.entry(Entry::Proposal(table.no, run))])

@@ -16,7 +16,7 @@ use weir_lake::{Error, Result, RunId};
 use weir_ledger::{
     Dataset, DeltaTable, DeltaVersion, Outcome, PassKind, Quarantine, State, TableEntry, Verdict,
 };
-use weir_table::{Add, Commit, DataFile, FileWriter, Part, Partition, Snapshot, Table, read_parts};
+use weir_table::{Commit, DataFile, FileWriter, Part, Partition, Snapshot, Table, read_parts};
 use weir_upkeep::Effort;
 use weir_worker::alert;
 
@@ -196,12 +196,7 @@ async fn append(
             commit.removes.push(file.removal(now, true));
         }
     }
-    commit.adds = writer
-        .finish()
-        .await?
-        .iter()
-        .map(|file| Add::of(file, root, now, true))
-        .collect::<Result<_>>()?;
+    commit.adds = Quarantine::adds(writer.finish().await?, root, now, true)?;
     Ok(commit)
 }
 

@@ -1,6 +1,10 @@
 //! The gate: clears validated passes, or holds them for a person.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use weir_bus::Bus;
 use weir_dataset::{Approval, Definition, Otherwise, WriteMode};
@@ -12,9 +16,15 @@ use weir_ledger::{
     Account, Act, Action, BreakerState, Catalog, Cursor, Dataset, Decision, Delivery, Dossier,
     Fate, Held, Hold, OpenWork, Pass, PassKind, Receipt, Scope, Staged, Standing, TableEntry,
 };
-use weir_worker::{alert, wake};
+use weir_worker::{Progress, alert, wake};
 
-use crate::breaker;
+use crate::{
+    breaker,
+    guard::{self, Finding, Guard},
+};
+
+/// How soon to look again at a load that waits for those before it to be committed.
+const PAUSE: Duration = Duration::from_secs(1);
 
 /// A validated pass that is not cleared yet.
 struct Waiting {
@@ -22,7 +32,11 @@ struct Waiting {
     staged: Staged,
     delivery: Arc<Delivery>,
     definition: Arc<Definition>,
-    was_held: bool,
+    table: TableEntry,
+    /// What held it at the last look.
+    held: Option<Hold>,
+    /// It loads a delivery that another table has loaded or refused before this one began.
+    is_replay: bool,
     /// It loads a delivery that another table has let through already.
     is_vetted: bool,
     /// It loads a new delivery into a table that must first catch up with what came before.
@@ -35,6 +49,15 @@ impl Waiting {
         self.pass.kind == PassKind::Load
             && !self.is_vetted
             && self.staged.account.fate == Fate::Loaded
+    }
+
+    fn was_held(&self) -> bool {
+        self.held.is_some()
+    }
+
+    /// Whether it must be compared with its table.
+    fn is_guarded(&self) -> bool {
+        self.is_new() && !self.is_replay && guard::concerns(&self.definition, &self.staged)
     }
 
     /// What only an approval can lift.
@@ -76,8 +99,13 @@ impl Cleared {
     }
 }
 
-/// Decides on a pass, given what people have said of its delivery.
-fn decide(waiting: &Waiting, standing: &Standing, breaker_is_open: bool) -> Result<Cleared, Hold> {
+/// Decides on a pass, given what people have said of its delivery and the `harm` that it would do.
+fn decide(
+    waiting: &Waiting,
+    standing: &Standing,
+    harm: Option<Hold>,
+    breaker_is_open: bool,
+) -> Result<Cleared, Hold> {
     let replaces = !waiting.delivery.replaces.is_empty()
         && matches!(waiting.staged.account.fate, Fate::Loaded | Fate::Deferred);
     if waiting.pass.kind != PassKind::Load {
@@ -86,7 +114,7 @@ fn decide(waiting: &Waiting, standing: &Standing, breaker_is_open: bool) -> Resu
         Ok(Cleared::Deferred)
     } else if standing.withdrawn && !waiting.is_vetted {
         Ok(Cleared::Withdrawn)
-    } else if let Some(hold) = waiting.needs_approval().filter(|_| !standing.approved) {
+    } else if let Some(hold) = harm.or(waiting.needs_approval()).filter(|_| !standing.approved) {
         Err(hold)
     } else if breaker_is_open && waiting.is_new() {
         Err(Hold::Breaker)
@@ -97,24 +125,24 @@ fn decide(waiting: &Waiting, standing: &Standing, breaker_is_open: bool) -> Resu
     }
 }
 
-/// Clears or holds all that is at a dataset's gate, and says whether that changed anything.
-pub(crate) async fn gate(dataset: &Dataset, bus: &dyn Bus) -> Result<bool> {
+/// Clears or holds all that is at a dataset's gate.
+pub(crate) async fn gate(dataset: &Dataset, bus: &dyn Bus) -> Result<Progress> {
     // The breaker first, the open work second. The reverse could take a delivery that another
     // replica has counted since for one that has left the gate, and so count it twice.
     let key = dataset.keys.breaker();
     let (catalog, seen) = futures::try_join!(dataset.find_catalog(), dataset.store().get(&key))?;
-    let Some(catalog) = &catalog else { return Ok(false) };
+    let Some(catalog) = &catalog else { return Ok(Progress::Nothing) };
     let gate = Gate { dataset, bus, catalog };
     let work = dataset.open_work_in_turn().await?;
     let waiting = gate.waiting(&work).await?;
     if waiting.is_empty() {
-        return Ok(false);
+        return Ok(Progress::Nothing);
     }
 
     let promoted = catalog.promoted()?;
     let to_count = waiting
         .iter()
-        .filter(|pass| pass.is_new() && !pass.was_held && pass.pass.id.table == promoted.no);
+        .filter(|pass| pass.is_new() && !pass.was_held() && pass.pass.id.table == promoted.no);
     let to_count: Vec<_> = to_count.map(|pass| (pass.delivery.id, &pass.staged)).collect();
     let state: Option<BreakerState> = seen.as_ref().map(|seen| seen.record(&key)).transpose()?;
     let gone = state
@@ -128,29 +156,62 @@ pub(crate) async fn gate(dataset: &Dataset, bus: &dyn Bus) -> Result<bool> {
 
     // Most loads concern no decision, and are spared reading them all.
     let concerned = |pass: &Waiting| {
-        pass.was_held || pass.needs_approval().is_some() || !pass.delivery.replaces.is_empty()
+        pass.was_held()
+            || pass.needs_approval().is_some()
+            || !pass.delivery.replaces.is_empty()
+            || pass.is_guarded()
     };
     let decisions =
         if waiting.iter().any(concerned) { dataset.decisions.after(0).await? } else { Vec::new() };
-    let (mut rulings, mut worked) = (Vec::new(), false);
+    let mut guards = BTreeMap::new();
+    for table in catalog.live() {
+        if waiting.iter().any(|pass| pass.table == table && pass.is_guarded()) {
+            guards.insert(table.no, Guard::new(dataset, table, &work, &decisions).await?);
+        }
+    }
+
+    let (mut rulings, mut progress) = (Vec::new(), Progress::Nothing);
     for pass in &waiting {
+        let Waiting { definition, delivery, staged, held, .. } = pass;
         let standing = if concerned(pass) {
-            Standing::of(pass.delivery.id, &decisions)
+            Standing::of(delivery.id, &decisions)
         } else {
             Standing::default()
         };
-        let ruling = decide(pass, &standing, breaker_is_open);
-        if ruling == Ok(Cleared::Deferred) && !standing.replacing {
-            gate.record_swap(&pass.delivery).await?;
+        let is_answered = standing.approved || standing.withdrawn || standing.replacing;
+        let mut guard = guards.get_mut(&pass.table.no).filter(|_| pass.pass.kind == PassKind::Load);
+        let finding = match &mut guard {
+            Some(guard) if pass.is_guarded() && !is_answered => {
+                Box::pin(guard.examine(definition, delivery, staged, held.as_ref())).await?
+            }
+            _ => Finding::Harmless,
+        };
+        let ruling = match finding {
+            Finding::Harmless => Some(decide(pass, &standing, None, breaker_is_open)),
+            Finding::Harmful(hold) => Some(decide(pass, &standing, Some(hold), breaker_is_open)),
+            Finding::Unknown => None,
+        };
+        match (guard, &ruling) {
+            (Some(guard), Some(Ok(Cleared::AsStaged))) => guard.follow(delivery, Some(staged)),
+            (Some(guard), Some(Ok(Cleared::Deferred)) | None) => guard.follow(delivery, None),
+            _ => {}
         }
-        if pass.was_held {
+        let Some(ruling) = ruling else {
+            progress = progress.and(Progress::Blocked(PAUSE));
+            continue;
+        };
+        if ruling == Ok(Cleared::Deferred) && !standing.replacing {
+            gate.record_swap(delivery).await?;
+        }
+        if pass.was_held() {
             // One by one: the compactor does not wait for a held pass, so it must meet them in order.
-            worked |= gate.record(pass, ruling).await?;
+            progress = progress.and(Progress::of(gate.record(pass, ruling).await?));
         } else {
             rulings.push((pass, ruling));
         }
     }
-    Ok(each(rulings, |(pass, ruling)| gate.record(pass, ruling)).await?.contains(&true) || worked)
+    let worked = each(rulings, |(pass, ruling)| gate.record(pass, ruling)).await?.contains(&true);
+    Ok(progress.and(Progress::of(worked)))
 }
 
 struct Gate<'a> {
@@ -210,14 +271,29 @@ impl Gate<'_> {
                 .last()
                 .is_some_and(|last| !matches!(last.outcome.account.fate, Fate::Refused(_)))
         };
-        let is_vetted = each(vouchers, |no| dataset.receipts(id.delivery, no))
-            .await?
-            .iter()
-            .any(is_let_through);
+        let elsewhere = each(vouchers, |no| dataset.receipts(id.delivery, no)).await?;
+        let is_vetted = elsewhere.iter().any(is_let_through);
         let is_early = is_load
             && !is_replay
             && (!cursor.built || self.is_behind_a_decision(&pass, &definition, cursor).await?);
-        Ok(Waiting { pass, staged, delivery, definition, was_held, is_vetted, is_early })
+        // One that is still held must not slip into a new table.
+        let is_replay = is_replay && elsewhere.iter().any(|receipts| !receipts.is_empty());
+        let held = match was_held {
+            true => dataset.store().read(&dataset.keys.entry(Entry::Pass(id, Step::Held))).await?,
+            false => None,
+        };
+        let held = held.map(|Held { hold }| hold);
+        Ok(Waiting {
+            pass,
+            staged,
+            delivery,
+            definition,
+            table,
+            held,
+            is_replay,
+            is_vetted,
+            is_early,
+        })
     }
 
     /// Whether a load must wait for decisions that were made before its file came.
@@ -252,6 +328,7 @@ impl Gate<'_> {
             let decision = Decision {
                 act: Act { by: "weir".into(), at: dataset.lake.now(), reason },
                 catalog: self.catalog.revision,
+                seen: None,
                 deliveries: delivery.replaces.iter().copied().chain([delivery.id]).collect(),
                 action: Action::Retract { replacement: Some(delivery.id) },
             };
@@ -264,6 +341,10 @@ impl Gate<'_> {
         let (store, id) = (self.dataset.store(), waiting.pass.id);
         let (dataset, key) =
             (self.dataset.name.to_string(), |step| self.dataset.keys.entry(Entry::Pass(id, step)));
+        // Alerts first: a crash before the record then repeats them, where otherwise they would be lost.
+        if !waiting.was_held() {
+            self.raise_alerts(waiting).await;
+        }
         match ruling {
             Ok(cleared) => {
                 let (pass, delivery) = (waiting.pass.clone(), waiting.delivery.clone());
@@ -274,10 +355,11 @@ impl Gate<'_> {
                 }
             }
             Err(hold) => {
-                let held = Held { hold };
-                if waiting.was_held && store.read(&key(Step::Held)).await?.as_ref() == Some(&held) {
+                if waiting.held.as_ref() == Some(&hold) {
                     return Ok(false);
                 }
+                self.alert_on_harm(waiting, &hold).await?;
+                let held = Held { hold };
                 store.write(&key(Step::Held), &held).await?;
                 wake(
                     self.bus,
@@ -290,10 +372,22 @@ impl Gate<'_> {
                 .await;
             }
         }
-        if !waiting.was_held && !waiting.is_vetted {
-            self.raise_alerts(waiting).await;
-        }
         Ok(true)
+    }
+
+    async fn alert_on_harm(&self, waiting: &Waiting, hold: &Hold) -> Result<()> {
+        let kind = match hold {
+            Hold::Shrink { .. } => "shrink",
+            Hold::LostColumn { .. } => "lost_column",
+            _ => return Ok(()),
+        };
+        if self.dataset.in_force(self.catalog).await? == waiting.table {
+            let (name, file) = (&self.dataset.name, waiting.delivery.source());
+            let message =
+                format!("{file} is held, as {hold}; `weir approve {name}` or `weir reject {name}`");
+            alert(self.bus, name, kind, message).await;
+        }
+        Ok(())
     }
 
     async fn raise_alerts(&self, waiting: &Waiting) {
@@ -303,18 +397,19 @@ impl Gate<'_> {
         // A refusal's message can quote the file, so only its code goes in an alert.
         if let Some(refusal) = &staged.passed_over {
             let message = format!(
-                "{file} keeps the rows it had, as the present definition cannot read it, or would divide it into other rows ({})",
-                refusal.code
+                "{file} keeps the rows it had in schema_v {}, as the present definition cannot read it, or would divide it into other rows ({})",
+                waiting.table.schema_v, refusal.code
             );
             alert(self.bus, name, "passed_over", message).await;
         } else if let Fate::Refused(refusal) = &staged.account.fate {
-            alert(
-                self.bus,
-                name,
-                "refused",
-                format!("{file} was refused ({}); `weir status {name}` says why", refusal.code),
-            )
-            .await;
+            let (code, schema_v) = (&refusal.code, waiting.table.schema_v);
+            let message = match waiting.is_vetted {
+                true => format!(
+                    "{file} was refused by schema_v {schema_v} ({code}), which so lacks its rows; `weir quarantine list {name} --schema-v {schema_v}` says why"
+                ),
+                false => format!("{file} was refused ({code}); `weir status {name}` says why"),
+            };
+            alert(self.bus, name, "refused", message).await;
         } else if waiting.is_new() && definition.quarantine.is_alarming(rejected, rows.received) {
             let message = format!(
                 "{rejected} of the {} rows of {file} were rejected; see `weir quarantine list {name}`",

@@ -1,12 +1,14 @@
 //! The quarantine service: all that stands between a validated pass and the people who answer for it.
 //!
-//! - `gate` clears passes, or holds them for a person.
+//! - `gate` clears passes, or holds them for a person. `guard` finds those that would wipe out values.
 //! - `follow` copies the verdicts of each commit into the quarantine tables.
 //! - `plan` turns people's decisions into passes.
 
 mod breaker;
 mod follow;
 mod gate;
+mod guard;
+mod loss;
 mod plan;
 mod purge;
 mod replay;
@@ -104,9 +106,7 @@ impl Service for Quarantine {
 
     async fn step(&self, task: &Task) -> Result<Progress> {
         match task {
-            Task::Gate(name) => {
-                gate::gate(&self.datasets.get(name), &*self.bus).await.map(Progress::of)
-            }
+            Task::Gate(name) => gate::gate(&self.datasets.get(name), &*self.bus).await,
             Task::Follow(name) => self.follow(name).await,
         }
     }

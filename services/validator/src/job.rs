@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use weir_dataset::Definition;
+use weir_dataset::{Approval, Definition};
 use weir_lake::{
     Error, PassId, Path, Result,
     keys::{Entry, Step},
 };
 use weir_ledger::{
-    Account, Action, BronzeFile, Dataset, Decision, Delivery, Dossier, Fate, Pass, PassKind, Scope,
-    SetAside, Staged, TableEntry,
+    Account, Action, Bronze, BronzeFile, Dataset, Decision, Delivery, Dossier, Fate, Outcome, Pass,
+    PassKind, Receipt, Scope, SetAside, Staged, Standing, TableEntry,
 };
 use weir_reader::{Input, Refusal};
 use weir_table::FileWriter;
@@ -113,11 +113,18 @@ impl<'a> Job<'a> {
     }
 
     /// The bytes of one of the delivery's files.
-    pub(crate) async fn input(&self, file: &BronzeFile) -> Result<Arc<dyn Input>> {
+    pub(crate) async fn input(&self, file: &BronzeFile) -> Result<Bronze> {
         match &self.landed {
-            Some(landed) => Ok(landed.clone()),
+            // These very bytes are being hashed for the record.
+            Some(landed) => Ok(Bronze::verified(landed.clone())),
             None => self.dataset.bronze(file, "validating").await,
         }
+    }
+
+    /// What the decisions that the pass heeds add up to.
+    pub(crate) async fn standing(&self) -> Result<Standing> {
+        let decisions = self.dataset.decisions.range(1..=self.pass.decision).await?;
+        Ok(Standing::of(self.delivery.id, &decisions))
     }
 
     /// A writer of staged rows.
@@ -145,7 +152,12 @@ impl<'a> Job<'a> {
             (PassKind::Restore { as_after }, _) => restore::restore(self, before, as_after).await,
             (PassKind::Replace, Fate::Deferred) if swaps => judge::judge(self, Some(before)).await,
             (PassKind::Replace, Fate::Refused(_)) if retries && self.delivery.refusal.is_none() => {
-                judge::judge(self, Some(before)).await
+                let is_replayed =
+                    before.decision.as_ref().is_some_and(|it| self.is_older(it.catalog));
+                match is_replayed && self.refused_before().await?.is_some() {
+                    true => Ok(before.unchanged()),
+                    false => judge::judge(self, Some(before)).await,
+                }
             }
             (PassKind::Review, Fate::Loaded) => review::review(self, before).await,
             (PassKind::Delete, Fate::Loaded) => review::delete(self, before).await,
@@ -159,9 +171,47 @@ impl<'a> Job<'a> {
             Delivery { refusal: Some(refusal), .. } => Fate::Refused(refusal.clone()),
             Delivery { repeat_of: Some(of), .. } => Fate::Repeat { of: *of },
             Delivery { by_hand: true, .. } => Fate::Deferred,
+            // Under manual approval the gate asks a person instead.
+            _ if self.definition.approval == Approval::Auto
+                && let Some(refusal) = self.refused_before().await? =>
+            {
+                Fate::Refused(refusal)
+            }
             _ => return judge::judge(self, None).await,
         };
         Ok(self.without_rows(fate))
+    }
+
+    /// Whether what happened at this `revision` of the catalog came before the table's `schema_v`.
+    pub(crate) fn is_older(&self, revision: u32) -> bool {
+        revision < self.table.first_definition
+    }
+
+    /// Why the delivery stood refused when the table's `schema_v` began, if it did.
+    ///
+    /// Its producer may long have sent it again, so only a new retry reads it.
+    async fn refused_before(&self) -> Result<Option<Refusal>> {
+        if !self.is_older(self.delivery.catalog) {
+            return Ok(None);
+        }
+        let old = self.dataset.catalog_at(self.table.first_definition - 1).await?.promoted()?;
+        let mut refusal = None;
+        for Receipt { outcome, .. } in self.dataset.receipts(self.delivery.id, old.no).await? {
+            let Outcome { pass, account, .. } = outcome;
+            if pass.id.n == 0
+                || self.is_older(self.dataset.decisions.get(pass.decision).await?.catalog)
+            {
+                match account.fate {
+                    Fate::Refused(why) => refusal = Some(why),
+                    Fate::Loaded => return Ok(None),
+                    _ => {}
+                }
+            }
+        }
+        Ok(refusal.map(|why| Refusal {
+            message: format!("in schema_v {}, {}", old.schema_v, why.message),
+            ..why
+        }))
     }
 
     pub(crate) fn without_rows(&self, fate: Fate) -> Staged {

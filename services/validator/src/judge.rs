@@ -1,6 +1,6 @@
 //! The passes that read bronze: loads, retries, fixes and backfills.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use arrow::{
     array::{Array, AsArray, BooleanArray, RecordBatch},
@@ -8,23 +8,24 @@ use arrow::{
     compute::filter_record_batch,
     datatypes::Int64Type,
 };
-use roaring::RoaringTreemap;
-use weir_dataset::{WriteMode, sql::Expression, system};
+use weir_dataset::{WriteMode, system};
 use weir_lake::{Error, Result};
 use weir_ledger::{
-    Account, Action, BronzeFile, Fate, PassKind, RowCounts, RowId, RowSet, Scope, Staged, Standing,
-    State, Verdict, Verdicts, delete_condition, leaves_tombstone, reserve::Mark,
+    Account, Action, BronzeFile, Fate, Fixes, PassKind, RowCounts, RowId, RowSet, Scope, Staged,
+    Standing, State, Verdict, Verdicts, identities, leaves_tombstone, reserve::Mark,
 };
-use weir_reader::{Chunk, Detected, Refusal, Reject};
+use weir_reader::{Chunk, Detected, Input, Refusal, Reject};
 use weir_table::{Partition, is_in_partition};
 
 use crate::{
+    deletes::{Condition, Deletes},
     doubles::Doubles,
     job::{Before, Job},
+    kept_keys,
     lineage::Lineage,
     numbering,
     read::{Reading, Wanted},
-    restore,
+    restore, review,
     stage::Stage,
 };
 
@@ -35,22 +36,38 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
         Some(before) => chosen(job, before).await?,
         None => None,
     };
-    let standing = match before {
-        Some(_) => Standing::of(
-            job.delivery.id,
-            &job.dataset.decisions.range(1..=job.pass.decision).await?,
-        ),
-        None => Standing::default(),
+    let standing = if before.is_some() { job.standing().await? } else { Standing::default() };
+    let fixes = job.dataset.fixes(job.delivery.id, &standing).await?;
+    let give_up = |refusal| match loaded {
+        // Rows that are already accounted for are never lost to a later definition.
+        Some(before) => before.passed_over(refusal),
+        None => job.without_rows(Fate::Refused(refusal)),
     };
-    let final_rows = loaded.map(|before| before.set_aside.final_rows()).unwrap_or_default();
+    let (mut final_rows, mut forgotten) = Default::default();
     if let Some(before) = loaded {
+        final_rows = before.set_aside.final_rows();
+        forgotten = kept_keys::forgotten(job, &before.set_aside).await?;
         let mut named = only.clone().unwrap_or_default();
-        for rows in [&standing.deleted, &standing.fixes.keys().cloned().collect(), &final_rows] {
+        for rows in [&standing.deleted, &fixes.keys().cloned().collect(), &final_rows] {
             named |= rows;
         }
         if let Some(refusal) = numbering::moved(job, before, &named).await? {
-            return Ok(before.passed_over(refusal));
+            return Ok(give_up(refusal));
         }
+    }
+    let mut deletes = Deletes::default();
+    for (_, decision) in &standing.on_rows {
+        if let Some(refusal) = Box::pin(deletes.add(job, decision, &fixes)).await? {
+            return Ok(give_up(refusal));
+        }
+    }
+    deletes.conditions.extend(job.definition.write.delete_when.clone().map(Condition::from));
+    // While the file stood refused here, people may have thrown out rows of it in another table.
+    let mut thrown_out = RowSet::default();
+    if loaded.is_none() {
+        thrown_out |= &standing.condemned;
+        thrown_out |= &standing.purged;
+        forgotten = standing.purged.clone();
     }
     let partition = match loaded.and_then(Before::action) {
         Some(Action::Backfill { partition, .. }) => partition.clone(),
@@ -59,7 +76,7 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
     // A retry that was asked of an older `schema_v` was no attempt under this one.
     let asked_here = loaded
         .and_then(|before| before.decision.as_ref())
-        .is_some_and(|decision| decision.catalog >= job.table.first_definition);
+        .is_some_and(|decision| !job.is_older(decision.catalog));
     let mut stage = Stage::new(job);
     stage.doubles = Doubles::of(job);
     let mut judge = Judge {
@@ -74,12 +91,10 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
             .transpose()?
             .unwrap_or_default(),
         final_rows,
-        // A condition on columns that this table lacks cannot apply. The rows it named still do.
-        deletes: standing
-            .delete_conditions
-            .iter()
-            .filter_map(|sql| delete_condition(&job.definition, sql).ok())
-            .collect(),
+        thrown_out,
+        forgotten,
+        deletes,
+        fixes,
         is_attempt: job.pass.kind == PassKind::Retry && asked_here,
         only,
         partition,
@@ -94,13 +109,7 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
             Ok(Ok(found)) => detected.extend(found.map(|found| (file.source.clone(), found))),
             Ok(Err(refusal)) => {
                 Box::pin(judge.stage.abandon()).await;
-                return Ok(match before {
-                    // Rows that are already accounted for are never lost to a later definition.
-                    Some(before) if before.account.fate == Fate::Loaded => {
-                        before.passed_over(refusal)
-                    }
-                    _ => job.without_rows(Fate::Refused(refusal)),
-                });
+                return Ok(give_up(refusal));
             }
             Err(error) => {
                 Box::pin(judge.stage.abandon()).await;
@@ -149,7 +158,12 @@ struct Judge<'a> {
     /// Rows that are set aside are judged only if they belong here.
     partition: Partition,
     standing: Standing,
-    deletes: Vec<Expression>,
+    fixes: Fixes,
+    deletes: Deletes,
+    /// The rows that people condemned or purged, if this table has no verdict on that.
+    thrown_out: RowSet,
+    /// The purged rows that are to leave no mark.
+    forgotten: RowSet,
     /// The rows that are set aside and that this pass has not come to yet.
     set_aside: Verdicts,
     /// The rows that are set aside and that only a person can move.
@@ -165,36 +179,39 @@ impl Judge<'_> {
     /// Judges one file, unless none of its rows is wanted.
     async fn file(&mut self, file: &BronzeFile) -> Result<Result<Option<Detected>, Refusal>> {
         let (job, source) = (self.job, &file.source);
-        let only = self.only.as_ref().map(|rows| rows.of(source));
-        if only.as_ref().is_some_and(RoaringTreemap::is_empty) {
+        let wanted = Wanted::of(source, self.only.as_ref(), &self.fixes);
+        if wanted.is_nothing() {
             return Ok(Ok(None));
         }
-        let fixes = self
-            .standing
-            .fixes
-            .iter()
-            .filter(|(id, _)| id.source == *source)
-            .map(|(id, cells)| (id.row, cells.clone()))
-            .collect();
-        let named = |refusal: Refusal| match job.delivery.manifest {
+        let bronze = job.input(file).await?;
+        let read = Box::pin(self.read(file, bronze.input.clone(), wanted)).await?;
+        // Also after a refusal, which must not blame the producer for damage to the lake.
+        bronze.verify().await?;
+        Ok(read.map(Some).map_err(|refusal| match job.delivery.manifest {
             Some(_) => Refusal { message: format!("{source}: {}", refusal.message), ..refusal },
             None => refusal,
-        };
+        }))
+    }
 
-        let (input, definition) = (job.input(file).await?, job.definition.clone());
-        let wanted = Wanted { only, fixes };
+    async fn read(
+        &mut self,
+        file: &BronzeFile,
+        input: Arc<dyn Input>,
+        wanted: Wanted,
+    ) -> Result<Result<Detected, Refusal>> {
+        let (job, source, definition) = (self.job, &file.source, self.job.definition.clone());
         let mut reading = match Reading::begin(&job.dataset.lake, input, definition, wanted).await?
         {
             Ok(reading) => reading,
-            Err(refusal) => return Ok(Err(named(refusal))),
+            Err(refusal) => return Ok(Err(refusal)),
         };
         let (mut rows, limit) = (0, job.definition.limits.partitions);
-        let mut lineage = Lineage::of(job, source);
+        let mut lineage = Lineage::of(&job.delivery, source, &job.definition);
         loop {
             let chunk = match reading.next().await? {
                 Ok(Some(chunk)) => chunk,
                 Ok(None) => break,
-                Err(refusal) => return Ok(Err(named(refusal))),
+                Err(refusal) => return Ok(Err(refusal)),
             };
             rows += chunk.rows.num_rows() as u64;
             self.chunk(source, lineage.add_to(&chunk.rows)?, chunk).await?;
@@ -207,9 +224,9 @@ impl Judge<'_> {
                 let message = format!(
                     "it has {rows} rows, but the manifest says {promised}; send the delivery again"
                 );
-                Err(named(Refusal::new("manifest", message)))
+                Err(Refusal::new("manifest", message))
             }
-            _ => Ok(Some(reading.end().await)),
+            _ => Ok(reading.end().await),
         })
     }
 
@@ -218,9 +235,12 @@ impl Judge<'_> {
         for (rule, rows) in std::mem::take(&mut chunk.warnings) {
             *self.warnings.entry(rule).or_default() += rows;
         }
-        let mut ways = self.accept(source, &rows, &chunk.is_accepted).await?;
         let is_rejected = !&chunk.is_accepted;
-        for (place, reject) in is_rejected.set_indices().zip(std::mem::take(&mut chunk.rejects)) {
+        let is_open = !&self.throw_out(source, &rows, &chunk).await?;
+        let mut ways = self.accept(source, &rows, &(&chunk.is_accepted & &is_open)).await?;
+        (!&is_open).set_indices().for_each(|place| ways[place] = Way::Aside);
+        let rejects = is_rejected.set_indices().zip(std::mem::take(&mut chunk.rejects));
+        for (place, reject) in rejects.filter(|(place, _)| is_open.value(*place)) {
             let in_partition = is_in_partition(&rows, place, &self.partition)?;
             ways[place] = self.reject(source, reject, in_partition).await?;
         }
@@ -231,6 +251,31 @@ impl Judge<'_> {
         self.stage.rows.write_some(&rows, &kept).await
     }
 
+    /// Gives a verdict to each of `rows` that is thrown out, and says which those are.
+    async fn throw_out(
+        &mut self,
+        source: &str,
+        rows: &RecordBatch,
+        chunk: &Chunk,
+    ) -> Result<BooleanBuffer> {
+        if self.thrown_out.is_empty() {
+            return Ok(BooleanBuffer::new_unset(rows.num_rows()));
+        }
+        let is_out: BooleanBuffer =
+            identities(rows).map(|(_, _, row)| self.thrown_out.contains(source, row)).collect();
+        for row in is_out.set_indices().map(|place| chunk.original(place)) {
+            let is_purged = self.standing.purged.contains(source, row.row);
+            let verdict = review::condemned_elsewhere(self.job, source, row)?;
+            let verdict = match is_purged {
+                true => Verdict { state: State::Purged, ..verdict.blanked() },
+                false => verdict,
+            };
+            self.count(State::Published, verdict.state);
+            self.stage.verdicts.write(verdict).await?;
+        }
+        Ok(is_out)
+    }
+
     /// Accounts for the accepted among `rows`, and says where each of those goes.
     async fn accept(
         &mut self,
@@ -238,14 +283,14 @@ impl Judge<'_> {
         rows: &RecordBatch,
         is_accepted: &BooleanBuffer,
     ) -> Result<Vec<Way>> {
-        let definition = &self.job.definition;
         let mut ways = vec![Way::Table; rows.num_rows()];
-        for condition in self.deletes.iter().chain(&definition.write.delete_when) {
-            let met = condition.evaluate(rows).map_err(Error::internal)?.values;
-            ways.iter_mut()
-                .zip(met.as_boolean())
-                .filter(|(_, met)| *met == Some(true))
-                .for_each(|(way, _)| *way = Way::Deleted);
+        for condition in &self.deletes.conditions {
+            condition.meets(rows)?.set_indices().for_each(|place| ways[place] = Way::Deleted);
+        }
+        if !self.deletes.rows.is_empty() {
+            let found = ways.iter_mut().zip(identities(rows));
+            let found = found.filter(|(_, (_, _, row))| self.deletes.rows.contains(source, *row));
+            found.for_each(|(way, _)| *way = Way::Deleted);
         }
         if self.set_aside.is_empty() && self.standing.deleted.is_empty() {
             if self.only.is_none() {
@@ -276,8 +321,9 @@ impl Judge<'_> {
             let deletion = if leaves_tombstone(definition) { Mark::Tombstone } else { Mark::Erase };
             self.stage.mark(deletion, &going(Way::Deleted)?).await?;
         }
-        if definition.write.mode == WriteMode::Snapshot && !definition.key.is_empty() {
-            self.keep_keys(&going(Way::Aside)?).await?;
+        if kept_keys::are_marked(definition) {
+            self.keep_keys(&kept_keys::filtered(&going(Way::Aside)?, &self.forgotten, false)?)
+                .await?;
         }
         Ok(goes(Way::Table))
     }
@@ -294,7 +340,7 @@ impl Judge<'_> {
             return Ok(Way::Aside);
         }
         let mut cells = was.cells();
-        cells.extend(self.standing.fixes.get(&id).cloned().unwrap_or_default());
+        cells.extend(self.fixes.get(&id).cloned().unwrap_or_default());
         let cells = serde_json::to_string(&cells).map_err(Error::internal)?;
         let attempt = was.attempt + u32::from(self.is_attempt);
         self.count(was.state, State::Published);

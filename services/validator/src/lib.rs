@@ -3,10 +3,12 @@
 //! For each pass it stages the rows that the table is to get, and a verdict on each row that is
 //! set aside or no longer is. Whether a row's key is free is for the compactor to say.
 
+mod deletes;
 mod doubles;
 mod head_start;
 mod job;
 mod judge;
+mod kept_keys;
 mod lineage;
 mod numbering;
 mod read;

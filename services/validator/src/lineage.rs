@@ -2,11 +2,10 @@
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use chrono::SecondsFormat;
-use weir_dataset::system;
+use weir_dataset::{Definition, system};
 use weir_lake::{Error, Result};
+use weir_ledger::Delivery;
 use weir_table::{Partition, conform};
-
-use crate::job::Job;
 
 pub(crate) struct Lineage {
     schema: SchemaRef,
@@ -16,15 +15,15 @@ pub(crate) struct Lineage {
 }
 
 impl Lineage {
-    pub(crate) fn of(job: &Job<'_>, source: &str) -> Self {
-        let ingested_at = job.delivery.ingested_at.to_rfc3339_opts(SecondsFormat::Micros, true);
+    pub(crate) fn of(delivery: &Delivery, source: &str, definition: &Definition) -> Self {
+        let ingested_at = delivery.ingested_at.to_rfc3339_opts(SecondsFormat::Micros, true);
         let values = [
-            (system::DELIVERY_ID, job.delivery.id.to_string()),
+            (system::DELIVERY_ID, delivery.id.to_string()),
             (system::SOURCE, source.to_owned()),
             (system::INGESTED_AT, ingested_at),
         ];
         let values = values.map(|(column, value)| (column.to_owned(), Some(value))).into();
-        Self { schema: job.definition.table_schema(), values, columns: None }
+        Self { schema: definition.table_schema(), values, columns: None }
     }
 
     /// `rows` with all the columns of the table.

@@ -3,9 +3,13 @@
 //! Other `source` settings can divide a file into other rows. A fix or a delete must then never
 //! fall on the row that has moved up.
 
-use std::hash::{DefaultHasher, Hasher};
+use std::{
+    hash::{DefaultHasher, Hasher},
+    sync::Arc,
+};
 
 use futures::TryStreamExt;
+use weir_dataset::Definition;
 use weir_lake::Result;
 use weir_ledger::{PassKind, RowSet};
 use weir_reader::Refusal;
@@ -39,18 +43,24 @@ pub(crate) async fn moved(
         }
     };
     let then = dataset.definition(numbered_by).await?;
-    if then.source == job.definition.source {
-        return Ok(None);
+    let way_out = "backfill it first; or if it has fixes, deletes or condemned rows, replace it";
+    let message = format!("these `source` settings divide the file into other rows; {way_out}");
+    Ok((!agree(job, &then, rows).await?).then(|| Refusal::new("renumbered", message)))
+}
+
+/// Whether `rows` begin on the same lines under the job's definition as under `other`.
+pub(crate) async fn agree(job: &Job<'_>, other: &Arc<Definition>, rows: &RowSet) -> Result<bool> {
+    if other.source == job.definition.source {
+        return Ok(true);
     }
     let mut lines = Vec::new();
-    for definition in [&then, &job.definition] {
-        let (mut originals, mut hash) = (dataset.originals(delivery, definition, rows), None);
+    for definition in [other, &job.definition] {
+        let (mut originals, mut hash) =
+            (job.dataset.originals(&job.delivery, definition, rows), None);
         while let Some((_, original)) = originals.try_next().await? {
             hash.get_or_insert_with(DefaultHasher::new).write_u64(original.line);
         }
         lines.push(hash.map(|hash| hash.finish()));
     }
-    let way_out = "backfill it first; or if it has fixes, deletes or condemned rows, replace it";
-    let message = format!("these `source` settings divide the file into other rows; {way_out}");
-    Ok((lines[0].is_some() && lines[0] != lines[1]).then(|| Refusal::new("renumbered", message)))
+    Ok(lines[0].is_none() || lines[0] == lines[1])
 }

@@ -7,17 +7,31 @@ use tokio::sync::{Mutex, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 use weir_dataset::Definition;
 use weir_lake::{Error, Lake, Result, blocking, cores};
-use weir_ledger::refusal;
+use weir_ledger::{Fixes, RowSet, refusal};
 use weir_reader::{Chunk, Detected, Input, ReadError, Reader, Refusal, Unjudged};
 
 /// One chunk may be ahead for each this many bytes that a step may hold.
 const BYTES_PER_CHUNK: usize = 12 << 20;
 
 /// Which rows of a file to read, and the cells that people have fixed in them.
-#[derive(Default)]
 pub(crate) struct Wanted {
-    pub(crate) only: Option<RoaringTreemap>,
-    pub(crate) fixes: BTreeMap<u64, BTreeMap<String, String>>,
+    only: Option<RoaringTreemap>,
+    fixes: BTreeMap<u64, BTreeMap<String, String>>,
+}
+
+impl Wanted {
+    /// What concerns the file `source`.
+    pub(crate) fn of(source: &str, only: Option<&RowSet>, fixes: &Fixes) -> Self {
+        let fixes = fixes.iter().filter(|(id, _)| id.source == source);
+        Self {
+            only: only.map(|rows| rows.of(source)),
+            fixes: fixes.map(|(id, cells)| (id.row, cells.clone())).collect(),
+        }
+    }
+
+    pub(crate) fn is_nothing(&self) -> bool {
+        self.only.as_ref().is_some_and(RoaringTreemap::is_empty)
+    }
 }
 
 /// The next chunk, if there is one.

@@ -11,6 +11,7 @@ use weir_table::Partition;
 
 use crate::{
     job::{Before, Job},
+    kept_keys,
     stage::Stage,
 };
 
@@ -37,10 +38,12 @@ pub(crate) async fn restore(job: &Job<'_>, before: Before, as_after: u32) -> Res
             stage.rows.write(&of_delivery(&batch, delivery)?).await?;
         }
     }
+    let forgotten = kept_keys::forgotten(job, &before.set_aside).await?;
     for file in delta.reserve(&version).await?.marks {
         let mut batches = file.part().read(dataset.store(), &marks_schema(&job.definition)).await?;
         while let Some(batch) = batches.try_next().await? {
-            stage.marks.write(&of_delivery(&batch, delivery)?).await?;
+            let marks = of_delivery(&batch, delivery)?;
+            stage.marks.write(&kept_keys::filtered(&marks, &forgotten, false)?).await?;
         }
     }
 

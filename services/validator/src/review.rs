@@ -1,17 +1,16 @@
 //! The passes that move rows without judging them: withdrawals, reviews and deletes.
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use futures::TryStreamExt;
-use weir_lake::{Error, Result};
-use weir_ledger::{
-    Action, Review, RowSet, Scope, Staged, State, Verdict, delete_condition, reserve::Mark,
-};
-use weir_reader::Reason;
+use weir_lake::Result;
+use weir_ledger::{Action, Review, RowSet, Scope, Staged, State, Verdict, reserve::Mark};
+use weir_reader::{Original, Reason};
 use weir_table::Partition;
 
 use crate::{
+    deletes::Deletes,
     job::{Before, Job},
-    numbering, restore,
+    kept_keys, numbering, restore,
     stage::Stage,
 };
 
@@ -22,19 +21,20 @@ pub(crate) async fn withdraw(job: &Job<'_>, before: Before) -> Result<Staged> {
 }
 
 pub(crate) async fn delete(job: &Job<'_>, before: Before) -> Result<Staged> {
-    let Some(action @ Action::Delete { condition, .. }) = before.action() else {
-        return Ok(before.unchanged());
-    };
-    let mut rows = action.rows_of(job.delivery.id);
+    let Some(decision) = &before.decision else { return Ok(before.unchanged()) };
+    let mut rows = decision.action.rows_of(job.delivery.id);
     if numbering::moved(job, &before, &rows).await?.is_some() {
         rows = RowSet::default();
     }
     // Another table, or an earlier decision, may have let in rows that the person did not see.
-    if let Ok(condition) = delete_condition(&job.definition, condition) {
-        let meet = |rows: &RecordBatch| {
-            let met = condition.evaluate(rows).map_err(Error::internal)?.values;
-            Ok(met.as_boolean().iter().map(|met| met == Some(true)).collect())
-        };
+    let fixes = job.dataset.fixes(job.delivery.id, &job.standing().await?).await?;
+    let mut deletes = Deletes::default();
+    if let Some(refusal) = Box::pin(deletes.add(job, decision, &fixes)).await? {
+        return Ok(before.passed_over(refusal));
+    }
+    rows |= &deletes.rows;
+    for condition in &deletes.conditions {
+        let meet = |rows: &RecordBatch| Ok(condition.meets(rows)?.iter().collect());
         rows |= &restore::stored_rows(job, &Partition::new(), meet).await?;
     }
     let published = &rows - &before.set_aside.rows();
@@ -69,20 +69,33 @@ pub(crate) async fn review(job: &Job<'_>, before: Before) -> Result<Staged> {
             Review::Purge => verdict.blanked(),
         }
     };
-    let mut verdicts = before.set_aside.verdicts_on(&named)?;
+    let (mut verdicts, mut moved) = (before.set_aside.verdicts_on(&named)?, RowSet::default());
     while let Some(was) = verdicts.next().await? {
         if was.state == from || (forced && was.state != State::Purged) {
+            moved.insert(&was.id.source, was.id.row);
             stage.verdicts.write(enter(was.then(to))).await?;
         }
     }
 
     let published = if forced { &named - &before.set_aside.rows() } else { RowSet::default() };
-    let message = format!("it was condemned in schema_v {schema_v}");
-    let reasons = [Reason { rule: "condemned".into(), column: None, message }];
     let mut originals = job.dataset.originals(&job.delivery, &job.definition, &published);
     while let Some((source, row)) = originals.try_next().await? {
-        let first = Verdict::first(&job.delivery, source, row, &reasons, job.pass.definition)?;
+        let first = condemned_elsewhere(job, source, row)?;
         stage.verdicts.write(enter(Verdict { state: to, ..first })).await?;
     }
-    stage.finish(account, if published.is_empty() { Scope::Nothing } else { Scope::Rows }).await
+    // A pass that displaces any rows displaces the marks of all that it has verdicts on.
+    let loses_marks = review == Review::Purge && kept_keys::are_marked(&job.definition);
+    if loses_marks {
+        kept_keys::restage(job, &mut stage, &moved).await?;
+    }
+    let displaces = loses_marks || !published.is_empty();
+    stage.finish(account, if displaces { Scope::Rows } else { Scope::Nothing }).await
+}
+
+/// The first verdict on a row that a person condemned in another table.
+pub(crate) fn condemned_elsewhere(job: &Job<'_>, source: &str, row: Original) -> Result<Verdict> {
+    let message = "it was condemned in another schema_v".to_owned();
+    let reasons = [Reason { rule: "condemned".into(), column: None, message }];
+    let first = Verdict::first(&job.delivery, source, row, &reasons, job.pass.definition)?;
+    Ok(Verdict { state: State::Condemned, ..first })
 }

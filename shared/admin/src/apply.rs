@@ -153,6 +153,7 @@ impl Admin {
                 planned,
                 tables,
                 promoted: new.schema_v,
+                forced: false,
                 waiting: None,
             };
             return Ok(Step {

@@ -137,7 +137,7 @@ fn is_behind(status: &Status, all: &[Status]) -> bool {
     let read = gold.candidate.as_ref().map_or(&gold.sources, |held| &held.basis.sources);
     all.iter().any(|source| {
         read.get(&source.dataset).is_some_and(|read| {
-            read.schema_v != source.schema_v || read.version < source.freshness.version
+            read.schema_v != source.schema_v || read.version < source.rows_version
         })
     })
 }

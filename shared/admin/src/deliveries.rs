@@ -152,7 +152,7 @@ impl Admin {
         Ok(Deliveries { deliveries, next: next.map(|next| next.to_string()) })
     }
 
-    /// The latest `limit` deliveries whose file has this base name.
+    /// The latest `limit` deliveries that the path `file` names.
     pub async fn deliveries_named(
         &self,
         name: &DatasetName,
@@ -161,7 +161,7 @@ impl Admin {
     ) -> Result<Deliveries> {
         let dataset = self.datasets.get(name);
         let (table, work) = (dataset.table(None).await?, dataset.open_work().await?);
-        let found = dataset.deliveries_named(file.rsplit('/').next().unwrap_or(file)).await?;
+        let found = crate::file_path::deliveries_at(&dataset, file).await?;
         let ids = found.iter().rev().take(limit).map(|delivery| delivery.id).collect();
         Ok(Deliveries { deliveries: statuses(&dataset, table, &work, ids).await?, next: None })
     }

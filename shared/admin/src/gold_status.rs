@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use weir_dataset::DatasetName;
 use weir_lake::{Result, RunId};
-use weir_ledger::{Candidate, Dataset, SourceVersion};
+use weir_ledger::{Candidate, CandidateState, Dataset, DeltaVersion, SourceVersion, TableEntry};
 
 use crate::corrections::gold::{GoldTable, rows};
 
@@ -49,4 +49,26 @@ impl GoldStatus {
             lapsed: steering.lapsed,
         })
     }
+}
+
+/// Why a gold table that is not in force does not follow its sources, if it does not.
+pub(crate) async fn standstill(
+    dataset: &Dataset,
+    table: TableEntry,
+    version: &DeltaVersion,
+) -> Result<Option<String>> {
+    let (name, schema_v) = (&dataset.name, table.schema_v);
+    let steering = dataset.steering(table, version).await?;
+    let held = dataset.candidate(table, version).await?;
+    let why = match held.filter(|held| Some(held.run) != steering.approved) {
+        _ if steering.paused => format!("a rollback has paused it until `weir resume {name}`"),
+        Some(held) if steering.rejected.contains(&held.run) => "its last run was rejected".into(),
+        Some(Candidate { state: CandidateState::Waiting, run, .. }) => {
+            format!("its run waits for `weir approve {name} --run {run}`")
+        }
+        Some(_) => "its last run failed".into(),
+        None => return Ok(None),
+    };
+    let retire = format!("if nobody needs it, run `weir retire {name} --schema-v {schema_v}`");
+    Ok(Some(format!("stands still, as {why}; {retire}")))
 }

@@ -15,6 +15,7 @@ mod doctor;
 mod draft;
 mod events;
 mod excerpt;
+mod file_path;
 mod glue;
 mod gold_status;
 mod history;

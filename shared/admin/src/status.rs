@@ -12,7 +12,7 @@ use weir_ledger::{
     Trip,
 };
 
-use crate::{Admin, GoldStatus};
+use crate::{Admin, GoldStatus, gold_status, tables::way_out_of_shortfall};
 
 /// A status tells why for at most this many refused files.
 const REFUSALS: usize = 10;
@@ -30,6 +30,9 @@ pub struct Status {
     pub table_uri: String,
     /// Its newest version.
     pub version: u64,
+    /// The last version that changed its rows.
+    #[serde(skip)]
+    pub rows_version: u64,
     /// Its `schema_v`.
     pub schema_v: u32,
     /// When that version was committed.
@@ -55,6 +58,8 @@ pub struct Status {
     pub held: Vec<HeldFile>,
     /// Undeclared fields that went to `_rescued`.
     pub rescued: Vec<String>,
+    /// Declared columns that files have stopped bringing, and whose absence nobody has approved.
+    pub stopped: Vec<String>,
     /// Why the circuit breaker is open, if it is.
     pub breaker: Option<Trip>,
     /// Whether a changed definition waits for approval.
@@ -139,6 +144,8 @@ pub struct TableStatus {
     pub built: bool,
     /// Whether it is in force, or will be once it has caught up.
     pub promoted: bool,
+    /// If it is not in force: why it stands still, or cannot come into force, and the way out.
+    pub problem: Option<String>,
     /// Its ledger, without pending rows.
     pub rows: RowCounts,
 }
@@ -194,6 +201,7 @@ impl Admin {
             dataset: name.clone(),
             table_uri: delta.log.uri(),
             version: version.version,
+            rows_version: note.rows_version,
             schema_v: table.schema_v,
             committed_at: version.commit.at,
             owner: definition.owner.clone(),
@@ -217,11 +225,15 @@ impl Admin {
                 .filter(|field| definition.column_for(field).is_none())
                 .cloned()
                 .collect(),
+            stopped: (note.absences.iter().flat_map(|absences| &absences.columns))
+                .filter(|(_, absence)| absence.since.is_some() && !absence.approved)
+                .map(|(column, _)| column.clone())
+                .collect(),
             breaker: dataset.open_breaker().await?,
             definition_waiting: catalog.entry.waiting.is_some(),
             decisions_pending: dataset.decisions.newest().await?.saturating_sub(carried_out),
-            tables: each(catalog.live().collect::<Vec<_>>(), |table| {
-                table_status(&dataset, &catalog, table)
+            tables: each(catalog.live().collect::<Vec<_>>(), |other| {
+                table_status(&dataset, &catalog, other, table)
             })
             .await?,
         })
@@ -302,15 +314,29 @@ async fn table_status(
     dataset: &Dataset,
     catalog: &Catalog,
     table: TableEntry,
+    in_force: TableEntry,
 ) -> Result<TableStatus> {
     let delta = dataset.delta(table);
     let newest = delta.latest().await?;
     let has_run = table.is_original() || !newest.commit.note.lineage.is_empty();
+    let is_promoted = table.schema_v == catalog.entry.promoted;
+    let problem = if table == in_force {
+        None
+    } else if table.is_gold() {
+        gold_status::standstill(dataset, table, &newest).await?
+    } else if is_promoted && catalog.entry.forced {
+        None
+    } else {
+        let way_out = way_out_of_shortfall(&dataset.name, table.schema_v);
+        let shortfall = dataset.shortfall(table, in_force).await?;
+        shortfall.map(|shortfall| format!("cannot come into force, as {shortfall}; {way_out}"))
+    };
     Ok(TableStatus {
+        problem,
         schema_v: table.schema_v,
         table_uri: delta.log.uri(),
         built: if table.is_gold() { has_run } else { dataset.cursor(table).await?.built },
-        promoted: table.schema_v == catalog.entry.promoted,
+        promoted: is_promoted,
         rows: newest.commit.note.totals.rows,
     })
 }

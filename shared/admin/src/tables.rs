@@ -27,10 +27,13 @@ impl TableChange {
 
 impl Admin {
     /// Puts a table in force, once it has caught up. The default is the newest.
+    ///
+    /// Unless it is `forced`, one that lacks much of the table in force is refused, now or then.
     pub async fn promote(
         &self,
         name: &DatasetName,
         schema_v: Option<u32>,
+        forced: bool,
         asker: &Asker,
     ) -> Result<TableChange> {
         let venue = self.venue(name, asker).await?;
@@ -39,12 +42,24 @@ impl Admin {
         let changed = admin
             .revise(&dataset, asker, async |catalog| {
                 let newest = catalog.live().map(|table| table.schema_v).max();
-                let schema_v = dataset.table(schema_v.or(newest)).await?.schema_v;
+                let table @ TableEntry { schema_v, .. } = dataset.table(schema_v.or(newest)).await?;
+                let in_force = dataset.in_force(catalog).await?;
+                let is_promoted = catalog.entry.promoted == schema_v;
+                if is_promoted && (table == in_force || catalog.entry.forced) {
+                    return Ok(None);
+                }
+                if !forced && let Some(shortfall) = dataset.shortfall(table, in_force).await? {
+                    return Err(Error::Invalid(format!(
+                        "schema_v {schema_v} of {name} does not come into force, as {shortfall}; {}",
+                        way_out_of_shortfall(name, schema_v)
+                    )));
+                }
                 let revision = Revision {
                     promoted: schema_v,
+                    forced,
                     ..catalog.next(self.act(asker), RevisionKind::Promote, schema_v)
                 };
-                Ok((catalog.entry.promoted != schema_v).then_some((revision, schema_v)))
+                Ok((forced || !is_promoted).then_some((revision, schema_v)))
             })
             .await?;
         TableChange::at(&venue, name, Vec::from_iter(changed)).await
@@ -126,6 +141,14 @@ impl Admin {
             }
         }
     }
+}
+
+/// What to do about a table that lacks much of the one in force.
+pub(crate) fn way_out_of_shortfall(name: &DatasetName, schema_v: u32) -> String {
+    let table = format!("{name} --schema-v {schema_v}");
+    format!(
+        "`weir quarantine list {table}` says why. Apply a mended definition and run `weir quarantine retry {table}`, or do without those rows by `weir promote {table} --force`"
+    )
 }
 
 /// What is left of an old log would be taken for later versions of the new one.

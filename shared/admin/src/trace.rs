@@ -213,7 +213,7 @@ async fn row_trace(situation: &Situation, rows: DataFrame) -> Result<Option<RowT
             .map(|file| file.stored.key.to_string()),
         line: original.as_ref().map(|original| original.line),
         original: original.map(|original| original.text),
-        fixes: situation.standing(delivery.id).fixes.remove(&id).unwrap_or_default(),
+        fixes: situation.fixes(delivery.id).await?.remove(&id).unwrap_or_default(),
         pass: pass_trace(situation, &receipt).await?,
         file: id.source,
         row: id.row,

@@ -23,9 +23,9 @@ pub(crate) async fn check(auditor: &mut Auditor<'_>) -> Result<Vec<Arc<Delivery>
     }
     let decisions = dataset.decisions.after(0).await;
     let decisions = auditor.readable(decisions)?.unwrap_or_default();
-    let fixes = decisions.iter().filter_map(|(_, decision)| match &decision.action {
-        Action::Fix { file, .. } => file.as_ref(),
-        _ => None,
+    let fixes = decisions.iter().flat_map(|(_, decision)| match &decision.action {
+        Action::Fix { file, cells, .. } => file.iter().chain(cells).collect(),
+        _ => Vec::new(),
     });
     let files = deliveries.iter().flat_map(|delivery| {
         delivery.files.iter().map(|file| &file.stored).chain(&delivery.manifest)

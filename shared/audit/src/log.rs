@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_lake::{Error, Path, Result, each, keys::InTable};
-use weir_table::{Commit, Note, Part, Snapshot, Table};
+use weir_ledger::Verdict;
+use weir_table::{Add, Commit, Note, Part, Snapshot, Table};
 
 use crate::{
     Severity,
     bronze::size_problem,
-    report::{Auditor, Log, Repair},
+    report::{Auditor, Log, QUOTES_ROWS, Repair},
 };
 
 /// The log is read this many entries at a time.
@@ -33,6 +34,10 @@ pub(crate) struct Replay<'a, N> {
     /// The size of each object in the table's folder, listed once `newest` was made.
     pub(crate) sizes: BTreeMap<Path, u64>,
     lives: BTreeMap<Path, Life>,
+}
+
+fn quotes_rows(file: &Add) -> bool {
+    file.clone().drop_bounds(&Verdict::QUOTING)
 }
 
 /// The newest version that a listing of the log shows.
@@ -120,6 +125,16 @@ impl<'a, N: Note> Replay<'a, N> {
             auditor
                 .damage(&entry, "it says that it changes no data, but changes the number of rows");
         }
+        if let Log::History(place) = self.which
+            && commit.adds.iter().any(quotes_rows)
+        {
+            auditor.derived(
+                Severity::Notice,
+                &entry,
+                QUOTES_ROWS,
+                Repair::Entry { place, version },
+            );
+        }
         self.at.advance(commit);
         auditor.report.versions += 1;
         self.check_checkpoint(auditor).await
@@ -131,18 +146,23 @@ impl<'a, N: Note> Replay<'a, N> {
         if !self.sizes.contains_key(&key) {
             return Ok(());
         }
-        let problem = match self.log.checkpointed(version).await {
+        let (severity, problem) = match self.log.checkpointed(version).await {
             Ok(Some(it))
                 if (&it.files, &it.txns, &it.metadata) != (&at.files, &at.txns, &at.metadata) =>
             {
-                "it does not hold what the log says"
+                (Severity::Damage, "it does not hold what the log says")
+            }
+            Ok(_)
+                if matches!(self.which, Log::History(_)) && at.files.values().any(quotes_rows) =>
+            {
+                (Severity::Notice, QUOTES_ROWS)
             }
             Ok(_) => return Ok(()),
-            Err(Error::Damaged { .. }) => "it cannot be read",
+            Err(Error::Damaged { .. }) => (Severity::Damage, "it cannot be read"),
             Err(error) => return Err(error),
         };
         let repair = Repair::Checkpoint { log: self.which, version, newest: self.newest };
-        auditor.derived(Severity::Damage, &key, problem, repair);
+        auditor.derived(severity, &key, problem, repair);
         Ok(())
     }
 

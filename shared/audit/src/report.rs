@@ -5,7 +5,11 @@ use std::fmt::Display;
 use serde::Serialize;
 use weir_dataset::DatasetName;
 use weir_lake::{Error, Path, Result};
-use weir_ledger::{Dataset, Latest, Receipt, TableEntry};
+use weir_ledger::{Dataset, Latest, Manifest, Receipt, TableEntry, Verdict};
+
+/// What is wrong with an object whose statistics have the bounds of [`Verdict::QUOTING`].
+pub(crate) const QUOTES_ROWS: &str =
+    "its statistics quote rejected rows, which a purge does not reach";
 
 /// How closely to look at each file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +52,13 @@ pub(crate) enum Repair {
     Receipt(Box<Receipt>),
     Success,
     Pointer(Latest),
+    /// An entry of the quarantine table at `place`, without the bounds that quote rows.
+    Entry {
+        place: usize,
+        version: u64,
+    },
+    /// A manifest without such bounds, and the receipts that follow from it.
+    Manifest(Box<Manifest>, Vec<Receipt>),
     /// The last checkpoint up to `version`, and then the one up to `newest`, for the hint's sake.
     Checkpoint {
         log: Log,
@@ -96,6 +107,19 @@ impl Report {
                 Some(Repair::Receipt(receipt)) => store.write(key, &**receipt).await?,
                 Some(Repair::Success) => store.put(key, Vec::new().into()).await?,
                 Some(Repair::Pointer(latest)) => store.write(key, latest).await?,
+                Some(Repair::Entry { place, version }) => {
+                    let (history, _) = dataset.quarantine.tables()[*place];
+                    history.drop_bounds(*version, &Verdict::QUOTING).await?;
+                }
+                Some(Repair::Manifest(manifest, receipts)) => {
+                    // The manifest last, so that a repair which is cut short is found again.
+                    for receipt in receipts {
+                        store
+                            .write(&dataset.keys.receipt(receipt.outcome.pass.id), receipt)
+                            .await?;
+                    }
+                    store.write(key, &**manifest).await?;
+                }
                 Some(Repair::Checkpoint { log, version, newest }) => {
                     for &version in [version, newest] {
                         match *log {

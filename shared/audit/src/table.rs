@@ -9,7 +9,9 @@ use weir_lake::{
     DeliveryId, PassId, Path, Result, Stored, each, keys,
     keys::{Entry, Step},
 };
-use weir_ledger::{Catalog, Delivery, DeltaNote, DeltaTable, Latest, TableEntry};
+use weir_ledger::{
+    Catalog, Delivery, DeltaNote, DeltaTable, Latest, Manifest, TableEntry, Verdict,
+};
 use weir_table::Commit;
 
 use crate::{
@@ -17,7 +19,7 @@ use crate::{
     books::{Books, Settlement},
     bronze::verify_all,
     log::Replay,
-    report::{Auditor, Log, Repair, intact},
+    report::{Auditor, Log, QUOTES_ROWS, Repair, intact},
     rows,
     verdicts::Verdicts,
 };
@@ -138,6 +140,12 @@ async fn read_books(
                 );
                 before.difference(&reserve).for_each(|key| replay.leave(key, version));
             }
+            if let Some(clean) = without_quotes(&manifest) {
+                let receipts = Settlement::receipts(&replay.at, clean.clone());
+                let key = delta.log.keys().manifest(clean.run);
+                let repair = Repair::Manifest(clean.into(), receipts);
+                auditor.derived(Severity::Notice, &key, QUOTES_ROWS, repair);
+            }
             let success = delta.log.keys().success(manifest.run);
             settlements.push(Settlement {
                 is_marked: replay.sizes.contains_key(&success),
@@ -149,6 +157,15 @@ async fn read_books(
         Settlement::check(auditor, settlements).await?;
     }
     Ok((books, checksums))
+}
+
+/// `manifest` without the statistics that quote rejected rows, if it has any.
+fn without_quotes(manifest: &Manifest) -> Option<Manifest> {
+    let (mut clean, mut had_any) = (manifest.clone(), false);
+    for file in clean.passes.iter_mut().flat_map(|outcome| &mut outcome.verdicts) {
+        had_any |= file.drop_bounds(&Verdict::QUOTING);
+    }
+    had_any.then_some(clean)
 }
 
 /// Every delivery in the table has its record, and every one that is not is on its way.

@@ -9,7 +9,7 @@ use crate::sql::Expression;
 use crate::{Otherwise, Rule};
 
 /// How a delivery's rows meet those already in the table.
-#[derive(Clone, Debug, Default, PartialEq, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct Write {
     /// `append` adds rows, `upsert` keeps the latest row of each key, and with `snapshot` each
@@ -24,6 +24,28 @@ pub struct Write {
     /// Whether new bytes under an old file name `add` to the earlier delivery or `replace` it.
     #[schemars(with = "Option<OneOf<SameName>>")]
     pub same_name: SameName,
+    /// For `snapshot`, a delivery that would leave no rows, or under this share of a table of ten
+    /// or more, waits for `weir approve`. With 0, none waits.
+    #[schemars(with = "Option<f64>", range(min = 0, max = 1))]
+    pub min_share: f64,
+}
+
+impl Default for Write {
+    fn default() -> Self {
+        let (mode, order_by, delete_when, same_name) = Default::default();
+        Self { mode, order_by, delete_when, same_name, min_share: 0.5 }
+    }
+}
+
+impl Write {
+    /// A table with fewer rows than this may lose any but its last.
+    const FEW_ROWS: u64 = 10;
+
+    /// Whether it takes a person to let a table go from `before` rows to `after`.
+    pub fn shrinks_too_far(&self, before: u64, after: u64) -> bool {
+        let is_watched = before >= Self::FEW_ROWS || after == 0;
+        is_watched && (after as f64) < self.min_share * before as f64
+    }
 }
 
 /// How a delivery's rows meet those already in the table.

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
 use roaring::RoaringTreemap;
 use weir_dataset::Definition;
-use weir_lake::{Error, Result, Stored, blocking};
+use weir_lake::{Error, Path, Result, Stored, blocking};
 use weir_reader::{Input, Original, ReadError, Refusal, originals};
 
 use crate::{BronzeFile, Dataset, Delivery, RowSet, input::Ranged};
@@ -19,25 +20,52 @@ const QUOTED_ROWS: usize = 1_024;
 /// A file up to this size is fetched in one request, however often the reader goes over it.
 const WHOLE_BYTES: u64 = 4 << 20;
 
+/// The bytes of a file. Nothing that is read from them may be recorded before [`Self::verify`].
+#[derive(Clone)]
+pub struct Bronze {
+    /// To be read inside [`weir_lake::blocking`] only.
+    pub input: Arc<dyn Input>,
+    /// The same, with its recorded checksum, if it was too large to verify at once.
+    unverified: Option<(Arc<Ranged>, String)>,
+}
+
+impl Bronze {
+    /// Bytes that are known to be the file's.
+    pub fn verified(input: Arc<dyn Input>) -> Self {
+        Self { input, unverified: None }
+    }
+
+    /// Fails unless the file is as it came. It fetches only what has not been read in order.
+    pub async fn verify(&self) -> Result<()> {
+        let Some((input, recorded)) = self.unverified.clone() else { return Ok(()) };
+        blocking(move || require_checksum(input.key(), input.checksum()?, &recorded)).await
+    }
+}
+
+fn require_checksum(key: &Path, found: blake3::Hash, recorded: &str) -> Result<()> {
+    match found.to_hex().as_str() == recorded {
+        true => Ok(()),
+        false => Err(Error::damaged(key, "its checksum is not the one recorded")),
+    }
+}
+
 impl Dataset {
-    /// The bytes of `file`, to be read inside [`weir_lake::blocking`] only.
-    pub async fn bronze(&self, file: &BronzeFile, verb: &str) -> Result<Arc<dyn Input>> {
+    /// The bytes of `file`.
+    pub async fn bronze(&self, file: &BronzeFile, verb: &str) -> Result<Bronze> {
         let Stored { key, size_bytes, blake3, .. } = &file.stored;
-        if *size_bytes > WHOLE_BYTES {
-            let gauge = self.lake.meter().begin(format!("{verb} {}", file.source), *size_bytes);
-            return Ok(Arc::new(Ranged::new(
-                self.store().clone(),
-                key.clone(),
-                *size_bytes,
-                gauge,
-            )));
+        if *size_bytes <= WHOLE_BYTES {
+            return Ok(Bronze::verified(Arc::new(self.whole(&file.stored).await?)));
         }
+        let gauge = self.lake.meter().begin(format!("{verb} {}", file.source), *size_bytes);
+        let input = Arc::new(Ranged::new(self.store().clone(), key.clone(), *size_bytes, gauge));
+        Ok(Bronze { input: input.clone(), unverified: Some((input, blake3.clone())) })
+    }
+
+    /// All the bytes of an object in bronze, if they are as they came.
+    pub(crate) async fn whole(&self, Stored { key, blake3, .. }: &Stored) -> Result<Bytes> {
         let bytes =
             self.store().get(key).await?.ok_or_else(|| Error::Missing { key: key.clone() })?.bytes;
-        if blake3::hash(&bytes).to_hex().as_str() != blake3 {
-            return Err(Error::damaged(key, "its checksum is not the one recorded"));
-        }
-        Ok(Arc::new(bytes))
+        require_checksum(key, blake3::hash(&bytes), blake3).map(|()| bytes)
     }
 
     /// These rows of a delivery as its files have them, each with its file's name.
@@ -67,7 +95,10 @@ impl Dataset {
         if rows.is_empty() {
             return Ok(stream::empty().boxed());
         }
-        let (input, definition) = (self.bronze(file, "quoting rows of").await?, definition.clone());
+        let bronze = self.bronze(file, "quoting rows of").await?;
+        // First, as a caller may stop at any row.
+        bronze.verify().await?;
+        let (input, definition) = (bronze.input, definition.clone());
         let found = match blocking(|| Ok(originals(input, definition, rows))).await? {
             Ok(found) => found,
             Err(error) => return refusal(error).map(|_| stream::empty().boxed()),

@@ -28,6 +28,9 @@ pub struct Revision {
     pub tables: Vec<TableEntry>,
     /// The `schema_v` that is in force, or will be once its table has caught up.
     pub promoted: u32,
+    /// Whether it comes into force even with a [shortfall](Dataset::shortfall).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forced: bool,
     /// The revision whose dataset file waits for approval.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting: Option<u32>,

@@ -13,7 +13,7 @@ use weir_lake::{
 };
 
 use crate::{
-    Arrival, Copying, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision,
+    Amendment, Arrival, Copying, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision,
     turns::Turns,
 };
 
@@ -83,6 +83,7 @@ pub struct Dataset {
     /// Its two tables of rows set aside.
     pub quarantine: Quarantine,
     pub(crate) definitions: Mutex<BTreeMap<u32, Arc<Definition>>>,
+    pub(crate) amendments: Mutex<BTreeMap<u64, Arc<[Amendment]>>>,
     pub(crate) arrivals: Mutex<BTreeMap<DeliveryId, Arrival>>,
     pub(crate) recorded: Mutex<HashSet<DeliveryId>>,
     pub(crate) closings: Mutex<HashMap<PassId, u64>>,
@@ -100,6 +101,7 @@ impl Dataset {
             gold_decisions: Journal::new(store.clone(), keys.gold_decisions()),
             quarantine: Quarantine::new(store, &keys),
             definitions: Mutex::default(),
+            amendments: Mutex::default(),
             arrivals: Mutex::default(),
             recorded: Mutex::default(),
             closings: Mutex::default(),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use weir_lake::{DeliveryId, Result, Stored, TableNo};
 use weir_table::Partition;
 
-use crate::{Act, Dataset, RowId, RowSet, TableEntry};
+use crate::{Act, Dataset, RowId, RowSet, TableEntry, delete_condition};
 
 /// Some rows, by delivery.
 pub type Rows = BTreeMap<DeliveryId, RowSet>;
@@ -22,6 +22,9 @@ pub struct Decision {
     pub act: Act,
     /// The catalog revision at the time.
     pub catalog: u32,
+    /// What the person was looking at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen: Option<TableVersion>,
     /// The deliveries that it concerns, in their fixed order.
     pub deliveries: Vec<DeliveryId>,
     /// What is to be done.
@@ -30,6 +33,15 @@ pub struct Decision {
 }
 
 weir_lake::records!(Decision);
+
+/// The version of a table in which a [`Decision`] found its rows and columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableVersion {
+    /// The table.
+    pub table: TableNo,
+    /// The version.
+    pub version: u64,
+}
 
 /// What a [`Decision`] asks for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,8 +56,11 @@ pub enum Action {
     Fix {
         /// The file that the values came in, if they did, in bronze.
         file: Option<Stored>,
-        /// The values.
+        /// The rows; and their values, unless those are in `cells`.
         amendments: Vec<Amendment>,
+        /// The same with the values, in bronze. See [`Dataset::fixes`].
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cells: Option<Stored>,
     },
     /// Move rows that are set aside to another state.
     Review {
@@ -105,6 +120,7 @@ pub struct Amendment {
     /// Its place in the file.
     pub row: u64,
     /// The new text of the columns that change.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub cells: BTreeMap<String, String>,
 }
 
@@ -177,6 +193,27 @@ pub struct Cursor {
 weir_lake::records!(Cursor);
 
 impl Dataset {
+    /// The table that `decision` was made on, as the catalog had it then.
+    pub async fn table_seen(&self, decision: &Decision) -> Result<TableEntry> {
+        let then = self.catalog_at(decision.catalog).await?;
+        let named = match (decision.seen, &decision.action) {
+            (Some(seen), _) => then.numbered(seen.table),
+            (None, Action::Review { schema_v, .. }) => then.with_schema_v(*schema_v),
+            // The table that was promoted may not have been in force yet.
+            (None, Action::Delete { condition, .. }) => {
+                let mut fitting = None;
+                for table in then.live().chain([then.promoted()?]) {
+                    let definition = self.definition(table.definition).await?;
+                    fitting =
+                        delete_condition(&definition, condition).map_or(fitting, |_| Some(table));
+                }
+                fitting
+            }
+            (None, _) => None,
+        };
+        named.map_or_else(|| then.promoted(), Ok)
+    }
+
     /// How far the decisions have been carried out on `table`.
     pub async fn cursor(&self, table: TableEntry) -> Result<Cursor> {
         let stored = self.store().read(&self.keys.carried_out(table.no)).await?;

@@ -7,7 +7,8 @@ use weir_lake::{DeliveryId, Error, Path, Result, RunId, Store, TableNo};
 use weir_table::{Commit, Metadata, Part, Snapshot, Table};
 
 use crate::{
-    Catalog, Dataset, Lineage, Manifest, TableEntry, Tally, Zone, dataset::locked, reserve::Reserve,
+    Absences, Catalog, Dataset, Lineage, Manifest, NewData, TableEntry, Tally, Zone,
+    dataset::locked, reserve::Reserve,
 };
 
 /// What each commit carries, so that the newest one alone says where the table stands.
@@ -29,6 +30,9 @@ pub struct DeltaNote {
     pub totals: Tally,
     /// The last version, up to this one, that changed the rows or the reserve.
     pub rows_version: u64,
+    /// See [`DeltaTable::new_data`], which also knows it where this is absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub new_data: Option<NewData>,
     /// The last version, up to this one, that had verdicts.
     pub verdicts_version: u64,
     /// The run whose manifest lists the reserve.
@@ -37,6 +41,9 @@ pub struct DeltaNote {
     pub refused: Vec<DeliveryId>,
     /// Some of the undeclared fields that files have had.
     pub rescued: BTreeSet<String>,
+    /// The declared columns that the latest delivery lacked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub absences: Option<Absences>,
     /// What a gold table was computed from.
     #[serde(default, skip_serializing_if = "Lineage::is_empty")]
     pub lineage: Lineage,

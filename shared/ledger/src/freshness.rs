@@ -1,17 +1,17 @@
 //! How long ago a table last had new data, against its target.
 
 use chrono::{DateTime, Utc};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use weir_lake::Result;
 
-use crate::{Dataset, DeltaVersion, TableEntry};
+use crate::{Dataset, DeltaTable, DeltaVersion, TableEntry};
 
 /// How long ago a table last had new data, against its target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Freshness {
-    /// The last version that changed its rows or refreshed it; 0 if none has.
+    /// The last version that brought new data; 0 if none has. A correction brings none.
     pub version: u64,
-    /// When that version was committed.
+    /// When that data came.
     pub updated_at: DateTime<Utc>,
     /// How long ago that was.
     pub age_seconds: u64,
@@ -21,16 +21,35 @@ pub struct Freshness {
     pub stale: bool,
 }
 
+/// When a table last had new data. Each commit carries it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewData {
+    /// See [`Freshness::version`].
+    pub version: u64,
+    /// See [`Freshness::updated_at`].
+    pub at: DateTime<Utc>,
+}
+
+impl DeltaTable {
+    /// When the table last had new data, as of `version`.
+    pub async fn new_data(&self, version: &DeltaVersion) -> Result<NewData> {
+        let note = &version.commit.note;
+        if let Some(noted) = note.new_data {
+            return Ok(noted);
+        }
+        let changed = note.rows_version.max(note.lineage.version);
+        let at = match changed == version.version {
+            true => version.commit.at,
+            false => self.log.commit_of(changed).await?.at,
+        };
+        Ok(NewData { version: changed, at })
+    }
+}
+
 impl Dataset {
     /// How fresh `table` is, whose newest version is `newest`.
     pub async fn freshness(&self, table: TableEntry, newest: &DeltaVersion) -> Result<Freshness> {
-        let note = &newest.commit.note;
-        let version = note.rows_version.max(note.lineage.version);
-        let updated_at = if version == newest.version {
-            newest.commit.at
-        } else {
-            self.delta(table).log.commit_of(version).await?.at
-        };
+        let NewData { version, at: updated_at } = self.delta(table).new_data(newest).await?;
         let age = (self.lake.now() - updated_at).to_std().unwrap_or_default();
         let target = self.definition(table.definition).await?.freshness;
         Ok(Freshness {

@@ -41,6 +41,9 @@ pub struct Basis {
     pub request: u64,
     /// When it was begun.
     pub at: DateTime<Utc>,
+    /// When any of those sources had last had new data, if one had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub data_at: Option<DateTime<Utc>>,
 }
 
 impl Basis {

@@ -10,12 +10,15 @@ use std::{
 use bytes::Bytes;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
-use weir_lake::{Gauge, Path, Result, Store};
+use weir_lake::{Error, Gauge, Path, Result, Store};
 use weir_reader::Input;
 
 use crate::dataset::locked;
 
 const READS_AHEAD: usize = 2;
+
+/// What is left to hash is fetched this many bytes at a time.
+const HASHED_BYTES: u64 = 4 << 20;
 
 type Fetch = (Range<u64>, AbortOnDropHandle<Result<Bytes>>);
 
@@ -28,11 +31,29 @@ pub(crate) struct Ranged {
     runtime: Handle,
     /// Where the last read ended, and the reads that would follow it.
     ahead: Mutex<(u64, VecDeque<Fetch>)>,
+    /// Of the bytes from the start up to the first that has not been read in order.
+    hasher: Mutex<blake3::Hasher>,
 }
 
 impl Ranged {
     pub(crate) fn new(store: Store, key: Path, size_bytes: u64, gauge: Arc<Gauge>) -> Self {
-        Self { store, key, size_bytes, gauge, runtime: Handle::current(), ahead: Mutex::default() }
+        let (ahead, hasher) = Default::default();
+        Self { store, key, size_bytes, gauge, runtime: Handle::current(), ahead, hasher }
+    }
+
+    pub(crate) fn key(&self) -> &Path {
+        &self.key
+    }
+
+    /// The hash of all its bytes. This blocks.
+    pub(crate) fn checksum(&self) -> Result<blake3::Hash> {
+        loop {
+            let start = locked(&self.hasher).count();
+            if start == self.size_bytes {
+                return Ok(locked(&self.hasher).finalize());
+            }
+            self.take(start..self.size_bytes.min(start + HASHED_BYTES))?;
+        }
     }
 
     fn fetch(&self, range: Range<u64>) -> Fetch {
@@ -40,14 +61,8 @@ impl Ranged {
         let read = async move { store.exact_range(&key, wanted).await };
         (range, AbortOnDropHandle::new(self.runtime.spawn(read)))
     }
-}
 
-impl Input for Ranged {
-    fn size(&self) -> u64 {
-        self.size_bytes
-    }
-
-    fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
+    fn take(&self, range: Range<u64>) -> Result<Bytes> {
         let mut guard = locked(&self.ahead);
         let (end, ahead) = &mut *guard;
         let is_in_order = std::mem::replace(end, range.end) == range.start;
@@ -63,7 +78,23 @@ impl Input for Ranged {
             }
         }
         drop(guard);
-        let bytes = self.runtime.block_on(fetch)?.map_err(io::Error::other)?;
+        let bytes = self.runtime.block_on(fetch).map_err(Error::internal)??;
+        let mut hasher = locked(&self.hasher);
+        if range.contains(&hasher.count()) {
+            let hashed = (hasher.count() - range.start) as usize;
+            hasher.update(&bytes[hashed..]);
+        }
+        Ok(bytes)
+    }
+}
+
+impl Input for Ranged {
+    fn size(&self) -> u64 {
+        self.size_bytes
+    }
+
+    fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
+        let bytes = self.take(range).map_err(io::Error::other)?;
         self.gauge.advance(bytes.len() as u64);
         Ok(bytes)
     }

@@ -7,6 +7,7 @@
 //!
 //! This crate reads and writes those records. What to write is for the services to decide.
 
+mod absence;
 mod breaker;
 mod bronze;
 mod catalog;
@@ -17,6 +18,7 @@ mod dataset;
 mod decision;
 mod delivery;
 mod delta;
+mod fix;
 mod freshness;
 mod gold;
 mod identity;
@@ -26,6 +28,7 @@ mod landing;
 mod open;
 mod pass;
 mod pin;
+mod promotion;
 mod published;
 mod quarantine;
 pub mod reserve;
@@ -39,17 +42,19 @@ mod turns;
 mod verdict;
 
 pub use crate::{
+    absence::{Absence, Absences, Brought, absent, absent_from_headers},
     breaker::{BreakerState, Trip},
-    bronze::refusal,
+    bronze::{Bronze, refusal},
     catalog::{Catalog, Revision, RevisionKind, TableEntry, Zone},
     census::{Census, FirstReason, Search},
     clash::StaleClashes,
     copying::{Copying, Tee},
     dataset::{Dataset, Datasets},
-    decision::{Action, Amendment, Cursor, Decision, Review, Rewind, Rows},
+    decision::{Action, Amendment, Cursor, Decision, Review, Rewind, Rows, TableVersion},
     delivery::{Arrival, BronzeFile, Delivery, Order},
     delta::{DeltaNote, DeltaTable, DeltaVersion, Latest},
-    freshness::Freshness,
+    fix::Fixes,
+    freshness::{Freshness, NewData},
     gold::{Basis, Candidate, CandidateState, Holds, Lineage, Planned, Refresh, SourceVersion},
     identity::{RowId, identities, of_delivery},
     journal::{Act, Journal},
@@ -57,6 +62,7 @@ pub use crate::{
     open::{OpenPass, OpenWork},
     pass::{Dossier, Held, Hold, Pass, PassKind, Scope, Staged},
     pin::Pin,
+    promotion::Shortfall,
     quarantine::Quarantine,
     row_set::RowSet,
     run::{Manifest, Outcome, Proposal, Purpose, Receipt},

@@ -150,6 +150,20 @@ pub enum Hold {
     },
     /// The circuit breaker is open.
     Breaker,
+    /// It is a snapshot that would leave too little of the table.
+    Shrink {
+        /// How many rows the table had.
+        rows_before: u64,
+        /// How many it would leave.
+        rows_after: u64,
+    },
+    /// Its header lacks columns whose stored values it would make null.
+    LostColumn {
+        /// Those columns.
+        columns: Vec<String>,
+        /// How many values.
+        values: u64,
+    },
 }
 
 impl std::fmt::Display for Hold {
@@ -160,6 +174,20 @@ impl std::fmt::Display for Hold {
                 write!(f, "the rule {rule} holds it for {rows} of its rows")
             }
             Self::Breaker => f.write_str("the circuit breaker is open"),
+            Self::Shrink { rows_before, rows_after: 0 } => {
+                write!(
+                    f,
+                    "it would leave none of the table's rows, of which there were {rows_before}"
+                )
+            }
+            Self::Shrink { rows_before, rows_after } => {
+                write!(f, "it would leave only {rows_after} of the table's {rows_before} rows")
+            }
+            Self::LostColumn { columns, values } => write!(
+                f,
+                "its header lacks {}, so that {values} of the stored values would become null",
+                columns.join(" and ")
+            ),
         }
     }
 }

@@ -6,10 +6,11 @@ use arrow::{
     array::{AsArray, RecordBatch},
     datatypes::SchemaRef,
 };
+use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use weir_dataset::system;
-use weir_lake::{DeliveryId, Error, Result, RunId, Store, TableNo, keys::Keys};
-use weir_table::{Commit, Metadata, Stats, Table, read_parts};
+use weir_lake::{DeliveryId, Error, Path, Result, RunId, Store, TableNo, keys::Keys};
+use weir_table::{Add, Commit, DataFile, Metadata, Stats, Table, read_parts};
 
 use crate::{Dataset, Receipt, State, Verdict};
 
@@ -48,6 +49,20 @@ impl Quarantine {
     /// The name of the counter that holds how far a table has followed the log of `silver`.
     pub fn counter(silver: TableNo) -> String {
         format!("weir.silver.{silver}")
+    }
+
+    /// The log's entries for new `files` of the table at `root`. They quote no row.
+    pub fn adds(
+        files: Vec<DataFile>,
+        root: &Path,
+        at: DateTime<Utc>,
+        data_change: bool,
+    ) -> Result<Vec<Add>> {
+        let add = |mut file: DataFile| {
+            file.drop_bounds(&Verdict::QUOTING);
+            Add::of(&file, root, at, data_change)
+        };
+        files.into_iter().map(add).collect()
     }
 
     /// The version of `silver` up to which both tables have every verdict.

@@ -1,14 +1,14 @@
 //! What the decisions so far add up to, for one delivery.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use weir_dataset::{Column, ColumnType, Definition, WriteMode, sql::Expression, system};
 use weir_lake::{DeliveryId, Result};
 
-use crate::{Action, Dataset, Decision, RowId, RowSet};
+use crate::{Action, Dataset, Decision, Review, RowSet};
 
 /// The decisions that stay in force on a delivery, through any later pass.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Standing {
     /// It was approved.
     pub approved: bool,
@@ -16,19 +16,21 @@ pub struct Standing {
     pub withdrawn: bool,
     /// A decision to load it in place of others is recorded.
     pub replacing: bool,
-    /// The new text of fixed cells, by row.
-    pub fixes: BTreeMap<RowId, BTreeMap<String, String>>,
+    /// The fixes, deletes and reviews, which name rows of it, each with its number.
+    pub on_rows: Vec<(u64, Arc<Decision>)>,
     /// The rows that were deleted.
     pub deleted: RowSet,
-    /// The conditions that they were deleted by.
-    pub delete_conditions: Vec<String>,
+    /// The rows that a person condemned.
+    pub condemned: RowSet,
+    /// The rows that were purged.
+    pub purged: RowSet,
 }
 
 impl Standing {
     /// Folds `decisions`, which are numbered and in order.
     pub fn of(delivery: DeliveryId, decisions: &[(u64, Arc<Decision>)]) -> Self {
         let mut standing = Self::default();
-        for (_, decision) in
+        for (number, decision) in
             decisions.iter().filter(|(_, decision)| decision.deliveries.contains(&delivery))
         {
             match &decision.action {
@@ -41,6 +43,10 @@ impl Standing {
                         replacing: standing.replacing,
                         ..Self::of(delivery, &decisions[..then])
                     };
+                }
+                action @ (Action::Fix { .. } | Action::Delete { .. } | Action::Review { .. }) => {
+                    standing.on_rows.push((*number, decision.clone()));
+                    standing.heed(delivery, action);
                 }
                 action => standing.heed(delivery, action),
             }
@@ -56,17 +62,14 @@ impl Standing {
             Action::Retract { .. } | Action::Reject | Action::Rollback { .. } => {
                 self.withdrawn = true
             }
-            Action::Fix { amendments, .. } => {
-                for amendment in
-                    amendments.iter().filter(|amendment| amendment.delivery == delivery)
-                {
-                    let row = RowId { source: amendment.source.clone(), row: amendment.row };
-                    self.fixes.entry(row).or_default().extend(amendment.cells.clone());
+            Action::Delete { .. } => self.deleted |= &action.rows_of(delivery),
+            Action::Review { review, .. } => {
+                let rows = action.rows_of(delivery);
+                match review {
+                    Review::Condemn => self.condemned |= &rows,
+                    Review::Revive => self.condemned = &self.condemned - &rows,
+                    Review::Purge => self.purged |= &rows,
                 }
-            }
-            Action::Delete { condition, .. } => {
-                self.delete_conditions.push(condition.clone());
-                self.deleted |= &action.rows_of(delivery);
             }
             _ => {}
         }

@@ -24,9 +24,8 @@ use crate::{Delivery, RowId};
 const BATCH_ROWS: usize = 4096;
 const BATCH_BYTES: usize = 4 << 20;
 
-/// The columns that can quote a row, and what is left in each once it is purged.
-const BLANKS: [(&str, &str); 4] =
-    [("original", ""), ("cells", "{}"), ("reason", ""), ("reasons", "[]")];
+/// What is left in each of [`Verdict::QUOTING`] once a row is purged.
+const BLANKS: [&str; 4] = ["", "{}", "", "[]"];
 
 /// Where a row stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -142,6 +141,9 @@ static STAGED_SCHEMA: LazyLock<SchemaRef> =
     LazyLock::new(|| Arc::new(Schema::new(&SCHEMA.fields()[..SCHEMA.fields().len() - 4])));
 
 impl Verdict {
+    /// The columns that can quote a row.
+    pub const QUOTING: [&str; 4] = ["original", "cells", "reason", "reasons"];
+
     /// The columns of the quarantine tables.
     pub fn schema() -> &'static SchemaRef {
         &SCHEMA
@@ -222,17 +224,17 @@ impl Verdict {
 
     /// The same verdict with nothing of the row's content.
     pub fn blanked(self) -> Self {
-        let [original, cells, reason, reasons] = BLANKS.map(|(_, blank)| blank.to_owned());
+        let [original, cells, reason, reasons] = BLANKS.map(str::to_owned);
         Self { original, cells, reason, reasons, ..self }
     }
 
     /// `verdicts`, with those that `blank` picks as [`Verdict::blanked`] would leave them.
     pub fn blank_where(verdicts: &RecordBatch, blank: &BooleanArray) -> Result<RecordBatch> {
-        let column = |(field, column): (&FieldRef, &ArrayRef)| match BLANKS
+        let column = |(field, column): (&FieldRef, &ArrayRef)| match Self::QUOTING
             .iter()
-            .find(|(name, _)| name == field.name())
+            .position(|name| name == field.name())
         {
-            Some((_, text)) => zip(blank, &StringArray::new_scalar(text), column),
+            Some(place) => zip(blank, &StringArray::new_scalar(BLANKS[place]), column),
             None => Ok(column.clone()),
         };
         let columns = verdicts
@@ -305,7 +307,9 @@ impl VerdictWriter {
     /// Writes what is left, and gives the files.
     pub async fn finish(mut self) -> Result<Vec<DataFile>> {
         self.flush().await?;
-        self.files.finish().await
+        let mut files = self.files.finish().await?;
+        files.iter_mut().for_each(|file| _ = file.drop_bounds(&Verdict::QUOTING));
+        Ok(files)
     }
 
     /// Gives up.

@@ -57,6 +57,11 @@ impl Add {
         Stats::parse(&self.stats)
     }
 
+    /// As [`DataFile::drop_bounds`].
+    pub fn drop_bounds(&mut self, columns: &[&str]) -> bool {
+        Stats::drop_bounds(&mut self.stats, columns)
+    }
+
     /// The entry that takes this file out of the table.
     pub fn removal(&self, at: DateTime<Utc>, data_change: bool) -> Remove {
         Remove {

@@ -150,6 +150,14 @@ impl<N: Note> Table<N> {
         self.checkpoint(Arc::new(snapshot)).await
     }
 
+    /// Writes the entry of `version` again without the bounds of `columns`. It names the same files.
+    pub async fn drop_bounds(&self, version: u64, columns: &[&str]) -> Result<()> {
+        let mut commit = self.commit_of(version).await?;
+        commit.adds.iter_mut().for_each(|file| _ = file.drop_bounds(columns));
+        let entry = commit.encode(version).map_err(Error::internal)?;
+        self.store.put(&self.keys.commit(version), entry).await
+    }
+
     /// The version that `_last_checkpoint` names; 0 if that is absent or cannot be read.
     pub async fn last_checkpoint(&self) -> Result<u64> {
         let hint = self.store.get(&self.keys.last_checkpoint()).await?;

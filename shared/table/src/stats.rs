@@ -16,7 +16,7 @@ use parquet::file::{metadata::RowGroupMetaData, statistics::Statistics};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::picked::Picked;
+use crate::{DataFile, picked::Picked};
 
 /// Longer strings are cut to this many characters.
 const STRING_CHARS: usize = 40;
@@ -43,6 +43,20 @@ impl Stats {
         serde_json::from_str(json).unwrap_or_default()
     }
 
+    /// Takes the bounds of the `columns` out of the statistics `json`, and says whether it had any.
+    pub(crate) fn drop_bounds(json: &mut String, columns: &[&str]) -> bool {
+        let mut stats = Self::parse(json);
+        let mut had_any = false;
+        for column in columns {
+            had_any |= stats.min_values.remove(*column).is_some();
+            had_any |= stats.max_values.remove(*column).is_some();
+        }
+        if had_any {
+            *json = serde_json::to_string(&stats).unwrap_or_default();
+        }
+        had_any
+    }
+
     /// False if no row has `text` in the string column `column`.
     pub fn may_hold(&self, column: &str, text: &str) -> bool {
         let bound = |bounds: &BTreeMap<String, Box<RawValue>>| {
@@ -50,6 +64,15 @@ impl Stats {
         };
         bound(&self.min_values).is_none_or(|min| *min <= *text)
             && bound(&self.max_values).is_none_or(|max| *text <= *max)
+    }
+}
+
+impl DataFile {
+    /// Forgets the least and greatest values of `columns`, and says whether it knew any.
+    ///
+    /// Manifests and logs keep statistics for ever, and so must have none of text that can be purged.
+    pub fn drop_bounds(&mut self, columns: &[&str]) -> bool {
+        Stats::drop_bounds(&mut self.stats, columns)
     }
 }
 

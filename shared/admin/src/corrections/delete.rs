@@ -8,7 +8,7 @@ use weir_ledger::{Action, Rows, delete_condition, identities};
 use weir_table::{DataFile, read_parts};
 
 use super::{Draft, Effect, Situation};
-use crate::{Admin, Asker};
+use crate::{Admin, Asker, Filter, rejects};
 
 impl Admin {
     /// Removes the rows that meet a SQL condition from silver. Bronze still holds them.
@@ -21,8 +21,10 @@ impl Admin {
         self.decide(name, None, asker, async |situation| {
             let mut draft = draft(situation, condition).await?;
             if draft.action.is_some() {
-                // A row that is set aside, such as a repeat, must not bring a deleted one back.
+                // What is set aside, such as a repeat or a refused file, must not bring a deleted one back.
                 draft.deliveries.extend(self.deliveries_with_rejects(situation).await?);
+                let refused = rejects::refused(situation, &Filter::default()).await?;
+                draft.deliveries.extend(refused.iter().map(|file| file.delivery));
             }
             Ok(draft)
         })

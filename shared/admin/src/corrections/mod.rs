@@ -12,10 +12,12 @@ use std::{collections::BTreeSet, sync::Arc};
 use serde::Serialize;
 use weir_dataset::{DatasetName, Definition};
 use weir_lake::{DeliveryId, Error, Result};
-use weir_ledger::{Action, Catalog, Dataset, Decision, Delivery, Standing, TableEntry};
+use weir_ledger::{
+    Action, Catalog, Dataset, Decision, Delivery, Fixes, Standing, TableEntry, TableVersion,
+};
 
 pub use self::gate::Waiting;
-use crate::{Admin, Asker, Forecast};
+use crate::{Admin, Asker, Forecast, file_path};
 
 /// What a correction concerns, and for a dry run what it would change.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -39,7 +41,7 @@ pub struct Effect {
 /// Names one delivery.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Which {
-    /// By the base name of its file.
+    /// By the path of its file, or the last segments of that.
     File(String),
     /// By its id.
     Delivery(DeliveryId),
@@ -94,6 +96,15 @@ impl Situation {
         })
     }
 
+    /// The table as it is now, unless it is lost.
+    async fn seen(&self) -> Result<Option<TableVersion>> {
+        match self.dataset.delta(self.table).log.latest().await {
+            Ok(newest) => Ok(Some(TableVersion { table: self.table.no, version: newest.version })),
+            Err(Error::Missing { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     /// The decisions that the services have yet to carry out.
     pub(crate) fn pending(&self) -> impl Iterator<Item = &Decision> {
         self.decisions
@@ -106,25 +117,18 @@ impl Situation {
         Standing::of(delivery, &self.decisions)
     }
 
+    /// The cells of `delivery` that are fixed, or about to be.
+    pub(crate) async fn fixes(&self, delivery: DeliveryId) -> Result<Fixes> {
+        self.dataset.fixes(delivery, &self.standing(delivery)).await
+    }
+
     /// Every delivery that `which` could mean; at least one.
     pub(crate) async fn candidates(&self, which: &Which) -> Result<Vec<Arc<Delivery>>> {
         let dataset = &self.dataset;
         let (found, what) = match which {
             Which::Delivery(id) => (dataset.deliveries([*id]).await?, format!("delivery {id}")),
-            Which::File(name) => {
-                let base_name = name.rsplit('/').next().unwrap_or_default();
-                let mut found = dataset.deliveries_named(base_name).await?;
-                if found.is_empty() {
-                    // Ids tell only the name of a manifest, not those of its parts.
-                    found = dataset.deliveries(dataset.arrival_ids().await?).await?;
-                    found.retain(|delivery| {
-                        delivery
-                            .files
-                            .iter()
-                            .any(|file| file.source.rsplit('/').next() == Some(base_name))
-                    });
-                }
-                (found, format!("file named {base_name}"))
+            Which::File(path) => {
+                (file_path::deliveries_at(dataset, path).await?, format!("file named {path}"))
             }
         };
         if found.is_empty() {
@@ -186,7 +190,7 @@ pub(crate) fn only_one(mut deliveries: Vec<Arc<Delivery>>) -> Result<Arc<Deliver
     };
     let latest: String = deliveries.iter().rev().take(20).map(line).collect();
     Err(Error::Invalid(format!(
-        "{} deliveries have that file name; choose one with --delivery ID:{latest}",
+        "{} deliveries have that file name; choose one by its folders, or with --delivery ID:{latest}",
         deliveries.len()
     )))
 }
@@ -216,14 +220,16 @@ impl Admin {
     ) -> Result<Effect> {
         loop {
             let situation = Situation::of(self.datasets.get(name), schema_v).await?;
+            let seen = situation.seen().await?;
             let draft = draft(&situation).await?;
             let (effect, deliveries) = situation.effect(&draft).await?;
             let Some(action) = draft.action.filter(|_| !asker.dry_run) else { return Ok(effect) };
             let decision = Decision {
                 act: self.act(asker),
                 catalog: situation.catalog.revision,
+                seen,
                 deliveries,
-                action,
+                action: situation.dataset.with_cells_in_bronze(action).await?,
             };
             let newest = situation.decisions.len() as u64;
             if situation.dataset.decisions.append(newest, &decision).await? {

@@ -64,8 +64,13 @@ impl Admin {
         let old = situation.delivery(which).await?;
         require_replaceable(&situation, &old, &hash).await?;
         let decisions = situation.decisions.len() as u64;
+        let replaced = old.files.first().map_or(old.source(), |file| &file.source);
+        let source = match replaced.rsplit_once('/') {
+            Some((folders, _)) => format!("{folders}/{file_name}"),
+            None => file_name.to_owned(),
+        };
         let id =
-            DeliveryId::of(file_name, &format!("{hash} in place of {} after {decisions}", old.id));
+            DeliveryId::of(&source, &format!("{hash} in place of {} after {decisions}", old.id));
         if !asker.dry_run {
             let now = dataset.lake.now();
             let key = keys::join(
@@ -78,12 +83,7 @@ impl Admin {
                 decisions,
                 replaces: vec![old.id],
                 by_hand: true,
-                ..Delivery::new(
-                    id,
-                    file_name.to_owned(),
-                    put::upload(&dataset.lake, file, key).await?,
-                    now,
-                )
+                ..Delivery::new(id, source, put::upload(&dataset.lake, file, key).await?, now)
             };
             // Before the decision, which would wait for ever for a delivery that never came. If we
             // stop between the two, the gate records the decision.

@@ -145,7 +145,7 @@ fn finished(mut draft: Draft, action: Action, state: State) -> Draft {
 }
 
 /// The deliveries that stand refused and that `filter` picks.
-pub(super) async fn refused(situation: &Situation, filter: &Filter) -> Result<Vec<RefusedFile>> {
+pub(crate) async fn refused(situation: &Situation, filter: &Filter) -> Result<Vec<RefusedFile>> {
     let dataset = &situation.dataset;
     let version = dataset.delta(situation.table).latest().await?;
     let note = &version.commit.note;

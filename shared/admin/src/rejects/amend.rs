@@ -41,7 +41,7 @@ impl Admin {
             };
             // A cell that was left as it was must not undo a fix that is not carried out yet, and
             // giving that fix twice must be harmless.
-            let pending = situation.standing(delivery).fixes.remove(row).unwrap_or_default();
+            let pending = situation.fixes(delivery).await?.remove(row).unwrap_or_default();
             let mut cells = cells.clone();
             cells.retain(|column, text| {
                 !is_same(now.get(column).map_or("", String::as_str), text)
@@ -52,7 +52,7 @@ impl Admin {
             }
             let amendment = Amendment { delivery, source: row.source.clone(), row: row.row, cells };
             Ok(Draft {
-                action: Some(Action::Fix { file: None, amendments: vec![amendment] }),
+                action: Some(Action::Fix { file: None, amendments: vec![amendment], cells: None }),
                 deliveries: [delivery].into(),
                 rows: 1,
                 ..Draft::default()

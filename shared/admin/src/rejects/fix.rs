@@ -1,6 +1,10 @@
 //! Takes an edited export back in.
 
-use std::{collections::BTreeMap, path::Path as LocalPath, sync::Arc};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    path::Path as LocalPath,
+    sync::Arc,
+};
 
 use arrow::array::AsArray;
 use futures::TryStreamExt;
@@ -46,7 +50,7 @@ impl Admin {
                 )?;
                 let file =
                     if asker.dry_run { None } else { Some(put::upload(lake, file, key).await?) };
-                draft.action = Some(Action::Fix { file, amendments });
+                draft.action = Some(Action::Fix { file, amendments, cells: None });
             }
             Ok(draft)
         })
@@ -62,7 +66,7 @@ impl Admin {
         let quarantined = self.select(situation, &[State::Quarantined], &Filter::default()).await?;
         let (mut rejects, mut amendments, mut unchanged) =
             (records(quarantined).await?, Vec::new(), 0);
-        let mut standings = BTreeMap::new();
+        let mut fixes = BTreeMap::new();
         while let Some(Reject { delivery, file: source, row, cells: now, .. }) =
             rejects.try_next().await?
         {
@@ -79,9 +83,11 @@ impl Admin {
                 continue;
             };
             // A fix that is not carried out yet counts, so that giving the same file twice is harmless.
-            let standing =
-                standings.entry(delivery).or_insert_with(|| situation.standing(delivery));
-            let fixed = standing.fixes.get(&RowId { source: source.clone(), row });
+            let fixes = match fixes.entry(delivery) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => place.insert(situation.fixes(delivery).await?),
+            };
+            let fixed = fixes.get(&RowId { source: source.clone(), row });
             cells.retain(|column, text| {
                 now.get(column).map_or("", String::as_str) != text
                     && fixed.and_then(|fixed| fixed.get(column)) != Some(text)

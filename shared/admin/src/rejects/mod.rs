@@ -22,8 +22,9 @@ use weir_ledger::{RowId, State};
 use weir_query::{Answer, Relation, Sql, View, failure};
 use weir_reader::Reason;
 
+pub(crate) use self::act::refused;
 pub use self::browse::{ReasonCount, RejectPage};
-use crate::{Admin, RefusedFile, Which, corrections::Situation};
+use crate::{Admin, RefusedFile, Which, corrections::Situation, file_path::parts_at};
 
 /// Picks among the rows that are set aside. The default picks all.
 #[derive(Clone, Debug, Default)]
@@ -184,9 +185,10 @@ impl Admin {
             let delivery = situation.delivery(which).await?;
             conditions.push(col(system::DELIVERY_ID).eq(lit(delivery.id.to_string())));
             // The name of one part of a manifest means that part.
-            let is_named = |source: &&String| matches!(which, Which::File(name) if name.rsplit('/').next() == source.rsplit('/').next());
-            let parts: Vec<Expr> =
-                delivery.files.iter().map(|file| &file.source).filter(is_named).map(lit).collect();
+            let parts: Vec<Expr> = match which {
+                Which::File(path) => parts_at(&delivery, path).into_iter().map(lit).collect(),
+                Which::Delivery(_) => Vec::new(),
+            };
             conditions
                 .extend((!parts.is_empty()).then(|| col(system::SOURCE).in_list(parts, false)));
         }

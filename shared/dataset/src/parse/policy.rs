@@ -4,6 +4,7 @@ use weir_value::{ColumnType, Parser};
 
 use super::value::{Section, Value};
 use super::{duration, share};
+use crate::keyword::Keyword;
 use crate::sql::Scope;
 use crate::{Breaker, Cutoff, Write, WriteMode};
 
@@ -13,11 +14,13 @@ pub(super) fn write(section: &mut Section, scope: &Scope, has_key: bool) -> Writ
     if let Some(written) = written.filter(|_| read == Some(WriteMode::Upsert) && !has_key) {
         written.report("an upsert needs to know which rows are the same; add `key`");
     }
-    let mut for_upsert = |field| {
-        let value = section.get(field)?;
-        let fits = read.is_none_or(|mode| mode == WriteMode::Upsert);
-        value.check(fits.then_some(value).ok_or("this is only for `mode: upsert`; remove it"))
+    let mut only_for = |wanted: WriteMode, field| {
+        let (value, fits) = (section.get(field)?, read.is_none_or(|mode| mode == wanted));
+        let misplaced = || format!("this is only for `mode: {}`; remove it", wanted.word());
+        value.check(fits.then_some(value).ok_or_else(misplaced))
     };
+    let min_share = only_for(WriteMode::Snapshot, "min_share").and_then(|value| value.read(share));
+    let mut for_upsert = |field| only_for(WriteMode::Upsert, field);
     let order_by = for_upsert("order_by").and_then(|value| value.read(|name| scope.find(name)));
     let delete_when = for_upsert("delete_when")
         .and_then(|value| value.read(|sql| scope.compile(sql, ColumnType::Bool))?);
@@ -26,6 +29,7 @@ pub(super) fn write(section: &mut Section, scope: &Scope, has_key: bool) -> Writ
         order_by: order_by.map(|position| scope.columns[position].0.to_owned()),
         delete_when,
         same_name: section.get("same_name").and_then(Value::keyword).unwrap_or_default(),
+        min_share: min_share.unwrap_or(Write::default().min_share),
     }
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
 use weir_lake::{Error, Result, RunId, keys::InTable};
-use weir_ledger::{Dataset, DeltaVersion, Manifest, Purpose, TableEntry};
+use weir_ledger::{Dataset, DeltaVersion, Manifest, Purpose, Quarantine, TableEntry};
 use weir_table::{Add, Commit, DataFile, FileWriter, Note, Partition, Snapshot, Table, read_parts};
 
 pub use self::policy::Effort;
@@ -179,7 +179,7 @@ pub async fn merge_history(
     let (root, now) = (history.keys().root(), dataset.lake.now());
     let commit = Commit {
         removes: merge.files().map(|file| file.removal(now, false)).collect(),
-        adds: files.iter().map(|file| Add::of(file, root, now, false)).collect::<Result<_>>()?,
+        adds: Quarantine::adds(files, root, now, false)?,
         ..Commit::new(now, "compact", Some(run))
     };
     Ok(Some(history.commit(&read, commit).await?.is_some()))

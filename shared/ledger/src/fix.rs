@@ -1,0 +1,52 @@
+//! The text that people gave for cells.
+//!
+//! It is a row's text, so it is kept in bronze, and the decision only points at it. A purge then
+//! leaves none of it in `control/`.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use weir_lake::{DeliveryId, Error, Result, keys};
+
+use crate::{Action, Amendment, Dataset, RowId, Standing, dataset::locked};
+
+/// The new text of fixed cells, by row and then by column.
+pub type Fixes = BTreeMap<RowId, BTreeMap<String, String>>;
+
+impl Dataset {
+    /// `action` as a decision is to hold it. The cells of a fix are written to bronze.
+    pub async fn with_cells_in_bronze(&self, action: Action) -> Result<Action> {
+        let Action::Fix { file, mut amendments, cells: None } = action else { return Ok(action) };
+        let folder = self.keys.bronze(self.lake.now().date_naive(), self.lake.fresh_run(0));
+        let mut upload = self.store().upload(keys::join(&folder, "fixed-cells.json")?);
+        upload.write(serde_json::to_vec(&amendments).map_err(Error::internal)?.into()).await?;
+        amendments.iter_mut().for_each(|amendment| amendment.cells.clear());
+        Ok(Action::Fix { file, amendments, cells: Some(upload.finish().await?) })
+    }
+
+    /// The cells of `delivery` that the decisions in its `standing` have fixed.
+    pub async fn fixes(&self, delivery: DeliveryId, standing: &Standing) -> Result<Fixes> {
+        let mut fixes = Fixes::new();
+        for (n, decision) in &standing.on_rows {
+            let amendments = self.amendments(*n, &decision.action).await?;
+            for amendment in amendments.iter().filter(|it| it.delivery == delivery) {
+                let row = RowId { source: amendment.source.clone(), row: amendment.row };
+                fixes.entry(row).or_default().extend(amendment.cells.clone());
+            }
+        }
+        Ok(fixes)
+    }
+
+    /// Those of decision `n`, with their cells. They are read only once.
+    async fn amendments(&self, n: u64, action: &Action) -> Result<Arc<[Amendment]>> {
+        let Action::Fix { amendments, cells, .. } = action else { return Ok(Arc::default()) };
+        if let Some(known) = locked(&self.amendments).get(&n) {
+            return Ok(known.clone());
+        }
+        let amendments: Vec<Amendment> = match cells {
+            Some(stored) => serde_json::from_slice(&self.whole(stored).await?)
+                .map_err(|cause| Error::damaged(&stored.key, cause))?,
+            None => amendments.clone(),
+        };
+        Ok(locked(&self.amendments).entry(n).or_insert(amendments.into()).clone())
+    }
+}
