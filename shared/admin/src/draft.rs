@@ -12,9 +12,10 @@ use weir_lake::{Error, Result};
 use weir_reader::{InferError, Input, LocalFile, ReadError, Refusal, plain_words};
 
 /// Endings that say how a file is stored, and not what it holds.
-const ENDINGS: [&str; 25] = [
+const ENDINGS: [&str; 26] = [
     "csv", "tsv", "tab", "psv", "txt", "dat", "json", "jsonl", "ndjson", "parquet", "pq", "xls",
     "xlsx", "xlsm", "gz", "gzip", "zst", "zstd", "snappy", "sz", "bz2", "xz", "zip", "avro", "xml",
+    "geojson",
 ];
 
 /// A dataset file that was drafted from data.

@@ -31,6 +31,7 @@ impl Keyword for Format {
         ("tsv", Self::Tsv),
         ("jsonl", Self::Jsonl),
         ("json", Self::Json),
+        ("xml", Self::Xml),
         ("parquet", Self::Parquet),
         ("avro", Self::Avro),
         ("xlsx", Self::Xlsx),
@@ -64,6 +65,7 @@ impl Keyword for DateOrder {
 
 impl Keyword for EpochUnit {
     const WORDS: &[(&str, Self)] = &[
+        ("days", Self::Days),
         ("seconds", Self::Seconds),
         ("milliseconds", Self::Milliseconds),
         ("microseconds", Self::Microseconds),

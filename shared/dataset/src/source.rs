@@ -45,6 +45,9 @@ pub struct Source {
     /// The name of the workbook's sheet to read, instead of the first.
     #[schemars(with = "Option<Scalar>")]
     pub sheet: Option<String>,
+    /// Where the rows are: a path into JSON, such as `result.items`, or the name of an XML element.
+    #[schemars(with = "Option<String>")]
+    pub rows: Option<Vec<String>>,
     /// The decimal mark.
     #[schemars(with = "Option<OneOf<DecimalMark>>")]
     pub decimal: Option<DecimalMark>,
@@ -77,6 +80,7 @@ impl Default for Source {
             escape: None,
             footer_lines: 0,
             sheet: None,
+            rows: None,
             decimal: None,
             date_order: None,
             nulls: Vec::new(),
@@ -95,8 +99,10 @@ pub enum Format {
     Tsv,
     /// One JSON object on each line.
     Jsonl,
-    /// One JSON array of objects.
+    /// JSON in any other layout.
     Json,
+    /// XML with an element for each row.
+    Xml,
     /// Apache Parquet.
     Parquet,
     /// An Apache Avro container file.

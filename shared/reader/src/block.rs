@@ -1,10 +1,13 @@
 //! Records that have been split into cells but not yet typed. Every format produces these.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use weir_dataset::ColumnType;
+
+use crate::json::wrappers;
 use crate::request::{Destination, Heading, Request};
 use crate::{Original, Reason, json};
 
@@ -280,6 +283,7 @@ impl Block {
         if let ([column], true) = (&to.columns[..], to.parts.is_empty())
             && let Some(last) = self.columns[*column].get_mut(self.records.len() - 1)
             && last.kind == Kind::Missing
+            && cell.kind != Kind::Nested
         {
             *last = cell;
             return Ok(());
@@ -299,7 +303,10 @@ impl Block {
             return Ok(());
         }
         let index = self.records.len() - 1;
+        let plain = self.unwrapped(cell);
         for &column in &to.columns {
+            let is_json = self.request.columns[column].column_type == ColumnType::Json;
+            let cell = if is_json { cell } else { plain };
             let earlier = std::mem::replace(&mut self.columns[column][index], cell);
             if earlier.kind != Kind::Missing && self.raw(earlier) != self.raw(cell) {
                 let column = &self.request.columns[column].name;
@@ -311,6 +318,7 @@ impl Block {
             return Ok(());
         }
         if to.columns.is_empty() {
+            let cell = if self.columns.is_empty() { plain } else { cell };
             self.extras.push((Arc::clone(name), cell));
             self.records[index].extras.end += 1;
             self.overhead_bytes += name.len() + size_of::<(Arc<str>, Cell)>();
@@ -318,17 +326,41 @@ impl Block {
         Ok(())
     }
 
+    /// The value that `cell` wraps, if it is one of MongoDB's wrappers, or else `cell`.
+    fn unwrapped(&mut self, cell: Cell) -> Cell {
+        let plain = (cell.kind == Kind::Nested).then(|| wrappers::plain_value(self.raw(cell)));
+        plain.flatten().map_or(cell, |(kind, text)| self.store(kind, &text))
+    }
+
     /// Hands out the parts of a nested value, if it is one. Those that nobody wants are rescued.
     fn put_parts(&mut self, to: &Destination, name: &str, cell: Cell) -> Result<bool, Reason> {
         let text = self.text(cell).map(Cow::into_owned).unwrap_or_default();
+        let text = wrappers::plain_image(name, &text, to).unwrap_or(text);
         let Some(parts) = json::value::parts(&text) else { return Ok(false) };
-        for (key, value) in parts {
-            let unwanted = Destination::default();
-            let part = to.part(&key).map(|part| &to.parts[part]);
-            if let Some(part) = part.or(to.columns.is_empty().then_some(&unwanted)) {
-                let cell = self.store(json::value::kind(value), value);
-                self.put(part, &format!("{name}.{key}").into(), cell)?;
-            }
+        let unwanted = Destination::default();
+        let found: Vec<_> = parts.iter().map(|(key, _)| to.part(key)).collect();
+        let is_exact = |part: usize, key: &str| to.parts[part].is_spelled(key);
+        let exact = found
+            .iter()
+            .zip(&parts)
+            .filter_map(|(part, (key, _))| part.filter(|at| is_exact(*at, key)));
+        let exact: BTreeSet<_> = exact.collect();
+        for (part, (key, value)) in found.into_iter().zip(&parts) {
+            // Beside `id`, a key `Id` is another field.
+            let part = part.filter(|part| is_exact(*part, key) || !exact.contains(part));
+            let part = part.map(|part| &to.parts[part]);
+            let Some(part) = part.or(to.columns.is_empty().then_some(&unwanted)) else { continue };
+            let takes_dates = |column: &usize| {
+                let column_type = self.request.columns[*column].column_type;
+                column_type.is_temporal() || column_type == ColumnType::String
+            };
+            let is_date =
+                key == "$date" && part.parts.is_empty() && part.columns.iter().all(takes_dates);
+            let cell = match is_date.then(|| wrappers::plain_date(value)).flatten() {
+                Some((kind, text)) => self.store(kind, &text),
+                None => self.store(json::value::kind(value), value),
+            };
+            self.put(part, &format!("{name}.{key}").into(), cell)?;
         }
         Ok(true)
     }

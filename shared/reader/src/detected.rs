@@ -9,6 +9,7 @@ use weir_value::Evidence;
 
 use crate::block::Block;
 use crate::compression;
+use crate::locate::Location;
 use crate::records::Blocks;
 
 const MAX_RESCUED_NAMES: usize = 100;
@@ -43,6 +44,9 @@ pub struct Detected {
     /// The sheet that was read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sheet: Option<String>,
+    /// Where in a JSON or XML document the rows are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<String>,
     /// The decimal mark, where the numbers that were looked at agree on one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decimal: Option<char>,
@@ -71,6 +75,8 @@ pub(crate) struct Found {
     pub(crate) other_sheets: Vec<String>,
     /// The types that the file declares for its fields, if it does.
     pub(crate) types: Vec<DataType>,
+    /// Where in a document the rows are.
+    pub(crate) rows: Option<Location>,
 }
 
 impl Found {
@@ -85,6 +91,7 @@ impl Found {
             sheet: None,
             other_sheets: Vec::new(),
             types: Vec::new(),
+            rows: None,
         }
     }
 
@@ -126,6 +133,7 @@ impl Detected {
             Format::Jsonl => "jsonl",
             Format::Json => "json",
             Format::Parquet => "parquet",
+            Format::Xml => "xml",
             Format::Avro => "avro",
             Format::Xlsx => "xlsx",
         };
@@ -152,6 +160,7 @@ impl Detected {
             line_ends: line_ends.map(str::to_owned),
             title_rows: found.title_rows,
             sheet: found.sheet.clone(),
+            rows: found.rows.as_ref().map(|rows| rows.spelled.clone()),
             decimal: request.source.decimal.or(evidence.decimal()).map(|mark| mark.as_char()),
             date_order: date_order.map(str::to_owned),
             absent: absent.map(|column| request.columns[*column].name.clone()).collect(),
@@ -171,6 +180,7 @@ impl fmt::Display for Detected {
             (!self.skipped.is_empty()).then(|| format!("without {}", self.skipped.join(" and "))),
             self.encoding.clone(),
             self.sheet.as_ref().map(|sheet| format!("sheet {sheet:?}")),
+            self.rows.as_ref().map(|rows| format!("rows at {rows:?}")),
             self.delimiter.map(|delimiter| format!("delimiter {delimiter:?}")),
             self.line_ends.clone(),
             (self.title_rows > 0).then(|| format!("{} title row{plural}", self.title_rows)),

@@ -11,7 +11,7 @@ use crate::content::Content;
 use crate::records::Opened;
 use crate::request::Request;
 use crate::text::TextFile;
-use crate::{Refusal, avro, csv, json, parquet, unsupported, xlsx};
+use crate::{Refusal, avro, csv, json, parquet, unsupported, xlsx, xml};
 
 /// Opens a file or a member of an archive, whose first bytes are `head`.
 pub(crate) fn open(
@@ -95,17 +95,23 @@ fn text(content: &Content, request: &Arc<Request>) -> Result<(Opened, Option<Tex
             "the file is empty, without even a header; send it again",
         ));
     }
-    if source.format.is_none() && unsupported::is_markup(&sample.text) {
-        return Err(Refusal::unsupported("HTML or XML"));
-    }
-    let is_json = match source.format {
-        Some(format) => matches!(format, Format::Json | Format::Jsonl),
-        None => json::is_json(&sample),
+    let format = match source.format {
+        Some(format) => format,
+        None if unsupported::is_xml(&sample.text)? => Format::Xml,
+        None if json::is_json(&sample) => Format::Json,
+        None => Format::Csv,
     };
-    let opened = if is_json { json::open } else { csv::open }(request, &file, &sample);
+    let opened = match format {
+        Format::Xml => xml::open(request, &file),
+        Format::Json | Format::Jsonl => json::open(request, &file, &sample),
+        _ => csv::open(request, &file, &sample),
+    };
     // Text may be padded with zeros, and is still text if its header names the columns.
     let names_columns = opened.is_ok() && source.header && !request.columns.is_empty();
-    if source.format.is_none() && !is_json && !names_columns && unsupported::is_binary(&sample.text)
+    if source.format.is_none()
+        && format == Format::Csv
+        && !names_columns
+        && unsupported::is_binary(&sample.text)
     {
         return Err(Refusal::unsupported("not text, and in no format that is known"));
     }

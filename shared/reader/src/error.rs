@@ -55,7 +55,7 @@ impl Refusal {
     }
 
     pub(crate) fn unsupported(what: &str) -> Self {
-        let way_out = "send CSV, JSON, Parquet, Avro or a workbook, \
+        let way_out = "send CSV, JSON, XML, Parquet, Avro or a workbook, \
                        as it is or in gzip, zstd, bzip2, xz, Snappy or zip";
         Self::new("unsupported_format", format!("the file is {what}; {way_out}"))
     }

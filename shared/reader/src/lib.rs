@@ -28,6 +28,7 @@ mod infer;
 mod input;
 mod json;
 mod judge;
+mod locate;
 mod parquet;
 mod reader;
 mod records;
@@ -41,6 +42,7 @@ mod unjudged;
 mod unsupported;
 mod verbatim;
 mod xlsx;
+mod xml;
 
 pub use check::{Example, ReasonCount, Report, check};
 pub use detected::Detected;

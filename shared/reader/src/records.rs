@@ -24,7 +24,7 @@ pub(crate) trait Records: Send {
 /// A file whose header has been read.
 pub(crate) struct Opened {
     pub(crate) records: Box<dyn Records>,
-    /// Empty for JSON, where each record names its own fields.
+    /// Empty for JSON and XML, where each record names its own fields.
     pub(crate) headings: Arc<[Heading]>,
     pub(crate) found: Found,
 }
@@ -121,7 +121,7 @@ impl Blocks {
 
     fn advance(&mut self) -> Result<Option<Block>, ReadError> {
         let footer_lines = match self.found.format {
-            Format::Json | Format::Parquet | Format::Avro => 0,
+            Format::Json | Format::Parquet | Format::Avro | Format::Xml => 0,
             _ => self.request.source.footer_lines as u64,
         };
         loop {

@@ -24,12 +24,29 @@ pub(crate) struct Destination {
     pub(crate) columns: Vec<usize>,
     pub(crate) parts: Vec<Destination>,
     keys: HashMap<String, usize>,
+    /// How the dataset file spells the name that leads here.
+    spellings: Vec<String>,
 }
 
 impl Destination {
     /// The position in `parts` of the field called `name`.
     pub(crate) fn part(&self, name: &str) -> Option<usize> {
         self.keys.get(&header_key(name)).copied()
+    }
+
+    /// Where the field called `name` goes.
+    pub(crate) fn inner(&self, name: &str) -> Option<&Self> {
+        self.part(name).map(|part| &self.parts[part])
+    }
+
+    /// Whether the dataset file has `name` for this field, to the letter.
+    pub(crate) fn is_spelled(&self, name: &str) -> bool {
+        self.spellings.iter().any(|spelling| spelling == name)
+    }
+
+    /// Whether a path takes this field for a list.
+    pub(crate) fn is_indexed(&self) -> bool {
+        self.keys.keys().any(|key| key.parse::<usize>().is_ok())
     }
 
     fn add(&mut self, path: &[String], column: usize) {
@@ -43,11 +60,12 @@ impl Destination {
             self.parts.push(Self::default());
             self.parts.len() - 1
         });
+        self.parts[part].spellings.push(step.clone());
         self.parts[part].add(rest, column);
     }
 
     /// Every column that this feeds, whole or in part.
-    fn reach(&self, found: &mut HashSet<usize>) {
+    pub(crate) fn reach(&self, found: &mut HashSet<usize>) {
         found.extend(&self.columns);
         self.parts.iter().for_each(|part| part.reach(found));
     }
@@ -160,6 +178,12 @@ impl Request {
             list(&required)
         );
         Err(Refusal::new("missing_column", message))
+    }
+
+    /// In a format where only decoding a row shows where it ends, the largest that is sure to be
+    /// passed. A larger one may refuse its file.
+    pub(crate) fn largest_row_bytes(&self) -> usize {
+        self.limits.record_size_bytes.max(Limits::default().record_size_bytes)
     }
 
     pub(crate) fn check_width(&self, width: usize) -> Result<(), Refusal> {

@@ -1,5 +1,8 @@
 //! Names what cannot be read, so that none of it passes for text with one odd column.
 
+use quick_xml::Reader;
+use quick_xml::events::Event;
+
 use crate::Refusal;
 
 /// How files start. Where a header could start the same, the next byte is not one of text.
@@ -44,6 +47,12 @@ const SIGNATURES: [(&[u8], &str); 38] = [
     (b"\0\0\xfe\xff", "in UTF-32"),
 ];
 
+/// Those with which a page, or a piece of one, starts.
+const HTML_TAGS: &str = "a article aside b body br button caption center code col colgroup div em \
+                         font footer form h1 h2 h3 h4 head header hr i iframe img input label li \
+                         link main meta nav noscript ol p pre script section span strong style \
+                         svg table tbody td th thead title tr ul";
+
 /// How many characters [`is_binary`] looks at.
 const GLANCE_CHARS: usize = 4096;
 
@@ -74,11 +83,45 @@ fn is_odd(c: char) -> bool {
     matches!(c, '\0' | '\u{4}'..='\u{8}' | '\u{e}'..='\u{13}' | '\u{15}'..='\u{19}' | '\u{7f}')
 }
 
-/// Whether text is XML or HTML, and not a header such as `<TICKER>,<DATE>`.
-pub(crate) fn is_markup(text: &str) -> bool {
-    let Some(rest) = text.trim_start().strip_prefix('<') else { return false };
-    let is_tag = rest.starts_with(|c: char| c.is_alphabetic() || c == '_');
+/// Whether text is XML that may hold rows. Other markup is refused.
+pub(crate) fn is_xml(text: &str) -> Result<bool, Refusal> {
+    let Some(rest) = text.trim_start().strip_prefix('<') else { return Ok(false) };
     let starts = |mark: &str| rest.get(..mark.len()).is_some_and(|s| s.eq_ignore_ascii_case(mark));
-    ["?xml", "!doctype", "!--", "html"].into_iter().any(starts)
-        || is_tag && (rest.contains("</") || rest.contains("/>"))
+    // A header such as `<TICKER>,<DATE>` closes nothing.
+    let has_tags = rest.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && (rest.contains("</") || rest.contains("/>"));
+    if !has_tags && !["?xml", "!doctype", "!--", "html"].into_iter().any(starts) {
+        return Ok(false);
+    }
+    let (mut reader, mut names) = (Reader::from_str(text), Vec::new());
+    while names.len() < 2 {
+        match reader.read_event() {
+            Ok(Event::Start(tag) | Event::Empty(tag)) => {
+                names.push(tag.name().into_inner().to_lowercase());
+            }
+            Ok(Event::Eof) | Err(_) => break,
+            Ok(_) => {}
+        }
+    }
+    let name = |at: usize| names.get(at).map_or("", String::as_str);
+    let is_html = |name: &str| HTML_TAGS.split(' ').any(|tag| tag == name);
+    let what = match [name(0), name(1)] {
+        _ if starts("!doctype html") => "HTML",
+        ["html" | "div" | "span" | "script", _] => "HTML",
+        ["svg", _] => "an SVG image",
+        // XML of rows may well have an element `table` or `body` around them.
+        [first, second]
+            if !starts("?xml") && is_html(first) && (second.is_empty() || is_html(second)) =>
+        {
+            "HTML"
+        }
+        ["workbook" | "ss:workbook", _]
+            if text.contains("urn:schemas-microsoft-com:office:spreadsheet") =>
+        {
+            "an Excel 2003 XML spreadsheet, which Excel can save as xlsx"
+        }
+        ["error", "code"] => "a server's error message, in place of the data",
+        _ => return Ok(true),
+    };
+    Err(Refusal::unsupported(what))
 }

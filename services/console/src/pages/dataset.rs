@@ -166,6 +166,7 @@ fn findings(detected: &Detected) -> Vec<(&'static str, String)> {
     let all = [
         ("Format", Some(detected.format.clone())),
         ("Compression", detected.compression.clone()),
+        ("Rows at", detected.rows.clone()),
         ("Encoding", detected.encoding.clone()),
         ("Delimiter", detected.delimiter.map(letter)),
         ("Line ends", detected.line_ends.clone()),

@@ -244,7 +244,7 @@ fn regex(text: &str) -> Result<Pattern, String> {
 }
 
 /// Splits `$.items[0]["unit.price"]` into `items`, `0` and `unit.price`.
-fn path(text: &str) -> Result<Vec<String>, String> {
+pub(super) fn path(text: &str) -> Result<Vec<String>, String> {
     let steps = || {
         let mut rest = text.strip_prefix("$.").unwrap_or(text);
         rest = rest.strip_prefix('$').filter(|rest| rest.starts_with('[')).unwrap_or(rest);

@@ -25,6 +25,7 @@ pub(super) fn source(section: &mut Section) -> Source {
         escape: escape.and_then(|value| value.read(character_or_none)?),
         footer_lines: section.get("footer_lines").and_then(|value| value.at_least(0)).unwrap_or(0),
         sheet: section.get("sheet").and_then(Value::string),
+        rows: section.get("rows").and_then(|value| value.read(super::columns::path)),
         decimal: section.get("decimal").and_then(Value::keyword),
         date_order: section.get("date_order").and_then(Value::keyword),
         nulls: nulls(section),

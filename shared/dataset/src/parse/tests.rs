@@ -94,7 +94,8 @@ name: t
 columns: [{name: a, type: string, path: '$.items[0]["unit.price"].net'}]
 source: {format: csv, compression: zstd, delimiter: tab, encoding: latin1, line_ends: cr,
   title_rows: 2, header: false, quote: none, escape: '\', footer_lines: 1, sheet: 2026,
-  decimal: ",", date_order: day_first, nulls: ["", NULL, ~], timezone: Asia/Tokyo, manifest: true}
+  decimal: ",", date_order: day_first, nulls: ["", NULL, ~], timezone: Asia/Tokyo, manifest: true,
+  members: "a*.csv", rows: result.items}
 limits: {record_size: 64KiB, columns: 2, json_depth: 3, decompression_ratio: 4, partitions: 5}
 "#,
     )
@@ -102,6 +103,7 @@ limits: {record_size: 64KiB, columns: 2, json_depth: 3, decompression_ratio: 4, 
     let source = Source {
         format: Some(Format::Csv),
         compression: Some(Compression::Zstd),
+        members: Some("a*.csv".parse().unwrap()),
         delimiter: Some(b'\t'),
         encoding: Some(encoding_rs::WINDOWS_1252),
         line_ends: Some(LineEnds::Cr),
@@ -111,6 +113,7 @@ limits: {record_size: 64KiB, columns: 2, json_depth: 3, decompression_ratio: 4, 
         escape: Some(b'\\'),
         footer_lines: 1,
         sheet: Some("2026".into()),
+        rows: Some(vec!["result".into(), "items".into()]),
         decimal: Some(DecimalMark::Comma),
         date_order: Some(DateOrder::DayFirst),
         nulls: vec!["NULL".into(), "~".into()],
@@ -157,7 +160,7 @@ quarantine: {alert_shar: 0.1}
             "line 1: name: \"Sales\" is not a dataset name: only lowercase letters, digits and \
              underscores are allowed; write it like finance.card_payments",
             "line 3: format: \"cvs\" is not allowed (did you mean `csv`?); use one of `csv`, \
-             `tsv`, `jsonl`, `json`, `parquet`, `xlsx`",
+             `tsv`, `jsonl`, `json`, `xml`, `parquet`, `avro`, `xlsx`",
             "line 6: type: \"integer\" is not a type (did you mean `int64`?); the types are \
              string, bool, int32, int64, float64, decimal(p,s), date, timestamp, json",
             "line 7: min: \"ten\" is not a number; write a value of type float64",

@@ -11,7 +11,7 @@ use arrow::datatypes::DataType;
 use arrow_avro::errors::AvroError;
 use arrow_avro::reader::{Decoder, DecoderMode, ReaderBuilder, read_header_info};
 use arrow_avro::schema::{AvroSchema, Fingerprint, FingerprintAlgorithm, SchemaStore};
-use weir_dataset::{Format, Limits};
+use weir_dataset::Format;
 
 use self::container::Container;
 use crate::Refusal;
@@ -33,14 +33,9 @@ fn unreadable(error: io::Error) -> Refusal {
     Refusal::from_io("Avro file", error)
 }
 
-/// Only decoding a row shows where it ends. So one up to this size can be passed, and no larger.
-fn largest_row_bytes(request: &Request) -> usize {
-    request.limits.record_size_bytes.max(Limits::default().record_size_bytes)
-}
-
 fn row_too_large(request: &Request) -> Refusal {
     let (limit, way_out) =
-        (largest_row_bytes(request), "shorten it, or raise `limits.record_size`");
+        (request.largest_row_bytes(), "shorten it, or raise `limits.record_size`");
     Refusal::new("record_size", format!("a row is larger than {limit} bytes; {way_out}"))
 }
 
@@ -143,7 +138,7 @@ impl Avro {
 
     /// Keeps a whole row in the window, as the decoder cannot take back half of one.
     fn fill(&mut self) -> Result<(), Refusal> {
-        let wanted = largest_row_bytes(&self.request);
+        let wanted = self.request.largest_row_bytes();
         let is_low = self.window.len() - self.decoded < wanted;
         let Some(block) = self.block.as_mut().filter(|_| is_low) else { return Ok(()) };
         self.window.drain(..std::mem::take(&mut self.decoded));

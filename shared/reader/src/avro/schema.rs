@@ -35,7 +35,7 @@ pub(super) fn prepare(text: &str, request: &Request) -> Result<(String, usize), 
     }
     let size = measure(&mut schema, &mut HashMap::new())?;
     request.check_width(size.leaves)?;
-    if size.bytes > super::largest_row_bytes(request) {
+    if size.bytes > request.largest_row_bytes() {
         return Err(super::row_too_large(request));
     }
     Ok((schema.to_string(), size.bytes))

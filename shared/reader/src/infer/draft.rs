@@ -1,5 +1,7 @@
 //! Writes a survey down as a dataset file.
 
+use std::collections::BTreeSet;
+
 use weir_dataset::{ColumnType, DatasetName, DateOrder, header_key};
 use weir_value::Evidence;
 
@@ -8,6 +10,8 @@ use super::{Survey, names};
 
 /// How many files the opening comment names.
 const LISTED_FILES: usize = 5;
+/// How many fields a comment names.
+const LISTED_FIELDS: usize = 10;
 
 pub(super) fn write(name: &DatasetName, survey: &Survey) -> String {
     let mut evidence = Evidence::default();
@@ -77,6 +81,7 @@ fn source(survey: &Survey, evidence: Evidence, columns: &[(String, Verdict)]) ->
         );
         lines.extend(survey.other_sheets.iter().map(|name| format!("# sheet: {}", quoted(name))));
     }
+    lines.extend(rows(survey));
     if survey.files.iter().any(|file| !file.has_header) {
         lines.push("# The first row looks like data, not like a header.".to_owned());
         lines.push("header: false".to_owned());
@@ -106,6 +111,26 @@ fn source(survey: &Survey, evidence: Evidence, columns: &[(String, Verdict)]) ->
     }
     let heading = (!lines.is_empty()).then(|| "source:".to_owned());
     heading.into_iter().chain(lines.iter().map(|line| format!("  {line}"))).collect()
+}
+
+/// Says where the rows are, if every file has them in one place.
+fn rows(survey: &Survey) -> Vec<String> {
+    let mut lines = Vec::new();
+    if !survey.beside_rows.is_empty() {
+        let names: Vec<_> =
+            survey.beside_rows.iter().take(LISTED_FIELDS).map(|it| quoted(it)).collect();
+        let more = if survey.beside_rows.len() > names.len() { " and more" } else { "" };
+        lines.push(format!(
+            "# What lies beside the rows is not loaded: {}{more}.",
+            names.join(", ")
+        ));
+    }
+    let files = survey.files.iter().filter(|file| file.rows > 0);
+    let places: BTreeSet<_> = files.map(|file| file.detected.rows.as_deref()).collect();
+    if let (1, Some(Some(place))) = (places.len(), places.first()) {
+        lines.push(format!("rows: {}", quoted(place)));
+    }
+    lines
 }
 
 /// Keeps rows of totals out of the table. In any column but a string, the label itself does that.

@@ -62,6 +62,8 @@ struct Survey {
     positions: HashMap<String, usize>,
     /// The sheets of workbooks that were not read.
     other_sheets: BTreeSet<String>,
+    /// The fields of documents that lie beside their rows.
+    beside_rows: BTreeSet<String>,
 }
 
 struct File {
@@ -141,6 +143,7 @@ impl Survey {
             }
         }
         self.other_sheets.extend(blocks.found.other_sheets.iter().cloned());
+        self.beside_rows.extend(blocks.found.rows.iter().flat_map(|rows| rows.beside.clone()));
         let dot_is_usual = blocks.found.dot_is_usual();
         self.fields.iter_mut().for_each(|field| field.profile.end_file(dot_is_usual));
         let detected = Detected::new(&blocks, Evidence::default(), &Rescued::default());

@@ -11,6 +11,9 @@ use crate::block::Kind;
 /// Names and values, in the order written and with any repeats.
 pub(crate) type Members<'a> = Vec<(Cow<'a, str>, &'a str)>;
 
+/// What Python and DuckDB write, without quotes, for floats that JSON has no number for.
+pub(super) const NON_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
+
 /// The members of the object that `text` is.
 pub(super) fn members(text: &str) -> serde_json::Result<Members<'_>> {
     struct Object;
@@ -84,7 +87,7 @@ pub(crate) fn write(kind: Kind, text: &str, out: &mut String) {
 /// Follows JSON a byte at a time, just closely enough to know what is inside what.
 #[derive(Default)]
 pub(super) struct Nesting {
-    pub(super) depth: usize,
+    depth: usize,
     in_string: bool,
     escaped: bool,
 }
@@ -108,6 +111,23 @@ impl Nesting {
             _ => {}
         }
     }
+}
+
+/// `text` with quotes around each bare word of [`NON_FINITE`], if it has any.
+pub(super) fn quote_non_finite(text: &str) -> Option<String> {
+    let (mut out, mut nesting, mut copied) = (String::new(), Nesting::default(), 0);
+    for (at, byte) in text.bytes().enumerate() {
+        if matches!(byte, b'N' | b'I' | b'-')
+            && !nesting.in_string
+            && at >= copied
+            && let Some(word) = NON_FINITE.iter().find(|word| text[at..].starts_with(**word))
+        {
+            out.extend([&text[copied..at], "\"", word, "\""]);
+            copied = at + word.len();
+        }
+        nesting.step(byte);
+    }
+    (copied > 0).then(|| out + &text[copied..])
 }
 
 /// Whether `value` nests more than `limit` levels deep.

@@ -5,6 +5,7 @@ mod avro;
 mod cases;
 mod compression;
 mod csv;
+mod documents;
 mod files;
 mod infer;
 mod json;
@@ -12,7 +13,9 @@ mod judge;
 mod limits;
 mod parquet;
 mod properties;
+mod wrappers;
 mod xlsx;
+mod xml;
 
 use std::sync::Arc;
 

@@ -41,6 +41,7 @@ impl TextFile {
         let known = mark
             .map(|(encoding, _)| encoding)
             .or(request.source.encoding)
+            .or_else(|| crate::xml::declared_encoding(head))
             .or_else(|| encoding::unmarked_utf16(head));
         Ok(Self {
             content: content.clone(),

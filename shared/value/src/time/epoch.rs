@@ -1,6 +1,6 @@
 //! Times written as a count since 1970.
 
-use chrono::{DateTime, NaiveTime};
+use chrono::{DateTime, NaiveDate, NaiveTime};
 
 use super::{Moment, TIMESTAMP_RANGE, TimeZone, Zone};
 use crate::{ColumnType, Convention, Failure, number};
@@ -8,6 +8,8 @@ use crate::{ColumnType, Convention, Failure, number};
 /// The unit of a count since 1970-01-01 00:00 UTC. It is never guessed from a number's size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EpochUnit {
+    /// Days of the calendar, which are the same in every zone.
+    Days,
     /// Seconds.
     Seconds,
     /// Thousandths of a second.
@@ -27,6 +29,7 @@ impl EpochUnit {
         zone: TimeZone,
     ) -> Option<Result<Moment, Failure>> {
         let scale = match self {
+            Self::Days => return day(text, convention),
             Self::Seconds => 9,
             Self::Milliseconds => 6,
             Self::Microseconds => 3,
@@ -42,6 +45,19 @@ impl EpochUnit {
             Err(other) => Err(other),
         })
     }
+}
+
+fn day(text: &str, convention: Convention) -> Option<Result<Moment, Failure>> {
+    Some(match number::exact(text.as_bytes(), convention, ColumnType::Date, 0, Some) {
+        Ok(days) => {
+            let date = i32::try_from(days).ok().and_then(NaiveDate::from_epoch_days);
+            date.map(|date| Moment { date, micros: 0, zone: None }).ok_or(Failure::YearOutOfRange)
+        }
+        Err(Failure::TooPrecise { .. }) => Err(Failure::NotOnCalendar),
+        Err(Failure::OutOfRange(_)) => Err(Failure::YearOutOfRange),
+        Err(Failure::NotNumber) => return None,
+        Err(other) => Err(other),
+    })
 }
 
 /// The instant as a clock in `zone` shows it, which is what decides whether it is a whole day.
