@@ -10,10 +10,12 @@ mod output;
 mod progress;
 mod telemetry;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, thread};
 
 use clap::Parser;
+use tokio::runtime::Builder;
 use weir_allocator as _;
+use weir_sql::STACK_BYTES;
 
 use crate::{commands::Command, context::Globals};
 
@@ -28,13 +30,24 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    weir_query::isolate();
     let Cli { command, globals } = Cli::parse();
     telemetry::logs::start(globals.log_format, command.is_service());
-    let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
-        let outcome = runtime.block_on(command.run(&globals));
-        // A step that was cut short may still be reading on a thread. Nothing depends on its end.
-        runtime.shutdown_background();
-        outcome
-    });
-    exit::code(outcome, globals.log_format)
+    let log_format = globals.log_format;
+    // Any thread may meet SQL, and this one's stack is only as large as the shell made it.
+    let thread =
+        thread::Builder::new().stack_size(STACK_BYTES).spawn(move || run(command, &globals));
+    let outcome = thread
+        .map_err(anyhow::Error::from)
+        .and_then(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    exit::code(outcome, log_format)
+}
+
+fn run(command: Command, globals: &Globals) -> anyhow::Result<()> {
+    let runtime =
+        Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
+    let outcome = runtime.block_on(command.run(globals));
+    // A step that was cut short may still be reading on a thread. Nothing depends on its end.
+    runtime.shutdown_background();
+    outcome
 }

@@ -27,6 +27,7 @@ mod notifications;
 mod policy;
 mod portability;
 mod querying;
+mod runaway_queries;
 mod runbook;
 mod scale;
 mod services;

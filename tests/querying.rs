@@ -3,8 +3,9 @@
 use std::fs;
 
 use serde_json::json;
+use weir_testkit::wait_until_blocking;
 
-use crate::support::Lake;
+use crate::support::{Lake, Process};
 
 const SALES: &str = "
 name: shop.sales
@@ -120,13 +121,17 @@ fn a_query_that_outgrows_its_memory_spills_to_the_temporary_folder() {
     let rows: Vec<_> = (0..300).map(|id| format!("{id},2026-01-05 10:00:00,a,1")).collect();
     lake.put("shop.sales", "sales.csv", format!("id,at,store,amount\n{}\n", rows.join("\n")));
 
-    // With nowhere to spill it fails, which shows that the limit binds.
-    lake.write("full", "");
-    let up =
-        lake.command(&["up", "--until-idle"]).env("TMPDIR", lake.scratch().join("full")).output();
-    assert!(String::from_utf8_lossy(&up.unwrap().stderr).contains("query_failed"));
-    lake.run(&["refresh", "shop.wide"]);
-    lake.up();
+    // With nowhere to spill it waits, which shows that the limit binds.
+    lake.write("temporary", "");
+    let (mut up, temporary) = (lake.command(&["up"]), lake.scratch().join("temporary"));
+    up.env("TMPDIR", &temporary);
+    let up = Process::spawn(up);
+    up.await_log("make room there, or set TMPDIR");
+    fs::remove_file(&temporary).unwrap();
+    fs::create_dir(&temporary).unwrap();
+    wait_until_blocking("the run is tried again", || lake.status("shop.wide")["gold"]["rows"] != 0);
+    assert!(!up.log().contains("query_failed"));
+    assert_eq!(fs::read_dir(temporary).unwrap().count(), 0);
     assert_eq!(lake.status("shop.wide")["gold"]["rows"], 90_000, "{}", lake.run(&["status"]));
 }
 

@@ -132,7 +132,7 @@ impl Command {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         match self {
             Self::Demo(command) => command.run(globals).await,
-            Self::Load(command) => command.run(globals).await,
+            Self::Load(command) => Box::pin(command.run(globals)).await,
             Self::Infer(command) => command.run(globals).await,
             Self::Check(command) => command.run(globals).await,
             Self::Apply(command) => command.run(globals).await,

@@ -46,6 +46,9 @@ pub(crate) struct Sql {
     /// Read each table as it was then, such as 2026-03-31T18:00:00Z. UTC unless it has an offset
     #[arg(long, value_name = "TIME", value_parser = instant, conflicts_with = "version")]
     as_of: Option<DateTime<Utc>>,
+    /// Stop the query after this long
+    #[arg(long, value_name = "DURATION", default_value_t = Options::default().timeout.into())]
+    timeout: humantime::Duration,
 }
 
 fn instant(text: &str) -> Result<DateTime<Utc>, &'static str> {
@@ -65,8 +68,12 @@ impl Sql {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let when = self.version.map(When::Version).or(self.as_of.map(When::AsOf));
         let pins = Pins::if_allowed("weir sql".into());
-        let options = Options { when: when.unwrap_or_default(), pins: Some(pins.clone()) };
-        let sql = weir_query::Sql::with(&globals.datasets(IfAbsent::Fail)?, options)?;
+        let options = Options {
+            when: when.unwrap_or_default(),
+            pins: Some(pins.clone()),
+            timeout: self.timeout.into(),
+        };
+        let sql = weir_query::Sql::with(&globals.datasets(IfAbsent::Fail)?, options);
         pins.during(async { self.print(globals, sql.query(&self.query).await?).await }).await
     }
 

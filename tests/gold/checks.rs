@@ -44,3 +44,16 @@ fn a_query_that_fails_on_a_row_is_held_without_logging_it_until_the_cause_is_gon
     assert_eq!((&status["gold"]["rows"], status["gold"]["candidate"].is_null()), (&2.into(), true));
     assert!(status.get("rows").is_none());
 }
+
+#[test]
+fn an_assertion_that_is_null_fails() {
+    let lake = shop("");
+    lake.apply(
+        "name: shop.none
+sql: SELECT amount FROM shop.sales WHERE amount > 100
+assertions:
+  - {name: whole, check: SELECT (SELECT sum(amount) FROM shop.none) = (SELECT sum(amount) FROM shop.sales)}",
+    );
+    assert!(lake.up().contains("check_failed"));
+    assert!(lake.run(&["status", "shop.none"]).contains("assertion whole is NULL"));
+}

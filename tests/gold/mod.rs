@@ -6,6 +6,7 @@ mod checks;
 mod mishaps;
 mod refreshing;
 mod rigged;
+mod values;
 mod with_minio_with_nats;
 mod with_python;
 

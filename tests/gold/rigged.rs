@@ -24,7 +24,7 @@ async fn apply(rig: &Rig, text: String) -> DatasetName {
 
 /// The rows of a query, sorted.
 async fn rows(rig: &Rig, query: &str) -> Vec<String> {
-    let answer = Sql::new(rig.admin.datasets()).unwrap().query(query).await.unwrap();
+    let answer = Sql::new(rig.admin.datasets()).query(query).await.unwrap();
     let mut rows = Vec::new();
     for batch in answer.batches.try_collect::<Vec<_>>().await.unwrap() {
         let cells =

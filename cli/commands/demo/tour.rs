@@ -105,7 +105,7 @@ impl Tour {
     }
 
     pub(super) async fn sql(&self, query: &str) -> Result<()> {
-        let answer = weir_query::Sql::new(self.admin.datasets())?.query(query).await?;
+        let answer = weir_query::Sql::new(self.admin.datasets()).query(query).await?;
         self.show(&format!("sql \"{query}\""), &sql::table(answer).await?)
     }
 

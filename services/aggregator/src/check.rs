@@ -8,10 +8,9 @@ use datafusion::{
     logical_expr::{Expr, ident, lit},
     prelude::DataFrame,
 };
-use futures::TryStreamExt;
 use weir_dataset::{Definition, Otherwise, Rule};
 use weir_lake::{Error, Result};
-use weir_query::{Answer, Relation, Sql, failure};
+use weir_query::{Relation, Sql, failure};
 
 use crate::turn::Turn;
 
@@ -61,13 +60,8 @@ pub(crate) async fn table(turn: &Turn<'_>, sql: &Sql) -> Result<Vec<String>> {
         }
     }
     for assertion in &turn.gold.assertions {
-        let mut batches = Answer::of(sql.assertion(assertion).await?).await?.batches;
-        while let Some(batch) = batches.try_next().await? {
-            if batch.column(0).as_boolean().false_count() > 0 {
-                failed.push(format!("assertion {} is false", assertion.name));
-                break;
-            }
-        }
+        let value = sql.counterexample(assertion).await?;
+        failed.extend(value.map(|value| format!("assertion {} is {value}", assertion.name)));
     }
     Ok(failed)
 }

@@ -4,12 +4,13 @@ use arrow::{
     array::{AsArray, RecordBatch},
     compute::{CastOptions, cast_with_options, nullif},
     datatypes::{DataType, Decimal128Type, FieldRef, SchemaRef},
+    error::ArrowError,
 };
 use futures::TryStreamExt;
-use weir_dataset::arrow_type;
+use weir_dataset::{arrow_type, check_years};
 use weir_lake::{Error, Result, RunId};
 use weir_ledger::{Basis, Manifest, Purpose, Refresh};
-use weir_query::{Answer, File, Relation, Sql};
+use weir_query::{Answer, File, Options, Relation, Sql};
 use weir_table::FileWriter;
 
 use crate::{
@@ -49,8 +50,9 @@ async fn compute(
 ) -> Result<Ended> {
     let Turn { dataset, definition, gold, .. } = *turn;
     let files = sources.iter().flat_map(|source| source.version.files.values());
-    let _room = dataset.lake.memory().for_step(files.map(|file| file.size).sum()).await;
-    let sql = Sql::new(&turn.service.datasets)?;
+    let _room = dataset.lake.memory().for_query(files.map(|file| file.size).sum()).await;
+    let sql =
+        Sql::with(&turn.service.datasets, Options { timeout: gold.timeout, ..Options::default() });
     let bind = |source: &Source, wanted: &dyn Fn(&File) -> bool| {
         let mut files = File::all(&source.dataset.delta(source.table), &source.version)?;
         files.retain(wanted);
@@ -98,7 +100,7 @@ async fn require_columns(turn: &Turn<'_>, sql: &Sql) -> Result<()> {
         let (name, stored) = (&column.name, column.column_type);
         if !outputs.iter().any(|it| it.0 == *name && arrow_type(it.1) == arrow_type(stored)) {
             return Err(Error::Invalid(format!(
-                "over the tables in force, the query gives no column {name} of type {stored}; `weir promote` the source that it was written for"
+                "over the tables in force, the query gives no column {name} of type {stored}; `weir promote` the source that it was written for, or CAST the column"
             )));
         }
     }
@@ -135,6 +137,8 @@ fn stored(batch: &RecordBatch, schema: &SchemaRef, partitions: &[String]) -> Res
         if let DataType::Decimal128(precision, _) = field.data_type() {
             values.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision)?;
         }
+        check_years(&values)
+            .map_err(|why| ArrowError::CastError(format!("a value of {} {why}", field.name())))?;
         // Delta reads an empty partition value as null, so that is what the checks must see.
         match values.as_string_opt::<i32>().filter(|_| partitions.contains(field.name())) {
             Some(texts) => {

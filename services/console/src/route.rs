@@ -28,9 +28,6 @@ use crate::{
 
 const BODY_BYTES: usize = 2 << 20;
 
-/// Planning SQL recurses as deep as the query is long.
-const STACK_BYTES: usize = 256 << 20;
-
 type Handler = Box<dyn Fn(Arc<Call>) -> LocalBoxFuture<'static, Result<Response>> + Send + Sync>;
 
 /// What answers a request, given its query string.
@@ -154,7 +151,7 @@ async fn run(call: Arc<Call>, route: Arc<Route>) -> Result<Response> {
     };
     thread::Builder::new()
         .name("console".into())
-        .stack_size(STACK_BYTES)
+        .stack_size(weir_sql::STACK_BYTES)
         .spawn(work)
         .map_err(Failure::internal)?;
     answer.await.map_err(Failure::internal)?

@@ -96,7 +96,7 @@ impl Admin {
     async fn sampled(&self, dataset: &Dataset, held: HeldFile) -> Result<HeldDelivery> {
         let definition = dataset.definition(dataset.table(None).await?.definition).await?;
         let relation = Relation { view: View::Held, ..Relation::rows(dataset.name.clone()) };
-        let rows = (Sql::new(&self.datasets)?.frame(&relation).await?)
+        let rows = (Sql::new(&self.datasets).frame(&relation).await?)
             .filter(col(system::DELIVERY_ID).eq(lit(held.delivery.to_string())))
             .and_then(|rows| rows.select(definition.columns.iter().map(|it| ident(&it.name))))
             .map_err(failure)?;

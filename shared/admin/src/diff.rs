@@ -73,7 +73,7 @@ impl Admin {
         let Some(candidate) = candidate.as_ref().filter(has_rows) else { return Ok(diff) };
 
         // Bound to files, so that these are the rows of the run that is named, whatever follows it.
-        let (sql, log) = (Sql::new(&self.datasets)?, dataset.delta(*table));
+        let (sql, log) = (Sql::new(&self.datasets), dataset.delta(*table));
         let old = Relation::rows(name.clone());
         let new = Relation { view: View::Held, ..old.clone() };
         let run = log.manifest(candidate.run).await?;

@@ -70,11 +70,11 @@ impl Excerpt {
 impl Admin {
     /// At most `limit` rows of one SELECT.
     pub async fn query(&self, sql: &str, limit: usize) -> Result<Excerpt> {
-        Excerpt::of(Sql::new(&self.datasets)?.query(sql).await?, limit).await
+        Excerpt::of(Sql::new(&self.datasets).query(sql).await?, limit).await
     }
 
     /// Whether `sql` names any rows that are rejected or held.
     pub fn reads_unpublished(&self, sql: &str) -> Result<bool> {
-        Sql::new(&self.datasets)?.reads_unpublished(sql)
+        weir_query::reads_unpublished(sql)
     }
 }

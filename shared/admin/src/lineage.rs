@@ -53,7 +53,7 @@ pub(crate) async fn plan<'f>(
     {
         return Ok(drafts);
     }
-    let (sql, mut mistakes) = (Sql::new(datasets)?, Vec::new());
+    let (sql, mut mistakes) = (Sql::new(datasets), Vec::new());
     for Draft { file, definition, .. } in &drafts {
         let sources = definition.gold.as_ref().map(|gold| sql.sources(&definition.name, gold));
         match sources.transpose() {
@@ -187,7 +187,7 @@ async fn complete<'f>(
     };
     sql.bind(Relation::rows(name.clone()), &definition, Vec::new());
     for assertion in &gold.assertions {
-        if let Err(error) = sql.assertion(assertion).await {
+        if let Err(error) = sql.check_assertion(assertion).await {
             return in_file("assertions", error);
         }
     }
@@ -209,7 +209,7 @@ async fn still_works(sql: &Sql, definition: &Definition) -> Result<()> {
         }
     }
     for assertion in &gold.assertions {
-        sql.assertion(assertion).await?;
+        sql.check_assertion(assertion).await?;
     }
     Ok(())
 }

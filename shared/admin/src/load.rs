@@ -150,7 +150,7 @@ impl Admin {
             name.dataset(),
             ids.join(", ")
         );
-        let mut answer = Sql::new(&self.datasets)?.query(&query).await?;
+        let mut answer = Sql::new(&self.datasets).query(&query).await?;
         while let Some(batch) = answer.batches.try_next().await? {
             counts.extend(rows::from_batch::<RejectCount>(&batch)?);
         }

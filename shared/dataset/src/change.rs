@@ -165,9 +165,9 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         limits: Limits { record_size_bytes, columns, json_depth, decompression_ratio, partitions },
         gold,
     } = definition;
-    let (sql, refresh, assertions, current) = match gold {
-        Some(Gold { sql, refresh, assertions, current }) => {
-            (Some(sql), *refresh, assertions.as_slice(), *current)
+    let (sql, refresh, timeout, assertions, current) = match gold {
+        Some(Gold { sql, refresh, timeout, assertions, current }) => {
+            (Some(sql), *refresh, Some(*timeout), assertions.as_slice(), *current)
         }
         None => Default::default(),
     };
@@ -181,6 +181,7 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         Setting { additive: gold.is_some(), ..additive("key", list(key)) },
         additive("sql", sql),
         additive("refresh", refresh.map(humantime::format_duration)),
+        additive("timeout", timeout.map(humantime::format_duration)),
         additive("assertions", list(assertions)),
         additive("current", Some(current)),
         structural("partition_by", list(partition_by)),

@@ -12,6 +12,9 @@ pub struct Gold {
     /// The least time between two runs of the query, such as `1h`.
     #[schemars(with = "Option<String>")]
     pub refresh: Option<Duration>,
+    /// The longest that the query, or an assertion, may take; `1h` by default.
+    #[schemars(with = "Option<String>")]
+    pub timeout: Duration,
     /// Checks across tables that each run must pass before it is published.
     #[schemars(with = "Option<Vec<Assertion>>")]
     pub assertions: Vec<Assertion>,
@@ -20,12 +23,17 @@ pub struct Gold {
     pub current: bool,
 }
 
+impl Gold {
+    /// How long a query may take unless it is told otherwise.
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3_600);
+}
+
 /// A check on a gold table as a whole.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct Assertion {
     /// What a failure is reported under.
     pub name: String,
-    /// A SELECT of one boolean column. It fails if any row is false; NULL passes.
+    /// A SELECT of one boolean column. It fails if any row is false or NULL.
     pub check: String,
 }

@@ -29,7 +29,7 @@ pub use literal::Literal;
 pub use name::{DatasetName, InvalidName};
 pub use policy::{Approval, Breaker, Cutoff, SameName, Write, WriteMode};
 pub use problem::{Problem, Problems};
-pub use schema::arrow_type;
+pub use schema::{arrow_type, check_years};
 pub use source::{Compression, Format, LineEnds, Source};
 pub use upkeep::{Compaction, Retention};
 pub use weir_value::{ColumnType, DateFormat, DateOrder, DecimalMark, EpochUnit, TimeZone};

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use weir_value::ColumnType;
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::{
+    DataType, Date32Type, Field, Schema, SchemaRef, TimeUnit, TimestampMicrosecondType,
+};
+use weir_value::{ColumnType, DATE_RANGE, Failure, TIMESTAMP_RANGE};
 
 use crate::{Definition, system};
 
@@ -21,6 +24,18 @@ pub fn arrow_type(column_type: ColumnType) -> DataType {
         ColumnType::Date => DataType::Date32,
         ColumnType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
     }
+}
+
+/// Fails if a column has a date or a timestamp beyond the years 1 to 9999, as arithmetic can make.
+pub fn check_years(column: &dyn Array) -> Result<(), Failure> {
+    let is_within = if let Some(dates) = column.as_primitive_opt::<Date32Type>() {
+        dates.iter().flatten().all(|date| DATE_RANGE.contains(&date))
+    } else if let Some(times) = column.as_primitive_opt::<TimestampMicrosecondType>() {
+        times.iter().flatten().all(|time| TIMESTAMP_RANGE.contains(&time))
+    } else {
+        true
+    };
+    if is_within { Ok(()) } else { Err(Failure::YearOutOfRange) }
 }
 
 impl Definition {

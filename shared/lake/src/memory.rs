@@ -1,7 +1,8 @@
 //! How a process divides the memory that it may use.
 //!
 //! At most two large steps work on rows at once, each within three eighths. The rest is for copies
-//! to bronze, small deliveries and the process itself.
+//! to bronze, small deliveries and the process itself. Gold queries run in other processes, and take
+//! turns only with each other, so that a long one holds up no load.
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -19,6 +20,7 @@ const BYTES_PER_COPY: usize = 512 << 20;
 pub struct Memory {
     total_bytes: usize,
     steps: Semaphore,
+    queries: Semaphore,
     copies: Semaphore,
 }
 
@@ -36,8 +38,9 @@ impl Memory {
     /// That of a process that may use `total_bytes`.
     pub fn new(total_bytes: usize) -> Self {
         let copies = Semaphore::new((total_bytes / BYTES_PER_COPY).max(1));
-        let steps = Semaphore::new(if total_bytes < TWO_STEPS_BYTES { 1 } else { 2 });
-        Self { total_bytes, steps, copies }
+        let at_once = if total_bytes < TWO_STEPS_BYTES { 1 } else { 2 };
+        let [steps, queries] = [at_once; 2].map(Semaphore::new);
+        Self { total_bytes, steps, queries, copies }
     }
 
     /// How much one step may hold.
@@ -48,6 +51,11 @@ impl Memory {
     /// Waits for room to work on the rows of `size_bytes` of data. Its holder must not ask again.
     pub async fn for_step(&self, size_bytes: u64) -> Room<'_> {
         Room::among(&self.steps, size_bytes).await
+    }
+
+    /// Waits for room to run a query over `size_bytes` of data.
+    pub async fn for_query(&self, size_bytes: u64) -> Room<'_> {
+        Room::among(&self.queries, size_bytes).await
     }
 
     /// Waits for room to copy a file of `size_bytes`.

@@ -5,15 +5,16 @@ use std::{
     sync::Arc,
 };
 
-use arrow::datatypes::{DataType, Field};
-use datafusion::{
-    prelude::DataFrame,
-    sql::{parser::Statement, sqlparser::ast},
+use arrow::{
+    array::{Array, AsArray},
+    datatypes::{DataType, Field, Schema},
 };
+use datafusion::sql::{parser::Statement, sqlparser::ast};
+use futures::TryStreamExt;
 use weir_dataset::{Assertion, ColumnType, DatasetName, Gold};
 use weir_lake::{Error, Result};
 
-use crate::{Relation, Sql, View, failure};
+use crate::{Relation, Sql, View, failure, names_in};
 
 impl Sql {
     /// The datasets that the query and the assertions of the gold dataset `name` read.
@@ -31,14 +32,12 @@ impl Sql {
 
     /// The datasets that `sql` reads. It must be a SELECT, and read nothing else.
     pub fn datasets_in(&self, sql: &str) -> Result<BTreeSet<DatasetName>> {
-        let state = self.context.state();
-        let dialect = state.config_options().sql_parser.dialect;
-        let statement = state.sql_to_statement(sql, &dialect).map_err(failure)?;
+        let statement = weir_sql::parse_query(sql).map_err(failure)?;
         if !matches!(&statement, Statement::Statement(it) if matches!(**it, ast::Statement::Query(_)))
         {
             return Err(Error::Invalid("only a SELECT is allowed".into()));
         }
-        let references = state.resolve_table_references(&statement).map_err(failure)?;
+        let references = names_in(&statement)?;
         let dataset = |reference| match Relation::of(&reference) {
             Some(Relation { dataset, schema_v: None, view: View::Rows }) => Ok(dataset),
             _ => Err(Error::Invalid(format!(
@@ -50,7 +49,7 @@ impl Sql {
 
     /// The columns that a table of the results of `sql` would have.
     pub async fn outputs(&self, sql: &str) -> Result<Vec<(String, ColumnType)>> {
-        let plan = self.plan(sql).await?.into_optimized_plan().map_err(failure)?;
+        let columns = self.columns(sql).await?;
         let mut seen = HashSet::new();
         let output = |field: &Arc<Field>| {
             let name = field.name();
@@ -73,21 +72,39 @@ impl Sql {
             })?;
             Ok((name.clone(), column_type))
         };
-        plan.schema().fields().iter().map(output).collect()
+        columns.fields().iter().map(output).collect()
     }
 
-    /// The plan of an assertion, which must give one boolean column.
-    pub async fn assertion(&self, assertion: &Assertion) -> Result<DataFrame> {
-        let frame = self.plan(&assertion.check).await.map_err(|why| within(assertion, why))?;
-        match &frame.schema().fields()[..] {
-            [only] if *only.data_type() == DataType::Boolean => Ok(frame),
-            _ => Err(within(
-                assertion,
-                Error::Invalid(
-                    "it must select one boolean column, like SELECT count(*) > 0 FROM …".into(),
-                ),
-            )),
-        }
+    /// Checks that an assertion is SQL that gives one boolean column.
+    pub async fn check_assertion(&self, assertion: &Assertion) -> Result<()> {
+        let columns = self.columns(&assertion.check).await;
+        columns.and_then(|columns| require_boolean(&columns)).map_err(|why| within(assertion, why))
+    }
+
+    /// Runs an assertion, and gives its first value that is not true: `false` or `NULL`.
+    pub async fn counterexample(&self, assertion: &Assertion) -> Result<Option<&'static str>> {
+        let found = async {
+            let mut answer = self.query(&assertion.check).await?;
+            require_boolean(&answer.schema)?;
+            while let Some(batch) = answer.batches.try_next().await? {
+                match batch.column(0).as_boolean() {
+                    values if values.false_count() > 0 => return Ok(Some("false")),
+                    values if values.null_count() > 0 => return Ok(Some("NULL")),
+                    _ => {}
+                }
+            }
+            Ok(None)
+        };
+        found.await.map_err(|why| within(assertion, why))
+    }
+}
+
+fn require_boolean(columns: &Schema) -> Result<()> {
+    match &columns.fields()[..] {
+        [only] if *only.data_type() == DataType::Boolean => Ok(()),
+        _ => Err(Error::Invalid(
+            "it must select one boolean column, like SELECT count(*) > 0 FROM …".into(),
+        )),
     }
 }
 

@@ -6,73 +6,78 @@
 //! | `domain.dataset__rejects` | the rows that are set aside now, each with its latest verdict |
 //! | `domain.dataset__held` | the accepted rows of deliveries that wait at the gate; for gold, the table as its held run would make it |
 //! | `domain.dataset__v2`, `domain.dataset__v2__rejects`, … | the same for one `schema_v` |
+//!
+//! `tables` turns each name in a query into a list of files. With those the query is a `job`, which
+//! needs nothing of the lake but their bytes, and runs in a `process` of its own.
 
 mod difference;
+mod failure;
 mod gold;
+mod job;
 mod loose;
 mod names;
 mod parts;
 mod pins;
+mod process;
 mod prune;
-mod reach;
+mod reader;
 mod spelling;
 mod tables;
 mod travel;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
-use datafusion::{
-    common::DataFusionError,
-    execution::{
-        memory_pool::FairSpillPool, object_store::ObjectStoreUrl, runtime_env::RuntimeEnvBuilder,
-    },
-    prelude::{DataFrame, SQLOptions, SessionConfig, SessionContext},
-};
+use datafusion::{common::TableReference, prelude::DataFrame, sql::parser::Statement};
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
-use weir_dataset::Definition;
-use weir_lake::{Error, Result};
+use weir_dataset::{Definition, Gold};
+use weir_lake::Result;
 use weir_ledger::Datasets;
 
 pub use crate::{
+    failure::failure,
     names::{Relation, View},
     parts::File,
     pins::Pins,
+    process::isolate,
     travel::When,
 };
 use crate::{
-    parts::Parts,
-    tables::{Domains, Tables},
+    job::{Job, Wanted},
+    parts::Files,
+    reader::Source,
 };
 
-/// What DataFusion calls the lake's store.
-const STORE: &str = "weir://lake";
-
-/// Rows take up to about this many times more room in memory than in Parquet.
-const EXPANSION: u64 = 16;
-
-/// Each thread of a query needs about this much memory to sort and spill.
-const THREAD_BYTES: usize = 128 << 20;
-
-/// A batch may have one row for each this many bytes of the limit.
-const BYTES_PER_BATCH_ROW: usize = 128 << 10;
-
 /// How a session reads.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Options {
     /// Which version of each table.
     pub when: When,
     /// What takes a pin on each version that is read.
     pub pins: Option<Pins>,
+    /// How long each query may take.
+    pub timeout: Duration,
 }
 
-/// Runs queries, one at a time. They can only read, and only datasets.
+impl Default for Options {
+    fn default() -> Self {
+        Self { when: When::Now, pins: None, timeout: Gold::DEFAULT_TIMEOUT }
+    }
+}
+
+/// Runs queries. They can only read, and only datasets.
 pub struct Sql {
-    context: SessionContext,
-    tables: Arc<Tables>,
+    datasets: Datasets,
+    options: Options,
+    /// What stands in for a relation, whatever the lake has.
+    bound: Mutex<BTreeMap<Relation, Files>>,
 }
 
-/// The result of a query, as it is computed.
+/// The result of a query, as it is computed. Dropping it stops the query.
 pub struct Answer {
     /// Its columns.
     pub schema: SchemaRef,
@@ -82,67 +87,63 @@ pub struct Answer {
 
 impl Sql {
     /// A session on `datasets`. Each query sees the newest version of each table.
-    pub fn new(datasets: &Datasets) -> Result<Self> {
+    pub fn new(datasets: &Datasets) -> Self {
         Self::with(datasets, Options::default())
     }
 
     /// A session on `datasets` that reads as `options` say.
-    pub fn with(datasets: &Datasets, options: Options) -> Result<Self> {
-        let context = session(datasets)?;
-        let (bound, opened) = Default::default();
-        let tables = Arc::new(Tables { datasets: datasets.clone(), options, bound, opened });
-        context.register_catalog("weir", Arc::new(Domains(tables.clone())));
-        Ok(Self { context, tables })
+    pub fn with(datasets: &Datasets, options: Options) -> Self {
+        Self { datasets: datasets.clone(), options, bound: Mutex::default() }
     }
 
     /// From here on, `relation` has the columns of `definition` and the rows of `files`.
     pub fn bind(&self, relation: Relation, definition: &Definition, files: Vec<File>) {
-        locked(&self.tables.bound).insert(relation, Arc::new(Parts::of(definition, files)));
+        locked(&self.bound).insert(relation, Files::of(definition, files));
     }
 
     /// Runs one query.
     pub async fn query(&self, sql: &str) -> Result<Answer> {
-        Answer::of(self.plan(sql).await?).await
+        self.run(sql, Wanted::Rows).await
+    }
+
+    /// The columns that a query gives. It reads no row.
+    pub async fn columns(&self, sql: &str) -> Result<SchemaRef> {
+        Ok(self.run(sql, Wanted::Columns).await?.schema)
+    }
+
+    /// The plan of a query as it is written, to look at and not to run.
+    pub async fn plan(&self, sql: &str) -> Result<DataFrame> {
+        let job = self.job(sql, Wanted::Columns).await?;
+        job.plan(self.source()).await.map_err(failure)
     }
 
     /// A relation, for a query that is built in code, so that users' text never becomes SQL.
     pub async fn frame(&self, relation: &Relation) -> Result<DataFrame> {
-        locked(&self.tables.opened).clear();
-        let frame = self.context.table(relation.reference()).await.map_err(failure)?;
-        Ok(self.fit_memory(frame))
+        let tables = self.open([relation.reference()]).await?;
+        let context = tables.session(self.memory_bytes(), self.source()).await.map_err(failure)?;
+        context.table(relation.reference()).await.map_err(failure)
     }
 
-    /// Plans one query.
-    pub async fn plan(&self, sql: &str) -> Result<DataFrame> {
-        locked(&self.tables.opened).clear();
-        Ok(self.fit_memory(self.select(sql).await.map_err(failure)?))
+    async fn run(&self, sql: &str, wanted: Wanted) -> Result<Answer> {
+        let job = self.job(sql, wanted).await?;
+        if process::is_isolated() {
+            return process::run(&job, self.source(), self.options.timeout).await;
+        }
+        job.answer(job.plan(self.source()).await.map_err(failure)?).await
     }
 
-    /// A hash join cannot spill, so tables that may not fit in memory are joined by sorting.
-    fn fit_memory(&self, frame: DataFrame) -> DataFrame {
-        let (mut state, plan) = frame.into_parts();
-        state.config_mut().options_mut().optimizer.prefer_hash_join = self.tables.size_bytes()
-            * EXPANSION
-            < self.tables.datasets.lake().memory().step_bytes() as u64;
-        DataFrame::new(state, plan)
+    async fn job(&self, sql: &str, wanted: Wanted) -> Result<Job> {
+        let names = names_in(&weir_sql::parse_query(sql).map_err(failure)?)?;
+        let (tables, memory_bytes) = (self.open(names).await?, self.memory_bytes());
+        Ok(Job { sql: sql.to_owned(), tables, wanted, memory_bytes })
     }
 
-    async fn select(&self, sql: &str) -> Result<DataFrame, DataFusionError> {
-        let state = self.context.state();
-        let mut statement =
-            state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
-        spelling::match_case(&state, &mut statement).await?;
-        let plan = state.statement_to_plan(statement).await?;
-        let read_only = SQLOptions::new()
-            .with_allow_ddl(false)
-            .with_allow_dml(false)
-            .with_allow_statements(false);
-        read_only.verify_plan(&plan).map_err(|_| {
-            DataFusionError::Plan(
-                "only a SELECT is allowed; tables change by the files that land".into(),
-            )
-        })?;
-        Ok(DataFrame::new(state, plan))
+    fn memory_bytes(&self) -> usize {
+        self.datasets.lake().memory().step_bytes()
+    }
+
+    fn source(&self) -> Arc<dyn Source> {
+        Arc::new(self.datasets.lake().store().clone())
     }
 }
 
@@ -154,58 +155,18 @@ impl Answer {
     }
 }
 
+/// Whether `sql` names any rows that are rejected or held. It opens no table to tell.
+pub fn reads_unpublished(sql: &str) -> Result<bool> {
+    let names = names_in(&weir_sql::parse_query(sql).map_err(failure)?)?;
+    Ok(names.iter().filter_map(Relation::named).any(|relation| relation.view != View::Rows))
+}
+
+/// The tables that `statement` names, apart from its own `WITH` queries. It can read no others.
+fn names_in(statement: &Statement) -> Result<Vec<TableReference>> {
+    let names = datafusion::sql::resolve::resolve_table_references(statement, true);
+    Ok(names.map_err(failure)?.0)
+}
+
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn session(datasets: &Datasets) -> Result<SessionContext> {
-    let memory_bytes = datasets.lake().memory().step_bytes();
-    let mut config = SessionConfig::new().with_default_catalog_and_schema("weir", "default");
-    // Every step of a query holds a few batches that it cannot spill.
-    config = config.with_batch_size((memory_bytes / BYTES_PER_BATCH_ROW).clamp(128, 8_192));
-    let options = config.options_mut();
-    options.sql_parser.parse_float_as_decimal = true;
-    options.sql_parser.map_string_types_to_utf8view = false;
-    let execution = &mut options.execution;
-    // With only one, DataFusion never joins by sorting.
-    execution.target_partitions =
-        execution.target_partitions.min(memory_bytes / THREAD_BYTES).max(2);
-    execution.sort_spill_reservation_bytes =
-        execution.sort_spill_reservation_bytes.min(memory_bytes / 64);
-    let runtime =
-        RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory_bytes)));
-    let context =
-        SessionContext::new_with_config_rt(config, runtime.build_arc().map_err(Error::internal)?);
-    let store = ObjectStoreUrl::parse(STORE).map_err(Error::internal)?;
-    context.register_object_store(store.as_ref(), datasets.lake().store().objects().clone());
-    Ok(context)
-}
-
-/// Tells a failure of the lake from a mistake in the query.
-pub fn failure(error: DataFusionError) -> Error {
-    let mut causes =
-        std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-    if let Some(ours) = causes.clone().find_map(|cause| cause.downcast_ref::<Error>()) {
-        return if ours.is_transient() {
-            Error::unavailable("cannot run the query", ours.to_string())
-        } else {
-            Error::Invalid(ours.to_string())
-        };
-    }
-    // A failure to fetch a footer comes as a Parquet error, with the store's turned into text.
-    let is_unread = |cause: &&(dyn std::error::Error + 'static)| {
-        cause.is::<datafusion::object_store::Error>()
-            || cause.is::<datafusion::parquet::errors::ParquetError>()
-    };
-    if let Some(cause) = causes.find(is_unread) {
-        return Error::unavailable("cannot read a file that the query needs", cause.to_string());
-    }
-    let cause = match error.find_root() {
-        DataFusionError::SQL(cause, _) => cause.to_string().replace("sql parser error: ", ""),
-        DataFusionError::ResourcesExhausted(_) => {
-            "it needs more memory than it may use, or more room in the temporary folder; raise WEIR_MEMORY, or set TMPDIR".into()
-        }
-        other => other.message().into_owned(),
-    };
-    Error::Invalid(format!("cannot run the query: {}", cause.trim_end_matches('.')))
 }

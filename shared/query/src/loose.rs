@@ -12,13 +12,15 @@ use datafusion::{
         streaming::{PartitionStream, StreamingTableExec},
     },
 };
-use futures::TryStreamExt;
-use weir_lake::Store;
-use weir_table::{Part, read_parts};
+use futures::{StreamExt, TryStreamExt, stream};
+use weir_lake::CONCURRENT_REQUESTS;
+use weir_table::Part;
+
+use crate::reader::Source;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Loose {
-    pub(crate) store: Store,
+    pub(crate) source: Arc<dyn Source>,
     pub(crate) parts: Vec<Part>,
     pub(crate) schema: SchemaRef,
 }
@@ -36,9 +38,13 @@ impl PartitionStream for Loose {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let batches = read_parts(&self.store, self.parts.clone(), &self.schema)
-            .map_ok(|(_, batch)| batch)
-            .map_err(|error| DataFusionError::External(Box::new(error)));
+        let Self { source, parts, schema } = self.clone();
+        let read = move |part: Part| {
+            let (source, schema) = (source.clone(), schema.clone());
+            async move { part.decode(&source.read(&part.key, 0..part.size_bytes).await?, &schema) }
+        };
+        let batches = stream::iter(parts).map(read).buffered(CONCURRENT_REQUESTS);
+        let batches = batches.map_err(|error| DataFusionError::External(Box::new(error)));
         Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches))
     }
 }

@@ -29,7 +29,9 @@ pub struct Relation {
 }
 
 impl Relation {
-    pub(crate) fn parse(domain: &str, name: &str) -> Option<Self> {
+    /// What a name in a query means, whichever catalog it puts before it.
+    pub(crate) fn named(reference: &TableReference) -> Option<Self> {
+        let (domain, name) = (reference.schema().unwrap_or("default"), reference.table());
         let (view, name) = SUFFIXES
             .into_iter()
             .find_map(|(view, suffix)| Some((view, name.strip_suffix(suffix)?)))?;
@@ -47,8 +49,7 @@ impl Relation {
 
     /// What a name in a query means.
     pub fn of(reference: &TableReference) -> Option<Self> {
-        let domain = reference.schema().unwrap_or("default");
-        Self::parse(domain, reference.table()).filter(|_| reference.catalog().is_none())
+        Self::named(reference).filter(|_| reference.catalog().is_none())
     }
 
     pub(crate) fn reference(&self) -> TableReference {

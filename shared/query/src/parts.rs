@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::{
     catalog::{Session, TableProvider},
@@ -18,15 +18,20 @@ use datafusion::{
     logical_expr::{Expr, TableProviderFilterPushDown},
     physical_plan::{ExecutionPlan, union::UnionExec},
 };
+use serde::{Deserialize, Serialize};
 use weir_dataset::Definition;
-use weir_lake::Store;
 use weir_ledger::{DeltaTable, DeltaVersion, Manifest, Purpose};
-use weir_table::{DataFile, Part, Stats};
+use weir_table::{DataFile, Part, Partition, Stats};
 
-use crate::{STORE, loose::Loose, prune::prune};
+use crate::{
+    loose::Loose,
+    prune::prune,
+    reader::{Readers, Source},
+};
 
 /// A Parquet file, and what is known of its rows.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(into = "Sent", try_from = "Sent")]
 pub struct File {
     /// The file.
     pub part: Part,
@@ -72,17 +77,67 @@ impl From<Part> for File {
     }
 }
 
+/// A [`File`] on its way to another process: its key, size, partition and statistics.
+type Sent = (String, u64, Partition, Option<Arc<Stats>>);
+
+impl From<File> for Sent {
+    fn from(File { part, stats }: File) -> Self {
+        (part.key.into(), part.size_bytes, part.partition, stats)
+    }
+}
+
+impl TryFrom<Sent> for File {
+    type Error = datafusion::object_store::path::Error;
+
+    fn try_from((key, size_bytes, partition, stats): Sent) -> Result<Self, Self::Error> {
+        Ok(Self { part: Part::new(weir_lake::Path::parse(key)?, size_bytes, partition), stats })
+    }
+}
+
+/// The columns and the files of a table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Files {
+    /// Each one's name, its type as Arrow writes it, and whether it can be null.
+    columns: Vec<(String, String, bool)>,
+    partition_columns: Vec<String>,
+    files: Vec<File>,
+}
+
+impl Files {
+    pub(crate) fn new(schema: &Schema, partition_columns: Vec<String>, files: Vec<File>) -> Self {
+        let column =
+            |it: &FieldRef| (it.name().clone(), it.data_type().to_string(), it.is_nullable());
+        Self { columns: schema.fields().iter().map(column).collect(), partition_columns, files }
+    }
+
+    /// A table with the columns of `definition`.
+    pub(crate) fn of(definition: &Definition, files: Vec<File>) -> Self {
+        Self::new(&definition.table_schema(), definition.partition_columns(), files)
+    }
+
+    pub(crate) fn size_bytes(&self) -> u64 {
+        self.files.iter().map(|file| file.part.size_bytes).sum()
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Parts {
     schema: SchemaRef,
     /// The same columns as DataFusion wants them: those in the files, then the partitions.
     layout: TableSchema,
     files: Vec<File>,
-    loose: Option<Loose>,
+    loose: Loose,
+    source: Arc<dyn Source>,
 }
 
 impl Parts {
-    pub(crate) fn new(schema: SchemaRef, partition_columns: &[String], files: Vec<File>) -> Self {
+    pub(crate) fn new(table: Files, source: Arc<dyn Source>) -> Result<Self> {
+        let Files { columns, partition_columns, mut files } = table;
+        let field = |(name, data_type, is_nullable): (String, String, bool)| {
+            Ok(Field::new(name, data_type.parse()?, is_nullable))
+        };
+        let schema =
+            Arc::new(Schema::new(columns.into_iter().map(field).collect::<Result<Vec<_>>>()?));
         let (partitions, in_files): (Vec<FieldRef>, Vec<FieldRef>) = schema
             .fields()
             .iter()
@@ -91,23 +146,9 @@ impl Parts {
         let layout = TableSchema::builder(Arc::new(Schema::new(in_files)))
             .with_table_partition_cols(partitions)
             .build();
-        Self { schema, layout, files, loose: None }
-    }
-
-    /// A table with the columns of `definition`.
-    pub(crate) fn of(definition: &Definition, files: Vec<File>) -> Self {
-        Self::new(definition.table_schema(), &definition.partition_columns(), files)
-    }
-
-    /// The same, of staged files, which need not be Parquet.
-    pub(crate) fn staged(store: &Store, definition: &Definition, mut files: Vec<File>) -> Self {
         let parts = files.extract_if(.., |file| file.part.is_loose()).map(|it| it.part).collect();
-        let loose = Loose { store: store.clone(), parts, schema: definition.table_schema() };
-        Self { loose: Some(loose), ..Self::of(definition, files) }
-    }
-
-    pub(crate) fn size_bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.part.size_bytes).sum()
+        let loose = Loose { source: source.clone(), parts, schema: schema.clone() };
+        Ok(Self { schema, layout, files, loose, source })
     }
 
     fn file(&self, part: &Part) -> Result<PartitionedFile> {
@@ -161,17 +202,19 @@ impl TableProvider for Parts {
         } else {
             files.split_files(state.config().target_partitions())
         };
-        let scan = FileScanConfigBuilder::new(
-            ObjectStoreUrl::parse(STORE)?,
-            Arc::new(ParquetSource::new(self.layout.clone())),
-        )
-        .with_file_groups(groups)
-        .with_projection_indices(Some(places.collect::<Result<_, _>>()?))?
-        .with_limit(limit);
+        let readers = Arc::new(Readers(self.source.clone()));
+        let parquet =
+            ParquetSource::new(self.layout.clone()).with_parquet_file_reader_factory(readers);
+        // DataFusion wants to know a store, but only the readers are used.
+        let scan =
+            FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(parquet))
+                .with_file_groups(groups)
+                .with_projection_indices(Some(places.collect::<Result<_, _>>()?))?
+                .with_limit(limit);
         let scan = DataSourceExec::from_data_source(scan.build());
-        match &self.loose {
-            Some(loose) => UnionExec::try_new(vec![scan, loose.scan(projection)?]),
-            None => Ok(scan),
+        if self.loose.parts.is_empty() {
+            return Ok(scan);
         }
+        UnionExec::try_new(vec![scan, self.loose.scan(projection)?])
     }
 }

@@ -1,107 +1,60 @@
 //! Finds the table that a name in a query means.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
-use async_trait::async_trait;
-use datafusion::{
-    catalog::{CatalogProvider, SchemaProvider, TableProvider},
-    common::DataFusionError,
-};
+use datafusion::common::TableReference;
 use weir_lake::{Error, Result, each, keys::Step};
-use weir_ledger::{Candidate, CandidateState, Dataset, Datasets, TableEntry, Verdict};
+use weir_ledger::{Candidate, CandidateState, Dataset, TableEntry, Verdict};
 
-use crate::{File, Options, Relation, View, When, failure, locked, parts::Parts, session};
+use crate::{
+    File, Options, Relation, Sql, View, When,
+    job::{Table, Tables},
+    locked,
+    parts::Files,
+};
 
-/// The columns of a `__rejects` view, most telling first.
-const REJECTS: &str = "_source, line, state, rule, column_name, reason, original, reasons, cells, attempt, definition, \
-                       duplicate_of, duplicate_of_source, duplicate_of_row, version, decided_at, ingest_date, _delivery_id, _row";
-
-/// The tables of a session.
-#[derive(Debug)]
-pub(crate) struct Tables {
-    pub(crate) datasets: Datasets,
-    pub(crate) options: Options,
-    /// What stands in for a relation, whatever the lake has.
-    pub(crate) bound: Mutex<BTreeMap<Relation, Arc<Parts>>>,
-    /// What the query in hand has opened, so that each mention of a table sees one version.
-    pub(crate) opened: Mutex<BTreeMap<Relation, Arc<Parts>>>,
-}
-
-/// Every name is taken for a domain, as only looking in the lake can tell.
-#[derive(Debug)]
-pub(crate) struct Domains(pub(crate) Arc<Tables>);
-
-impl CatalogProvider for Domains {
-    fn schema_names(&self) -> Vec<String> {
-        Vec::new()
+impl Sql {
+    /// The tables with these names. A name that no table could have is left for DataFusion to refuse.
+    pub(crate) async fn open(
+        &self,
+        names: impl IntoIterator<Item = TableReference>,
+    ) -> Result<Tables> {
+        // Each is opened once, so that every mention of it sees one version.
+        let mut opened = BTreeMap::new();
+        for name in names {
+            let spelled = (name.schema().unwrap_or("default").to_owned(), name.table().to_owned());
+            if let Some(relation) =
+                Relation::named(&name).filter(|_| !opened.contains_key(&spelled))
+            {
+                opened.insert(spelled, self.table(&relation, opened.is_empty()).await?);
+            }
+        }
+        Ok(Tables(
+            opened.into_iter().map(|((domain, name), table)| (domain, name, table)).collect(),
+        ))
     }
 
-    fn schema(&self, name: &str) -> Option<Arc<dyn SchemaProvider>> {
-        Some(Arc::new(Domain { tables: self.0.clone(), name: name.to_owned() }))
-    }
-}
-
-#[derive(Debug)]
-struct Domain {
-    tables: Arc<Tables>,
-    name: String,
-}
-
-#[async_trait]
-impl SchemaProvider for Domain {
-    fn table_names(&self) -> Vec<String> {
-        Vec::new()
-    }
-
-    fn table_exist(&self, _: &str) -> bool {
-        false
-    }
-
-    async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>, DataFusionError> {
-        let Some(relation) = Relation::parse(&self.name, name) else { return Ok(None) };
-        match self.tables.open(relation).await {
-            Ok(table) => Ok(Some(table)),
-            Err(error) => Err(DataFusionError::External(Box::new(error))),
+    async fn table(&self, relation: &Relation, is_first: bool) -> Result<Table> {
+        if let Some(files) = locked(&self.bound).get(relation) {
+            return Ok(Table::Rows(files.clone()));
+        }
+        self.check_travel(relation, is_first)?;
+        let dataset = self.datasets.get(&relation.dataset);
+        let table = dataset.table(relation.schema_v).await?;
+        match relation.view {
+            View::Rejects => rejects(&dataset, table).await,
+            View::Held => self.held(&dataset, table).await.map(Table::Rows),
+            View::Rows => self.rows(&dataset, table).await.map(Table::Rows),
         }
     }
-}
 
-impl Tables {
-    /// The size of the files that the query in hand may read.
-    pub(crate) fn size_bytes(&self) -> u64 {
-        locked(&self.opened).values().map(|parts| parts.size_bytes()).sum()
-    }
-
-    async fn open(&self, relation: Relation) -> Result<Arc<dyn TableProvider>> {
-        let known =
-            [&self.opened, &self.bound].iter().find_map(|map| locked(map).get(&relation).cloned());
-        let parts = match known {
-            Some(parts) => parts,
-            None => {
-                self.check_travel(&relation)?;
-                let dataset = self.datasets.get(&relation.dataset);
-                let table = dataset.table(relation.schema_v).await?;
-                Arc::new(match relation.view {
-                    View::Rejects => return rejects(&self.datasets, &dataset, table).await,
-                    View::Held => self.held(&dataset, table).await?,
-                    View::Rows => self.rows(&dataset, table).await?,
-                })
-            }
-        };
-        locked(&self.opened).insert(relation, parts.clone());
-        Ok(parts)
-    }
-
-    fn check_travel(&self, relation: &Relation) -> Result<()> {
+    fn check_travel(&self, relation: &Relation, is_first: bool) -> Result<()> {
         let why = match self.options.when {
             When::Now => return Ok(()),
             _ if relation.view != View::Rows => {
                 "only published rows have versions; leave out __rejects and __held"
             }
-            When::Version(_) if !locked(&self.opened).is_empty() => {
+            When::Version(_) if !is_first => {
                 "each table numbers its own versions, so a query on several needs a time; use --as-of"
             }
             _ => return Ok(()),
@@ -109,17 +62,17 @@ impl Tables {
         Err(Error::Invalid(why.into()))
     }
 
-    async fn rows(&self, dataset: &Arc<Dataset>, table: TableEntry) -> Result<Parts> {
+    async fn rows(&self, dataset: &Arc<Dataset>, table: TableEntry) -> Result<Files> {
         let Options { when, pins, .. } = &self.options;
         let version = when.open(dataset, table, pins.as_ref()).await?;
         // The definition's columns, not the log's, so that a new one can be named as soon as it is applied.
         let columns =
             if *when == When::Now { table.definition } else { version.commit.note.definition };
         let files = File::all(&dataset.delta(table), &version)?;
-        Ok(Parts::of(&*dataset.definition(columns).await?, files))
+        Ok(Files::of(&*dataset.definition(columns).await?, files))
     }
 
-    async fn held(&self, dataset: &Arc<Dataset>, table: TableEntry) -> Result<Parts> {
+    async fn held(&self, dataset: &Arc<Dataset>, table: TableEntry) -> Result<Files> {
         let files = if table.is_gold() {
             let version = When::Now.open(dataset, table, self.options.pins.as_ref()).await?;
             match dataset.candidate(table, &version).await? {
@@ -132,7 +85,7 @@ impl Tables {
         } else {
             held(dataset, table).await?
         };
-        Ok(Parts::staged(dataset.store(), &*dataset.definition(table.definition).await?, files))
+        Ok(Files::of(&*dataset.definition(table.definition).await?, files))
     }
 }
 
@@ -147,34 +100,15 @@ async fn held(dataset: &Dataset, table: TableEntry) -> Result<Vec<File>> {
     Ok(staged.iter().flatten().flat_map(|staged| &staged.rows).map(File::from).collect())
 }
 
-async fn rejects(
-    datasets: &Datasets,
-    dataset: &Dataset,
-    table: TableEntry,
-) -> Result<Arc<dyn TableProvider>> {
-    let context = session(datasets)?;
-    let mut selects = Vec::new();
+async fn rejects(dataset: &Dataset, table: TableEntry) -> Result<Table> {
+    let mut kept = Vec::new();
     for (history, states) in dataset.quarantine.tables() {
         let version = history.latest().await?;
-        let parts = version
-            .files
-            .values()
-            .map(|file| file.part(history.keys().root()).map(File::from))
-            .collect::<Result<_>>()?;
-        let name = states[0].name();
-        let verdicts =
-            Parts::new(Verdict::schema().clone(), &version.metadata.partition_columns, parts);
-        context.register_table(name, Arc::new(verdicts)).map_err(Error::internal)?;
-        let states: Vec<String> =
-            states.iter().map(|state| format!("'{}'", state.name())).collect();
-        selects.push(format!(
-            "SELECT {REJECTS} FROM (
-                 SELECT *, row_number() OVER (PARTITION BY _delivery_id, _source, _row ORDER BY version DESC) AS age
-                 FROM {name} WHERE table_no = {}
-             ) WHERE age = 1 AND state IN ({})",
-            table.no,
-            states.join(", ")
-        ));
+        let parts =
+            version.files.values().map(|file| file.part(history.keys().root()).map(File::from));
+        let partition_columns = version.metadata.partition_columns.clone();
+        let files = Files::new(Verdict::schema(), partition_columns, parts.collect::<Result<_>>()?);
+        kept.push((files, states.iter().map(|state| state.name().to_owned()).collect()));
     }
-    Ok(context.sql(&selects.join(" UNION ALL ")).await.map_err(failure)?.into_view())
+    Ok(Table::Rejects(table.no, kept))
 }

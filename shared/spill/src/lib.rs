@@ -28,5 +28,6 @@ pub trait Spill: Sized {
 fn no_room(cause: impl Display) -> Error {
     let folder = std::env::temp_dir();
     let folder = folder.display();
-    Error::Invalid(format!("cannot spill to {folder}: {cause}; make room there, or set TMPDIR"))
+    let cause = format!("{cause}; make room there, or set TMPDIR");
+    Error::unavailable(format!("cannot spill to {folder}"), cause)
 }

@@ -5,6 +5,7 @@
 
 use arrow::{
     array::RecordBatch,
+    datatypes::SchemaRef,
     error::ArrowError,
     ipc::{reader::StreamReader, writer::StreamWriter},
 };
@@ -12,7 +13,7 @@ use bytes::Bytes;
 use weir_lake::{Error, Path, Result, Store, keys};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{DataFile, Partition, stats::Gatherer};
+use crate::{DataFile, Part, Partition, read::conform, stats::Gatherer};
 
 /// A writer that has had more than either makes Parquet. Loose files are read whole, many at once.
 pub(crate) const MOST_ROWS: usize = 2_048;
@@ -48,6 +49,14 @@ fn encode(rows: &RecordBatch) -> Result<Bytes, ArrowError> {
     let mut bytes = writer.into_inner()?;
     bytes.extend(xxh3_64(&bytes).to_le_bytes());
     Ok(bytes.into())
+}
+
+impl Part {
+    /// The rows of a loose file that has these `bytes`, with the columns of `schema`.
+    pub fn decode(&self, bytes: &[u8], schema: &SchemaRef) -> Result<RecordBatch> {
+        let rows = conform(&decode(&self.key, bytes)?, schema, &self.partition);
+        rows.map_err(|cause| Error::damaged(&self.key, cause))
+    }
 }
 
 /// The rows that the file `key` holds, if these `bytes` are as they were written.

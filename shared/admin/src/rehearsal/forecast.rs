@@ -153,7 +153,7 @@ impl TableForecast {
         both: &Datasets,
     ) -> Result<BTreeSet<Partition>> {
         let (sql, definition) =
-            (Sql::new(both)?, new.dataset.definition(new.table.definition).await?);
+            (Sql::new(both), new.dataset.definition(new.table.definition).await?);
         let before = Relation::rows(new.dataset.name.clone());
         let after = Relation { view: View::Held, ..before.clone() };
         let delta = new.dataset.delta(new.table);

@@ -204,7 +204,7 @@ impl Admin {
             schema_v: Some(situation.table.schema_v),
             view,
         };
-        Sql::new(&self.datasets)?.frame(&relation).await
+        Sql::new(&self.datasets).frame(&relation).await
     }
 
     /// The deliveries that have a row set aside.

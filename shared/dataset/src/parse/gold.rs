@@ -46,6 +46,8 @@ pub(super) fn gold(
     let assertions = file.items("assertions");
     let assertions = assertions.iter().filter_map(|item| item.section(&mut assertion)?).collect();
     let refresh = file.get("refresh").and_then(|value| value.read(duration));
+    let timeout = file.get("timeout").and_then(|value| value.read(duration));
+    let timeout = timeout.unwrap_or(Gold::DEFAULT_TIMEOUT);
     let current = file.get("current").and_then(Value::keyword).unwrap_or(false);
 
     let column = |(name, column_type): &(String, ColumnType)| Column {
@@ -65,7 +67,7 @@ pub(super) fn gold(
         description: None,
     };
     Some(Definition {
-        gold: Some(Gold { sql: sql.string()?, refresh, assertions, current }),
+        gold: Some(Gold { sql: sql.string()?, refresh, timeout, assertions, current }),
         columns: outputs.iter().map(column).collect(),
         key,
         partition_by,

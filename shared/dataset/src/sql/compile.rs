@@ -6,14 +6,11 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::sql::sqlparser::ast::{self, VisitMut, VisitorMut};
+use weir_sql::RowExpression;
 use weir_value::{ColumnType, Convention, Parser, TimeZone};
 
-use super::planner::Planner;
 use super::{Compiled, Expression, cause};
-use crate::problem::did_you_mean;
-
-/// Evaluation recurses once for each level, so this bounds a worker's stack.
-const MAX_DEPTH: usize = 100;
+use crate::{arrow_type, problem::did_you_mean};
 
 /// What the SQL in a dataset file can refer to.
 pub(crate) struct Scope<'a> {
@@ -44,26 +41,21 @@ impl Scope<'_> {
         if self.columns.is_empty() {
             return Ok(None);
         }
-        let planner = Planner::of(self.timezone).map_err(|error| cause(&error))?;
-        let mut sql = planner.parse(text).map_err(|error| cause(&error))?;
-        if let Some(alias) = &sql.alias {
-            return Err(format!("unexpected {alias} after the end of the expression"));
-        }
-        let mut resolver = Resolver { scope: self, read: BTreeSet::new(), depth: 0 };
-        if let ControlFlow::Break(reason) = sql.expr.visit(&mut resolver) {
+        let mut sql = weir_sql::parse_expression(text).map_err(|error| cause(&error))?;
+        let mut resolver = Resolver { scope: self, read: BTreeSet::new() };
+        if let ControlFlow::Break(reason) = sql.visit(&mut resolver) {
             return Err(reason);
         }
         let read = resolver.read.iter().map(|&position| self.columns[position]);
         let fields: Option<Vec<Field>> = read
-            .map(|(name, column_type)| {
-                Some(Field::new(name, planner.data_type(column_type?), true))
-            })
+            .map(|(name, column_type)| Some(Field::new(name, arrow_type(column_type?), true)))
             .collect();
         let Some(fields) = fields else { return Ok(None) };
 
         let inputs = Arc::new(Schema::new(fields));
-        let plan = planner.plan(sql, &inputs).map_err(|error| cause(&error))?;
-        check_result(&plan.data_type(&inputs).map_err(|error| cause(&error))?, output)?;
+        let plan =
+            RowExpression::plan(sql, &inputs, self.timezone).map_err(|error| cause(&error))?;
+        check_result(plan.data_type(), output)?;
         Ok(Some(Expression(Arc::new(Compiled {
             text: text.trim().to_owned(),
             columns: inputs.fields().iter().map(|field| field.name().clone()).collect(),
@@ -84,7 +76,6 @@ impl Scope<'_> {
 struct Resolver<'a> {
     scope: &'a Scope<'a>,
     read: BTreeSet<usize>,
-    depth: usize,
 }
 
 impl VisitorMut for Resolver<'_> {
@@ -95,12 +86,6 @@ impl VisitorMut for Resolver<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<String> {
-        self.depth += 1;
-        if self.depth > MAX_DEPTH {
-            return ControlFlow::Break(format!(
-                "it nests more than {MAX_DEPTH} levels deep; split it, or use IN for a list"
-            ));
-        }
         match expr {
             ast::Expr::Identifier(ident) => match self.scope.find(&ident.value) {
                 Ok(position) => {
@@ -116,11 +101,6 @@ impl VisitorMut for Resolver<'_> {
             }
             _ => {}
         }
-        ControlFlow::Continue(())
-    }
-
-    fn post_visit_expr(&mut self, _: &mut ast::Expr) -> ControlFlow<String> {
-        self.depth -= 1;
         ControlFlow::Continue(())
     }
 }

@@ -5,7 +5,6 @@
 //! column that has an `expr` with its result, in declared order, and then evaluate the rules.
 
 mod compile;
-mod planner;
 #[cfg(test)]
 mod tests;
 
@@ -13,16 +12,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::compute::{CastOptions, cast, cast_with_options, concat};
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::compute::{cast, concat};
+use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, ScalarValue};
-use datafusion::physical_expr::PhysicalExpr;
+use weir_sql::RowExpression;
 use weir_value::{ColumnType, Parser};
 
 pub(crate) use compile::Scope;
 
-use crate::{arrow_type, literal};
+use crate::{arrow_type, check_years, literal};
 
 /// A compiled SQL expression over one row. It displays as it was written, and is cheap to clone.
 #[derive(Clone)]
@@ -31,9 +30,8 @@ pub struct Expression(Arc<Compiled>);
 struct Compiled {
     text: String,
     columns: Vec<String>,
-    /// `columns`, with timestamps in the dataset's zone.
     inputs: SchemaRef,
-    plan: Arc<dyn PhysicalExpr>,
+    plan: RowExpression,
     output: ColumnType,
     /// Converts results that are not of the output type already.
     parser: Parser,
@@ -95,16 +93,14 @@ impl Compiled {
     }
 
     fn run(&self, inputs: &RecordBatch) -> Result<ArrayRef, DataFusionError> {
-        let values = self.plan.evaluate(inputs)?.into_array(inputs.num_rows())?;
-        let wanted = arrow_type(self.output);
-        // Date arithmetic can leave the years that a table holds, so it is always checked.
-        let needs_check = self.output.is_temporal() || self.output == ColumnType::Json;
-        if *values.data_type() == wanted && !needs_check {
+        let (values, wanted) = (self.plan.evaluate(inputs)?, arrow_type(self.output));
+        if *values.data_type() == wanted && self.output != ColumnType::Json {
+            check_years(&values)
+                .map_err(|why| DataFusionError::Execution(format!("the result {why}")))?;
             return Ok(values);
         }
         // A cast would round or cut. Reading the result like a cell is exact, or fails.
-        let strict = CastOptions { safe: false, ..CastOptions::default() };
-        let texts = cast_with_options(&values, &DataType::Utf8, &strict)?;
+        let texts = self.plan.as_text(&values)?;
         let null = ScalarValue::try_from(&wanted)?;
         let scalars = texts.as_string::<i32>().iter().map(|text| match text {
             None => Ok(null.clone()),
@@ -118,11 +114,7 @@ impl Compiled {
 
 /// The first line of an error, without the names of the layers it passed through.
 fn cause(error: &DataFusionError) -> String {
-    let message = match error.find_root() {
-        DataFusionError::SQL(error, _) => error.to_string().replace("sql parser error: ", ""),
-        DataFusionError::ArrowError(error, _) => error.to_string(),
-        other => other.message().into_owned(),
-    };
+    let message = weir_sql::cause(error);
     let line = message.lines().next().unwrap_or_default().trim_end_matches('.');
     let mut letters = line.chars();
     letters.next().into_iter().flat_map(char::to_lowercase).chain(letters).collect()

@@ -84,9 +84,8 @@ fn timestamps_are_seen_in_the_zone_of_the_dataset() {
     ] {
         assert_eq!(results("bool", sql), "true false - true", "{sql}");
     }
-    // These functions work in nanoseconds, so the year 9999 fails its row instead of wrapping.
-    assert_eq!(results("string", "to_char(seen, '%F')"), "2026-04-01 2026-03-31 - !");
-    assert_eq!(results("date", "date_trunc('day', seen)"), "2026-04-01 2026-03-31 - !");
+    assert_eq!(results("string", "to_char(seen, '%F')"), "2026-04-01 2026-03-31 - 9999-12-31");
+    assert_eq!(results("date", "date_trunc('day', seen)"), "2026-04-01 2026-03-31 - 9999-12-31");
 }
 
 #[test]
@@ -97,7 +96,8 @@ fn a_row_that_fails_costs_only_itself() {
     assert_eq!(results("date", "booked + INTERVAL '1 day'"), "2026-04-02 2026-04-02 - !");
 
     let evaluated = compile("int64", "10 / vendorid").unwrap().evaluate(&batch()).unwrap();
-    assert_eq!(evaluated.errors, [(1, "divide by zero error".to_owned())]);
+    let cause = "division by zero; write x / nullif(y, 0) to get NULL instead";
+    assert_eq!(evaluated.errors, [(1, cause.to_owned())]);
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn sql_that_cannot_work_is_refused_with_its_cause() {
         ("amount > 0; DROP TABLE t", "expected"),
         ("amount + 1", "gives a number, not true or false"),
         ("lowr(größe) = 'a'", "invalid function 'lowr'"),
-        ("sum(amount) > 0", "invalid function 'sum'"),
+        ("sum(amount) > 0", "sum() needs other rows"),
         ("amount IN (SELECT 1)", "subquery"),
         ("random() < 0.5", "random() changes from run to run"),
         ("seen < now()", "now() changes from run to run"),
@@ -148,15 +148,10 @@ fn sql_that_cannot_work_is_refused_with_its_cause() {
         ("booked > 'soon'", "soon"),
         ("booked AND amount", "boolean"),
         ("amount > $1", "placeholder"),
-        (&format!("{}amount > 0", "1 + ".repeat(500)), "nests more than 100"),
+        ("seen > 'soon'", "soon"),
+        (&format!("{}amount > 0", "1 + ".repeat(70_000)), "over 256 KiB"),
     ] {
         let message = compile("bool", sql).unwrap_err();
         assert!(message.to_lowercase().contains(&cause.to_lowercase()), "{sql}: {message}");
     }
-}
-
-#[test]
-fn the_deepest_expression_allowed_runs() {
-    let sql = format!("vendorid{} = 0", " - vendorid + vendorid".repeat(49));
-    assert_eq!(results("bool", &sql), "false true - false");
 }

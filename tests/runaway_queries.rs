@@ -1,0 +1,88 @@
+//! A query that is too large, too slow or too greedy harms nothing else.
+
+use std::fs;
+
+use weir_testkit::wait_until_blocking;
+
+use crate::support::{Lake, Process};
+
+const NUMBERS: &str = "name: lab.numbers\ncolumns:\n  - {name: id, type: int64}";
+
+/// It has a million million rows to look at, and gives none until the end.
+const ENDLESS: &str = "SELECT count(*) AS n FROM lab.numbers a, lab.numbers b, lab.numbers c \
+                       WHERE a.id + b.id + c.id < 0";
+
+fn numbers() -> Lake {
+    let lake = Lake::with(NUMBERS);
+    let rows = String::from_iter((0..10_000).map(|id| format!("{id}\n")));
+    lake.load("lab.numbers", "a.csv", format!("id\n{rows}"));
+    lake
+}
+
+fn gold(lake: &Lake, dataset: &str) -> serde_json::Value {
+    lake.status(dataset)["gold"].clone()
+}
+
+/// Whether any process that runs a query has `lake`'s own temporary folder.
+fn is_querying(lake: &Lake) -> bool {
+    let ours = format!("TMPDIR={}\0", lake.scratch().display());
+    let mut processes = fs::read_dir("/proc").unwrap().flatten();
+    processes.any(|it| fs::read(it.path().join("environ")).is_ok_and(|env| env == ours.as_bytes()))
+}
+
+fn up(lake: &Lake) -> Process {
+    let mut up = lake.command(&["up", "--listen", "127.0.0.1:0"]);
+    up.env("TMPDIR", lake.scratch());
+    Process::spawn(up)
+}
+
+#[test]
+fn a_long_chain_of_conditions_runs_in_gold_and_in_a_rule() {
+    let ors = Vec::from_iter((0..400).map(|n| format!("id * 2 = {}", n * 4))).join(" OR ");
+    let lake = Lake::with(&format!("{NUMBERS}\nrules:\n  - {{name: even, check: {ors}}}"));
+    lake.apply(&format!("name: lab.even\nsql: SELECT id FROM lab.numbers WHERE {ors}"));
+    lake.load("lab.numbers", "a.csv", "id\n1\n2\n798\n");
+    assert_eq!(lake.sql("SELECT id FROM lab.even ORDER BY 1"), ["2", "798"]);
+}
+
+#[test]
+fn an_endless_run_holds_up_nothing_and_ends_with_its_worker() {
+    let lake = numbers();
+    lake.apply(&format!("name: lab.endless\nsql: {ENDLESS}"));
+    lake.apply("name: lab.count\nsql: SELECT count(*) AS n FROM lab.numbers");
+    let mut up = up(&lake);
+    wait_until_blocking("the query runs", || is_querying(&lake));
+    lake.put("lab.numbers", "b.csv", "id\n10000\n");
+    wait_until_blocking("others go on", || lake.sql("SELECT n FROM lab.count") == ["10001"]);
+    assert_eq!(up.get("/healthz").0, 200);
+
+    up.crash();
+    up.await_ready();
+    assert!(up.stop().success());
+    wait_until_blocking("no query is left", || !is_querying(&lake));
+}
+
+#[test]
+fn a_run_is_stopped_at_its_timeout_and_so_is_a_persons_query() {
+    let lake = numbers();
+    lake.apply(&format!("name: lab.endless\nsql: {ENDLESS}\ntimeout: 3s"));
+    assert!(lake.up().contains("query_failed"));
+    let cause = gold(&lake, "lab.endless")["candidate"]["cause"].to_string();
+    assert!(cause.contains("stopped after 3s; narrow it, or raise its timeout"), "{cause}");
+    assert!(lake.refuse(&["sql", ENDLESS, "--timeout", "1s"]).contains("stopped after 1s"));
+}
+
+#[test]
+fn memory_that_datafusion_does_not_count_is_limited_too() {
+    let lake = numbers().with_env([("WEIR_MEMORY", "256MB")]);
+    for query in [
+        "SELECT replace(repeat('x', 60000), 'x', repeat('y', 20000))",
+        "SELECT max(repeat('x', 60000) || id || repeat('y', 60000) || repeat('z', 60000) || \
+         replace(repeat('x', 60000), 'x', 'twenty letters of it')) FROM lab.numbers",
+    ] {
+        let error = lake.refuse(&["sql", query]);
+        assert!(error.contains("needs more memory than it may use"), "{error}");
+    }
+    let wide = "SELECT replace(repeat('x', 6000), 'x', repeat('y', 6000)) AS text";
+    assert!(lake.refuse(&["sql", wide]).contains("cannot run the query"));
+}
