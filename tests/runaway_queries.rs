@@ -23,6 +23,12 @@ fn gold(lake: &Lake, dataset: &str) -> serde_json::Value {
     lake.status(dataset)["gold"].clone()
 }
 
+fn await_running(lake: &Lake) {
+    wait_until_blocking("the query runs", || {
+        gold(lake, "lab.endless")["running_since"].is_string()
+    });
+}
+
 /// Whether any process that runs a query has `lake`'s own temporary folder.
 fn is_querying(lake: &Lake) -> bool {
     let ours = format!("TMPDIR={}\0", lake.scratch().display());
@@ -50,16 +56,48 @@ fn an_endless_run_holds_up_nothing_and_ends_with_its_worker() {
     let lake = numbers();
     lake.apply(&format!("name: lab.endless\nsql: {ENDLESS}"));
     lake.apply("name: lab.count\nsql: SELECT count(*) AS n FROM lab.numbers");
-    let mut up = up(&lake);
-    wait_until_blocking("the query runs", || is_querying(&lake));
+    let up = up(&lake);
+    await_running(&lake);
     lake.put("lab.numbers", "b.csv", "id\n10000\n");
     wait_until_blocking("others go on", || lake.sql("SELECT n FROM lab.count") == ["10001"]);
     assert_eq!(up.get("/healthz").0, 200);
 
-    up.crash();
-    up.await_ready();
     assert!(up.stop().success());
     wait_until_blocking("no query is left", || !is_querying(&lake));
+}
+
+#[test]
+fn a_query_ends_when_its_worker_is_killed() {
+    let lake = numbers();
+    lake.apply(&format!("name: lab.endless\nsql: {ENDLESS}"));
+    let up = up(&lake);
+    await_running(&lake);
+    assert!(is_querying(&lake));
+    drop(up);
+    wait_until_blocking("no query is left", || !is_querying(&lake));
+}
+
+#[test]
+fn a_run_shows_in_status_and_stops_for_a_cancel_or_a_mended_definition() {
+    let lake = numbers();
+    let endless = format!("name: lab.endless\nsql: {ENDLESS}");
+    lake.apply(&endless);
+    assert!(lake.run(&["cancel", "lab.endless"]).contains("Nothing to do"));
+    let _up = up(&lake);
+    await_running(&lake);
+    assert!(lake.run(&["status"]).contains("`weir cancel lab.endless` stops it"));
+
+    assert!(lake.run(&["cancel", "lab.endless", "--dry-run"]).contains("This would stop"));
+    lake.run(&["cancel", "lab.endless", "--by", "the steward"]);
+    wait_until_blocking("it has stopped", || gold(&lake, "lab.endless")["running_since"].is_null());
+    assert_eq!(gold(&lake, "lab.endless")["candidate"]["cause"], "the steward cancelled it");
+    assert!(lake.run(&["history", "lab.endless"]).contains("cancel"));
+    wait_until_blocking("no query is left", || !is_querying(&lake));
+
+    lake.run(&["refresh", "lab.endless"]);
+    await_running(&lake);
+    lake.apply("name: lab.endless\nsql: SELECT count(*) AS n FROM lab.numbers");
+    wait_until_blocking("the mended one has run", || gold(&lake, "lab.endless")["rows"] == 1);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! `weir diff` and `weir refresh`.
+//! `weir diff`, `weir refresh` and `weir cancel`.
 
 use anyhow::Result;
 use clap::Args;
@@ -22,7 +22,7 @@ pub(crate) struct Diff {
 }
 
 #[derive(Args)]
-pub(crate) struct Refresh {
+pub(crate) struct Run {
     /// The gold dataset, as domain.dataset
     dataset: DatasetName,
     #[command(flatten)]
@@ -35,11 +35,19 @@ impl Diff {
     }
 }
 
-impl Refresh {
-    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+impl Run {
+    pub(crate) async fn refresh(self, globals: &Globals) -> Result<()> {
         self.consent
             .correct(globals, "refresh the rows", async |admin, asker| {
                 admin.refresh(&self.dataset, asker).await
+            })
+            .await
+    }
+
+    pub(crate) async fn cancel(self, globals: &Globals) -> Result<()> {
+        self.consent
+            .correct(globals, "stop the running query", async |admin, asker| {
+                admin.cancel(&self.dataset, asker).await
             })
             .await
     }

@@ -109,7 +109,9 @@ pub(crate) enum Command {
     /// Show the run that a gold dataset holds against what is published
     Diff(gold::Diff),
     /// Run a gold dataset's query again
-    Refresh(gold::Refresh),
+    Refresh(gold::Run),
+    /// Stop a gold dataset's query while it runs
+    Cancel(gold::Run),
     /// Print the event for each version of a table, from its log
     Events(events::Events),
     /// Keep a version readable
@@ -132,7 +134,7 @@ impl Command {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         match self {
             Self::Demo(command) => command.run(globals).await,
-            Self::Load(command) => Box::pin(command.run(globals)).await,
+            Self::Load(command) => command.run(globals).await,
             Self::Infer(command) => command.run(globals).await,
             Self::Check(command) => command.run(globals).await,
             Self::Apply(command) => command.run(globals).await,
@@ -143,7 +145,8 @@ impl Command {
             Self::Status(command) => command.run(globals).await,
             Self::Describe(command) => command.run(globals).await,
             Self::Diff(command) => command.run(globals).await,
-            Self::Refresh(command) => command.run(globals).await,
+            Self::Refresh(command) => command.refresh(globals).await,
+            Self::Cancel(command) => command.cancel(globals).await,
             Self::Events(command) => command.run(globals).await,
             Self::Pin(command) => command.run(globals).await,
             Self::Unpin(command) => command.run(globals).await,

@@ -208,6 +208,12 @@ fn attention(status: &weir_admin::Status) -> Vec<String> {
         ));
     }
     if let Some(gold) = &status.gold {
+        notes.extend(gold.running_since.map(|since| {
+            format!(
+                "its query has been running since {} UTC; `weir cancel {name}` stops it",
+                time(since)
+            )
+        }));
         if let Some((candidate, schema_v)) = gold.candidate.as_ref().zip(gold.candidate_schema_v) {
             let table = (status.tables.len() > 1).then(|| format!("for schema_v {schema_v}, "));
             notes.push(table.unwrap_or_default() + &held(name, candidate));

@@ -21,7 +21,8 @@ spec:
           args: [serve, aggregator]
           resources:
             requests: {cpu: 500m, memory: 1Gi}
-            limits: {memory: 1536Mi}
+            # Two queries at their limit, and the service itself.
+            limits: {memory: 2Gi}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

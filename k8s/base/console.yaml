@@ -29,7 +29,8 @@ spec:
               sleep: {seconds: 5}
           resources:
             requests: {cpu: 100m, memory: 256Mi}
-            limits: {memory: 1536Mi}
+            # Two queries at their limit, and the service itself.
+            limits: {memory: 2Gi}
       volumes:
         - name: tokens
           secret: {secretName: weir-console, defaultMode: 0440}

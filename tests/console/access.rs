@@ -10,7 +10,7 @@ use crate::support::Lake;
 const ROLES: [&str; 3] = ["viewer", "steward", "approver"];
 
 /// What is below `/datasets/{dataset}` both as a page and in the API, and who may use it.
-const ADDRESSES: [(&str, &str, &[&str]); 14] = [
+const ADDRESSES: [(&str, &str, &[&str]); 15] = [
     ("get", "", &ROLES),
     ("get", "/history", &ROLES),
     ("get", "/deliveries", &ROLES),
@@ -23,6 +23,7 @@ const ADDRESSES: [(&str, &str, &[&str]); 14] = [
     ("post", "/quarantine/condemn", &["steward"]),
     ("post", "/deliveries/{delivery}/retract", &["steward"]),
     ("post", "/resume", &["steward"]),
+    ("post", "/cancel", &["steward"]),
     ("post", "/approve", &["approver"]),
     ("post", "/reject", &["approver"]),
 ];

@@ -82,6 +82,7 @@ call(f"{ONE}/quarantine/fix", {"cells": {"amount": "6"}}, **row)
 call(f"{ONE}/quarantine/retry", {}, **row)
 call(f"{ONE}/quarantine/condemn", {"reason": "a test"}, **row)
 call(f"{ONE}/resume", {}, dataset="web.clicks")
+call(f"{ONE}/cancel", {}, dataset="shop.total")
 run = call(f"{ONE}/approvals", dataset="shop.total")["run"]["run"]
 call(f"{ONE}/approve", {}, dataset="shop.total", run=run)
 revision = call(f"{ONE}/approvals", dataset="shop.rates")["definition"]["revision"]

@@ -121,6 +121,13 @@ async fn play(seed: u64) -> blake3::Hash {
         if world.chance(0.3) {
             actors::propose_merge(&admin.datasets().get(&name)).await;
         }
+        if scenario.has_gold {
+            // A run that is cancelled stays so until somebody asks for another.
+            let gold = "shop.totals".parse().unwrap();
+            if admin.cancel(&gold, &asker()).await.unwrap().changes {
+                admin.refresh(&gold, &asker()).await.unwrap();
+            }
+        }
         if world.chance(0.2) {
             bus::wipe(&world).await;
         }

@@ -13,6 +13,7 @@ mod restore;
 mod run;
 mod scope;
 mod source;
+mod stop;
 mod trace;
 mod turn;
 

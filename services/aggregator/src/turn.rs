@@ -15,6 +15,7 @@ use crate::{
     Aggregator, restore,
     run::{Ended, run},
     source::{self, Due, Source},
+    stop::{self, Stop},
 };
 
 /// How soon to look again when waiting for another service, whose message should come first.
@@ -95,7 +96,7 @@ impl Turn<'_> {
         if held.is_some() {
             due = source::due(self, &sources, &basis, published).await?;
         }
-        self.refresh(&sources, basis, due).await
+        self.refresh(&sources, basis, due, steering.decisions).await
     }
 
     /// What is left of the least interval.
@@ -105,20 +106,32 @@ impl Turn<'_> {
         self.gold.refresh?.checked_sub(passed).filter(|wait| !wait.is_zero())
     }
 
-    async fn refresh(&self, sources: &[Source], basis: Basis, due: Due) -> Result<Progress> {
+    async fn refresh(
+        &self,
+        sources: &[Source],
+        basis: Basis,
+        due: Due,
+        decisions: u64,
+    ) -> Result<Progress> {
         let Self { dataset, table, .. } = *self;
         let id = dataset.lake.fresh_run(self.read.version);
         let pins = Pins::new(format!("run {id} of {}", dataset.name));
         let work = pins.during(async {
             each(sources, |it| pins.pin(&it.dataset, it.table, it.version.version)).await?;
             pins.pin(dataset, table, self.read.version).await?;
-            let ended = run(self, id, sources, &basis, &due).await?;
+            let ended = tokio::select! {
+                biased;
+                ended = run(self, id, sources, &basis, &due) => ended?,
+                stop = stop::reason(self, decisions) => match stop {
+                    Stop::Outdated => return Ok(Progress::Again),
+                    Stop::Cancelled(by) => Ended::Broken(format!("{by} cancelled it")),
+                },
+            };
             self.end(id, &basis, ended).await
         });
         let files = sources.iter().flat_map(|source| source.version.files.values());
-        let lease = dataset.keys.lease(&format!("run.{}", table.no));
-        let done =
-            dataset.lake.leased(&lease, files.map(|file| file.size).sum(), Box::pin(work)).await?;
+        let (lease, size_bytes) = (dataset.run_lease(table), files.map(|file| file.size).sum());
+        let done = dataset.lake.leased_if_long(&lease, size_bytes, Box::pin(work)).await?;
         Ok(done.unwrap_or(Progress::Later(LEASE_PAUSE)))
     }
 

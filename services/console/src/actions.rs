@@ -133,6 +133,13 @@ pub(crate) async fn resume(
     Ok(admin.resume(name, asker).await?)
 }
 
+pub(crate) async fn cancel(
+    Asked { admin, name, asker, .. }: &Asked<'_>,
+    _: Plain,
+) -> Result<Effect> {
+    Ok(admin.cancel(name, asker).await?)
+}
+
 /// Exactly one thing that waits, so that nobody answers for what they have not seen.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

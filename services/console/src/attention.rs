@@ -26,6 +26,7 @@ pub(crate) enum Kind {
     DeadLetters,
     Broker,
     Unclaimed,
+    Running,
 }
 
 impl Kind {
@@ -43,6 +44,7 @@ impl Kind {
             Self::DeadLetters => "Dead letters",
             Self::Broker => "Broker down",
             Self::Unclaimed => "Unclaimed",
+            Self::Running => "Running",
         }
     }
 
@@ -50,7 +52,7 @@ impl Kind {
     pub(crate) fn tone(self) -> &'static str {
         match self {
             Self::Unreadable | Self::Breaker | Self::Failed => "bad",
-            Self::Approval => "info",
+            Self::Approval | Self::Running => "info",
             _ => "warn",
         }
     }
@@ -58,6 +60,11 @@ impl Kind {
     /// Whether a resume ends it.
     pub(crate) fn resumes(self) -> bool {
         matches!(self, Self::Breaker | Self::Paused)
+    }
+
+    /// Whether a cancel ends it.
+    pub(crate) fn cancels(self) -> bool {
+        self == Self::Running
     }
 
     /// Whether it is dealt with on the page of approvals.
@@ -135,6 +142,14 @@ pub(crate) fn of_dataset(status: &Status) -> Vec<Notice> {
                 "Its latest run failed, and was not published.".into(),
             ),
             None => {}
+        }
+        if let Some(since) = gold.running_since {
+            let since = since.format("%F %T");
+            note(
+                Kind::Running,
+                "/history",
+                format!("Its query has been running since {since} UTC."),
+            );
         }
         if gold.paused {
             note(Kind::Paused, "/history", "A rollback has paused its refreshes.".into());

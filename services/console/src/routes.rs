@@ -76,6 +76,7 @@ fn actions() -> Vec<Route> {
         action("quarantine/condemn", STEWARD, Verb::Condemn, "Set quarantined rows aside for good", actions::condemn),
         action("deliveries/{delivery}/retract", STEWARD, Verb::Retract, "Withdraw a delivery", actions::retract),
         action("resume", STEWARD, Verb::Resume, "Close the circuit breaker, or end the pause of a gold dataset", actions::resume),
+        action("cancel", STEWARD, Verb::Cancel, "Stop a gold dataset's query while it runs", actions::cancel),
         action("approve", APPROVER, Verb::Approve, "Approve one run, delivery or definition", actions::approve),
         action("reject", APPROVER, Verb::Reject, "Reject one run, delivery or definition", actions::reject),
     ]

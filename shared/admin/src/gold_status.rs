@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use chrono::{DateTime, Utc};
 use serde::Serialize;
 use weir_dataset::DatasetName;
 use weir_lake::{Result, RunId};
 use weir_ledger::{Candidate, CandidateState, Dataset, DeltaVersion, SourceVersion, TableEntry};
 
-use crate::corrections::gold::{GoldTable, rows};
+use crate::corrections::gold::{GoldTable, rows, running_since};
 
 /// Where a gold dataset stands.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -16,6 +17,8 @@ pub struct GoldStatus {
     pub rows: u64,
     /// The version of each source that its last published run read.
     pub sources: BTreeMap<DatasetName, SourceVersion>,
+    /// When the run began that is under way, if it has taken over a second.
+    pub running_since: Option<DateTime<Utc>>,
     /// The run that waits for approval, or failed.
     pub candidate: Option<Candidate>,
     /// The table that it is for, which need not be the one in force.
@@ -41,6 +44,7 @@ impl GoldStatus {
         Ok(Self {
             rows: rows(version),
             sources: basis.map(|basis| basis.sources).unwrap_or_default(),
+            running_since: running_since(dataset, &all).await?,
             candidate: held.map(|(_, candidate)| candidate.clone()),
             candidate_schema_v: held.map(|(held_by, _)| held_by.table.schema_v),
             approved,

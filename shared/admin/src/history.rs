@@ -178,6 +178,7 @@ async fn gold_decision(dataset: &Dataset, n: u64) -> Result<AuditEntry> {
     let detail = match decision.action {
         GoldAction::Approve { run, .. } | GoldAction::Reject { run } => format!("run {run}"),
         GoldAction::Rollback { version, .. } => format!("to version {version}"),
+        GoldAction::Cancel => "the run under way".into(),
         GoldAction::Refresh | GoldAction::Resume => "a full run".into(),
     };
     Ok(AuditEntry { act: decision.act.clone(), action: decision.action.name(), detail })

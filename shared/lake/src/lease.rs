@@ -15,6 +15,9 @@ const RENEW_EVERY: Duration = Duration::from_secs(5);
 /// Below this much data, a lease costs more requests than a repeat of the work.
 const WORTH_A_LEASE_BYTES: u64 = 8 << 20;
 
+/// Small work that takes this long is worth showing.
+const LONG: Duration = Duration::from_secs(1);
+
 /// How soon to look again at work that another worker holds.
 pub const LEASE_PAUSE: Duration = Duration::from_secs(2);
 
@@ -48,9 +51,21 @@ impl Lake {
         if size_bytes < WORTH_A_LEASE_BYTES {
             return work.await.map(Some);
         }
+        Box::pin(self.leased_if_long(key, size_bytes, work)).await
+    }
+
+    /// As [`Self::leased`], but work on little data also takes the lease once it turns out long, so
+    /// that people can see it.
+    pub async fn leased_if_long<T>(
+        &self,
+        key: &Path,
+        size_bytes: u64,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<Option<T>> {
         let (holder, taken_at) = (self.random(), self.now());
         let lease = || Lease { holder, taken_at, expires_at: self.now() + TERM };
-        if let Created::Lost(other) = self.store().offer(key, &lease()).await? {
+        let mut is_taken = size_bytes >= WORTH_A_LEASE_BYTES;
+        if is_taken && let Created::Lost(other) = self.store().offer(key, &lease()).await? {
             if other.is_live(self.now()) {
                 return Ok(None);
             }
@@ -58,7 +73,8 @@ impl Lake {
         }
         let renew = async {
             loop {
-                tokio::time::sleep(RENEW_EVERY).await;
+                tokio::time::sleep(if is_taken { RENEW_EVERY } else { LONG }).await;
+                is_taken = true;
                 if let Err(error) = self.store().write(key, &lease()).await {
                     tracing::warn!(%error, "cannot renew a lease");
                 }
@@ -69,7 +85,7 @@ impl Lake {
             outcome = work => outcome,
             never = renew => { let never: Infallible = never; match never {} }
         };
-        if let Err(error) = self.store().delete(vec![key.clone()]).await {
+        if is_taken && let Err(error) = self.store().delete(vec![key.clone()]).await {
             tracing::warn!(%error, "cannot release a lease");
         }
         outcome.map(Some)

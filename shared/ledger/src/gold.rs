@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use weir_dataset::{Approval, DatasetName};
-use weir_lake::{Result, RunId};
+use weir_lake::{Lease, Path, Result, RunId};
 use weir_table::Partition;
 
 use crate::{Dataset, DeltaVersion, TableEntry};
@@ -134,7 +134,7 @@ pub enum CandidateState {
         /// A line for each, which holds no row values.
         checks: Vec<String>,
     },
-    /// Its query gave an error, so it has no rows.
+    /// Its query gave an error or was stopped, so it has no rows.
     Broken {
         /// The error. It may quote a row, so it must not be logged.
         cause: String,
@@ -151,6 +151,17 @@ pub struct Holds {
 }
 
 impl Dataset {
+    /// The lease of the worker that is running a gold table's query.
+    pub fn run_lease(&self, table: TableEntry) -> Path {
+        self.keys.lease(&format!("run.{}", table.no))
+    }
+
+    /// When the run began that is under way for a gold table, if it has taken over a second.
+    pub async fn running_since(&self, table: TableEntry) -> Result<Option<DateTime<Utc>>> {
+        let lease: Option<Lease> = self.store().read(&self.run_lease(table)).await?;
+        Ok(lease.filter(|lease| lease.is_live(self.lake.now())).map(|lease| lease.taken_at))
+    }
+
     /// The run that is held beside `version` of a gold table, unless it has been overtaken.
     pub async fn candidate(
         &self,

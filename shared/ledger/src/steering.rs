@@ -38,6 +38,8 @@ pub enum GoldAction {
     },
     /// Run the whole query again.
     Refresh,
+    /// Stop the run that is under way.
+    Cancel,
     /// Restore a version, and pause.
     Rollback {
         /// The table whose version that is.
@@ -56,6 +58,7 @@ impl GoldAction {
             Self::Approve { .. } => "approve",
             Self::Reject { .. } => "reject",
             Self::Refresh => "refresh",
+            Self::Cancel => "cancel",
             Self::Rollback { .. } => "rollback",
             Self::Resume => "resume",
         }
@@ -107,7 +110,7 @@ impl Dataset {
                 GoldAction::Reject { run } => steering.rejected.extend([run]),
                 GoldAction::Refresh => steering.request = n,
                 GoldAction::Resume => (steering.paused, steering.request) = (false, n),
-                GoldAction::Approve { .. } | GoldAction::Rollback { .. } => {}
+                GoldAction::Approve { .. } | GoldAction::Rollback { .. } | GoldAction::Cancel => {}
             }
         }
         // Committing a run closes it, so neither of these is ever done twice.

@@ -103,12 +103,12 @@ impl Sql {
 
     /// Runs one query.
     pub async fn query(&self, sql: &str) -> Result<Answer> {
-        self.run(sql, Wanted::Rows).await
+        Box::pin(self.run(sql, Wanted::Rows)).await
     }
 
     /// The columns that a query gives. It reads no row.
     pub async fn columns(&self, sql: &str) -> Result<SchemaRef> {
-        Ok(self.run(sql, Wanted::Columns).await?.schema)
+        Ok(Box::pin(self.run(sql, Wanted::Columns)).await?.schema)
     }
 
     /// The plan of a query as it is written, to look at and not to run.

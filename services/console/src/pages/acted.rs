@@ -25,6 +25,7 @@ pub(crate) enum Verb {
     Condemn,
     Retract,
     Resume,
+    Cancel,
     Approve,
     Reject,
 }
@@ -37,6 +38,7 @@ impl Verb {
             Self::Condemn,
             Self::Retract,
             Self::Resume,
+            Self::Cancel,
             Self::Approve,
             Self::Reject,
         ];
@@ -56,6 +58,7 @@ impl Verb {
             Self::Condemn => "Your decision to condemn is recorded.",
             Self::Retract => "Your retraction is recorded.",
             Self::Resume => "Your decision to resume is recorded.",
+            Self::Cancel => "Your cancellation is recorded. The query stops within a few seconds.",
             Self::Approve => "Your approval is recorded.",
             Self::Reject => "Your rejection is recorded.",
         }

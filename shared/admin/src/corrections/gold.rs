@@ -1,9 +1,10 @@
-//! Decisions on a gold dataset: approve, reject, refresh, roll back and resume.
+//! Decisions on a gold dataset: approve, reject, refresh, cancel, roll back and resume.
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use weir_dataset::DatasetName;
-use weir_lake::{Error, Result, RunId};
+use weir_lake::{Error, Result, RunId, each};
 use weir_ledger::{
     Candidate, CandidateState, Dataset, DeltaVersion, GoldAction, GoldDecision, Steering,
     TableEntry,
@@ -148,6 +149,16 @@ impl Admin {
         .await
     }
 
+    /// Stops the run that is under way, if there is one. The next change of a source makes another.
+    pub async fn cancel(&self, name: &DatasetName, asker: &Asker) -> Result<Effect> {
+        // A dry run is not played through, as that would run the very query that is to be stopped.
+        let admin = Self { casting: None, ..self.clone() };
+        let decide = async |dataset: &Dataset, all: &[GoldTable]| {
+            Ok(running_since(dataset, all).await?.map(|_| GoldAction::Cancel))
+        };
+        admin.steer(name, asker, decide).await
+    }
+
     /// Gives the table in force the rows of `version` again, and pauses its refreshes.
     pub(super) async fn rollback_gold(
         &self,
@@ -212,11 +223,23 @@ fn note(name: &DatasetName, action: GoldAction) -> String {
     match action {
         GoldAction::Approve { run, .. } => format!("run {run} is to be published"),
         GoldAction::Reject { run } => format!("run {run} is never to be published"),
+        GoldAction::Cancel => {
+            format!("it runs again when a source or its query changes, or on `weir refresh {name}`")
+        }
         GoldAction::Refresh | GoldAction::Resume => "the whole query is to run again".into(),
         GoldAction::Rollback { version, .. } => {
             format!("the rows of version {version} stay until `weir resume {name}`")
         }
     }
+}
+
+/// When the oldest run began that is under way for one of `all`.
+pub(crate) async fn running_since(
+    dataset: &Dataset,
+    all: &[GoldTable],
+) -> Result<Option<DateTime<Utc>>> {
+    let tables = Vec::from_iter(all.iter().map(|it| it.table));
+    Ok(each(tables, |table| dataset.running_since(table)).await?.into_iter().flatten().min())
 }
 
 /// How many rows a version has.

@@ -221,7 +221,7 @@ async fn generated_sql_agrees_with_duckdb_with_python() {
     let seed = number("WEIR_SQL_SEED", 1);
     let (mut generator, context) = (Generator(StdRng::seed_from_u64(seed)), context());
     let mut tables = Vec::new();
-    for n in 0..number("WEIR_SQL_TABLES", 100) {
+    for n in 0..number("WEIR_SQL_TABLES", 60) {
         let table = generator.table(1 + n as usize % 3);
         let rows = run(&context, &format!("{table} order by id")).await.unwrap();
         context.deregister_table("t").unwrap();

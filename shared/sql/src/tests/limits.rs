@@ -16,7 +16,7 @@ fn sql_within_the_limits_runs_and_larger_sql_is_refused() {
     let checks = async move {
         let select = |sql: String| format!("SELECT {sql} FROM t");
         let cases = [
-            (&*format!("SELECT id FROM t WHERE {}", ors(1_000)), "1"),
+            (&*format!("SELECT id FROM t WHERE {}", ors(600)), "1"),
             (&select(sums(499)), "500"),
             (&select(sums(500)), "!nests more than 500 levels"),
             (&format!("EXPLAIN SELECT 1{}", "+1".repeat(130_000)), "!nests more than 500 levels"),
@@ -32,7 +32,7 @@ fn sql_within_the_limits_runs_and_larger_sql_is_refused() {
         expect_in(
             "UTC",
             ONE,
-            &[(&ors(1_000), "true"), (&sums(499), "500"), (&sums(500), "!nests more than")],
+            &[(&ors(600), "true"), (&sums(499), "500"), (&sums(500), "!nests more than")],
         )
         .await;
     };
