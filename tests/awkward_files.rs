@@ -76,6 +76,8 @@ mod reads_rightly {
         date_order_ambiguous,
         decimal_comma_1252,
         decimal_no_rounding,
+        dms_delete_has_only_key,
+        double_bar_delimiter,
         dst_gap_and_overlap,
         firehose_concatenated,
         gzip_multi_member,
@@ -94,11 +96,18 @@ mod reads_rightly {
         na_is_a_value,
         number_comma_ambiguous,
         parquet_int96_far_dates,
+        postgres_copy_text,
         ragged_rows,
+        spark_csv_backslash_quote,
+        timestamp_seven_digits,
         title_rows,
         trailing_delimiter,
         unclosed_quote_to_end,
         utf16_spreadsheet_export,
+        windows_1250_undeclared,
+        xls_old_workbook,
+        xlsx_merged_cells,
+        xlsx_sheet_per_month,
         zip_one_csv,
     ];
 }
@@ -205,4 +214,51 @@ fn a_file_past_a_limit_is_refused_and_loads_under_a_higher_one() {
         lake.load("t", "first", &file);
         assert_eq!(lake.ledger("t"), Ledger::of(3, 0, 0), "{limit}");
     }
+}
+
+fn case_file(path: &str) -> String {
+    format!("{}/tests/cases/{path}", env!("CARGO_MANIFEST_DIR"))
+}
+
+#[test]
+fn a_table_over_several_sheets_loads_once_they_are_chosen() {
+    let (lake, book) = (Lake::with(STOCK), case_file("xlsx-sheet-per-month/input/orders.xlsx"));
+    let unasked = lake.attempt(&["load", &book]);
+    assert!(unasked.code == 3 && unasked.stderr.contains("--sheet"), "{unasked:?}");
+    assert!(lake.run(&["infer", &book, "--sheet", "*"]).contains("sheet: \"*\""));
+    lake.run(&["load", &book, "--sheet", "*"]);
+    assert_eq!(lake.sql("SELECT id FROM orders ORDER BY id"), ["1", "2", "3"]);
+
+    let registered = lake.attempt(&["load", &book, "--sheet", "*", "--dataset", "t"]);
+    assert!(registered.code != 0 && registered.stderr.contains("`source.sheet`"), "{registered:?}");
+}
+
+#[test]
+fn unloads_and_other_text_load_without_a_dataset_file() {
+    let lake = Lake::with(STOCK);
+    for (name, file, column, value) in [
+        ("a", "postgres-copy-text/input/orders.copy", "column_2", "first line\nsecond line"),
+        ("b", "spark-csv-backslash-quote/input/part-00000-aaaa-c000.csv", "item", "pipe 3\" steel"),
+        ("c", "double-bar-delimiter/input/orders.txt", "item", "nut|washer"),
+        ("d", "windows-1250-undeclared/input/pohyby.csv", "item", "Příliš žluťoučký kůň"),
+        ("e", "workbooks/stock.xls", "zip", "00420"),
+    ] {
+        lake.run(&["load", &case_file(file), "--dataset", name]);
+        let found = lake.sql(&format!("SELECT count(*) FROM {name} WHERE {column} = '{value}'"));
+        assert_eq!(found, ["1"], "{file}");
+        assert_eq!(lake.status(name)["rows"]["quarantined"], 0, "{file}");
+    }
+}
+
+#[test]
+fn a_delete_needs_no_partition_value() {
+    let lake = Lake::with(
+        "{name: t, columns: [{name: op, type: string}, {name: id, type: int64}, \
+         {name: day, type: date, required: true}], key: [id], partition_by: [year(day)], \
+         write: {mode: upsert, delete_when: \"op = 'D'\"}}",
+    );
+    lake.load("t", "first.csv", "op,id,day\nI,1,2026-03-01\nI,2,2026-03-02\n");
+    lake.load("t", "second.csv", "op,id\nD,1\n");
+    assert_eq!(lake.sql("SELECT id FROM t"), ["2"]);
+    assert_eq!(lake.ledger("t"), Ledger::of(3, 0, 0));
 }

@@ -17,13 +17,17 @@ pub(crate) struct Infer {
     /// The dataset, as domain.dataset [default: named after the first file]
     #[arg(long)]
     dataset: Option<DatasetName>,
+    /// A workbook's sheet, or a pattern such as '*' for several [default: the first]
+    #[arg(long)]
+    sheet: Option<String>,
 }
 
 impl Infer {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let named = Batch::sort(self.dataset, self.files.clone())
             .map_err(|error| Exit::Mistake.because(error))?;
-        let batch = Batch { dataset: named[0].dataset.clone(), files: self.files };
+        let batch =
+            Batch { dataset: named[0].dataset.clone(), files: self.files, sheet: self.sheet };
         let work = tokio::task::spawn_blocking(move || batch.draft());
         match progress::shown(&Default::default(), "reading every row", work).await? {
             Ok(draft) => report(globals, &draft, |draft| draft.text.clone()),

@@ -34,6 +34,9 @@ pub(crate) struct Load {
     /// The dataset for all of them, as domain.dataset [default: named after each file]
     #[arg(long)]
     dataset: Option<DatasetName>,
+    /// For a draft: a workbook's sheet, or a pattern such as '*' for several [default: the first]
+    #[arg(long)]
+    sheet: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -49,7 +52,7 @@ impl Load {
         let admin = weir_admin::Admin::new(datasets.clone(), bus.clone());
         let (asker, mut loads) = (Signature::default().asker(), Vec::new());
         for batch in batches {
-            let work = admin.load(batch, &asker);
+            let work = admin.load(Batch { sheet: self.sheet.clone(), ..batch }, &asker);
             let load = progress::shown(datasets.lake().meter(), "reading every row", work).await;
             loads.push(load.map_err(apply::failure)?);
         }
@@ -59,7 +62,11 @@ impl Load {
             outcome.datasets.push(admin.loaded(load).await?);
         }
         let printed = report(globals, &outcome, |Outcome { datasets }| {
-            datasets.iter().map(|loaded| describe(globals, loaded)).collect::<Vec<_>>().join("\n")
+            datasets
+                .iter()
+                .map(|loaded| describe(globals, loaded, self.sheet.as_deref()))
+                .collect::<Vec<_>>()
+                .join("\n")
         });
         let refusal = |loaded: &LoadedFile| match &loaded.fate {
             FileFate::Refused(why) => Some(format!("{} was refused: {why}", loaded.file.display())),
@@ -71,7 +78,7 @@ impl Load {
     }
 }
 
-fn describe(globals: &Globals, loaded: &Loaded) -> String {
+fn describe(globals: &Globals, loaded: &Loaded, sheet: Option<&str>) -> String {
     let name = &loaded.dataset;
     let Some(status) = &loaded.status else {
         return format!("No dataset {name} could be drafted, so nothing was landed.\n");
@@ -85,7 +92,7 @@ fn describe(globals: &Globals, loaded: &Loaded) -> String {
         Some(status::dataset(status)),
         (!loaded.rejects.is_empty())
             .then(|| section("Set aside", loaded.rejects.iter().flat_map(reject))),
-        Some(section("Next", next(globals, loaded))),
+        Some(section("Next", next(globals, loaded, sheet))),
     ];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
@@ -114,7 +121,7 @@ fn reject(RejectCount { rule, column, rows, example }: &RejectCount) -> [String;
 }
 
 /// Commands to paste into a shell, each under a comment.
-fn next(globals: &Globals, loaded: &Loaded) -> Vec<String> {
+fn next(globals: &Globals, loaded: &Loaded, sheet: Option<&str>) -> Vec<String> {
     let name = &loaded.dataset;
     let lake = globals.lake.as_ref().filter(|lake| env::var("WEIR_LAKE").as_ref() != Ok(lake));
     let lake = lake.map(|lake| format!(" --lake {}", shell_word(lake))).unwrap_or_default();
@@ -142,7 +149,9 @@ fn next(globals: &Globals, loaded: &Loaded) -> Vec<String> {
         let files: Vec<_> = read.take(NAMED_FILES).map(|file| shell_path(&file.file)).collect();
         let yaml = format!("{}.yaml", name.dataset());
         lines.push(comment("Save the draft, edit it, and register your changes"));
-        lines.push(format!("weir infer {} --dataset {name} > {yaml}", files.join(" ")));
+        let sheet =
+            sheet.map(|sheet| format!(" --sheet={}", shell_word(sheet))).unwrap_or_default();
+        lines.push(format!("weir infer {}{sheet} --dataset {name} > {yaml}", files.join(" ")));
         lines.push(format!("weir apply {yaml}{lake}"));
     }
     if !loaded.rejects.is_empty() || loaded.files.iter().any(is_refused) {

@@ -12,10 +12,10 @@ use weir_lake::{Error, Result};
 use weir_reader::{InferError, Input, LocalFile, ReadError, Refusal, plain_words};
 
 /// Endings that say how a file is stored, and not what it holds.
-const ENDINGS: [&str; 26] = [
+const ENDINGS: [&str; 28] = [
     "csv", "tsv", "tab", "psv", "txt", "dat", "json", "jsonl", "ndjson", "parquet", "pq", "xls",
-    "xlsx", "xlsm", "gz", "gzip", "zst", "zstd", "snappy", "sz", "bz2", "xz", "zip", "avro", "xml",
-    "geojson",
+    "xlsb", "ods", "xlsx", "xlsm", "gz", "gzip", "zst", "zstd", "snappy", "sz", "bz2", "xz", "zip",
+    "avro", "xml", "geojson",
 ];
 
 /// A dataset file that was drafted from data.
@@ -50,6 +50,8 @@ pub struct Batch {
     pub dataset: DatasetName,
     /// The files, in the order in which they are to count.
     pub files: Vec<PathBuf>,
+    /// The `source.sheet` of a draft.
+    pub sheet: Option<String>,
 }
 
 impl Batch {
@@ -61,7 +63,7 @@ impl Batch {
             LocalFile::open(file).map_err(|cause| unreadable(file, &cause))?;
         }
         match dataset {
-            Some(dataset) => Ok(vec![Self { dataset, files }]),
+            Some(dataset) => Ok(vec![Self { dataset, files, sheet: None }]),
             None => by_name(files),
         }
     }
@@ -69,7 +71,11 @@ impl Batch {
     /// Reads every row of the files, and drafts a dataset file that loads them. This blocks.
     pub fn draft(&self) -> Result<Draft, DraftError> {
         let inputs = self.files.iter().map(|file| Ok((file.display().to_string(), open(file)?)));
-        match weir_reader::infer(&self.dataset, &inputs.collect::<Result<Vec<_>>>()?) {
+        match weir_reader::infer(
+            &self.dataset,
+            &inputs.collect::<Result<Vec<_>>>()?,
+            self.sheet.as_deref(),
+        ) {
             Ok(text) => Ok(Draft { dataset: self.dataset.clone(), text }),
             Err(InferError { file, error: ReadError::Refused(refusal) }) => {
                 Err(DraftError::Refused { file, refusal })
@@ -124,7 +130,7 @@ fn by_name(files: Vec<PathBuf>) -> Result<Vec<Batch>> {
         }
     }
     let batch = |(words, files): (Vec<String>, Vec<PathBuf>)| match name(words) {
-        Some(dataset) => Ok(Batch { dataset, files }),
+        Some(dataset) => Ok(Batch { dataset, files, sheet: None }),
         None => Err(Error::Invalid(format!(
             "no dataset can be named after {}; give a name with --dataset",
             files[0].display()

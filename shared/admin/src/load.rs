@@ -102,6 +102,17 @@ impl Admin {
                 }
                 Err(unlanded) => return Ok(Load { unlanded, ..load }),
             }
+        } else if let Some(sheet) = &batch.sheet {
+            let dataset = self.datasets.get(&batch.dataset);
+            let definition = dataset.definition(dataset.table(None).await?.definition).await?;
+            if definition.source.sheet.as_ref() != Some(sheet) {
+                let name = &batch.dataset;
+                return Err(Error::Invalid(format!(
+                    "{name} is registered, and its `source.sheet` is not {sheet:?}; \
+                     apply a dataset file that has it, or load into another --dataset"
+                ))
+                .into());
+            }
         }
         Ok(Load { landed: self.put(&batch.dataset, &batch.files).await?, ..load })
     }

@@ -162,7 +162,8 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         cutoff,
         retention: Retention { versions, grace },
         compaction: Compaction { target_size_bytes },
-        limits: Limits { record_size_bytes, columns, json_depth, decompression_ratio, partitions },
+        limits:
+            Limits { record_size_bytes, columns, json_depth, decompression_ratio, partitions, cells },
         gold,
     } = definition;
     let (sql, refresh, timeout, assertions, current) = match gold {
@@ -219,6 +220,7 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         additive("limits.json_depth", Some(json_depth)),
         additive("limits.decompression_ratio", Some(decompression_ratio)),
         additive("limits.partitions", Some(partitions)),
+        additive("limits.cells", Some(cells)),
     ]
 }
 
@@ -234,6 +236,7 @@ fn source_settings(source: &Source, zone_moves_partitions: bool) -> Vec<Setting>
         header,
         quote,
         escape,
+        multiline,
         footer_lines,
         sheet,
         rows,
@@ -248,14 +251,15 @@ fn source_settings(source: &Source, zone_moves_partitions: bool) -> Vec<Setting>
         additive("format", format.map(Keyword::word)),
         additive("compression", compression.map(Keyword::word)),
         additive("members", members.as_ref()),
-        additive("delimiter", delimiter.map(character)),
+        additive("delimiter", delimiter.map(|delimiter| format!("{delimiter:?}"))),
         additive("encoding", encoding.map(|encoding| encoding.name())),
         additive("line_ends", line_ends.map(Keyword::word)),
         additive("title_rows", *title_rows),
         additive("header", Some(header)),
         additive("quote", Some(quote.map_or("none".into(), character))),
         additive("escape", escape.map(character)),
-        additive("footer_lines", Some(footer_lines)),
+        additive("multiline", *multiline),
+        additive("footer_lines", *footer_lines),
         additive("sheet", sheet.as_ref()),
         additive("rows", texts(rows.iter().flatten())),
         additive("decimal", decimal.map(|mark| format!("{:?}", mark.as_char()))),
@@ -277,6 +281,8 @@ fn column_settings(column: &Column) -> Vec<Setting> {
         pattern,
         format,
         epoch,
+        currency,
+        position,
         nulls,
         aliases,
         path,
@@ -292,6 +298,20 @@ fn column_settings(column: &Column) -> Vec<Setting> {
         additive("pattern", pattern.as_ref()),
         additive("format", format.as_ref()),
         additive("epoch", epoch.map(Keyword::word)),
+        additive(
+            "currency",
+            currency.map(|it| match it {
+                weir_value::Currencies::Only(currency) => currency.to_string(),
+                _ => "any".to_owned(),
+            }),
+        ),
+        additive(
+            "position",
+            position.as_ref().map(|span| match span.end {
+                usize::MAX => format!("{}-", span.start + 1),
+                last => format!("{}-{last}", span.start + 1),
+            }),
+        ),
         additive("nulls", texts(nulls)),
         additive("aliases", texts(aliases)),
         additive("path", texts(path.iter().flatten())),

@@ -1,10 +1,11 @@
 //! A declared column and its constraints.
 
 use std::fmt;
+use std::ops::Range;
 
 use regex::Regex;
 use schemars::JsonSchema;
-use weir_value::{ColumnType, DateFormat, EpochUnit};
+use weir_value::{ColumnType, Currencies, DateFormat, EpochUnit};
 
 use crate::Literal;
 use crate::json_schema::{OneOf, Scalar, column_type};
@@ -41,6 +42,13 @@ pub struct Column {
     /// The unit of a date or timestamp that is written as a count since 1970.
     #[schemars(with = "Option<OneOf<EpochUnit>>")]
     pub epoch: Option<EpochUnit>,
+    /// The only currency that amounts may be written with, such as `EUR` or `$`, or `any`. By default
+    /// it is that of most amounts in the file.
+    #[schemars(with = "Option<String>")]
+    pub currency: Option<Currencies>,
+    /// Where it lies in fixed-width text, from 1: `5-12`, `5`, or `5-` for the rest of the line.
+    #[schemars(with = "Option<Scalar>")]
+    pub position: Option<Range<usize>>,
     /// Texts that mean no value in this column, besides those in `source.nulls`.
     #[schemars(with = "Option<Vec<Option<Scalar>>>")]
     pub nulls: Vec<String>,

@@ -6,7 +6,7 @@ use std::fmt;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use weir_value::{ColumnType, Convention, Parser};
+use weir_value::{ColumnType, Convention, Currencies, Parser};
 
 use crate::json_schema::{OneOf, Scalar};
 use crate::keyword::Keyword;
@@ -134,10 +134,15 @@ impl Definition {
                 decimal: self.source.decimal,
                 date_order: self.source.date_order,
                 presume_dot: false,
+                currencies: match column.column_type.is_number() {
+                    true => column.currency.unwrap_or(Currencies::Unknown),
+                    false => Currencies::Any,
+                },
             },
             timezone: self.source.timezone,
             format: column.format.clone(),
             epoch: column.epoch,
+            cuts_timestamps: false,
             json_depth: self.limits.json_depth,
         }
     }
@@ -256,6 +261,9 @@ pub struct Limits {
     /// The most partitions that one delivery may touch.
     #[schemars(with = "Option<usize>", range(min = 1))]
     pub partitions: usize,
+    /// The most cells in an xls or ods workbook, which is read whole.
+    #[schemars(with = "Option<u64>", range(min = 1))]
+    pub cells: u64,
 }
 
 impl Default for Limits {
@@ -266,6 +274,7 @@ impl Default for Limits {
             json_depth: Parser::DEFAULT_JSON_DEPTH,
             decompression_ratio: 1_000,
             partitions: 10_000,
+            cells: 2_000_000,
         }
     }
 }

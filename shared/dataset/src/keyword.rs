@@ -29,12 +29,16 @@ impl Keyword for Format {
     const WORDS: &[(&str, Self)] = &[
         ("csv", Self::Csv),
         ("tsv", Self::Tsv),
+        ("fixed_width", Self::FixedWidth),
         ("jsonl", Self::Jsonl),
         ("json", Self::Json),
         ("xml", Self::Xml),
         ("parquet", Self::Parquet),
         ("avro", Self::Avro),
         ("xlsx", Self::Xlsx),
+        ("xlsb", Self::Xlsb),
+        ("xls", Self::Xls),
+        ("ods", Self::Ods),
     ];
 }
 

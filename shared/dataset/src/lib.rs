@@ -6,6 +6,7 @@
 mod change;
 mod column;
 mod definition;
+mod delimiter;
 mod gold;
 mod json_schema;
 mod keyword;
@@ -23,6 +24,7 @@ mod upkeep;
 pub use change::Change;
 pub use column::{Column, Pattern, header_key};
 pub use definition::{DatePart, Definition, Limits, Otherwise, Partition, Quarantine, Rule};
+pub use delimiter::Delimiter;
 pub use gold::{Assertion, Gold};
 pub use json_schema::json_schema;
 pub use literal::Literal;

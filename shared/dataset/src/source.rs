@@ -4,6 +4,7 @@ use encoding_rs::Encoding;
 use schemars::JsonSchema;
 use weir_value::{DateOrder, DecimalMark, TimeZone};
 
+use crate::Delimiter;
 use crate::json_schema::{OneOf, Scalar};
 
 /// How files are read. What is left out is detected for each file.
@@ -19,9 +20,9 @@ pub struct Source {
     /// The members of a zip archive to read, as a pattern such as `orders*.csv`.
     #[schemars(with = "Option<String>")]
     pub members: Option<glob::Pattern>,
-    /// The ASCII character between fields, or `tab`.
+    /// The characters between fields, or `tab`.
     #[schemars(with = "Option<String>")]
-    pub delimiter: Option<u8>,
+    pub delimiter: Option<Delimiter>,
     /// The text encoding, such as `utf-8`, `utf-16le` or `windows-1252`.
     #[schemars(with = "Option<String>")]
     pub encoding: Option<&'static Encoding>,
@@ -39,10 +40,11 @@ pub struct Source {
     /// A character, such as `\`, that makes the next one ordinary text.
     #[schemars(with = "Option<String>")]
     pub escape: Option<u8>,
-    /// How many lines at the end of a file are not rows.
-    #[schemars(with = "Option<usize>")]
-    pub footer_lines: usize,
-    /// The name of the workbook's sheet to read, instead of the first.
+    /// Whether a quoted value may span lines. By default it may, unless each line reads as a row.
+    pub multiline: Option<bool>,
+    /// How many lines at the end of a file are not rows. By default, a row of totals is set aside.
+    pub footer_lines: Option<usize>,
+    /// The workbook's sheet to read instead of the first, or a pattern such as `*` for several.
     #[schemars(with = "Option<Scalar>")]
     pub sheet: Option<String>,
     /// Where the rows are: a path into JSON, such as `result.items`, or the name of an XML element.
@@ -78,7 +80,8 @@ impl Default for Source {
             header: true,
             quote: Some(b'"'),
             escape: None,
-            footer_lines: 0,
+            multiline: None,
+            footer_lines: None,
             sheet: None,
             rows: None,
             decimal: None,
@@ -97,6 +100,8 @@ pub enum Format {
     Csv,
     /// Delimited text whose delimiter is a tab.
     Tsv,
+    /// Text with each field at its column's `position`.
+    FixedWidth,
     /// One JSON object on each line.
     Jsonl,
     /// JSON in any other layout.
@@ -109,6 +114,12 @@ pub enum Format {
     Avro,
     /// An Excel workbook.
     Xlsx,
+    /// A binary Excel workbook.
+    Xlsb,
+    /// A workbook of Excel 95 to 2003.
+    Xls,
+    /// An OpenDocument spreadsheet.
+    Ods,
 }
 
 /// The compression around a file.

@@ -37,6 +37,10 @@ pub(crate) enum Kind {
     Float64,
     /// The same from a spreadsheet, where it stands for a decimal number.
     SheetNumber,
+    /// Such a number, a space, and the currency that its format shows.
+    SheetAmount,
+    /// A whole number as its format shows it, such as `00420`.
+    SheetCode,
     /// A spreadsheet's error, such as `#DIV/0!`.
     SheetError,
     /// A date or a timestamp, in ISO 8601.
@@ -117,7 +121,7 @@ pub(crate) struct Record {
     pub(crate) line: u64,
     /// Missing in a format that has no text of its own.
     text: Cell,
-    /// Why the record could not be split. Its cells are then all missing.
+    /// Why the record could not be split. Its cells are then all missing, unless it is a footer.
     pub(crate) fault: Option<Box<Reason>>,
     /// Its place in `Block::extras`.
     extras: Range<usize>,
@@ -137,8 +141,10 @@ pub(crate) struct Block {
     extras: Vec<(Arc<str>, Cell)>,
     /// What the cells, and the names that `_rescued` will repeat, take besides `text`.
     overhead_bytes: usize,
-    /// The member that the records are from, in an archive of several.
+    /// The member or the sheet that the records are from, in a file of several.
     pub(crate) member: Option<Arc<str>>,
+    /// Whether a sheet ends here, and another follows.
+    pub(crate) ends_table: bool,
 }
 
 impl Block {
@@ -153,6 +159,7 @@ impl Block {
             extras: Vec::new(),
             overhead_bytes: 0,
             member: None,
+            ends_table: false,
         }
     }
 
@@ -427,6 +434,18 @@ impl Block {
         let given = given.chain(self.extras.iter().map(|(name, _)| &**name));
         let given = self.headings.is_empty().then_some(given).into_iter().flatten();
         self.headings.iter().map(|heading| &*heading.name).chain(given)
+    }
+
+    /// The fields of the record at `index`, in the order of the header.
+    pub(crate) fn fields(&self, index: usize) -> impl Iterator<Item = (&str, Cell)> {
+        let mut extras = self.extras(&self.records[index]).iter().peekable();
+        self.headings.iter().filter_map(move |heading| {
+            let cell = match heading.destination.columns.first() {
+                Some(column) => self.columns[*column][index],
+                None => extras.next_if(|(name, _)| *name == heading.name)?.1,
+            };
+            Some((&*heading.name, cell))
+        })
     }
 
     pub(crate) fn has_extras(&self) -> bool {

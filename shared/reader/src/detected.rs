@@ -4,7 +4,7 @@ use std::fmt;
 
 use arrow::datatypes::DataType;
 use serde::{Deserialize, Serialize};
-use weir_dataset::{Compression, DateOrder, Format, LineEnds};
+use weir_dataset::{Compression, DateOrder, Delimiter, Format, LineEnds};
 use weir_value::Evidence;
 
 use crate::block::Block;
@@ -33,15 +33,21 @@ pub struct Detected {
     /// The encoding of a text file, in lowercase.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encoding: Option<String>,
-    /// The character between fields.
+    /// The characters between fields.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub delimiter: Option<char>,
+    pub delimiter: Option<String>,
     /// `lf`, `crlf` or `cr`, as the header ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line_ends: Option<String>,
     /// How many lines come before the header.
     pub title_rows: u64,
-    /// The sheet that was read.
+    /// How many rows a sheet's header takes, if more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header_rows: Option<u64>,
+    /// The sheets that were read, if there were several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sheets: Vec<String>,
+    /// The sheet that was read, if there was just one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sheet: Option<String>,
     /// Where in a JSON or XML document the rows are.
@@ -66,11 +72,14 @@ pub struct Detected {
 pub(crate) struct Found {
     pub(crate) format: Format,
     pub(crate) compression: Compression,
-    pub(crate) delimiter: Option<u8>,
+    pub(crate) delimiter: Option<Delimiter>,
+    /// Whether the header is a `#Fields` line.
+    pub(crate) is_log: bool,
     pub(crate) line_ends: Option<LineEnds>,
     pub(crate) has_header: bool,
     pub(crate) title_rows: u64,
-    pub(crate) sheet: Option<String>,
+    pub(crate) header_rows: u64,
+    pub(crate) sheets: Vec<String>,
     /// The visible sheets that are not read.
     pub(crate) other_sheets: Vec<String>,
     /// The types that the file declares for its fields, if it does.
@@ -85,10 +94,12 @@ impl Found {
             format,
             compression: Compression::None,
             delimiter: None,
+            is_log: false,
             line_ends: None,
             has_header: true,
             title_rows: 0,
-            sheet: None,
+            header_rows: 1,
+            sheets: Vec::new(),
             other_sheets: Vec::new(),
             types: Vec::new(),
             rows: None,
@@ -97,7 +108,8 @@ impl Found {
 
     /// Whether those who write this format write decimal dots, as a rule.
     pub(crate) fn dot_is_usual(&self) -> bool {
-        self.delimiter.map_or(self.format != Format::Xlsx, |delimiter| delimiter == b',')
+        let is_local = !self.sheets.is_empty() || self.format == Format::FixedWidth;
+        self.delimiter.map_or(!is_local, |delimiter| delimiter == Delimiter::COMMA)
     }
 }
 
@@ -130,12 +142,16 @@ impl Detected {
         let format = match found.format {
             Format::Csv => "csv",
             Format::Tsv => "tsv",
+            Format::FixedWidth => "fixed_width",
             Format::Jsonl => "jsonl",
             Format::Json => "json",
             Format::Parquet => "parquet",
             Format::Xml => "xml",
             Format::Avro => "avro",
             Format::Xlsx => "xlsx",
+            Format::Xlsb => "xlsb",
+            Format::Xls => "xls",
+            Format::Ods => "ods",
         };
         let compression = if archive.is_some() { Compression::Zip } else { found.compression };
         let line_ends = found.line_ends.map(|ends| match ends {
@@ -156,10 +172,12 @@ impl Detected {
             members: archive.as_ref().map(|archive| archive.members),
             skipped: archive.as_ref().map(|archive| archive.skipped.clone()).unwrap_or_default(),
             encoding: text.as_ref().map(|text| text.encoding().name().to_lowercase()),
-            delimiter: found.delimiter.map(char::from),
+            delimiter: found.delimiter.map(|delimiter| delimiter.as_str().to_owned()),
             line_ends: line_ends.map(str::to_owned),
             title_rows: found.title_rows,
-            sheet: found.sheet.clone(),
+            header_rows: Some(found.header_rows).filter(|rows| *rows > 1),
+            sheets: if found.sheets.len() > 1 { found.sheets.clone() } else { Vec::new() },
+            sheet: found.sheets.first().filter(|_| found.sheets.len() == 1).cloned(),
             rows: found.rows.as_ref().map(|rows| rows.spelled.clone()),
             decimal: request.source.decimal.or(evidence.decimal()).map(|mark| mark.as_char()),
             date_order: date_order.map(str::to_owned),
@@ -181,9 +199,11 @@ impl fmt::Display for Detected {
             self.encoding.clone(),
             self.sheet.as_ref().map(|sheet| format!("sheet {sheet:?}")),
             self.rows.as_ref().map(|rows| format!("rows at {rows:?}")),
-            self.delimiter.map(|delimiter| format!("delimiter {delimiter:?}")),
+            self.delimiter.as_ref().map(|it| format!("delimiter '{}'", it.escape_debug())),
+            (!self.sheets.is_empty()).then(|| format!("sheets \"{}\"", self.sheets.join("\", \""))),
             self.line_ends.clone(),
             (self.title_rows > 0).then(|| format!("{} title row{plural}", self.title_rows)),
+            self.header_rows.map(|rows| format!("{rows} header rows")),
             self.decimal.map(|mark| format!("decimal {mark:?}")),
             self.date_order.as_ref().map(|order| order.replace('_', " ")),
         ];

@@ -11,7 +11,7 @@ use crate::content::Content;
 use crate::records::Opened;
 use crate::request::Request;
 use crate::text::TextFile;
-use crate::{Refusal, avro, csv, json, parquet, unsupported, xlsx, xml};
+use crate::{Refusal, avro, csv, fixed, json, parquet, unsupported, workbook, xml};
 
 /// Opens a file or a member of an archive, whose first bytes are `head`.
 pub(crate) fn open(
@@ -36,12 +36,12 @@ pub(crate) fn open(
     let (mut opened, text) = match request.source.format.or(announced) {
         Some(Format::Parquet) => (parquet::open(request, &content.pages()?)?, None),
         Some(Format::Avro) => (avro::open(request, &content)?, None),
-        Some(Format::Xlsx) => {
+        Some(Format::Xlsx | Format::Xlsb | Format::Xls | Format::Ods) => {
             let pages = content.pages()?;
             if archive::is_zip(&head) && Archive::open(&pages, request)?.is_some() {
                 return Err(Refusal::unsupported("a zip archive that was compressed again"));
             }
-            (xlsx::open(request, &pages)?, None)
+            (workbook::open(request, &pages)?, None)
         }
         _ if announced.is_some() => {
             return Err(Refusal::unsupported("not text, as `source.format` says it is"));
@@ -78,6 +78,7 @@ fn binary_format(head: &[u8]) -> Option<Format> {
             Some(Format::Parquet)
         }
         [b'O', b'b', b'j', 1, ..] => Some(Format::Avro),
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => Some(Format::Xls),
         _ if archive::is_zip(head) => Some(Format::Xlsx),
         _ => None,
     }
@@ -88,7 +89,11 @@ fn text(content: &Content, request: &Arc<Request>) -> Result<(Opened, Option<Tex
     let file = TextFile::new(content, request)?;
     let sample = file.sample()?;
     // Where no header is due, no bytes is the ordinary way to write no rows.
+    let is_fixed = !request.positions.is_empty();
     let may_be_empty = source.format == Some(Format::Jsonl) || !source.header;
+    if is_fixed && (may_be_empty || !sample.text.trim().is_empty()) {
+        return Ok((fixed::open(request, &file, &sample)?, Some(file)));
+    }
     if sample.whole && sample.text.trim().is_empty() && !may_be_empty {
         return Err(Refusal::new(
             "empty",

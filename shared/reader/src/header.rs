@@ -1,7 +1,7 @@
 //! Finds the header among the first rows of delimited text or of a sheet.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use weir_dataset::header_key;
 
@@ -47,11 +47,7 @@ pub(crate) fn find(request: &Request, rows: &[Row]) -> Start {
 /// It is not simply the best, or a fuller header further down would make titles of real rows.
 fn by_names(request: &Request, rows: &[Row]) -> usize {
     let wanted = request.wanted().count();
-    let names: HashSet<_> = request.wanted().map(|(_, column)| header_key(&column.name)).collect();
-    let known = |cell: &Cow<str>| {
-        request.root.part(cell.trim_start_matches('\u{feff}')).is_some()
-            || names.contains(&header_key(cell))
-    };
+    let known = |cell: &Cow<str>| request.knows(cell);
     let mut candidates = Vec::new();
     for (index, row) in rows.iter().enumerate().filter(|(_, row)| row.iter().any(known)) {
         let absent = request.absent(&request.headings(row));
@@ -113,27 +109,49 @@ fn by_shape(rows: &[Row]) -> (usize, bool) {
     {
         index += 1;
     }
-    match is_data(&rows[index]) {
+    match is_data(&rows[index], rows.get(index + 1)) {
         true if index > 0 => (index - 1, true),
         data => (index, !data),
     }
 }
 
 /// Whether a cell is a number, a date or a time.
-fn is_value(cell: &str) -> bool {
+pub(crate) fn is_value(cell: &str) -> bool {
     cell.contains(|c: char| c.is_ascii_digit())
         && !cell.contains(|c: char| c.is_alphabetic() && c != 'T' && c != 'Z')
         && !cell.trim().starts_with(char::is_alphabetic)
 }
 
+/// Whether a value is a year or a date, either of which may head a column.
+pub(crate) fn is_period(value: &str) -> bool {
+    let year = value.parse().is_ok_and(|year: u32| (1900..=2100).contains(&year));
+    year || value.get(1..).is_some_and(|rest| rest.contains(['-', '/']))
+}
+
+/// Whether a cell is what people and programs write for "no value".
+pub(crate) fn is_placeholder(cell: &str) -> bool {
+    const PLACEHOLDERS: [&str; 15] = [
+        ".", "..", "...", "-", "--", "–", "?", "na", "n/a", "#n/a", "nan", "nat", "none", "null",
+        "\\n",
+    ];
+    PLACEHOLDERS.iter().any(|placeholder| placeholder.eq_ignore_ascii_case(cell))
+}
+
 /// Whether a row has values in it, other than the years or dates that head a wide table.
-fn is_data(row: &Row) -> bool {
-    let is_period = |cell: &str| {
-        let year = cell.parse().is_ok_and(|year: u32| (1900..=2100).contains(&year));
-        year || cell.get(1..).is_some_and(|rest| rest.contains(['-', '/']))
+fn is_data(row: &Row, next: Option<&Row>) -> bool {
+    let is_dated = |cell: &str| is_value(cell) && is_period(cell.trim());
+    let heads = |(place, cell): (usize, &Cow<str>)| {
+        is_dated(cell) && !next.and_then(|next| next.get(place)).is_some_and(|it| is_dated(it))
     };
-    let values: Vec<_> = row.iter().map(|cell| cell.trim()).filter(|cell| is_value(cell)).collect();
-    !values.is_empty() && (is_value(&row[0]) || !values.into_iter().all(is_period))
+    let values: Vec<_> = row.iter().enumerate().filter(|(_, cell)| is_value(cell)).collect();
+    if row.iter().any(|cell| cell == crate::csv::NULL) {
+        return true;
+    }
+    // One of several periods may well stand above a number that looks like a year.
+    !values.is_empty()
+        && (is_value(&row[0])
+            || !values.iter().all(|(_, cell)| is_dated(cell))
+            || !values.into_iter().any(heads))
 }
 
 /// Spots the header when it comes again among the rows, as it does in files joined end to end.

@@ -13,11 +13,12 @@ use arrow::compute::{self, filter_record_batch, nullif};
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use weir_dataset::sql::Expression;
-use weir_dataset::{Column, Definition, Otherwise};
-use weir_value::{Evidence, Failure};
+use weir_dataset::{Definition, Otherwise, Rule};
+use weir_value::{CurrencyCounts, Evidence, Failure};
 
 use crate::block::{Block, Cell};
 use crate::reject::quote;
+use crate::request::needed_to_delete;
 use crate::typing::{Flaw, Typed, Typer};
 use crate::{Original, Reason, Reject, calendar, constraint};
 
@@ -72,11 +73,7 @@ impl Findings {
 
 impl Judge {
     pub(crate) fn new(definition: Arc<Definition>) -> Self {
-        let typer = |column: &Column| {
-            let nulls = [&definition.source.nulls[..], &column.nulls].concat();
-            Typer::new(column.column_type, definition.parser(column), nulls)
-        };
-        let typers = definition.columns.iter().map(typer).collect();
+        let typers = definition.columns.iter().map(|it| Typer::of(&definition, it)).collect();
         Self { schema: definition.row_schema(), definition, typers, settled: false }
     }
 
@@ -89,10 +86,26 @@ impl Judge {
         }
     }
 
+    /// Adds a block's amounts to each column's counts.
+    pub(crate) fn count_currencies(&self, block: &Block, counts: &mut [CurrencyCounts]) {
+        for ((typer, cells), counts) in self.typers.iter().zip(&block.columns).zip(counts) {
+            cells
+                .iter()
+                .filter_map(|cell| typer.currency(block, *cell))
+                .for_each(|it| counts.add(it));
+        }
+    }
+
     /// Takes in what the whole file shows about each column.
-    pub(crate) fn settle(&mut self, evidence: &[Evidence], dot_is_usual: bool) {
-        for (typer, evidence) in self.typers.iter_mut().zip(evidence) {
+    pub(crate) fn settle(
+        &mut self,
+        evidence: &[Evidence],
+        currencies: &[CurrencyCounts],
+        dot_is_usual: bool,
+    ) {
+        for ((typer, evidence), counts) in self.typers.iter_mut().zip(evidence).zip(currencies) {
             typer.settle(*evidence, dot_is_usual);
+            typer.settle_currency(counts.most_common());
         }
         self.settled = true;
     }
@@ -183,24 +196,17 @@ impl Judge {
     ) -> Result<Vec<(&str, Vec<usize>)>, ArrowError> {
         let batch = self.declared(arrays)?;
         let mut warned = Vec::new();
-        if let Some(condition) = &self.definition.write.delete_when {
-            // A row of which nobody can say whether it deletes its key must not be applied.
-            let unsound = self.unsound(condition, findings, batch.num_rows());
-            for (row, cause) in
-                condition.evaluate(&batch)?.errors.into_iter().filter(|(row, _)| !unsound[*row])
-            {
-                findings.add(
-                    row,
-                    Reason::of_row(
-                        "delete_when",
-                        format!("`{condition}` fails on this row: {cause}"),
-                    ),
-                );
-            }
-        }
+        let needed = needed_to_delete(&self.definition);
+        let deletes = self.find_deletes(&batch, &needed, findings)?;
         for rule in self.definition.checks() {
+            // A closed period is closed to deletes too.
+            let is_declared = |rule: &Rule| self.definition.rules.contains(rule);
+            let spares_deletes = !deletes.is_empty()
+                && is_declared(rule)
+                && rule.check.columns().iter().any(|name| !needed.contains(name.as_str()));
             let result = rule.check.evaluate(&batch)?;
-            let unsound = self.unsound(&rule.check, findings, batch.num_rows());
+            let mut unsound = self.unsound(&rule.check, findings, batch.num_rows());
+            deletes.iter().filter(|_| spares_deletes).for_each(|row| unsound[*row] = true);
             let failed = constraint::rows_where(&compute::not(result.values.as_boolean())?);
             let failed = failed.into_iter().map(|row| (row, None));
             let errors = result.errors.into_iter().map(|(row, cause)| (row, Some(cause)));
@@ -220,6 +226,33 @@ impl Judge {
             }
         }
         Ok(warned)
+    }
+
+    /// The rows that delete their keys. What is wrong with their other columns is forgotten.
+    fn find_deletes(
+        &self,
+        batch: &RecordBatch,
+        needed: &HashSet<&str>,
+        findings: &mut Findings,
+    ) -> Result<Vec<usize>, ArrowError> {
+        let Some(condition) = &self.definition.write.delete_when else { return Ok(Vec::new()) };
+        let unsound = self.unsound(condition, findings, batch.num_rows());
+        let result = condition.evaluate(batch)?;
+        let mut deletes = constraint::rows_where(result.values.as_boolean());
+        deletes.retain(|row| !unsound[*row]);
+        for row in &deletes {
+            let Some(reasons) = findings.reasons.get_mut(row) else { continue };
+            reasons.retain(|reason| reason.column.as_deref().is_none_or(|it| needed.contains(it)));
+            if reasons.is_empty() {
+                findings.reasons.remove(row);
+            }
+        }
+        // A row of which nobody can say whether it deletes its key must not be applied.
+        for (row, cause) in result.errors.into_iter().filter(|(row, _)| !unsound[*row]) {
+            let message = format!("`{condition}` fails on this row: {cause}");
+            findings.add(row, Reason::of_row("delete_when", message));
+        }
+        Ok(deletes)
     }
 
     fn declared(&self, arrays: &[ArrayRef]) -> Result<RecordBatch, ArrowError> {

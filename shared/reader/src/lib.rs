@@ -23,6 +23,8 @@ mod csv;
 mod detected;
 mod dispatch;
 mod error;
+mod fixed;
+mod footer;
 mod header;
 mod infer;
 mod input;
@@ -41,7 +43,7 @@ mod typing;
 mod unjudged;
 mod unsupported;
 mod verbatim;
-mod xlsx;
+mod workbook;
 mod xml;
 
 pub use check::{Example, ReasonCount, Report, check};

@@ -1,15 +1,14 @@
 //! Gathers a file's records into blocks.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-
-use weir_dataset::Format;
 
 use crate::archive::{self, Archive};
 use crate::block::Block;
 use crate::content::Content;
 use crate::detected::Found;
+use crate::footer::Footer;
 use crate::input::Pages;
 use crate::request::{Heading, Request};
 use crate::text::TextFile;
@@ -44,10 +43,8 @@ pub(crate) struct Blocks {
     /// Gone after the end of the file, or an error.
     records: Option<Box<dyn Records>>,
     next_row: u64,
-    last_line: u64,
     last_size: (usize, usize),
-    /// Blocks that may yet turn out to hold the footer.
-    held: VecDeque<Block>,
+    footer: Footer,
 }
 
 impl Blocks {
@@ -65,7 +62,7 @@ impl Blocks {
             }
         }))?;
         let Opened { records, headings, found } = opened;
-        let (records, held) = (Some(records), VecDeque::new());
+        let (records, footer) = (Some(records), Footer::new(&request, found.format));
         let mut blocks = Self {
             absent: request.wanted().map(|(index, _)| index).collect(),
             archive,
@@ -77,9 +74,8 @@ impl Blocks {
             text,
             records,
             next_row: 1,
-            last_line: 0,
             last_size: (0, 0),
-            held,
+            footer,
         };
         blocks.note_headings();
         Ok(blocks)
@@ -113,34 +109,24 @@ impl Blocks {
             };
             let opened = self.pages.blame(guarded(|| open_member(archive, &self.request)));
             let (Opened { records, headings, found }, text) = opened?;
+            self.footer = Footer::new(&self.request, found.format);
             (self.records, self.headings, self.found) = (Some(records), headings, found);
-            (self.text, self.next_row, self.last_line) = (text, self.rows + 1, 0);
+            (self.text, self.next_row) = (text, self.rows + 1);
             self.note_headings();
         }
     }
 
     fn advance(&mut self) -> Result<Option<Block>, ReadError> {
-        let footer_lines = match self.found.format {
-            Format::Json | Format::Parquet | Format::Avro | Format::Xml => 0,
-            _ => self.request.source.footer_lines as u64,
-        };
         loop {
-            let body_end = self.last_line.saturating_sub(footer_lines);
-            let in_body = |block: &mut Block| block.records.iter().all(|r| r.line <= body_end);
-            if let Some(block) = self.held.pop_front_if(in_body) {
+            if let Some(block) = self.footer.pop() {
                 return Ok(Some(block));
             }
-            let Some(records) = &mut self.records else {
-                let mut block = self.held.pop_front();
-                self.held.clear();
-                block.iter_mut().for_each(|block| block.retain(|record| record.line <= body_end));
-                return Ok(block.filter(|block| !block.records.is_empty()));
-            };
+            let Some(records) = &mut self.records else { return Ok(None) };
             let mut block = Block::new(&self.request, &self.headings, self.next_row);
             block.reserve(self.last_size);
             let more = self.pages.blame(guarded(|| {
                 while records.push_next(&mut block)? {
-                    if block.is_full() {
+                    if block.is_full() || block.ends_table {
                         return Ok(true);
                     }
                 }
@@ -150,23 +136,26 @@ impl Blocks {
                 self.records = None;
             }
             if let Some(last) = block.records.last() {
-                (self.next_row, self.last_line) = (last.row + 1, last.line);
-                self.last_size = block.size();
-                self.held.push_back(block);
+                (self.next_row, self.last_size) = (last.row + 1, block.size());
+            }
+            let ends_table = !more || block.ends_table;
+            self.footer.push(block);
+            if ends_table {
+                self.next_row -= self.footer.end_table();
             }
         }
     }
 
     pub(crate) fn has_ended(&self) -> bool {
         self.records.is_none()
-            && self.held.is_empty()
+            && self.footer.is_empty()
             && !self.archive.as_ref().is_some_and(Archive::has_more)
     }
 
     /// Ends the iteration.
     pub(crate) fn close(&mut self) {
         self.records = None;
-        self.held.clear();
+        self.footer.clear();
         self.archive.iter_mut().for_each(Archive::close);
     }
 }

@@ -1,11 +1,13 @@
 //! What is wanted from a file, and which of its fields goes to which column.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use weir_dataset::{Column, Definition, Limits, Source, header_key};
 
 use crate::Refusal;
+use crate::typing::Typer;
 
 /// The part of a definition that splitting needs. The default has no columns, and so takes every
 /// field of a file as undeclared.
@@ -16,6 +18,14 @@ pub(crate) struct Request {
     pub(crate) columns: Vec<Column>,
     /// The destination of a whole record.
     pub(crate) root: Destination,
+    /// In fixed-width text, where each wanted column lies.
+    pub(crate) positions: Vec<Range<usize>>,
+    /// One for each column, to tell a footer from a row. There are none unless a footer is declared.
+    pub(crate) typers: Vec<Typer>,
+    /// The [`header_key`] of each column that is read from a `path`.
+    nested: HashSet<String>,
+    /// The columns that a row needs to delete its key, if any row may.
+    to_delete: HashSet<String>,
 }
 
 /// Where a value goes: to some columns whole, and in parts to those that have a `path`.
@@ -97,12 +107,32 @@ impl Request {
                 root.add(path, index);
             }
         }
+        let in_file = || definition.columns.iter().filter(|column| column.in_file());
+        let footed = definition.columns.iter().filter(|_| definition.source.footer_lines > Some(0));
         Self {
+            positions: in_file().filter_map(|column| column.position.clone()).collect(),
+            typers: footed.map(|column| Typer::of(definition, column)).collect(),
+            nested: in_file()
+                .filter(|it| it.path.is_some())
+                .map(|it| header_key(&it.name))
+                .collect(),
+            to_delete: needed_to_delete(definition).into_iter().map(str::to_owned).collect(),
             source: definition.source.clone(),
             limits: definition.limits.clone(),
             columns: definition.columns.clone(),
             root,
         }
+    }
+
+    /// Takes every field of a file as undeclared.
+    pub(crate) fn of_any_fields(source: Source, positions: Vec<Range<usize>>) -> Self {
+        Self { source, positions, ..Self::default() }
+    }
+
+    /// Whether a field of this name would feed a column.
+    pub(crate) fn knows(&self, name: &str) -> bool {
+        let key = header_key(name.trim_start_matches('\u{feff}'));
+        self.root.keys.contains_key(&key) || self.nested.contains(&key)
     }
 
     /// The columns whose values are looked for in files.
@@ -167,7 +197,13 @@ impl Request {
             );
             return Err(Refusal::new("no_header", message));
         }
-        let required: Vec<_> = absent.into_iter().filter(|column| needed(column)).collect();
+        // A file of deletes may have just the columns that those need.
+        let is_spared = |column: &Column| !self.to_delete.contains(&column.name);
+        let only_deletes = !self.to_delete.is_empty()
+            && self.wanted().filter(|(_, it)| is_spared(it)).count()
+                == absent.iter().filter(|it| is_spared(it)).count();
+        let is_missed = |column: &&Column| needed(column) && !(only_deletes && is_spared(column));
+        let required: Vec<_> = absent.into_iter().filter(is_missed).collect();
         if required.is_empty() {
             return Ok(());
         }
@@ -199,6 +235,31 @@ impl Request {
 /// Whether a header must have this column. An `expr` may supply a value that the file does not.
 pub(crate) fn needed(column: &Column) -> bool {
     column.required && column.expr.is_none()
+}
+
+/// The columns that tell rows apart, which are the key and the order, and those they are computed from.
+pub(crate) fn identifying(definition: &Definition) -> HashSet<&str> {
+    with_inputs(definition, definition.key.iter().chain(&definition.write.order_by))
+}
+
+/// The columns that a row needs to delete its key: none if no row may.
+pub(crate) fn needed_to_delete(definition: &Definition) -> HashSet<&str> {
+    let Some(condition) = &definition.write.delete_when else { return HashSet::new() };
+    &identifying(definition) | &with_inputs(definition, condition.columns().iter())
+}
+
+fn with_inputs<'a>(
+    definition: &'a Definition,
+    names: impl Iterator<Item = &'a String>,
+) -> HashSet<&'a str> {
+    let mut names: HashSet<_> = names.map(String::as_str).collect();
+    // A column is computed only from plain ones and those above it.
+    for column in definition.columns.iter().rev() {
+        if let Some(expr) = column.expr.as_ref().filter(|_| names.contains(column.name.as_str())) {
+            names.extend(expr.columns().iter().map(String::as_str));
+        }
+    }
+    names
 }
 
 fn unnamed(position: usize) -> String {

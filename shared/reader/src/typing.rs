@@ -8,12 +8,14 @@ use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type,
     TimestampMicrosecondType,
 };
-use weir_dataset::{ColumnType, arrow_type};
-use weir_value::{Convention, Evidence, Failure, Parser};
+use weir_dataset::{Column, ColumnType, Definition, arrow_type};
+use weir_value::{Convention, Currencies, Currency, Evidence, Failure, Parser};
 
 use crate::block::{Block, Cell, Kind};
-use crate::json;
+use crate::request::identifying;
 use crate::verbatim::verbatim;
+use crate::workbook::split_amount;
+use crate::{csv, json};
 
 /// From here on, floats are further apart than whole numbers.
 const FLOAT64_EXACT: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
@@ -56,7 +58,7 @@ pub(crate) struct Typed {
 }
 
 /// Reads the cells of one column.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Typer {
     pub(crate) column_type: ColumnType,
     nulls: Vec<String>,
@@ -69,6 +71,22 @@ pub(crate) struct Typer {
 }
 
 impl Typer {
+    pub(crate) fn of(definition: &Definition, column: &Column) -> Self {
+        let source = &definition.source;
+        let mut nulls = [&source.nulls[..], &column.nulls].concat();
+        // There the splitter knows null, and any `\N` that it hands on was written as `\\N`.
+        if source.quote.is_none() && source.escape == Some(b'\\') {
+            nulls.retain(|null| null != csv::NULL);
+        }
+        let cuts_timestamps = column.column_type == ColumnType::Timestamp
+            && !identifying(definition).contains(column.name.as_str());
+        Self::new(
+            column.column_type,
+            Parser { cuts_timestamps, ..definition.parser(column) },
+            nulls,
+        )
+    }
+
     pub(crate) fn new(column_type: ColumnType, parser: Parser, nulls: Vec<String>) -> Self {
         let convention = Convention { decimal: Convention::DOT.decimal, ..parser.convention };
         Self {
@@ -83,6 +101,21 @@ impl Typer {
     /// Takes in what the column shows about its convention.
     pub(crate) fn settle(&mut self, evidence: Evidence, dot_is_usual: bool) {
         self.parser.convention = evidence.settle(self.parser.convention, dot_is_usual);
+    }
+
+    /// Takes in the currency of most of the column's amounts, unless one was declared.
+    pub(crate) fn settle_currency(&mut self, currency: Option<Currency>) {
+        for Parser { convention, .. } in [&mut self.parser, &mut self.numbers] {
+            if convention.currencies == Currencies::Unknown {
+                convention.currencies = currency.map_or(Currencies::Any, Currencies::Only);
+            }
+        }
+    }
+
+    /// The currency that a cell is written with, if the column's is still to be found.
+    pub(crate) fn currency(&self, block: &Block, cell: Cell) -> Option<Currency> {
+        let is_sought = self.parser.convention.currencies == Currencies::Unknown;
+        Currency::of_amount(&is_sought.then(|| self.value(block, cell))?.ok()??)
     }
 
     /// What a cell shows about the column's convention.
@@ -229,6 +262,17 @@ impl Typer {
             }
             Kind::Float32 | Kind::Float64 | Kind::SheetNumber => {
                 self.float(cell.kind, text).map(Some)
+            }
+            Kind::SheetAmount => {
+                let (number, currency) = split_amount(block.raw(cell));
+                let number = self.float(Kind::SheetNumber, number.into())?;
+                Ok(Some(match self.column_type.is_number() {
+                    true => format!("{number} {currency}").into(),
+                    false => number,
+                }))
+            }
+            Kind::SheetCode if !is_string => {
+                Ok(Some(text.chars().filter(char::is_ascii_digit).collect::<String>().into()))
             }
             _ => Ok(Some(text)),
         }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use weir_dataset::Definition;
-use weir_value::Evidence;
+use weir_value::{CurrencyCounts, Evidence};
 
 use crate::block::Block;
 use crate::input::{Pages, lock};
@@ -82,7 +82,8 @@ impl Court {
         evidence
     }
 
-    /// Scans the whole file for what each column shows about its decimal mark or date order.
+    /// Scans the whole file for what each column shows about its decimal mark, date order or
+    /// currency.
     ///
     /// Rows judged without this stay right: they held no doubtful value that it could change, and a
     /// column takes a convention only if none of its cells shows the other.
@@ -93,10 +94,13 @@ impl Court {
         }
         let blocks = Blocks::open(self.pages.apart(), Arc::clone(&self.request))?;
         let dot_is_usual = blocks.found.dot_is_usual();
+        let mut currencies = vec![CurrencyCounts::default(); evidence.len()];
         for block in blocks {
-            judge.gather(&block?, usize::MAX, evidence);
+            let block = block?;
+            judge.gather(&block, usize::MAX, evidence);
+            judge.count_currencies(&block, &mut currencies);
         }
-        Arc::make_mut(judge).settle(evidence, dot_is_usual);
+        Arc::make_mut(judge).settle(evidence, &currencies, dot_is_usual);
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use quick_xml::events::Event;
 use crate::Refusal;
 
 /// How files start. Where a header could start the same, the next byte is not one of text.
-const SIGNATURES: [(&[u8], &str); 38] = [
+const SIGNATURES: [(&[u8], &str); 37] = [
     (b"ARROW1\0", "an Arrow or Feather file"),
     (b"FEA1\0", "a Feather file"),
     (b"\xff\xff\xff\xff", "an Arrow stream"),
@@ -26,7 +26,6 @@ const SIGNATURES: [(&[u8], &str); 38] = [
     (b"$FL2@(#)", "an SPSS file"),
     (b"<stata_dta>", "a Stata file"),
     (b"\0\0\0\0\0\0\0\0\0\0\0\0\xc2\xea\x81\x60", "a SAS file"),
-    (b"\xd0\xcf\x11\xe0", "an old .xls workbook, or one with a password"),
     (b"%PDF-", "a PDF"),
     (b"{\\rtf", "an RTF document"),
     (b"\x89PNG", "a PNG image"),

@@ -2,6 +2,8 @@
 
 use std::ops::BitOrAssign;
 
+use crate::Currencies;
+
 /// The character between a number's whole part and its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DecimalMark {
@@ -39,13 +41,19 @@ pub struct Convention {
     pub date_order: Option<DateOrder>,
     /// While the decimal mark is unknown, read `1.250` as 1.25. `1,250` stays ambiguous.
     pub presume_dot: bool,
+    /// The currency that amounts may be written with.
+    pub currencies: Currencies,
 }
 
 impl Convention {
     /// For numbers that a program wrote, such as a JSON number or a spreadsheet's numeric cell,
     /// whatever the dataset says about text.
-    pub const DOT: Self =
-        Self { decimal: Some(DecimalMark::Dot), date_order: None, presume_dot: false };
+    pub const DOT: Self = Self {
+        decimal: Some(DecimalMark::Dot),
+        date_order: None,
+        presume_dot: false,
+        currencies: Currencies::Any,
+    };
 }
 
 /// What some cells show about their column's [`Convention`]. Add cells up with `|=`.
@@ -85,6 +93,7 @@ impl Evidence {
             decimal: declared.decimal.or(self.decimal()),
             date_order: declared.date_order.or(self.date_order()),
             presume_dot: dot_is_usual && !self.comma,
+            ..declared
         }
     }
 }

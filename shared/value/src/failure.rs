@@ -1,6 +1,6 @@
 //! Why a cell is not a value of its column's type.
 
-use crate::{ColumnType, DateOrder, DecimalMark};
+use crate::{ColumnType, Currency, DateOrder, DecimalMark};
 
 /// What must be known before an ambiguous value can be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,6 +17,9 @@ pub enum Ambiguity {
          set `source.date_order` or the column's `format`"
     )]
     DateOrder,
+    /// `€5` may stand among dollars.
+    #[error("other amounts may be in another currency; set the column's `currency`")]
+    Currency,
 }
 
 /// Why a cell is not a value of its column's type.
@@ -38,6 +41,8 @@ pub enum Failure {
         .0.as_char()
     )]
     WrongDecimalMark(DecimalMark),
+    #[error("is not in {0}, the column's currency; convert it, or set the column's `currency`")]
+    WrongCurrency(Currency),
     #[error("has a fraction, which an integer cannot hold; correct it, or use a decimal column")]
     Fraction,
     #[error("has more than {scale} decimal places; round it, or raise the column's scale")]
@@ -88,11 +93,12 @@ impl Failure {
     /// A short name to count and filter by. Codes are stored, so they never change.
     pub fn code(self) -> &'static str {
         match self {
-            Self::Ambiguous(Ambiguity::DecimalMark) => "ambiguous_number",
+            Self::Ambiguous(Ambiguity::DecimalMark | Ambiguity::Currency) => "ambiguous_number",
             Self::Ambiguous(Ambiguity::DateOrder) => "ambiguous_date",
             Self::NotBool => "not_bool",
             Self::NotNumber => "not_number",
             Self::WrongDecimalMark(_) => "wrong_decimal_mark",
+            Self::WrongCurrency(_) => "wrong_currency",
             Self::Fraction => "not_integer",
             Self::TooPrecise { .. } | Self::TooPreciseForFloat | Self::SubMicrosecond => {
                 "too_precise"

@@ -1,7 +1,8 @@
 //! Reads typed values from text, exactly or not at all.
 //!
 //! A [`Parser`] reads the cells of one column. It never rounds, cuts, wraps or guesses: a value
-//! that would lose digits is a [`Failure`], and so is one that reads two ways.
+//! that would lose digits is a [`Failure`], and so is one that reads two ways. The one exception
+//! must be asked for: [`Parser::cuts_timestamps`].
 //!
 //! A caller starts with the [`Convention`] that the dataset declares. Only if a cell then fails
 //! with [`Failure::Ambiguous`] does it pay for a look at the whole column: it adds up each cell's
@@ -18,6 +19,7 @@ mod time;
 pub use column_type::{ColumnType, UnknownType};
 pub use convention::{Convention, DateOrder, DecimalMark, Evidence};
 pub use failure::{Ambiguity, Failure};
+pub use number::{Currencies, Currency, CurrencyCounts, UnknownCurrency};
 pub use parser::Parser;
 pub use time::{DATE_RANGE, DateFormat, EpochUnit, InvalidFormat, TIMESTAMP_RANGE, TimeZone};
 

@@ -20,6 +20,8 @@ pub struct Parser {
     pub format: Option<DateFormat>,
     /// Reads a number in a date or timestamp column as a count of this unit since 1970.
     pub epoch: Option<EpochUnit>,
+    /// Whether a timestamp is cut to the microsecond. Otherwise one with finer digits fails.
+    pub cuts_timestamps: bool,
     /// How deep JSON may nest.
     pub json_depth: usize,
 }
@@ -31,6 +33,7 @@ impl Default for Parser {
             timezone: TimeZone::UTC,
             format: None,
             epoch: None,
+            cuts_timestamps: false,
             json_depth: Self::DEFAULT_JSON_DEPTH,
         }
     }
@@ -102,8 +105,10 @@ impl Parser {
     #[inline]
     pub fn timestamp(&self, cell: &[u8]) -> Result<i64, Failure> {
         match self.iso(cell) {
-            Some(moment) => moment.to_timestamp(self.timezone),
-            None => self.moment(cell, Failure::NotTimestamp)?.to_timestamp(self.timezone),
+            Some(moment) => moment.to_timestamp(self.timezone, self.cuts_timestamps),
+            None => self
+                .moment(cell, Failure::NotTimestamp)?
+                .to_timestamp(self.timezone, self.cuts_timestamps),
         }
     }
 

@@ -161,21 +161,22 @@ fn event(stop: &Stop) -> &'static str {
 
 /// What was detected in a file, each with its label.
 fn findings(detected: &Detected) -> Vec<(&'static str, String)> {
-    let letter = |letter: char| if letter == '\t' { "tab".to_owned() } else { letter.to_string() };
+    let shown =
+        |text: &str| if text == "\t" { "tab".into() } else { text.escape_debug().to_string() };
     let list = |names: &[String]| (!names.is_empty()).then(|| names.join(", "));
     let all = [
         ("Format", Some(detected.format.clone())),
         ("Compression", detected.compression.clone()),
         ("Rows at", detected.rows.clone()),
         ("Encoding", detected.encoding.clone()),
-        ("Delimiter", detected.delimiter.map(letter)),
+        ("Delimiter", detected.delimiter.as_deref().map(shown)),
         ("Line ends", detected.line_ends.clone()),
         (
             "Lines before the header",
             (detected.title_rows > 0).then(|| detected.title_rows.figure()),
         ),
-        ("Sheet", detected.sheet.clone()),
-        ("Decimal mark", detected.decimal.map(letter)),
+        ("Sheet", detected.sheet.clone().or(list(&detected.sheets))),
+        ("Decimal mark", detected.decimal.map(String::from)),
         ("Order of dates", detected.date_order.clone()),
         ("Absent columns", list(&detected.absent)),
         ("Undeclared fields", list(&detected.rescued)),

@@ -1,14 +1,15 @@
 //! The `columns` section.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use datafusion::common::ScalarValue;
-use weir_value::{ColumnType, Convention, DecimalMark, Parser, UnknownType};
+use weir_value::{ColumnType, Convention, Currencies, Parser, UnknownType};
 
 use super::value::{Section, Value};
 use crate::problem::did_you_mean;
 use crate::sql::Scope;
-use crate::{Column, Limits, Literal, Pattern, Source, header_key, literal, system};
+use crate::{Column, Format, Limits, Literal, Pattern, Source, header_key, literal, system};
 
 /// A column as far as it can be read before the others are known.
 struct Draft<'a> {
@@ -28,11 +29,7 @@ pub(super) fn columns<'a>(
     let mut reader = ColumnReader {
         headers: HashMap::new(),
         parser: Parser {
-            convention: Convention {
-                decimal: Some(DecimalMark::Dot),
-                date_order: source.date_order,
-                presume_dot: false,
-            },
+            convention: Convention { date_order: source.date_order, ..Convention::DOT },
             timezone: source.timezone,
             ..Parser::default()
         },
@@ -51,7 +48,24 @@ pub(super) fn columns<'a>(
         json_depth: limits.json_depth,
     };
     let columns = (0..drafts.len()).filter_map(|at| finish(&drafts[at], &drafts[at + 1..], &scope));
-    (columns.collect(), scope)
+    let columns: Vec<_> = columns.collect();
+    value.inspect(|value| check_positions(*value, &columns, source));
+    (columns, scope)
+}
+
+fn check_positions(value: Value, columns: &[Column], source: &Source) {
+    let has_some = columns.iter().any(|column| column.position.is_some());
+    if has_some && source.format.is_some_and(|format| format != Format::FixedWidth) {
+        value.report("a `position` is for the format fixed_width; remove it, or `source.format`");
+    } else if has_some || source.format == Some(Format::FixedWidth) {
+        for column in columns.iter().filter(|column| column.in_file() && column.position.is_none())
+        {
+            value.report(format!(
+                "{} needs a `position` in fixed-width text, such as 1-8",
+                column.name
+            ));
+        }
+    }
 }
 
 /// Compiles a column's `expr`. Columns are computed from the top down, which rules out cycles.
@@ -111,6 +125,7 @@ impl<'a> ColumnReader<'a> {
         let pattern = only_for("pattern", "strings", |t| t == ColumnType::String);
         let format = only_for("format", "dates and timestamps", ColumnType::is_temporal);
         let epoch = only_for("epoch", "dates and timestamps", ColumnType::is_temporal);
+        let currency = only_for("currency", "numbers", ColumnType::is_number);
 
         let literal = |value: Value| {
             let column_type = column_type?;
@@ -132,6 +147,8 @@ impl<'a> ColumnReader<'a> {
         let format = format.and_then(|value| value.read(str::parse));
         let epoch = epoch.and_then(Value::keyword);
 
+        let currency = currency.and_then(|value| value.read(currencies));
+        let position = section.get("position").and_then(|value| value.read(position));
         let nulls = super::source::nulls(section);
         let aliases = section.items("aliases");
         let aliases = aliases.into_iter().filter_map(|value| self.alias(value, name?)).collect();
@@ -150,6 +167,8 @@ impl<'a> ColumnReader<'a> {
             pattern,
             format,
             epoch,
+            currency,
+            position,
             nulls,
             aliases,
             path,
@@ -231,6 +250,26 @@ fn column_type(text: &str) -> Result<ColumnType, String> {
             UnknownType::Decimal => String::new(),
         };
         format!("{text:?} is not a type{hint}; {error}")
+    })
+}
+
+fn currencies(text: &str) -> Result<Currencies, String> {
+    match text.parse() {
+        Ok(currency) => Ok(Currencies::Only(currency)),
+        Err(_) if text == "any" => Ok(Currencies::Any),
+        Err(error) => Err(format!("{text:?} is not a currency; {error}, or `any`")),
+    }
+}
+
+/// Reads `5-12` as the characters `4..12`.
+fn position(text: &str) -> Result<Range<usize>, String> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = || {
+        let end = if last.trim().is_empty() { usize::MAX } else { last.trim().parse().ok()? };
+        Some(first.trim().parse::<usize>().ok()?.checked_sub(1)?..end)
+    };
+    range().filter(|range| !range.is_empty()).ok_or_else(|| {
+        format!("{text:?} is not a position; write the first and last character, from 1, like 5-12")
     })
 }
 

@@ -60,6 +60,8 @@ pub(super) fn gold(
         pattern: None,
         format: None,
         epoch: None,
+        currency: None,
+        position: None,
         nulls: Vec::new(),
         aliases: Vec::new(),
         path: None,

@@ -174,12 +174,14 @@ fn limits(section: &mut Section) -> Limits {
     let json_depth = section.get("json_depth").and_then(|value| value.at_least(1));
     let ratio = section.get("decompression_ratio").and_then(|value| value.at_least(1));
     let partitions = section.get("partitions").and_then(|value| value.at_least(1));
+    let cells = section.get("cells").and_then(|value| value.at_least(1));
     Limits {
         record_size_bytes: record_size.unwrap_or(default.record_size_bytes),
         columns: columns.unwrap_or(default.columns),
         json_depth: json_depth.unwrap_or(default.json_depth),
         decompression_ratio: ratio.unwrap_or(default.decompression_ratio),
         partitions: partitions.unwrap_or(default.partitions),
+        cells: cells.unwrap_or(default.cells),
     }
 }
 

@@ -5,7 +5,7 @@ use weir_value::TimeZone;
 
 use super::value::{Section, Value};
 use crate::problem::did_you_mean;
-use crate::{Format, Source};
+use crate::{Delimiter, Format, Source};
 
 pub(super) fn source(section: &mut Section) -> Source {
     let default = Source::default();
@@ -16,14 +16,15 @@ pub(super) fn source(section: &mut Section) -> Source {
         format: section.get("format").and_then(Value::keyword),
         compression: section.get("compression").and_then(Value::keyword),
         members: section.get("members").and_then(|value| value.read(pattern)),
-        delimiter: delimiter.and_then(|value| value.read(character)),
+        delimiter: delimiter.and_then(|value| value.read(str::parse)),
         encoding: section.get("encoding").and_then(|value| value.read(encoding)),
         line_ends: section.get("line_ends").and_then(Value::keyword),
         title_rows: section.get("title_rows").and_then(|value| value.at_least(0)),
         header: section.get("header").and_then(Value::keyword).unwrap_or(default.header),
         quote: quote.and_then(|value| value.read(character_or_none)).unwrap_or(default.quote),
         escape: escape.and_then(|value| value.read(character_or_none)?),
-        footer_lines: section.get("footer_lines").and_then(|value| value.at_least(0)).unwrap_or(0),
+        multiline: section.get("multiline").and_then(Value::keyword),
+        footer_lines: section.get("footer_lines").and_then(|value| value.at_least(0)),
         sheet: section.get("sheet").and_then(Value::string),
         rows: section.get("rows").and_then(|value| value.read(super::columns::path)),
         decimal: section.get("decimal").and_then(Value::keyword),
@@ -35,10 +36,14 @@ pub(super) fn source(section: &mut Section) -> Source {
             .unwrap_or(default.timezone),
         manifest: section.get("manifest").and_then(Value::keyword).unwrap_or(default.manifest),
     };
-    if let (Some(value), Some(byte)) = (delimiter, source.delimiter) {
-        if [source.quote, source.escape].contains(&Some(byte)) {
+    if let (Some(value), Some(delimiter)) = (delimiter, source.delimiter) {
+        if [source.quote, source.escape]
+            .iter()
+            .flatten()
+            .any(|it| delimiter.as_bytes().contains(it))
+        {
             value.report("it is also the quote or escape character; change one of them");
-        } else if source.format == Some(Format::Tsv) && byte != b'\t' {
+        } else if source.format == Some(Format::Tsv) && delimiter != Delimiter::TAB {
             value.report("the format tsv has tabs between its fields; use the format csv");
         }
     }
@@ -76,10 +81,24 @@ fn character_or_none(text: &str) -> Result<Option<u8>, String> {
 
 fn encoding(text: &str) -> Result<&'static Encoding, String> {
     const COMMON: [&str; 5] = ["utf-8", "utf-16le", "utf-16be", "windows-1252", "latin1"];
-    Encoding::for_label_no_replacement(text.as_bytes()).ok_or_else(|| {
+    let name = text.trim().to_lowercase().replace(['_', ' '], "-");
+    let name = name.strip_suffix("-sig").or(name.strip_suffix("-bom")).unwrap_or(&name);
+    let joined = name.replace('-', "");
+    let labels = [
+        text,
+        name,
+        &joined,
+        &joined.replace("utf16", "utf-16"),
+        &joined.replace("macroman", "mac"),
+    ];
+    let page =
+        ["cp", "ms", "windows", "win"].iter().find_map(|it| joined.strip_prefix(it)?.parse().ok());
+    let found =
+        labels.iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
+    found.or_else(|| codepage::to_encoding_no_replacement(page?)).ok_or_else(|| {
         format!(
-            "{text:?} is not an encoding{}; use one of {}, or another name from the WHATWG \
-             Encoding Standard",
+            "{text:?} is not an encoding{}; use one of {}, a code page such as cp932, or another \
+             name from the WHATWG Encoding Standard",
             did_you_mean(text, COMMON),
             COMMON.join(", ")
         )

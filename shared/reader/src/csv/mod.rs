@@ -1,5 +1,6 @@
 //! Delimited text.
 
+mod log;
 mod plain;
 mod recover;
 mod sniff;
@@ -8,10 +9,12 @@ mod split;
 use std::ops::Range;
 use std::sync::Arc;
 
-use weir_dataset::{Format, LineEnds};
+use weir_dataset::{Delimiter, Format, LineEnds};
 
 use self::plain::Plain;
 use self::recover::Scout;
+pub(crate) use self::sniff::DELIMITERS;
+pub(crate) use self::split::control;
 use self::split::{Dialect, Extent, Field, Fields, Split, Stray};
 use crate::block::{Block, Cell, Kind, Routes};
 use crate::detected::Found;
@@ -27,6 +30,11 @@ const PATIENCE: u64 = 16;
 /// Ordinary records are read once for each column, in strips that stay in a core's nearest cache.
 const STRIP_BYTES: usize = 12 << 10;
 const STRIP_ROWS: usize = 128;
+/// How far ahead an escape or a comment is looked for at a time.
+const LOOKAHEAD_BYTES: usize = 32 << 10;
+
+/// What databases and Hive write for null.
+pub(crate) const NULL: &str = r"\N";
 
 pub(crate) fn open(
     request: &Arc<Request>,
@@ -43,7 +51,8 @@ pub(crate) fn open(
         line_ends: layout.line_ends,
         has_header: layout.has_header,
         title_rows: layout.title_rows,
-        ..Found::new(if delimiter == b'\t' { Format::Tsv } else { Format::Csv })
+        is_log: layout.log_fields.is_some(),
+        ..Found::new(if delimiter == Delimiter::TAB { Format::Tsv } else { Format::Csv })
     };
     let records = Csv {
         request: Arc::clone(request),
@@ -54,6 +63,7 @@ pub(crate) fn open(
         headings: Arc::clone(&headings),
         routes: Routes::new(request, &headings, layout.width),
         repeats: layout.repeats,
+        log_fields: layout.log_fields,
         width: layout.width,
         // Room for a row that is merely ragged to be followed across its line breaks.
         fields: Fields::new(layout.width * 2 + 16),
@@ -72,6 +82,7 @@ struct Csv {
     headings: Arc<[Heading]>,
     routes: Routes,
     repeats: Repeats,
+    log_fields: Option<Vec<String>>,
     width: usize,
     fields: Fields,
     line: u64,
@@ -139,9 +150,13 @@ impl Csv {
     /// Adds rows for as long as there can be no doubt about them, and says whether there were any.
     fn push_plain(&mut self, block: &mut Block) -> bool {
         let (text, width) = (self.text.decoded(), self.width);
-        let Some(mut plain) = Plain::new(&self.dialect, text.as_bytes(), width) else {
-            return false;
-        };
+        let mut bytes = text.as_bytes();
+        for mark in self.dialect.escape.into_iter().chain(self.log_fields.is_some().then_some(b'#'))
+        {
+            bytes = &bytes[..bytes.len().min(LOOKAHEAD_BYTES)];
+            bytes = &bytes[..memchr::memchr(mark, bytes).unwrap_or(bytes.len())];
+        }
+        let Some(mut plain) = Plain::new(&self.dialect, bytes, width) else { return false };
         let (mut records, first_line) = (Vec::new(), self.line);
         loop {
             let has_more = self.find_plain(&mut plain, block, &mut records);
@@ -202,7 +217,10 @@ impl Csv {
     /// Reads on until it can tell what comes next, or has seen more than a record may hold.
     fn next(&mut self) -> Result<Next, Refusal> {
         loop {
-            let next = self.look(self.dialect);
+            if let Some(line) = self.directive()? {
+                return Ok(Next::Blank(line));
+            }
+            let next = self.look_at_escapes();
             if matches!(next, Next::Row(_) | Next::Blank(_)) {
                 return Ok(next);
             }
@@ -220,6 +238,49 @@ impl Csv {
         }
     }
 
+    /// The next line, if it is about the file and not a row: a log's `#Date:`, or a dump's last `\.`.
+    fn directive(&self) -> Result<Option<Extent>, Refusal> {
+        let rest = self.text.rest();
+        if !rest.starts_with(['#', '\\']) {
+            return Ok(None);
+        }
+        let Some(found) = self.dialect.line(rest.as_bytes(), self.text.ended()) else {
+            return Ok(None);
+        };
+        let line = &rest[..found.end];
+        let Some(header) = &self.log_fields else {
+            return Ok((self.dialect.is_unload() && line == r"\.").then_some(found));
+        };
+        if log::fields(line).is_some_and(|names| names != *header) {
+            let message = format!(
+                "line {} names other fields than the header does; split the file there",
+                self.line
+            );
+            return Err(Refusal::new("second_header", message));
+        }
+        Ok(log::is_directive(line).then_some(found))
+    }
+
+    /// Looks at the next record, which may show that the file has no escapes outside its quotes.
+    fn look_at_escapes(&mut self) -> Next {
+        let dialect = self.dialect;
+        let next = self.look(dialect);
+        if dialect.escape.is_none() || dialect.quote.is_none() || dialect.escapes_only_in_quotes {
+            return next;
+        }
+        let is_idle = |field: &Field| dialect.has_idle_escape(self.text.rest(), *field);
+        match next {
+            Next::Row(_) if self.fields.kept.iter().any(is_idle) => {}
+            Next::Ragged(_) | Next::Misquoted(_) => {}
+            _ => return next,
+        }
+        let spark = Dialect { escapes_only_in_quotes: true, ..dialect };
+        if matches!(self.look(spark), Next::Row(_)) {
+            self.dialect = spark;
+        }
+        self.look(self.dialect)
+    }
+
     /// The text in which the next record must end: the limit, and a line break.
     fn horizon(&self) -> usize {
         self.request.limits.record_size_bytes + 2
@@ -231,8 +292,12 @@ impl Csv {
 
     fn look(&mut self, dialect: Dialect) -> Next {
         let rest = self.text.rest();
-        let text = &rest.as_bytes()[..rest.len().min(self.horizon())];
-        let whole = self.text.ended() && !self.sees_limit();
+        let mut text = &rest.as_bytes()[..rest.len().min(self.horizon())];
+        let mut whole = self.text.ended() && !self.sees_limit();
+        if self.request.source.multiline == Some(false) {
+            let Some(line) = dialect.line(text, whole) else { return Next::Unknown };
+            (text, whole) = (&text[..line.next], true);
+        }
         match dialect.split(text, whole, Stray::Fails, &mut self.fields) {
             Split::Record(found) if self.fields.are_blank(&rest[..found.end], &dialect) => {
                 Next::Blank(found)
@@ -269,7 +334,12 @@ impl Csv {
     fn fault(&self, found: Extent) -> Result<Option<Reason>, Refusal> {
         let record = self.text.rest();
         let cells = self.fields.kept.iter().map(|field| &record[field.start..field.end]);
-        Ok(self.repeats.check(self.line, cells)?.or_else(|| self.text.undecodable(found.end)))
+        let is_doubtful = self.request.source.multiline.is_none()
+            && recover::may_be_rows(&self.dialect, &record[..found.end], &self.fields.kept);
+        let fault = self.repeats.check(self.line, cells)?;
+        Ok(fault
+            .or_else(|| self.text.undecodable(found.end))
+            .or_else(|| is_doubtful.then(ambiguous)))
     }
 
     fn ragged(&self) -> Reason {
@@ -291,6 +361,9 @@ impl Csv {
         let text = block.store(Kind::Text, record);
         let cell = |field: &Field| match field.escaped {
             false => Cell::of_text(field.start..field.end).within(text),
+            true if self.dialect.is_unload() && record[field.start..field.end] == *NULL => {
+                Cell::MISSING
+            }
             true => block.write(|out| {
                 self.dialect.unescape(record, *field, out);
                 Kind::Text
@@ -329,6 +402,13 @@ impl Csv {
             }
         }
     }
+}
+
+fn ambiguous() -> Reason {
+    let message = "the lines read two ways: as one row with a long quoted value, or as a row each, \
+                   with a quote left open in the first; correct the quote, or set \
+                   `source.multiline` to true for one row or false for several";
+    Reason::of_row("ambiguous_quote", message.to_owned())
 }
 
 fn misquoted() -> Reason {

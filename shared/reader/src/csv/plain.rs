@@ -38,13 +38,16 @@ struct Before {
 
 impl<'a> Plain<'a> {
     /// For records of `width` fields. `None` if no record is ordinary in this dialect.
+    ///
+    /// `text` must stop short of the dialect's first escape.
     pub(super) fn new(dialect: &Dialect, text: &'a [u8], width: usize) -> Option<Self> {
-        let Dialect { delimiter, quote, escape, padded, .. } = *dialect;
+        let Dialect { delimiter, quote, padded, .. } = *dialect;
+        let &[delimiter] = delimiter.as_bytes() else { return None };
         let before = Before { in_quotes: 0, stop: 1, closing_quote: 0, carriage_return: 0 };
         let (mut starts, lines) = (Vec::with_capacity(2_048), Vec::with_capacity(256));
         starts.push(0);
         let plain = Self { text, delimiter, quote, width, starts, lines, next_stride: 0, before };
-        (escape.is_none() && !(padded && delimiter == b' ')).then_some(plain)
+        (!(padded && delimiter == b' ')).then_some(plain)
     }
 
     /// Where the text of record `row` lies, if it is ordinary. All before it must have been.
@@ -199,14 +202,21 @@ mod tests {
         sample::select,
         test_runner::{Config, RngSeed},
     };
+    use weir_dataset::Delimiter;
 
     use super::{
         super::split::{Extent, Fields, Split, Stray},
         *,
     };
 
-    const CSV: Dialect =
-        Dialect { delimiter: b',', quote: Some(b'"'), escape: None, bare_cr: false, padded: false };
+    const CSV: Dialect = Dialect {
+        delimiter: Delimiter::COMMA,
+        quote: Some(b'"'),
+        escape: None,
+        escapes_only_in_quotes: false,
+        bare_cr: false,
+        padded: false,
+    };
 
     #[test]
     fn records_are_plain_up_to_the_first_that_needs_care() {
@@ -238,7 +248,7 @@ mod tests {
             // An ordinary first record moves the others to every place in a stride.
             let first = "x".repeat(lead) + &char::from(delimiter).to_string().repeat(width - 1);
             let text = format!("{first}\n{}\n", pieces.concat());
-            let dialect = Dialect { delimiter, quote: CSV.quote.filter(|_| has_quote), bare_cr, padded, ..CSV };
+            let dialect = Dialect { delimiter: Delimiter::ascii(delimiter), quote: CSV.quote.filter(|_| has_quote), bare_cr, padded, ..CSV };
             let Some(mut plain) = Plain::new(&dialect, text.as_bytes(), width) else { return Ok(()) };
             let (mut row, mut fields) = (0, Fields::new(5));
             while let Some(Range { start, end }) = plain.record(row) {

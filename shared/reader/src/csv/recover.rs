@@ -3,8 +3,9 @@
 //! When a record that spans lines is bad, either a quote was left open and its later lines are
 //! rows of their own, or they are text in a field and must not become rows.
 
-use super::split::{Dialect, Extent, Fields, Split, Stray};
+use super::split::{Dialect, Extent, Field, Fields, Split, Stray};
 use crate::Refusal;
+use crate::header::is_value;
 use crate::text::Text;
 
 /// How many lines a record with a stray quote may span.
@@ -65,6 +66,41 @@ pub(super) fn misquoted(
     }
 }
 
+/// Whether a well-formed record may as well be several rows, of which the first leaves a quote open
+/// and the last happens to close it, with an inch mark for instance.
+pub(super) fn may_be_rows(dialect: &Dialect, record: &str, fields: &[Field]) -> bool {
+    let text = |field: &Field| &record[field.start..field.end];
+    let spans_lines = |field: &&Field| field.quoted && dialect.breaks(text(field).as_bytes()) > 0;
+    let Some(field) = fields.iter().find(spans_lines).filter(|_| fields.len() > 1) else {
+        return false;
+    };
+    let cells = |line: &str| {
+        let mut found = Fields::new(fields.len());
+        let split = dialect.split(line.as_bytes(), true, Stray::Fails, &mut found);
+        let cells = found.kept.iter().map(|field| &line[field.start..field.end]);
+        // A space after a comma is prose.
+        let is_prose = !dialect.padded && cells.clone().any(|cell| cell.starts_with(' '));
+        (matches!(split, Split::Record(_)) && found.count == fields.len() && !is_prose).then(|| {
+            cells.map(|cell| (!cell.is_empty()).then(|| is_value(cell))).collect::<Vec<_>>()
+        })
+    };
+    let mut lines = record[field.start..].split(['\n', '\r']);
+    let first = [&record[..field.start - 1], lines.next().unwrap_or_default()].concat();
+    let Some(first) = cells(&first) else { return false };
+    // Rows have their numbers and dates in the same places.
+    let (mut alike, mut unlike, mut rows) = (0, 0, 1);
+    for line in lines.filter(|line| !line.is_empty()) {
+        let Some(other) = cells(line) else { return false };
+        for (ours, theirs) in first.iter().zip(other).filter_map(|(a, b)| Some(((*a)?, b?))) {
+            alike += usize::from(ours && theirs);
+            unlike += usize::from(ours != theirs);
+        }
+        rows += 1;
+    }
+    let is_inch_mark = text(field).ends_with(|c: char| c.is_ascii_digit());
+    alike > unlike || alike == unlike && is_inch_mark || unlike == 0 && rows > 2
+}
+
 fn is_row(dialect: &Dialect, line: &[u8], width: usize) -> bool {
     let mut fields = Fields::new(0);
     matches!(dialect.split(line, true, Stray::Fails, &mut fields), Split::Record(_))
@@ -93,17 +129,24 @@ impl Scout {
             return Ok(None);
         }
         text.skip_to(start)?;
-        let mut state = State::FieldStart;
+        let (mut state, delimiter, mut matched) =
+            (State::FieldStart, dialect.delimiter.as_bytes(), 0);
         loop {
             for (index, byte) in text.rest().bytes().enumerate() {
                 let quote = Some(byte) == dialect.quote;
                 let at = text.offset() + index as u64;
+                matched = match state {
+                    State::Quoted | State::Escaped => 0,
+                    _ if delimiter.get(matched) == Some(&byte) => matched + 1,
+                    _ => usize::from(byte == delimiter[0]),
+                };
                 state = match state {
                     State::Quoted if quote => State::Closed,
                     State::Quoted if Some(byte) == dialect.escape => State::Escaped,
                     State::Quoted | State::Escaped => State::Quoted,
                     _ if byte == b'\n' || byte == b'\r' && dialect.bare_cr => return Ok(Some(at)),
-                    _ if byte == dialect.delimiter => State::FieldStart,
+                    _ if matched == delimiter.len() => State::FieldStart,
+                    _ if matched > 0 => State::Plain,
                     State::FieldStart | State::Closed if quote => State::Quoted,
                     State::FieldStart if byte == b' ' && dialect.padded => state,
                     State::Closed if byte == b' ' || byte == b'\r' => state,

@@ -1,7 +1,10 @@
 //! Works out a delimited file's dialect and header from its start.
 
-use weir_dataset::{Format, LineEnds};
+use std::collections::HashMap;
 
+use weir_dataset::{Delimiter, Format, LineEnds};
+
+use super::log;
 use super::split::{Dialect, Fields, Split, Stray};
 use crate::Refusal;
 use crate::header::{self, Repeats, Row, SAMPLE_ROWS, Start};
@@ -9,13 +12,20 @@ use crate::request::{Heading, Request};
 use crate::text::Sample;
 
 /// In order of preference.
-const DELIMITERS: &[u8] = b",;\t|";
+pub(crate) const DELIMITERS: &[u8] = b",;\t|";
+/// What other delimiters are made of. The first few serve only in company, as in `::` or `|#|`.
+const UNUSUAL: &str = ":;*#@!|~^¦§þ\x01\x1f";
+const NEVER_ALONE: &str = ":;*#@!|";
+/// How much of the sample is searched for one.
+const UNUSUAL_BYTES: usize = 2 << 10;
 
 /// How to read a file's rows.
 pub(super) struct Layout {
     pub(super) dialect: Dialect,
     pub(super) line_ends: Option<LineEnds>,
     pub(super) has_header: bool,
+    /// The header, if that is a `#Fields` line.
+    pub(super) log_fields: Option<Vec<String>>,
     pub(super) title_rows: u64,
     pub(super) headings: Vec<Heading>,
     pub(super) repeats: Repeats,
@@ -40,7 +50,8 @@ pub(super) fn layout(request: &Request, sample: &Sample) -> Result<Layout, Refus
     let source = &request.source;
     let text = sample.text.as_bytes();
     let base = Dialect {
-        delimiter: b',',
+        delimiter: Delimiter::COMMA,
+        escapes_only_in_quotes: false,
         quote: source.quote,
         escape: source.escape.filter(|escape| Some(*escape) != source.quote),
         bare_cr: source.line_ends.is_none_or(|ends| ends == LineEnds::Cr),
@@ -52,7 +63,8 @@ pub(super) fn layout(request: &Request, sample: &Sample) -> Result<Layout, Refus
         let Some(line) = line_at(from) else { break };
         from += line.next;
     }
-    let mut declared = source.delimiter.or((source.format == Some(Format::Tsv)).then_some(b'\t'));
+    let mut declared =
+        source.delimiter.or((source.format == Some(Format::Tsv)).then_some(Delimiter::TAB));
     if let Some(line) = line_at(from)
         && let Some(announced) = announced(&text[from..from + line.end])
     {
@@ -60,38 +72,107 @@ pub(super) fn layout(request: &Request, sample: &Sample) -> Result<Layout, Refus
         from += line.next;
     }
 
-    let read = |delimiter| {
-        let padded = base.padded && delimiter != b' ';
+    if source.header
+        && let Some(layout) = log_layout(request, sample, base, declared, from)
+    {
+        request.check(&layout.headings)?;
+        return Ok(layout);
+    }
+
+    let read = |delimiter: Delimiter| {
+        let padded = base.padded && delimiter.first() != b' ';
         Reading::new(request, Dialect { delimiter, padded, ..base }, sample, from)
     };
-    let mut best = read(declared.unwrap_or(DELIMITERS[0]));
+    let mut best = read(declared.unwrap_or(Delimiter::COMMA));
     for delimiter in &DELIMITERS[1..] {
         if declared.is_some() || best.is_certain(request) {
             break;
         }
-        let reading = read(*delimiter);
+        let reading = read(Delimiter::ascii(*delimiter));
         if reading.merit(request) > best.merit(request) {
             best = reading;
         }
     }
+    if declared.is_none()
+        && let Some(reading) = unusual(&sample.text[from..]).map(read)
+        && reading.explains(&best, request)
+    {
+        best = reading;
+    }
     if source.header && best.rows.is_empty() && !sample.whole {
         let count = |delimiter: &u8| memchr::memchr_iter(*delimiter, &text[from..]).count();
+        let declared = declared.map(|delimiter| delimiter.first());
         request.check_width(DELIMITERS.iter().chain(&declared).map(count).max().unwrap_or(0))?;
         let message = "no line ends in the file's first MiB, where its header must be; \
                        shorten the header, or set `source.format` or `source.header: false`";
         return Err(Refusal::new("no_header", message));
     }
     request.check(&best.start.headings)?;
-    Ok(best.into_layout(request, text, from))
+    Ok(best.into_layout(request, &sample.text, from))
 }
 
 /// The delimiter in a line such as `sep=;`, which Excel reads and some programs write.
-fn announced(line: &[u8]) -> Option<u8> {
+fn announced(line: &[u8]) -> Option<Delimiter> {
     let line = line.strip_prefix(b"\"").and_then(|line| line.strip_suffix(b"\"")).unwrap_or(line);
     match line.split_last()? {
-        (delimiter, start) if start.eq_ignore_ascii_case(b"sep=") => Some(*delimiter),
+        (delimiter, start) if start.eq_ignore_ascii_case(b"sep=") => {
+            Some(Delimiter::ascii(*delimiter))
+        }
         _ => None,
     }
+}
+
+/// The most common run of signs that could be a delimiter, such as `||`, `~|~` or Hive's `\x01`.
+fn unusual(text: &str) -> Option<Delimiter> {
+    let mut counts = HashMap::new();
+    let runs = text[..text.floor_char_boundary(UNUSUAL_BYTES)].split(|c| !UNUSUAL.contains(c));
+    for run in runs.filter(|run| !run.chars().all(|c| c == ';')) {
+        *counts.entry(run).or_insert(0) += 1;
+    }
+    counts.retain(|run, _| run.len() > 1 || !NEVER_ALONE.contains(run));
+    // An empty field joins two delimiters into one run, so a run counts for those that it repeats.
+    let weight = |run| {
+        let repeats = counts.iter().filter(|(other, _)| other.replace::<&str>(run, "").is_empty());
+        (repeats.map(|(_, count)| count).sum::<usize>(), run)
+    };
+    counts.keys().copied().map(weight).max()?.1.parse().ok()
+}
+
+/// The layout of a log, if the lines of comment that the text starts with include `#Fields`.
+fn log_layout(
+    request: &Request,
+    sample: &Sample,
+    base: Dialect,
+    declared: Option<Delimiter>,
+    mut from: usize,
+) -> Option<Layout> {
+    let (text, mut header) = (sample.text.as_str(), None);
+    while text[from..].starts_with('#')
+        && let Some(line) = base.line(&text.as_bytes()[from..], sample.whole)
+    {
+        if let Some(names) = log::fields(&text[from..from + line.end]) {
+            header = Some((names, from, line.end));
+        }
+        from += line.next;
+    }
+    let (names, start, length) = header?;
+    let delimiter = declared.unwrap_or(match text[from..].lines().next() {
+        Some(row) if row.contains('\t') => Delimiter::TAB,
+        _ if text[start..start + length].contains(',') => Delimiter::COMMA,
+        _ => Delimiter::SPACE,
+    });
+    Some(Layout {
+        dialect: Dialect { delimiter, bare_cr: false, padded: false, ..base },
+        line_ends: request.source.line_ends,
+        has_header: true,
+        log_fields: Some(names.iter().map(|name| name.to_string()).collect()),
+        title_rows: base.breaks(&text.as_bytes()[..start]),
+        headings: request.headings(&names),
+        repeats: Repeats::new(&names, &[delimiter.first(), base.quote.unwrap_or(0)]),
+        width: names.len(),
+        offset: from,
+        lines: base.breaks(&text.as_bytes()[..from]),
+    })
 }
 
 impl<'a> Reading<'a> {
@@ -167,20 +248,40 @@ impl<'a> Reading<'a> {
         (found, self.width > 1 && holds, fitting, self.width)
     }
 
-    fn into_layout(self, request: &Request, text: &[u8], from: usize) -> Layout {
+    /// Whether this reading, by an unusual delimiter, is better than the `usual` one.
+    fn explains(&self, usual: &Self, request: &Request) -> bool {
+        let (ours, theirs) = (self.merit(request), usual.merit(request));
+        let holds = ours.2 * 2 > self.data().len() || self.data().is_empty();
+        if ours.0 != theirs.0 || !ours.1 || !holds {
+            return ours.0 > theirs.0;
+        }
+        // Under `|`, the line `a||b` has an empty field between any two others.
+        let within = self.dialect.delimiter.as_str().matches(usual.dialect.delimiter.as_str());
+        let is_same_table = self.places.get(self.start.index)
+            == usual.places.get(usual.start.index)
+            && (self.width - 1) * within.count() + 1 == usual.width;
+        is_same_table && (ours.2 >= theirs.2 || usual.width == 1)
+            || !theirs.1 && self.start.index == 0
+            || self.dialect.delimiter.first() < b' '
+    }
+
+    fn into_layout(self, request: &Request, text: &str, from: usize) -> Layout {
         let mut dialect = self.dialect;
         let place = self.places.get(self.start.index).copied();
         let [start, end, next] = place.unwrap_or([from; 3]);
-        let line_ends = request.source.line_ends.or(match &text[end..next] {
+        let line_ends = request.source.line_ends.or(match &text.as_bytes()[end..next] {
             b"\n" => Some(LineEnds::Lf),
             b"\r\n" => Some(LineEnds::CrLf),
             b"\r" => Some(LineEnds::Cr),
             _ => None,
         });
         dialect.bare_cr = line_ends == Some(LineEnds::Cr);
-        let mut pairs = text[start..end].windows(2).filter(|pair| pair[0] == dialect.delimiter);
-        dialect.padded &= pairs.clone().next().is_some() && pairs.all(|pair| pair[1] == b' ')
-            || text[start..end].windows(3).any(|w| w == [dialect.delimiter, b' ', b'"']);
+        let mut later = text[start..end].split(dialect.delimiter.as_str()).skip(1);
+        let is_padded = later.clone().next().is_some()
+            && later.clone().all(|it| it.starts_with(' '))
+            || later.any(|field| field.starts_with(" \""));
+        dialect.padded &= is_padded;
+        let text = text.as_bytes();
 
         // Without a header nothing is a title, not even a line that the sample could not split.
         let (start, offset) = if self.start.has_header { (start, next) } else { (from, from) };
@@ -188,10 +289,11 @@ impl<'a> Reading<'a> {
             dialect,
             line_ends,
             has_header: self.start.has_header,
+            log_fields: None,
             title_rows: self.dialect.breaks(&text[..start]),
             repeats: Repeats::new(
                 self.header().map_or(&[], Vec::as_slice),
-                &[dialect.delimiter, dialect.quote.unwrap_or(0)],
+                &[dialect.delimiter.first(), dialect.quote.unwrap_or(0)],
             ),
             width: self.width,
             offset,

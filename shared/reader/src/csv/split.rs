@@ -3,13 +3,16 @@
 use std::borrow::Cow;
 
 use memchr::{memchr2, memchr2_iter, memchr3};
+use weir_dataset::Delimiter;
 
 /// How a file spells its records.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Dialect {
-    pub(crate) delimiter: u8,
+    pub(crate) delimiter: Delimiter,
     pub(crate) quote: Option<u8>,
     pub(crate) escape: Option<u8>,
+    /// Whether the escape is text in a field without quotes, as it is to Spark.
+    pub(crate) escapes_only_in_quotes: bool,
     /// Whether a carriage return on its own ends a line, rather than being text.
     pub(crate) bare_cr: bool,
     /// Whether spaces may come before an opening quote, as in `1, "a"`.
@@ -49,7 +52,7 @@ impl Fields {
         };
         self.kept.iter().all(blank)
             && (self.count == self.kept.len()
-                || record.chars().all(|c| filler(c) || c == char::from(dialect.delimiter)))
+                || record.chars().all(|c| filler(c) || dialect.delimiter.as_str().contains(c)))
     }
 
     pub(crate) fn end_empty(&self) -> bool {
@@ -124,17 +127,18 @@ impl Dialect {
     #[inline]
     fn plain(&self, text: &[u8], whole: bool, start: usize) -> (Field, After) {
         let mut field = Field { start, end: start, quoted: false, escaped: false };
+        let escape = self.escape.filter(|_| !self.escapes_only_in_quotes);
         loop {
             let rest = &text[field.end..];
-            let stop = match self.escape {
-                None => memchr3(self.delimiter, b'\n', b'\r', rest),
+            let stop = match escape {
+                None => memchr3(self.delimiter.first(), b'\n', b'\r', rest),
                 Some(escape) => {
-                    let stops = [self.delimiter, b'\n', b'\r', escape];
+                    let stops = [self.delimiter.first(), b'\n', b'\r', escape];
                     rest.iter().position(|byte| stops.contains(byte))
                 }
             };
             field.end += stop.unwrap_or(rest.len());
-            if self.escape.is_some_and(|escape| text.get(field.end) == Some(&escape)) {
+            if escape.is_some_and(|escape| text.get(field.end) == Some(&escape)) {
                 field.escaped = true;
                 let escapes = text.get(field.end + 1).is_some_and(|c| c.is_ascii() && *c != b'\r');
                 field.end += 1 + usize::from(escapes);
@@ -182,7 +186,14 @@ impl Dialect {
     fn after(&self, text: &[u8], whole: bool, end: usize) -> After {
         let ended = |length| After::End(Extent { end, next: end + length });
         match &text[end..] {
-            [first, ..] if *first == self.delimiter => After::Delimiter { next: end + 1 },
+            rest @ [first, ..] if *first == self.delimiter.first() => {
+                match self.delimiter.as_bytes() {
+                    [_] => After::Delimiter { next: end + 1 },
+                    all if rest.starts_with(all) => After::Delimiter { next: end + all.len() },
+                    all if !whole && all.starts_with(rest) => After::Unknown,
+                    _ => After::Text,
+                }
+            }
             [b'\n', ..] => ended(1),
             [b'\r', b'\n', ..] => ended(2),
             rest @ ([] | [b'\r']) if whole => ended(rest.len()),
@@ -212,19 +223,43 @@ impl Dialect {
         memchr2_iter(b'\n', b'\r', text).filter(breaks).count() as u64
     }
 
+    /// Whether this is the text format of PostgreSQL and MySQL, where `\n` is a line break.
+    pub(crate) fn is_unload(&self) -> bool {
+        self.quote.is_none() && self.escape == Some(b'\\')
+    }
+
+    /// Whether an escape before `next` makes it ordinary text.
+    fn is_special(&self, next: char) -> bool {
+        [self.quote, self.escape, Some(b'\n')].contains(&next.try_into().ok())
+            || self.delimiter.as_str().contains(next)
+    }
+
+    /// Whether a field without quotes has an escape that escapes nothing, as `C:\temp` does.
+    pub(crate) fn has_idle_escape(&self, record: &str, field: Field) -> bool {
+        let mut chars = record[field.start..field.end].chars();
+        while field.escaped && !field.quoted && chars.any(|c| self.escape == c.try_into().ok()) {
+            if chars.next().is_none_or(|next| !self.is_special(next)) {
+                return true;
+            }
+        }
+        false
+    }
+
     /// Appends the text of an escaped field to `out`.
     pub(crate) fn unescape(&self, record: &str, field: Field, out: &mut String) {
-        let quote = self.quote.map(char::from);
-        let escape = self.escape.map(char::from);
-        let delimiter = char::from(self.delimiter);
+        let (quote, escape) = (self.quote.map(char::from), self.escape.map(char::from));
         let mut chars = record[field.start..field.end].chars().peekable();
         while let Some(c) = chars.next() {
-            // Before any other character an escape is text, as in `C:\temp`.
-            let escapes = |next: &char| {
-                let special = [quote, escape, Some(delimiter), Some('\n')].contains(&Some(*next));
-                Some(c) == escape && special || field.quoted && Some(c) == quote && *next == c
-            };
-            out.push(chars.next_if(escapes).unwrap_or(c));
+            let meant = chars.peek().and_then(|next| match *next {
+                next if Some(c) != escape => {
+                    (field.quoted && Some(c) == quote && next == c).then_some(c)
+                }
+                next if self.is_special(next) => Some(next),
+                // Before any other character an escape is text, as in `C:\temp`.
+                next => control(next).filter(|_| self.is_unload()),
+            });
+            chars.next_if(|_| meant.is_some());
+            out.push(meant.unwrap_or(c));
         }
     }
 
@@ -237,6 +272,11 @@ impl Dialect {
         self.unescape(record, field, &mut text);
         Cow::Owned(text)
     }
+}
+
+/// The character that a database writes as a backslash and `letter`.
+pub(crate) fn control(letter: char) -> Option<char> {
+    "\n\t\r\x08\x0c\x0b\0\x1a".chars().nth("ntrbfv0Z".find(letter)?)
 }
 
 fn skip_spaces(text: &[u8], from: usize) -> usize {

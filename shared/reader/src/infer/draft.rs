@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use weir_dataset::{ColumnType, DatasetName, DateOrder, header_key};
+use weir_dataset::{ColumnType, DatasetName, DateOrder, Delimiter, header_key};
 use weir_value::Evidence;
 
+use super::layout::Layout;
 use super::profile::Verdict;
 use super::{Survey, names};
 
@@ -23,7 +24,14 @@ pub(super) fn write(name: &DatasetName, survey: &Survey) -> String {
     let mut lines = opening(survey);
     lines.push(format!("name: {}", scalar(&name.to_string())));
     lines.extend(source(survey, evidence, &columns));
+    if columns.len() == 1 && survey.files.iter().any(|file| file.detected.delimiter.is_some()) {
+        lines.extend([
+            "# Only one column was found, which more often means that the fields were not told apart.".to_owned(),
+            "# If there are several, set `source.delimiter`, or give each column a `position`.".to_owned(),
+        ]);
+    }
     lines.push("columns:".to_owned());
+    let mut positions = survey.layout.positions.iter();
     for ((name, verdict), field) in columns.iter().zip(fields) {
         lines.extend(verdict.notes.iter().map(|note| format!("  # {name}: {note}.")));
         let column_type = match verdict.column_type {
@@ -31,6 +39,13 @@ pub(super) fn write(name: &DatasetName, survey: &Survey) -> String {
             other => other.to_string(),
         };
         let mut settings = format!("name: {}, type: {column_type}", scalar(name));
+        if let Some(span) = positions.next() {
+            let last = if span.end == usize::MAX { String::new() } else { span.end.to_string() };
+            settings += &format!(", position: {}-{last}", span.start + 1);
+        }
+        if let Some(currency) = verdict.currency {
+            settings += &format!(", currency: {}", scalar(&currency.to_string()));
+        }
         if !verdict.nulls.is_empty() {
             let nulls: Vec<_> = verdict.nulls.iter().map(|null| quoted(null)).collect();
             settings += &format!(", nulls: [{}]", nulls.join(", "));
@@ -57,7 +72,7 @@ fn opening(survey: &Survey) -> Vec<String> {
     if survey.files.len() > LISTED_FILES {
         lines.push(format!("#   and {} more", survey.files.len() - LISTED_FILES));
     }
-    let broken: u64 = survey.files.iter().map(|file| file.broken_rows).sum();
+    let broken = survey.broken_rows();
     if broken > 0 {
         lines.push(format!(
             "# Rows that cannot be split into fields ({broken}) will be quarantined."
@@ -73,17 +88,18 @@ fn source(survey: &Survey, evidence: Evidence, columns: &[(String, Verdict)]) ->
             columns.iter().filter(|(_, verdict)| test(verdict)).map(|(name, _)| name.as_str());
         Some(names.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
     };
-    let mut lines = Vec::new();
+    let mut lines = layout(&survey.layout);
+    lines.extend(encoding(survey));
     if !survey.other_sheets.is_empty() {
-        lines.push(
-            "# Only the first sheet is read. For another, name it and declare its columns:"
-                .to_owned(),
-        );
-        lines.extend(survey.other_sheets.iter().map(|name| format!("# sheet: {}", quoted(name))));
+        let names: Vec<_> = survey.other_sheets.iter().map(|name| quoted(name)).collect();
+        lines.push(format!(
+            "# Sheets that are not read: {}. To draft one, use --sheet.",
+            names.join(", ")
+        ));
     }
     lines.extend(rows(survey));
     if survey.files.iter().any(|file| !file.has_header) {
-        lines.push("# The first row looks like data, not like a header.".to_owned());
+        lines.push("# The first row is taken for data, not for a header.".to_owned());
         lines.push("header: false".to_owned());
     }
     let mut settle =
@@ -133,6 +149,35 @@ fn rows(survey: &Survey) -> Vec<String> {
     lines
 }
 
+fn layout(Layout { source, note, .. }: &Layout) -> Vec<String> {
+    let delimiter = |delimiter: Delimiter| match delimiter {
+        Delimiter::TAB => "delimiter: tab".to_owned(),
+        other => format!("delimiter: {}", quoted(other.as_str())),
+    };
+    let lines = [
+        note.map(|note| format!("# {note}")),
+        source.sheet.as_ref().map(|sheet| format!("sheet: {}", quoted(sheet))),
+        source.delimiter.map(delimiter),
+        source.quote.is_none().then(|| "quote: none".to_owned()),
+        source.escape.map(|escape| format!("escape: '{}'", char::from(escape))),
+        source.nulls.first().map(|null| format!("nulls: ['{null}']")),
+    ];
+    lines.into_iter().flatten().collect()
+}
+
+/// An older encoding is only ever a guess, and a later file may have too few accents for a good one.
+fn encoding(survey: &Survey) -> Vec<String> {
+    let names = survey.files.iter().filter_map(|file| file.detected.encoding.as_deref());
+    let guesses: BTreeSet<_> = names.filter(|name| !name.starts_with("utf-")).collect();
+    let (comment, start) = match guesses.len() {
+        0 => return Vec::new(),
+        1 => ("# A guess: change it if letters look wrong. Files in UTF-8 still load.", ""),
+        _ => ("# The files seem to differ in their encodings. If they do not, choose one:", "# "),
+    };
+    let settings = guesses.into_iter().map(|name| format!("{start}encoding: {name}"));
+    [comment.to_owned()].into_iter().chain(settings).collect()
+}
+
 /// Keeps rows of totals out of the table. In any column but a string, the label itself does that.
 fn totals(survey: &Survey, columns: &[(String, Verdict)]) -> Vec<String> {
     let (mut lines, mut checks) = (Vec::new(), Vec::new());
@@ -157,6 +202,7 @@ fn totals(survey: &Survey, columns: &[(String, Verdict)]) -> Vec<String> {
 /// A name, in quotes only if YAML might read it as something else.
 fn scalar(name: &str) -> String {
     let is_word = name.starts_with(char::is_alphabetic)
+        && !name.contains('$')
         && !["null", "true", "false", "yes", "no", "on", "off", "y", "n"].contains(&name);
     if is_word { name.to_owned() } else { quoted(name) }
 }

@@ -1,9 +1,10 @@
 //! Drafts a dataset file from the files that it should load.
 
 mod draft;
+mod layout;
 mod names;
+mod positions;
 mod profile;
-mod totals;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -12,9 +13,11 @@ use arrow::datatypes::DataType;
 use weir_dataset::{ColumnType, DatasetName, header_key};
 use weir_value::Evidence;
 
+use self::layout::Layout;
 pub use self::names::plain_words;
 use self::profile::{Probe, Profile};
 use crate::detected::Rescued;
+use crate::footer::{self, TOTALS_ROW};
 use crate::input::Pages;
 use crate::records::Blocks;
 use crate::request::{Heading, Request};
@@ -33,16 +36,27 @@ pub struct InferError {
 /// Reads every row of the named files, and writes a commented dataset file that loads them.
 ///
 /// No row is lost to the draft's types, unless the files themselves are ambiguous or broken, in
-/// which case a comment says so.
-pub fn infer(name: &DatasetName, files: &[(String, Arc<dyn Input>)]) -> Result<String, InferError> {
-    let mut survey = Survey::default();
-    for (file, input) in files {
-        let pages = Pages::new(Arc::clone(input));
-        survey.scan(file, pages).map_err(|error| InferError { file: file.clone(), error })?;
+/// which case a comment says so. `sheet` is as `source.sheet`.
+pub fn infer(
+    name: &DatasetName,
+    files: &[(String, Arc<dyn Input>)],
+    sheet: Option<&str>,
+) -> Result<String, InferError> {
+    let layout = Layout::of(files, sheet)?;
+    let mut survey = Survey::of(files, layout.clone())?;
+    for other in layout.alternatives() {
+        if survey.broken_rows() > 0
+            && let Ok(other) = Survey::of(files, other)
+            && other.broken_rows() < survey.broken_rows()
+        {
+            survey = other;
+        }
     }
-    survey
-        .fields
-        .retain(|field| !(field.is_unnamed && field.profile.is_empty() && field.totals.is_empty()));
+    if survey.layout.positions.is_empty() {
+        survey
+            .fields
+            .retain(|it| !(it.is_unnamed && it.profile.is_empty() && it.totals.is_empty()));
+    }
     if survey.fields.is_empty() {
         let message = "there is no field to make a column of; give a file with a header or a row";
         let names: Vec<_> = files.iter().map(|(file, _)| file.as_str()).collect();
@@ -55,6 +69,7 @@ pub fn infer(name: &DatasetName, files: &[(String, Arc<dyn Input>)]) -> Result<S
 /// What some files hold.
 #[derive(Default)]
 struct Survey {
+    layout: Layout,
     files: Vec<File>,
     /// In the order in which they were first met.
     fields: Vec<Field>,
@@ -86,8 +101,21 @@ struct Field {
 }
 
 impl Survey {
+    fn of(files: &[(String, Arc<dyn Input>)], layout: Layout) -> Result<Self, InferError> {
+        let mut survey = Self { layout, ..Self::default() };
+        for (file, input) in files {
+            let pages = Pages::new(Arc::clone(input));
+            survey.scan(file, pages).map_err(|error| InferError { file: file.clone(), error })?;
+        }
+        Ok(survey)
+    }
+
+    fn broken_rows(&self) -> u64 {
+        self.files.iter().map(|file| file.broken_rows).sum()
+    }
+
     fn scan(&mut self, name: &str, pages: Pages) -> Result<(), ReadError> {
-        let request = Arc::new(Request::default());
+        let request = self.layout.request();
         let mut blocks = Blocks::open(pages, Arc::clone(&request))?;
         let has_header = blocks.found.has_header;
         if let Some(other) = self.files.first().filter(|other| other.has_header != has_header) {
@@ -110,27 +138,23 @@ impl Survey {
             }
         }
 
-        let probe = Probe::new();
+        let probe = Probe::new(&request.source.nulls);
         let (mut rows, mut broken_rows) = (0, 0);
         let mut known: HashMap<Arc<str>, usize> = HashMap::new();
-        let may_have_totals = !blocks.headings.is_empty() && types.is_empty();
-        let mut rest = blocks.by_ref().peekable();
-        while let Some(block) = rest.next() {
+        for block in blocks.by_ref() {
             let block = block?;
-            let last = block.records.last().filter(|_| may_have_totals && rest.peek().is_none());
-            let last_row = last.map(|record| record.row);
             // Bounds the spellings that are remembered.
             known.clear();
             for record in &block.records {
                 rows += 1;
-                broken_rows += u64::from(record.fault.is_some());
-                if Some(record.row) == last_row
-                    && let Some((name, label)) = totals::label(&block, record)
+                if record.fault.as_ref().is_some_and(|fault| fault.rule == TOTALS_ROW)
+                    && let Some((name, label)) = footer::totals(&block)
                 {
                     let field = self.field(&request, name)?;
                     self.fields[field].totals.insert(label.to_owned());
                     continue;
                 }
+                broken_rows += u64::from(record.fault.is_some());
                 for (name, cell) in block.extras(record) {
                     let field = match known.get(name) {
                         Some(field) => *field,

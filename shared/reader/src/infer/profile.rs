@@ -3,17 +3,14 @@
 use std::collections::BTreeSet;
 
 use weir_dataset::{ColumnType, DateOrder, DecimalMark};
-use weir_value::{Convention, Evidence, Failure, Parser};
+use weir_value::{Convention, Currency, CurrencyCounts, Evidence, Failure, Parser};
 
 use crate::block::{Block, Cell, Kind};
+use crate::header::is_placeholder;
 use crate::reject::quote;
 use crate::typing::{Flaw, Typer};
-use crate::xlsx;
+use crate::workbook;
 
-/// What people and programs write for "no value", in lowercase.
-const PLACEHOLDERS: [&str; 15] = [
-    ".", "..", "...", "-", "--", "–", "?", "na", "n/a", "#n/a", "nan", "nat", "none", "null", "\\n",
-];
 const MAX_PLACEHOLDERS: usize = 20;
 /// After this many words, a field that has little else is text, and is looked at no further.
 const ENOUGH_WORDS: u64 = 100;
@@ -27,9 +24,9 @@ pub(super) struct Probe {
 }
 
 impl Probe {
-    pub(super) fn new() -> Self {
-        let text = Typer::new(ColumnType::String, Parser::default(), Vec::new());
-        Self { text, parser: Parser::default() }
+    pub(super) fn new(nulls: &[String]) -> Self {
+        let text = Typer::new(ColumnType::String, Parser::default(), nulls.to_vec());
+        Self { text, parser: Parser { cuts_timestamps: true, ..Parser::default() } }
     }
 }
 
@@ -83,7 +80,8 @@ pub(super) struct Profile {
     is_past_float64: bool,
     has_floats: bool,
     is_past_int64: bool,
-    currencies: BTreeSet<String>,
+    currencies: CurrencyCounts,
+    has_sheet_amounts: bool,
     has_times: bool,
     has_local_times: bool,
     /// Whether `true`, or both a yes and a no, have been seen: a column of `F` or `NO` is no flag.
@@ -103,6 +101,7 @@ pub(super) struct Profile {
 pub(super) struct Verdict {
     pub(super) column_type: ColumnType,
     pub(super) nulls: Vec<String>,
+    pub(super) currency: Option<Currency>,
     pub(super) notes: Vec<String>,
     pub(super) needs_decimal: bool,
     pub(super) needs_date_order: bool,
@@ -133,6 +132,7 @@ impl Profile {
         }
         self.has_plain_text |= cell.kind == Kind::Text;
         self.has_json_nested |= cell.kind == Kind::Nested;
+        self.has_sheet_amounts |= cell.kind == Kind::SheetAmount;
         let raw = block.raw(cell);
         let text = match probe.text.value(block, cell) {
             Ok(text) => text.unwrap_or_default(),
@@ -141,7 +141,7 @@ impl Profile {
                 return self.numbers.add(raw);
             }
             Err(Flaw::SheetError)
-                if raw != xlsx::NO_RESULT && self.sheet_errors.len() < MAX_PLACEHOLDERS =>
+                if raw != workbook::NO_RESULT && self.sheet_errors.len() < MAX_PLACEHOLDERS =>
             {
                 self.sheet_errors.insert(raw.to_owned());
                 return;
@@ -152,6 +152,18 @@ impl Profile {
         match cell.kind {
             Kind::Nested => self.nested.add(text),
             Kind::Number | Kind::SheetNumber => self.number(text, Some('.')),
+            Kind::SheetAmount => {
+                workbook::split_amount(raw)
+                    .1
+                    .parse()
+                    .into_iter()
+                    .for_each(|it| self.currencies.add(it));
+                self.number(text, Some('.'));
+            }
+            Kind::SheetCode => {
+                self.codes.add(text);
+                self.numbers.add(text);
+            }
             Kind::Float32 | Kind::Float64 => {
                 self.has_floats = true;
                 self.numbers.add(text);
@@ -166,7 +178,7 @@ impl Profile {
 
     fn spelled(&mut self, parser: &Parser, kind: Kind, text: &str) {
         let bytes = text.as_bytes();
-        if PLACEHOLDERS.iter().any(|placeholder| placeholder.eq_ignore_ascii_case(text)) {
+        if is_placeholder(text) {
             self.placeholders.insert(text.to_owned());
         } else if kind == Kind::Text && text.starts_with(['{', '[']) && parser.json(bytes).is_ok() {
             self.nested.add(text);
@@ -203,10 +215,10 @@ impl Profile {
         if is_code {
             self.codes.add(text);
         }
-        let currency: String =
-            text.chars().filter(|c| !"0123456789+-−.,'’() eE".contains(*c)).collect();
-        if !currency.trim().is_empty() && self.currencies.len() < 2 {
-            self.currencies.insert(currency.trim().to_owned());
+        if text.contains(|c: char| !c.is_ascii_digit() && !"-.,".contains(c)) {
+            Currency::of_amount(text)
+                .into_iter()
+                .for_each(|currency| self.currencies.add(currency));
         }
         let evidence = parser.evidence(ColumnType::Float64, text.as_bytes());
         self.file.0 |= evidence;
@@ -321,9 +333,14 @@ impl Profile {
                 self.words.first
             ));
         }
+        let currency = self.currencies.most_common().filter(|_| column_type.is_number());
+        if let Some(currency) = currency.filter(|_| self.currencies.are_mixed()) {
+            notes.push(format!("amounts that are not in {currency} will be quarantined"));
+        }
         Verdict {
             column_type,
             nulls,
+            currency,
             notes,
             needs_decimal: column_type.is_number() && (self.doubts.dot || self.doubts.comma),
             needs_date_order: column_type.is_temporal() && self.doubts.date,
@@ -365,10 +382,14 @@ impl Profile {
         let scale = self.scale.max(self.doubts.scale(mark));
         let fits_float = !self.is_past_float64;
         // Room for cents, and for sums.
-        let scale = if scale == 0 && self.currencies.is_empty() { 0 } else { scale.max(2) };
+        let scale =
+            if scale == 0 && self.currencies.most_common().is_none() { 0 } else { scale.max(2) };
         let decimal = |precision| Ok(ColumnType::Decimal { precision, scale: scale as u8 });
         match self.whole_digits + scale {
-            _ if self.currencies.len() > 1 => Err("its amounts are in several currencies"),
+            // As text, a sheet's amounts would be bare numbers.
+            _ if self.currencies.are_mixed() && !self.has_sheet_amounts => {
+                Err("its amounts are in several currencies")
+            }
             _ if (self.has_floats || scale > MAX_EXACT_SCALE) && fits_float => {
                 Ok(ColumnType::Float64)
             }

@@ -47,11 +47,28 @@ fn bad_bytes_in_utf8_cost_their_row_wherever_the_good_ones_are() {
 }
 
 #[test]
-fn another_alphabet_is_not_taken_for_windows_1252() {
-    let bytes = encoding_rs::WINDOWS_1251.encode("id,item\n1,Москва\n2,Perm\n").0;
-    read(STOCK, &bytes).is(&["2|Perm|~"], &["2 encoding"]);
-    read(&format!("source: {{encoding: windows-1251}}\n{STOCK}"), &bytes)
-        .is(&["1|Москва|~", "2|Perm|~"], &[]);
+fn older_encodings_are_told_apart() {
+    for (label, item) in [
+        ("cp1250", "Dvořák; měsíční poplatek; Łódź"),
+        ("cp1251", "Москва"),
+        ("cp1253", "Θεσσαλονίκη"),
+        ("cp932", "東京都の請求書"),
+        ("cp936", "上海浦东发展银行"),
+        ("latin_1", "Malmö Süd"),
+    ] {
+        let declared = format!("source: {{encoding: {label}}}\n{STOCK}");
+        let encoding = super::definition(&declared).source.encoding.unwrap();
+        let text = format!("id,item\n1,{item}\n");
+        for (dataset, bytes) in [
+            (STOCK, &*encoding.encode(&text).0),
+            (&declared, &encoding.encode(&text).0),
+            (&declared, text.as_bytes()),
+        ] {
+            // In one piece, as a file's first bytes come.
+            let loaded = super::read_in(&super::definition(dataset), bytes, 1 << 20).unwrap();
+            loaded.is(&[&format!("1|{item}|~")], &[]);
+        }
+    }
 }
 
 #[test]
@@ -76,12 +93,7 @@ fn a_compressed_file_cut_anywhere_is_refused() {
 
 #[test]
 fn other_formats_are_refused_by_name() {
-    for bytes in [
-        gzip(gzip("id\n1\n")),
-        b"\xd0\xcf\x11\xe0\xa1\xb1".into(),
-        b"%PDF-1.7".into(),
-        b"<!DOCTYPE html>\nid\n1".into(),
-    ] {
+    for bytes in [gzip(gzip("id\n1\n")), b"%PDF-1.7".into(), b"<!DOCTYPE html>\nid\n1".into()] {
         assert_eq!(refusal(STOCK, bytes).code, "unsupported_format");
     }
     read("columns: [{name: par1, type: int32}]", "PAR1\n5\n").is(&["5"], &[]);

@@ -162,3 +162,37 @@ fn a_title_that_mentions_columns_is_not_the_header() {
         read(&optional, format!("{title}\nid,item,qty\n1,a,2\n")).is(&["1|a|2"], &[]);
     }
 }
+
+#[test]
+fn a_line_that_reads_as_a_row_is_not_dropped_for_a_footer() {
+    let dataset = with_source("footer_lines: 1");
+    read(&dataset, "id,item,qty\n1,a,2\n2,b,3\n").is(&["1|a|2"], &["3 footer"]);
+    read(&dataset, "id,item,qty\n1,a,2\n2,b,x\n").is(&["1|a|2"], &["3 footer"]);
+    for footer in ["Total,,2", ",Total,2", "1 row"] {
+        read(&dataset, format!("id,item,qty\n1,a,2\n{footer}\n")).is(&["1|a|2"], &[]);
+    }
+    let loaded = read(&with_source("footer_lines: 2"), "id,item\n1,a\nEnd\n2,b\n");
+    assert_eq!(loaded.is(&["1|a|~"], &["4 footer"]).rejects[0].original.row, 2);
+}
+
+#[test]
+fn a_last_row_of_totals_is_set_aside_unless_there_is_said_to_be_no_footer() {
+    let dataset = "columns: [{name: qty, type: int32}, {name: firm, type: string}]";
+    let text = "firm,qty\nBP,1\nTotal,2\nShell,3\nTotal,6\n";
+    read(dataset, text).is(&["1|BP", "2|Total", "3|Shell"], &["5 totals_row"]);
+    assert_eq!(read(&format!("source: {{footer_lines: 0}}\n{dataset}"), text).rows.len(), 4);
+    assert_eq!(read(dataset, "firm,day,qty\nBP,2026-01-01,1\nTotal,2026-01-02,2\n").rows.len(), 2);
+}
+
+#[test]
+fn rows_between_an_open_quote_and_an_inch_mark_are_ambiguous() {
+    let text = "id,item,qty\n1,\"open,1\n2,b,2\n3,c,3\n4,pipe 3\",4\n5,e,5\n";
+    read(STOCK, text).is(&["5|e|5"], &["2 ambiguous_quote"]);
+    read(&with_source("multiline: false"), text)
+        .is(&["2|b|2", "3|c|3", "4|pipe 3\"|4", "5|e|5"], &["2 quote"]);
+    assert_eq!(read(&with_source("multiline: true"), text).rows.len(), 2);
+    read(STOCK, "id,item\r\n1,\"open\r\n2,27\"\r\n").is(&[], &["2 ambiguous_quote"]);
+    for value in ["Main St, 5\n10115, Berlin", "a,b\nc,d", "one\ntwo\nthree"] {
+        read(STOCK, format!("id,item,qty\n1,\"{value}\",7\n")).is(&[&format!("1|{value}|7")], &[]);
+    }
+}

@@ -95,13 +95,23 @@ pub(super) fn zip(parts: &[(String, String)]) -> Vec<u8> {
 ///
 /// A cell is text unless it starts with `n:` (a number), `d:` (one shown as a date), `b:` (a
 /// boolean), `e:` (an error) or `f:` (a formula that was never worked out).
-/// A sheet whose name starts with `.` is hidden.
+/// `z:`, `€:` and `$:` are numbers under `00000` or a currency, and `6:` is a formula that gave 6.
+/// A last line such as `merge A1:B1` merges cells. A sheet whose name starts with `.` is hidden.
 pub(super) fn xlsx(sheets: &[(&str, &str)]) -> Vec<u8> {
+    xlsx_with(sheets, "")
+}
+
+/// An [`xlsx`] workbook with these elements after its list of sheets.
+pub(super) fn xlsx_with(sheets: &[(&str, &str)], settings: &str) -> Vec<u8> {
     let kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let cell = |cell: &str| match cell.split_once(':') {
         Some(("n", value)) => format!("<c><v>{value}</v></c>"),
         Some(("f", formula)) => format!("<c><f>{formula}</f><v></v></c>"),
         Some(("d", value)) => format!(r#"<c s="1"><v>{value}</v></c>"#),
+        Some(("z", value)) => format!(r#"<c s="2"><v>{value}</v></c>"#),
+        Some(("€", value)) => format!(r#"<c s="3"><v>{value}</v></c>"#),
+        Some(("$", value)) => format!(r#"<c s="4"><v>{value}</v></c>"#),
+        Some((result @ ("0" | "6"), formula)) => format!("<c><f>{formula}</f><v>{result}</v></c>"),
         Some((t @ ("b" | "e"), value)) => format!(r#"<c t="{t}"><v>{value}</v></c>"#),
         _ => format!(r#"<c t="inlineStr"><is><t xml:space="preserve">{cell}</t></is></c>"#),
     };
@@ -114,14 +124,23 @@ pub(super) fn xlsx(sheets: &[(&str, &str)]) -> Vec<u8> {
         );
         let row =
             |row: &str| format!("<row>{}</row>", row.split('|').map(cell).collect::<String>());
+        let (rows, merges) = rows.split_once("\nmerge").unwrap_or((rows, ""));
+        let merge = |range| format!(r#"<mergeCell ref="{range}"/>"#);
+        let merges: String = merges.split_whitespace().map(merge).collect();
         let rows: String = rows.lines().map(row).collect();
-        let sheet = format!("<worksheet><sheetData>{rows}</sheetData></worksheet>");
+        let sheet = format!(
+            "<worksheet><sheetData>{rows}</sheetData><mergeCells>{merges}</mergeCells></worksheet>"
+        );
         parts.push((format!("xl/worksheets/{id}.xml"), sheet));
     }
     let root =
         format!(r#"<Relationship Id="r" Type="{kind}/officeDocument" Target="xl/workbook.xml"/>"#);
-    let styles = r#"<cellXfs><xf numFmtId="0"/><xf numFmtId="22"/></cellXfs>"#;
-    let book = format!(r#"<workbook xmlns:r="{kind}"><sheets>{listed}</sheets></workbook>"#);
+    let styles = r#"<numFmts><numFmt numFmtId="164" formatCode="00000"/>
+        <numFmt numFmtId="165" formatCode="0.00 [$€-407]"/><numFmt numFmtId="166" formatCode="\$0"/>
+        </numFmts><cellXfs><xf numFmtId="0"/><xf numFmtId="22"/><xf numFmtId="164"/>
+        <xf numFmtId="165"/><xf numFmtId="166"/></cellXfs>"#;
+    let book =
+        format!(r#"<workbook xmlns:r="{kind}"><sheets>{listed}</sheets>{settings}</workbook>"#);
     parts.extend([
         ("_rels/.rels".into(), format!("<Relationships>{root}</Relationships>")),
         ("xl/_rels/workbook.xml.rels".into(), format!("<Relationships>{links}</Relationships>")),

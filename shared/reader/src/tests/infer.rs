@@ -10,9 +10,13 @@ use super::{Loaded, input, read_in};
 use crate::{InferError, infer};
 
 pub(super) fn draft(files: &[&[u8]]) -> Result<String, InferError> {
+    draft_of_sheet(files, None)
+}
+
+pub(super) fn draft_of_sheet(files: &[&[u8]], sheet: Option<&str>) -> Result<String, InferError> {
     let files: Vec<_> =
         files.iter().zip(1..).map(|(file, n)| (format!("f{n}"), input(file))).collect();
-    infer(&"shop.stock".parse().unwrap(), &files)
+    infer(&"shop.stock".parse().unwrap(), &files, sheet)
 }
 
 /// The draft's columns as `name type`, and the file as read under it.
@@ -36,6 +40,8 @@ fn a_draft_is_tidy_and_says_where_it_was_unsure() {
 #   f1: 2 rows; csv, windows-1252, delimiter ';', crlf, 2 title rows
 name: shop.stock
 source:
+  # A guess: change it if letters look wrong. Files in UTF-8 still load.
+  encoding: windows-1252
   # Values like 1,250 in zahl read two ways; this is what the other values show.
   decimal: ","
   # Values like 03/04/2026 in tag read two ways, and are quarantined until you choose:
@@ -84,6 +90,8 @@ fn each_column_gets_the_type_that_loses_nothing() {
         ("2026-03-31|1 Apr 2026", "date"),
         ("2026-03-31|2026-03-31T00:00Z", "timestamp"),
         ("01/02/2026 2 PM|13/02/2026", "timestamp"),
+        ("2026-03-31 10:00:00.1234567", "timestamp"),
+        ("5,-|€ 1.250,–", "decimal(18,2)"),
         ("2026-02-28|2026-02-30", "string"),
         ("[1]|{}", "json"),
         ("|", "string"),
@@ -115,6 +123,7 @@ fn the_table_is_found_by_its_shape() {
         ("land,2025,2026\nNL,1,2\n", "land string, c_2025 int64, c_2026 int64", 1),
         (",a\n0,x\n1,y\n", "column_1 int64, a string", 2),
         ("1,bolt\n2,nut\n", "column_1 int64, column_2 string", 2),
+        ("ada,2026-03-01\nbo,2026-03-02\n", "column_1 string, column_2 date", 2),
         ("id,item\n", "id string, item string", 0),
     ] {
         let (found, loaded) = load(text);
@@ -158,7 +167,7 @@ fn several_files_make_one_draft_and_a_bad_one_is_named() {
 fn a_last_row_of_totals_is_kept_out_of_the_table() {
     let (columns, loaded) = load("id,qty\n1,2\n2,3\nTotal,5\n");
     assert_eq!(columns, "id int64, qty int64");
-    loaded.is(&["1|2", "2|3"], &["4 not_number"]);
+    loaded.is(&["1|2", "2|3"], &["4 totals_row"]);
     load(xlsx(&[("s", "item|qty\nnut|n:2\nSumme:|n:2")])).1.is(&["nut|2"], &["3 totals_row"]);
     load("firm,qty\nBP,1\nTotal,2\nShell,3\n").1.is(&["BP|1", "Total|2", "Shell|3"], &[]);
     load("firm,land\nBP,UK\nTotal,France\n").1.is(&["BP|UK", "Total|France"], &[]);
@@ -168,7 +177,7 @@ fn a_last_row_of_totals_is_kept_out_of_the_table() {
 fn a_draft_names_the_sheets_that_it_did_not_read() {
     let book = xlsx(&[("Cover", "note\nhello"), ("Stock", "id\nn:1"), (".Lists", "x")]);
     let draft = draft(&[&book]).unwrap();
-    assert!(draft.contains("# sheet: \"Stock\"\ncolumns:"), "{draft}");
+    assert!(draft.contains("not read: \"Stock\". "), "{draft}");
 }
 
 #[test]

@@ -87,3 +87,42 @@ fn a_dry_run_counts_by_rule_and_column() {
         (false, "missing_column")
     );
 }
+
+#[test]
+fn a_row_that_deletes_its_key_needs_only_that_key_and_its_order() {
+    let dataset = "columns: [{name: op, type: string}, {name: at, type: int32, required: true}, \
+                   {name: raw, type: int32}, {name: id, type: int64, expr: raw + 1}, \
+                   {name: item, type: string, required: true}, {name: qty, type: int32, min: 1}]\n\
+                   key: [id]\nwrite: {mode: upsert, order_by: at, delete_when: \"op = 'D'\"}\n\
+                   rules: [{name: named, check: item IS NOT NULL}, {name: small, check: id < 50}]";
+    let text =
+        "op,at,raw,item,qty\nD,1,1,,\nD,1,2,,0\nD,1,3,,x\nD,,4,,\nD,1,x,,\nD,1,60,,\nU,1,5,,\n";
+    read(dataset, text).is(
+        &["D|1|1|2|~|~", "D|1|2|3|~|0", "D|1|3|4|~|~"],
+        &["5 required", "6 not_number", "7 small", "8 required named"],
+    );
+    read(dataset, "op,at,raw\nD,1,1\n").is(&["D|1|1|2|~|~"], &[]);
+    assert_eq!(super::refusal(dataset, "op,at,raw,qty\nD,1,1,1\n").code, "missing_column");
+}
+
+#[test]
+fn amounts_in_another_currency_than_the_columns_are_rejected() {
+    let with = |settings: &str| super::with_column(&format!("type: int32{settings}"));
+    let text = "id,v\n1,¥500\n2,€5\n3,6 EUR\n4,7\n5,$8\n";
+    read(&with(""), text).is(&["2|5", "3|6", "4|7"], &["2 wrong_currency", "6 wrong_currency"]);
+    assert_eq!(read(&with(", currency: CAD"), text).rows, ["4|7", "5|8"]);
+    assert_eq!(read(&with(", currency: any"), text).rows.len(), 5);
+    let late = format!("id,v\n0,€1\n{}", "1,$2\n".repeat(5000));
+    assert_eq!(read(&with(""), late).faults(), ["2 wrong_currency"]);
+}
+
+#[test]
+fn a_timestamp_is_cut_to_the_microsecond_unless_it_tells_rows_apart() {
+    let columns = super::with_column("type: timestamp");
+    let text = "id,v\n1,2026-03-01 10:00:00.9999999\n2,2026-03-01T10:00:00.123456000Z\n";
+    read(&columns, text)
+        .is(&["1|2026-03-01T10:00:00.999999Z", "2|2026-03-01T10:00:00.123456Z"], &[]);
+    for settings in ["key: [v]", "key: [id]\nwrite: {mode: upsert, order_by: v}"] {
+        assert_eq!(read(&format!("{columns}\n{settings}"), text).faults(), ["2 too_precise"]);
+    }
+}

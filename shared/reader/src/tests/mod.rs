@@ -10,11 +10,12 @@ mod files;
 mod infer;
 mod json;
 mod judge;
+mod layouts;
 mod limits;
 mod parquet;
 mod properties;
+mod workbook;
 mod wrappers;
-mod xlsx;
 mod xml;
 
 use std::sync::Arc;

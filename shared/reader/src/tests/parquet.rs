@@ -27,7 +27,9 @@ fn int96_is_exact_or_rejected_and_never_wraps() {
         (0, 1),
         (4_000_000, 0),
     ];
-    let loaded = read(&column("type: timestamp"), int96_parquet(&values));
+    let dataset = column("type: timestamp");
+    assert_eq!(read(&dataset, int96_parquet(&values)).rows[3], "1970-01-01T00:00:00Z");
+    let loaded = read(&format!("{dataset}\nkey: [v]"), int96_parquet(&values));
     assert_eq!(
         loaded.rows,
         ["9999-12-31T23:59:59Z", "1600-01-01T00:00:00Z", "1969-12-31T23:59:59.500Z"]

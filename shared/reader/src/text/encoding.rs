@@ -1,12 +1,15 @@
 //! Works out the encoding of text that does not declare one.
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use super::inflate::Pieces;
 use crate::Refusal;
 
 /// How many bytes [`unmarked_utf16`] looks at.
 pub(super) const HEAD_BYTES: usize = 64;
+/// How much of the lines that are not ASCII [`guess`] looks at.
+const EVIDENCE_BYTES: usize = 128 << 10;
 
 /// UTF-16 without a byte order mark, which shows in a zero beside each ASCII character.
 pub(super) fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
@@ -17,50 +20,31 @@ pub(super) fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
     [(1, UTF_16LE), (0, UTF_16BE)].into_iter().find(|(high, _)| mostly_ascii(*high)).map(|(_, e)| e)
 }
 
-/// Chooses between UTF-8 and Windows-1252 from the whole of a file.
+/// Asks chardetng for the encoding of a file that has bytes which are not UTF-8.
 ///
-/// UTF-8 is the safe answer: if it is wrong, rows are set aside rather than garbled. So one
-/// telling character anywhere settles it, and so do long runs of high bytes, which mean Cyrillic,
-/// Greek or Asian text rather than accents.
-pub(super) fn survey(mut pieces: Pieces) -> Result<&'static Encoding, Refusal> {
-    let (mut invalid, mut in_runs) = (0_u64, 0_u64);
-    let (mut before, mut run) = (b'\n', 0);
-    loop {
-        let piece = pieces.next(0)?;
-        let Some(last) = piece.last() else { break };
-        if shows_utf8(before, piece) {
-            return Ok(UTF_8);
-        }
-        before = *last;
-        for chunk in piece.utf8_chunks() {
-            if !chunk.valid().is_empty() {
-                run = 0;
-            }
-            for _ in chunk.invalid() {
-                run += 1_u64;
-                invalid += 1;
-                in_runs += u64::from(run > 2);
+/// To chardetng one bad byte rules UTF-8 out, and every good row would then be garbled. So a file
+/// stays UTF-8, and its bad rows are set aside, if more of its lines are UTF-8 than chance explains.
+pub(super) fn guess(mut pieces: Pieces) -> Result<&'static Encoding, Refusal> {
+    let (mut text, mut is_whole) = (Vec::new(), false);
+    while text.len() < EVIDENCE_BYTES && !is_whole {
+        let piece = pieces.next(EVIDENCE_BYTES)?;
+        is_whole = piece.is_empty();
+        for line in piece.split_inclusive(is_line_end) {
+            // A piece may end inside a character, whose other half looks like ASCII.
+            if !line.is_ascii() || text.last().is_some_and(|last| !is_line_end(last)) {
+                text.extend_from_slice(line);
             }
         }
     }
-    Ok(if in_runs * 4 < invalid { WINDOWS_1252 } else { UTF_8 })
+    let lines = text.split_inclusive(is_line_end);
+    if lines.clone().filter(|line| str::from_utf8(line).is_ok()).count() * 10 >= lines.count() {
+        return Ok(UTF_8);
+    }
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(&text, is_whole);
+    Ok(detector.guess(None, Utf8Detection::Allow))
 }
 
-/// Whether `piece`, which follows the byte `before`, has a character that only UTF-8 explains.
-///
-/// Windows-1252 can look like UTF-8 by chance, when an accent ends a word and a sign follows, as
-/// in `CAFÉ’S` or `groß“`. Such a character has an ASCII letter before it and is not Latin.
-pub(super) fn shows_utf8(mut before: u8, piece: &[u8]) -> bool {
-    if piece.is_ascii() {
-        return false;
-    }
-    piece.utf8_chunks().any(|chunk| {
-        let telling = chunk.valid().bytes().any(|byte| {
-            let after_letter = std::mem::replace(&mut before, byte).is_ascii_alphabetic();
-            byte >= 0xc2 && (!after_letter || matches!(byte, 0xc2..=0xc5 | 0xe2))
-        });
-        // Another accent, in all likelihood: `Grüß“`.
-        before = b'a';
-        telling
-    })
+fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
 }

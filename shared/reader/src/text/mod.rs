@@ -22,6 +22,8 @@ pub(crate) struct TextFile {
     content: Content,
     /// Unset for as long as all the text met is ASCII, which reads the same either way.
     encoding: Arc<OnceLock<&'static Encoding>>,
+    /// The encoding of text that is not UTF-8, if it is declared.
+    declared: Option<&'static Encoding>,
     mark_bytes: usize,
 }
 
@@ -38,14 +40,19 @@ impl TextFile {
         let head = pieces.next(encoding::HEAD_BYTES)?;
         let head = &head[..head.len().min(encoding::HEAD_BYTES)];
         let mark = Encoding::for_bom(head);
+        let declared = request.source.encoding;
+        // A sender who moves on to UTF-8 does not tell the dataset's owner.
+        let is_final =
+            |declared: &&'static Encoding| *declared == UTF_8 || !declared.is_ascii_compatible();
         let known = mark
             .map(|(encoding, _)| encoding)
-            .or(request.source.encoding)
-            .or_else(|| crate::xml::declared_encoding(head))
+            .or(declared.filter(is_final))
+            .or_else(|| crate::xml::declared_encoding(head).filter(|_| declared.is_none()))
             .or_else(|| encoding::unmarked_utf16(head));
         Ok(Self {
             content: content.clone(),
             encoding: Arc::new(known.map_or_else(OnceLock::new, OnceLock::from)),
+            declared,
             mark_bytes: mark.map_or(0, |(_, length)| length),
         })
     }
@@ -83,10 +90,10 @@ impl TextFile {
         if self.encoding.get().is_some() || piece.is_ascii() {
             return Ok(self.encoding());
         }
-        // What came before is forgotten, and a letter is the more cautious assumption.
-        let found = match encoding::shows_utf8(b'a', piece) {
-            true => UTF_8,
-            false => encoding::survey(self.pieces()?)?,
+        let found = match self.declared {
+            _ if simdutf8::basic::from_utf8(piece).is_ok() => UTF_8,
+            Some(declared) => declared,
+            None => encoding::guess(self.pieces()?)?,
         };
         Ok(self.encoding.get_or_init(|| found))
     }
@@ -159,6 +166,25 @@ impl Text {
                 return Ok(());
             }
         }
+    }
+
+    /// Reads on to the next `end`, and gives the length before it, or one past `limit` if it is too
+    /// far. `None` means that no text is left.
+    pub(crate) fn line(&mut self, end: u8, limit: usize) -> Result<Option<usize>, Refusal> {
+        loop {
+            let length = self.rest().len();
+            match memchr::memchr(end, self.rest().as_bytes()) {
+                None if length <= limit + 1 && self.fill()? => {}
+                found => return Ok((length > 0).then(|| found.unwrap_or(length))),
+            }
+        }
+    }
+
+    /// Consumes all text up to the next `end`, and that too.
+    pub(crate) fn pass_line(&mut self, end: u8) -> Result<(), Refusal> {
+        self.skip_until(end, end)?;
+        self.consume(self.rest().len().min(1));
+        Ok(())
     }
 
     /// Why the next `bytes` of text are no row, if some of them could not be decoded.

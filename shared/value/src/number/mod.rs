@@ -1,9 +1,11 @@
 //! Numbers. Integers and decimals never pass through a float.
 
+mod currency;
 mod spelling;
 #[cfg(test)]
 mod tests;
 
+pub use self::currency::{Currencies, Currency, CurrencyCounts, UnknownCurrency};
 use self::spelling::{Number, Readings};
 use crate::{ColumnType, Convention, DecimalMark, Failure, parser};
 

@@ -1,18 +1,11 @@
 //! Numbers as people write them: signs, currencies, separators and exponents.
 
-use crate::{Ambiguity, Convention, DecimalMark, Failure};
+use crate::{Ambiguity, Convention, Currencies, Currency, DecimalMark, Failure};
 
 const MINUS_SIGNS: [char; 3] = ['-', '\u{2212}', '\u{2013}'];
 
 /// What may group thousands under either decimal mark: spaces of several widths, and apostrophes.
 const GROUP_SEPARATORS: [char; 6] = [' ', '\u{a0}', '\u{2009}', '\u{202f}', '\'', '\u{2019}'];
-
-/// Currencies written with letters. Any other word could be a unit, such as `k` or `Mio`.
-const CURRENCY_WORDS: [&str; 40] = [
-    "AED", "ARS", "AUD", "BRL", "CAD", "CHF", "CNY", "CZK", "DKK", "EUR", "GBP", "HKD", "HUF",
-    "IDR", "ILS", "INR", "JPY", "KRW", "MXN", "NOK", "NZD", "PLN", "RON", "RUB", "SAR", "SEK",
-    "SGD", "THB", "TRY", "USD", "ZAR", "US$", "CA$", "HK$", "NZ$", "A$", "R$", "kr", "zł", "Kč",
-];
 
 /// A number in parts, with no doubt left about which is which.
 #[derive(Clone, Copy)]
@@ -43,12 +36,23 @@ impl Number<'_> {
 pub(super) struct Readings<'a> {
     dot: Option<Number<'a>>,
     comma: Option<Number<'a>>,
+    currency: Option<Currency>,
 }
 
 impl<'a> Readings<'a> {
     pub(super) fn of(text: &'a str) -> Self {
-        let Some((negative, body)) = strip_affixes(text) else { return Self::default() };
-        Self { dot: read(negative, body, '.', ','), comma: read(negative, body, ',', '.') }
+        let Some((negative, currency, body)) = strip_affixes(text) else { return Self::default() };
+        let price = without_cents(body);
+        let read = |mark, other_mark| match price {
+            None => read(negative, body, mark, other_mark),
+            Some((whole, own)) if own != mark || whole.contains([mark, 'e', 'E']) => None,
+            Some((whole, _)) => read(negative, whole, mark, other_mark),
+        };
+        Self { dot: read('.', ','), comma: read(',', '.'), currency }
+    }
+
+    pub(super) fn currency(&self) -> Option<Currency> {
+        self.currency.filter(|_| self.dot.is_some() || self.comma.is_some())
     }
 
     pub(super) fn only_mark(&self) -> Option<DecimalMark> {
@@ -60,6 +64,13 @@ impl<'a> Readings<'a> {
     }
 
     pub(super) fn choose(self, convention: Convention) -> Result<Number<'a>, Failure> {
+        match (convention.currencies, self.currency()) {
+            (Currencies::Unknown, Some(_)) => return Err(Failure::Ambiguous(Ambiguity::Currency)),
+            (Currencies::Only(own), Some(other)) if !own.admits(other) => {
+                return Err(Failure::WrongCurrency(own));
+            }
+            _ => {}
+        }
         match (convention.decimal, self.dot, self.comma) {
             (_, None, None) => Err(Failure::NotNumber),
             (Some(mark @ DecimalMark::Dot), number, _)
@@ -82,48 +93,41 @@ impl<'a> Readings<'a> {
 }
 
 /// Takes off at most one sign and one currency, in either order. Says whether the sign was minus.
-fn strip_affixes(text: &str) -> Option<(bool, &str)> {
+fn strip_affixes(text: &str) -> Option<(bool, Option<Currency>, &str)> {
     if text.starts_with(|c: char| c.is_ascii_digit())
         && text.ends_with(|c: char| c.is_ascii_digit())
     {
-        return Some((false, text));
+        return Some((false, None, text));
     }
-    match strip_currency(text) {
-        Some(rest) => strip_sign(rest),
-        None => {
-            let (negative, rest) = strip_sign(text)?;
-            Some((negative, strip_currency(rest).unwrap_or(rest)))
-        }
+    if let Some((currency, rest)) = Currency::strip(text) {
+        let (negative, rest) = strip_sign(rest)?;
+        return Some((negative, Some(currency), rest));
     }
+    let (negative, rest) = strip_sign(text)?;
+    Some(match Currency::strip(rest) {
+        Some((currency, rest)) => (negative, Some(currency), rest),
+        None => (negative, None, rest),
+    })
+}
+
+/// The whole part and the decimal mark of a price such as `5,-` or `5.–`, which has no cents.
+fn without_cents(text: &str) -> Option<(&str, char)> {
+    let marked = text.trim_end_matches(['-', '\u{2013}', '\u{2014}']);
+    let mark = marked.chars().next_back().filter(|mark| ['.', ','].contains(mark))?;
+    (marked.len() < text.len()).then(|| (&marked[..marked.len() - 1], mark))
 }
 
 fn strip_sign(text: &str) -> Option<(bool, &str)> {
     let bracketed = text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
     if let Some(rest) = bracketed.or_else(|| text.strip_prefix(MINUS_SIGNS)) {
         Some((true, rest.trim()))
-    } else if let Some(rest) = text.strip_suffix(MINUS_SIGNS) {
-        // On a price tag, `5.-` is five exactly, and not minus five.
+    } else if let Some(rest) = text.strip_suffix(MINUS_SIGNS)
+        && without_cents(text).is_none()
+    {
         (!rest.trim().ends_with(['.', ','])).then_some((true, rest.trim()))
     } else {
         Some((false, text.strip_prefix('+').unwrap_or(text).trim()))
     }
-}
-
-fn strip_currency(text: &str) -> Option<&str> {
-    let is_symbol = |c| matches!(c, '$' | '£' | '¥' | '฿' | '￥' | '\u{20a0}'..='\u{20c0}');
-    let has_letters = text.contains(char::is_alphabetic);
-    let words = if has_letters { &CURRENCY_WORDS[..] } else { &[] };
-    words
-        .iter()
-        // The dot in `kr.50` could be the abbreviation's or the number's.
-        .find_map(|word| {
-            text.strip_prefix(word)
-                .filter(|rest| !rest.starts_with('.'))
-                .or(text.strip_suffix(word))
-        })
-        .or_else(|| text.strip_prefix(is_symbol))
-        .or_else(|| text.strip_suffix(is_symbol))
-        .map(str::trim)
 }
 
 fn read(negative: bool, body: &str, mark: char, other_mark: char) -> Option<Number<'_>> {

@@ -1,10 +1,10 @@
 //! Times of day and their zones, as people write them.
 
 use super::cursor::Cursor;
-use super::{MICROS_PER_DAY, Zone, fraction_micros, micros_of};
+use super::{NANOS_PER_DAY, Zone, fraction_nanos, nanos_of};
 use crate::Failure;
 
-/// Reads `14:30`, `14:30:05.25`, `14.30.05`, `143005`, `2:30 PM` or `2pm`, as microseconds.
+/// Reads `14:30`, `14:30:05.25`, `14.30.05`, `143005`, `2:30 PM` or `2pm`, as nanoseconds.
 pub(super) fn time(cursor: &mut Cursor) -> Option<Result<i64, Failure>> {
     let first = cursor.digits();
     let (hour, minute, second) = if first.len() > 2 {
@@ -31,14 +31,13 @@ pub(super) fn time(cursor: &mut Cursor) -> Option<Result<i64, Failure>> {
         Some(afternoon) => hour % 12 + if afternoon { 12 } else { 0 },
         None => minute.map(|_| hour)?,
     };
-    Some(fraction_micros(fraction.as_bytes()).and_then(|fraction| {
-        match (hour, minute.unwrap_or(0), second.unwrap_or(0), fraction) {
-            (24, 0, 0, 0) => Ok(MICROS_PER_DAY),
-            (hour, minute, second, _) => {
-                Ok(micros_of(hour, minute, second).ok_or(Failure::NotOnCalendar)? + fraction)
-            }
+    let fraction = fraction_nanos(fraction.as_bytes());
+    Some(match (hour, minute.unwrap_or(0), second.unwrap_or(0), fraction) {
+        (24, 0, 0, 0) => Ok(NANOS_PER_DAY),
+        (hour, minute, second, _) => {
+            nanos_of(hour, minute, second).map(|it| it + fraction).ok_or(Failure::NotOnCalendar)
         }
-    }))
+    })
 }
 
 /// Splits `HHMM` or `HHMMSS`.

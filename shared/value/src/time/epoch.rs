@@ -36,10 +36,8 @@ impl EpochUnit {
             Self::Nanoseconds => 0,
         };
         Some(match number::exact(text.as_bytes(), convention, ColumnType::Timestamp, scale, Some) {
-            Ok(nanos) if nanos % 1000 == 0 => {
-                moment(nanos / 1000, zone).ok_or(Failure::YearOutOfRange)
-            }
-            Ok(_) | Err(Failure::TooPrecise { .. }) => Err(Failure::SubMicrosecond),
+            Ok(nanos) => moment(nanos, zone).ok_or(Failure::YearOutOfRange),
+            Err(Failure::TooPrecise { .. }) => Err(Failure::SubMicrosecond),
             Err(Failure::OutOfRange(_)) => Err(Failure::YearOutOfRange),
             Err(Failure::NotNumber) => return None,
             Err(other) => Err(other),
@@ -51,7 +49,7 @@ fn day(text: &str, convention: Convention) -> Option<Result<Moment, Failure>> {
     Some(match number::exact(text.as_bytes(), convention, ColumnType::Date, 0, Some) {
         Ok(days) => {
             let date = i32::try_from(days).ok().and_then(NaiveDate::from_epoch_days);
-            date.map(|date| Moment { date, micros: 0, zone: None }).ok_or(Failure::YearOutOfRange)
+            date.map(|date| Moment { date, nanos: 0, zone: None }).ok_or(Failure::YearOutOfRange)
         }
         Err(Failure::TooPrecise { .. }) => Err(Failure::NotOnCalendar),
         Err(Failure::OutOfRange(_)) => Err(Failure::YearOutOfRange),
@@ -61,12 +59,13 @@ fn day(text: &str, convention: Convention) -> Option<Result<Moment, Failure>> {
 }
 
 /// The instant as a clock in `zone` shows it, which is what decides whether it is a whole day.
-fn moment(micros: i128, zone: TimeZone) -> Option<Moment> {
+fn moment(nanos: i128, zone: TimeZone) -> Option<Moment> {
+    let (micros, finer) = (nanos.div_euclid(1000), nanos.rem_euclid(1000) as i64);
     let micros = i64::try_from(micros).ok().filter(|micros| TIMESTAMP_RANGE.contains(micros))?;
     let local = DateTime::from_timestamp_micros(zone.local(micros))?;
     Some(Moment {
         date: local.date_naive(),
-        micros: (local.time() - NaiveTime::MIN).num_microseconds()?,
+        nanos: (local.time() - NaiveTime::MIN).num_nanoseconds()? + finer,
         zone: Some(Zone::Offset(zone.offset_at(micros))),
     })
 }

@@ -13,7 +13,7 @@ use chrono::format::{
 use chrono::{DateTime, Timelike};
 
 use super::cursor::Cursor;
-use super::{Moment, Zone, clock, fraction_micros, micros_of};
+use super::{Moment, Zone, clock, fraction_nanos, nanos_of};
 use crate::Failure;
 
 /// The one spelling that a column's dates or timestamps may have, in `strftime` directives.
@@ -117,12 +117,9 @@ impl DateFormat {
         let time = parsed.to_naive_time().map_err(failure)?;
         // chrono holds a leap second as more than a second's worth of nanoseconds.
         let second = time.second() + time.nanosecond() / 1_000_000_000;
-        let micros = micros_of(time.hour(), time.minute(), second).ok_or(Failure::NotOnCalendar)?;
-        if time.nanosecond() % 1000 != 0 {
-            return Err(Failure::SubMicrosecond);
-        }
-        let micros = micros + fraction + i64::from(time.nanosecond() / 1000);
-        Ok(Moment { date: parsed.to_naive_date().map_err(failure)?, micros, zone })
+        let nanos = nanos_of(time.hour(), time.minute(), second).ok_or(Failure::NotOnCalendar)?;
+        let nanos = nanos + fraction + i64::from(time.nanosecond());
+        Ok(Moment { date: parsed.to_naive_date().map_err(failure)?, nanos, zone })
     }
 
     /// Whether `taken` has all the digits that the directive at `at` needs.
@@ -159,7 +156,7 @@ fn numeric<'a>(item: &'a Item) -> Option<&'a Numeric> {
 fn read_fraction(cursor: &mut Cursor) -> Result<i64, Failure> {
     match cursor.digits() {
         "" => Err(Failure::FormatMismatch),
-        digits => fraction_micros(digits.as_bytes()),
+        digits => Ok(fraction_nanos(digits.as_bytes())),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use chrono::NaiveDate;
 
-use super::{Moment, Zone, fraction_micros, micros_of};
+use super::{Moment, Zone, fraction_nanos, nanos_of};
 
 /// Declines anything else, faults included, which the slower path then explains.
 #[inline(always)]
@@ -11,18 +11,18 @@ pub(crate) fn iso(cell: &[u8]) -> Option<Moment> {
     let year = pair(y1, y2)? * 100 + pair(y3, y4)?;
     let date = NaiveDate::from_ymd_opt(year.cast_signed(), pair(m1, m2)?, pair(d1, d2)?)?;
     if rest.is_empty() {
-        return Some(Moment { date, micros: 0, zone: None });
+        return Some(Moment { date, nanos: 0, zone: None });
     }
 
     let &[b'T' | b' ', h1, h2, b':', m1, m2, b':', s1, s2, ref rest @ ..] = rest else {
         return None;
     };
-    let micros = micros_of(pair(h1, h2)?, pair(m1, m2)?, pair(s1, s2)?)?;
+    let nanos = nanos_of(pair(h1, h2)?, pair(m1, m2)?, pair(s1, s2)?)?;
     let (fraction, rest) = match rest {
         [b'.', digits @ ..] if digits.first().is_some_and(u8::is_ascii_digit) => {
             let (digits, rest) =
                 digits.split_at(digits.iter().take_while(|byte| byte.is_ascii_digit()).count());
-            (fraction_micros(digits).ok()?, rest)
+            (fraction_nanos(digits), rest)
         }
         _ => (0, rest),
     };
@@ -34,7 +34,7 @@ pub(crate) fn iso(cell: &[u8]) -> Option<Moment> {
         }
         _ => return None,
     };
-    Some(Moment { date, micros: micros + fraction, zone })
+    Some(Moment { date, nanos: nanos + fraction, zone })
 }
 
 #[inline]

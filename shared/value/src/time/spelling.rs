@@ -31,12 +31,12 @@ pub(crate) fn spelled(text: &str, order: Option<DateOrder>) -> Option<Result<Mom
         return spelled(&usual, order);
     }
     let written = date(&mut cursor)?;
-    let (mut micros, mut zone) = (Ok(0), None);
+    let (mut nanos, mut zone) = (Ok(0), None);
     if !cursor.is_done() {
         cursor.skip(&[","]);
         cursor.spaces();
         cursor.skip(&["at ", "t", "_", ":"]);
-        micros = clock::time(&mut cursor)?;
+        nanos = clock::time(&mut cursor)?;
         cursor.spaces();
         if !cursor.is_done() {
             zone = Some(clock::zone(cursor)?);
@@ -46,7 +46,7 @@ pub(crate) fn spelled(text: &str, order: Option<DateOrder>) -> Option<Result<Mom
         if weekday.is_some_and(|weekday| weekday != date.weekday()) {
             return Err(Failure::NotOnCalendar);
         }
-        Ok(Moment { date, micros: micros?, zone: zone.transpose()? })
+        Ok(Moment { date, nanos: nanos?, zone: zone.transpose()? })
     }))
 }
 

@@ -258,3 +258,19 @@ proptest! {
         prop_assert!([Ok(micros), Err(AMBIGUOUS)].contains(&unaided), "{}", text);
     }
 }
+
+#[test]
+fn finer_digits_are_cut_and_never_rounded_if_that_is_asked_for() {
+    let parser = Parser { cuts_timestamps: true, ..Parser::default() };
+    let format = Parser { format: "%d.%m.%Y %T%.f".parse().ok(), ..parser.clone() };
+    let epoch = Parser { epoch: Some(EpochUnit::Nanoseconds), ..parser.clone() };
+    for (parser, text) in [
+        (&parser, "1969-12-31T23:59:59.9999999Z"),
+        (&parser, "Dec 31 1969 11:59:59.999999999999 PM"),
+        (&format, "31.12.1969 23:59:59.999999999"),
+        (&epoch, "-1"),
+    ] {
+        assert_eq!(parser.timestamp(text.as_bytes()), Ok(-1), "{text}");
+    }
+    assert_eq!(parser.date(b"2026-03-31T00:00:00.0000001"), Err(Failure::TimeInDate));
+}
