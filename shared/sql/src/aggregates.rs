@@ -16,6 +16,7 @@ use datafusion::{
 
 use crate::{
     function::Kernel,
+    intervals::{PACKED, Pack},
     moving,
     numbers::{Bounded, Narrow, one_more_digit},
 };
@@ -112,6 +113,7 @@ fn widen_argument(function: &str, arg: &Expr, data_type: &DataType) -> Option<Ex
     Some(match (function, data_type) {
         ("sum", DataType::Int64 | DataType::UInt64) => cast(arg.clone(), WHOLE),
         ("sum" | "avg", DataType::Duration(_)) => cast(cast(arg.clone(), DataType::Int64), WHOLE),
+        ("sum", DataType::Interval(_)) => Pack.call(vec![arg.clone()], PACKED),
         ("sum", &DataType::Decimal128(digits, scale)) if digits > SAFE_DIGITS => {
             cast(arg.clone(), DataType::Decimal256(digits, scale))
         }

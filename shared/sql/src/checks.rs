@@ -27,7 +27,7 @@ use weir_value::TimeZone;
 
 use crate::{
     function::{Kernel, cast},
-    numbers::{Arithmetic, Defined, Shift},
+    numbers::{Arithmetic, Defined, Shift, ToFloat},
     time,
 };
 
@@ -39,7 +39,8 @@ static MATHEMATICAL: LazyLock<HashSet<String>> =
 
 /// `expr`, with its checks. Times with no zone of their own are in `zone`.
 pub(crate) fn add(expr: Expr, schema: &DFSchema, zone: TimeZone) -> Result<Expr> {
-    Ok(expr.transform_up(|expr| checked(expr, schema, zone).map(Transformed::yes))?.data)
+    // From the top, as DataFusion is far slower to find the type of a function than of an operator.
+    Ok(expr.transform_down(|expr| checked(expr, schema, zone).map(Transformed::yes))?.data)
 }
 
 fn checked(expr: Expr, schema: &DFSchema, zone: TimeZone) -> Result<Expr> {
@@ -47,6 +48,13 @@ fn checked(expr: Expr, schema: &DFSchema, zone: TimeZone) -> Result<Expr> {
     let returns = match &expr {
         Expr::BinaryExpr(_) | Expr::Negative(_) | Expr::ScalarFunction(_) => {
             expr.get_type(schema)?
+        }
+        Expr::Cast(cast) if cast.field.data_type().is_floating() => {
+            let (from, to) = (cast.expr.get_type(schema)?, cast.field.data_type());
+            if from.is_string() || *to == DataType::Float32 {
+                return Ok(ToFloat.call(vec![Expr::clone(&cast.expr)], to.clone()));
+            }
+            return Ok(expr);
         }
         Expr::Cast(_) | Expr::TryCast(_) => return time::cast(expr, schema, zone),
         _ => return Ok(expr),

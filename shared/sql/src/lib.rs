@@ -13,6 +13,7 @@ mod aggregates;
 mod analyzer;
 mod checks;
 mod function;
+mod intervals;
 mod moving;
 mod numbers;
 mod parse;

@@ -7,6 +7,7 @@ use arrow::{
     compute::{kernels::numeric, try_binary},
     datatypes::{DECIMAL128_MAX_PRECISION, DataType, Decimal128Type, Float64Type, Int64Type},
     error::ArrowError,
+    util::display::array_value_to_string,
 };
 use datafusion::{
     common::{DataFusionError, Result, ScalarValue, exec_datafusion_err, exec_err, internal_err},
@@ -14,7 +15,10 @@ use datafusion::{
     physical_expr_common::datum::apply,
 };
 
-use crate::function::{Kernel, cast, on_arrays};
+use crate::{
+    function::{Kernel, cast, on_arrays},
+    intervals,
+};
 
 /// `+`, `-`, `*`, `/` or `%` on two numbers.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -114,6 +118,28 @@ impl Kernel for Defined {
     }
 }
 
+/// A cast to a float, which Arrow lets overflow to an infinity.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct ToFloat;
+
+impl Kernel for ToFloat {
+    fn run(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        on_arrays(&call.args, |args| {
+            let floats = cast(&args[0], call.return_type())?;
+            let doubles = cast(&floats, &DataType::Float64)?;
+            for (row, value) in doubles.as_primitive::<Float64Type>().iter().enumerate() {
+                if value.is_some_and(f64::is_infinite) {
+                    let written = array_value_to_string(&args[0], row)?;
+                    if written.contains(|letter: char| letter.is_ascii_digit()) {
+                        return Err(too_large(&written, call.return_type()));
+                    }
+                }
+            }
+            Ok(floats)
+        })
+    }
+}
+
 /// The result of the aggregate function of this name, back from the wider type that it was made in.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Narrow(pub(crate) String);
@@ -126,6 +152,7 @@ impl Kernel for Narrow {
                 let whole = cast(values, &DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0))?;
                 cast(&cast(&whole, &DataType::Int64)?, returns)
             }
+            DataType::Interval(_) => cast(&intervals::unpack(values)?, returns),
             _ => cast(values, returns),
         };
         on_arrays(&call.args, |args| narrow(&args[0]))

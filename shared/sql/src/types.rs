@@ -15,8 +15,8 @@ use datafusion::{
         tree_node::{Transformed, TreeNode},
     },
     logical_expr::{
-        BinaryExpr, Case, Expr, ExprSchemable, LogicalPlan, Operator, Subquery,
-        expr_rewriter::coerce_plan_expr_for_schema, expr_schema::cast_subquery,
+        BinaryExpr, Case, Expr, ExprSchemable, LogicalPlan, Operator, Subquery, Values,
+        expr_rewriter::coerce_plan_expr_for_schema, expr_schema::cast_subquery_columns,
         planner::TypePlanner,
     },
     optimizer::analyzer::type_coercion::TypeCoercionRewriter,
@@ -27,6 +27,9 @@ use weir_value::TimeZone;
 use crate::time;
 
 const NANOS_PER_DAY: i64 = 86_400_000_000_000;
+
+/// How many digits after the point DataFusion keeps of a float that meets a decimal.
+const FLOAT_SCALE: i8 = 15;
 
 /// Makes `TIMESTAMP` mean what a column holds.
 #[derive(Debug)]
@@ -92,6 +95,32 @@ pub(crate) fn of_inputs(node: LogicalPlan) -> Result<LogicalPlan> {
             // Until then it has the types of its first input, which would mislead the nodes above.
             TypeCoercionRewriter::coerce_union(union)
         }
+        // DataFusion has cast these already.
+        LogicalPlan::Values(Values { schema, mut values }) => {
+            let (mut fields, none) = (schema.fields().to_vec(), DFSchema::empty());
+            for (place, field) in fields.iter_mut().enumerate() {
+                let uncast = |row: &Vec<Expr>| match &row[place] {
+                    Expr::Cast(it) if *it.field.data_type() == *field.data_type() => {
+                        *it.expr.clone()
+                    }
+                    other => other.clone(),
+                };
+                if matches!(field.data_type(), DataType::Decimal128(30.., FLOAT_SCALE..)) {
+                    let written = Vec::from_iter(values.iter().map(uncast));
+                    if written.iter().any(|it| it.get_type(&none).is_ok_and(|it| it.is_floating()))
+                    {
+                        for (row, value) in values.iter_mut().zip(written) {
+                            row[place] = value.cast_to(&DataType::Float64, &none)?;
+                        }
+                        *field = Arc::new(Field::new(field.name(), DataType::Float64, true));
+                    }
+                }
+            }
+            Ok(LogicalPlan::Values(Values {
+                schema: Arc::new(Schema::new(fields).try_into()?),
+                values,
+            }))
+        }
         // The query reads its own rows, in the types that it was first planned with.
         LogicalPlan::RecursiveQuery(mut query) => {
             conform(&mut query.static_term, &query.schema)?;
@@ -105,11 +134,19 @@ pub(crate) fn of_inputs(node: LogicalPlan) -> Result<LogicalPlan> {
 /// Casts the operands of the top node of `expr`.
 fn operands(expr: &mut Expr, schema: &DFSchema, zone: TimeZone) -> Result<()> {
     let among = |value: &mut Expr, subquery: &mut Subquery| {
-        let [theirs] = &subquery.subquery.schema().fields()[..] else { return Ok(()) };
-        if let Some(to) = common(&[value.get_type(schema)?, theirs.data_type().clone()]) {
-            cast(value, &to, schema)?;
-            *subquery = cast_subquery(subquery.clone(), &to)?;
+        let theirs = subquery.subquery.schema().fields().iter();
+        let mut theirs = Vec::from_iter(theirs.map(|field| field.data_type().clone()));
+        let values = match value {
+            Expr::ScalarFunction(tuple) if theirs.len() > 1 => &mut tuple.args[..],
+            one => std::slice::from_mut(one),
+        };
+        for (value, theirs) in values.iter_mut().zip(&mut theirs) {
+            if let Some(to) = common(&[value.get_type(schema)?, theirs.clone()]) {
+                cast(value, &to, schema)?;
+                *theirs = to;
+            }
         }
+        *subquery = cast_subquery_columns(subquery.clone(), &theirs)?;
         Ok(())
     };
     match expr {
@@ -117,6 +154,9 @@ fn operands(expr: &mut Expr, schema: &DFSchema, zone: TimeZone) -> Result<()> {
             arithmetic(left, *op, right, schema, zone)
         }
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if is_comparison(*op) => {
+            if matches!(left.get_type(schema)?, DataType::Interval(_)) {
+                cast(left, &DataType::Duration(TimeUnit::Microsecond), schema)?;
+            }
             unify(vec![left, right], schema)
         }
         Expr::Between(it) => unify(vec![&mut it.expr, &mut it.low, &mut it.high], schema),

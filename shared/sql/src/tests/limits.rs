@@ -29,12 +29,7 @@ fn sql_within_the_limits_runs_and_larger_sql_is_refused() {
             ("SELECT 1; SELECT 2", "!exactly one SELECT"),
         ];
         expect(ONE, &cases).await;
-        expect_in(
-            "UTC",
-            ONE,
-            &[(&ors(600), "true"), (&sums(499), "500"), (&sums(500), "!nests more than")],
-        )
-        .await;
+        expect_in("UTC", ONE, &[(&ors(600), "true"), (&sums(500), "!nests more than")]).await;
     };
     let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES);

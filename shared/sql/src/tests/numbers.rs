@@ -84,6 +84,8 @@ async fn a_float_equals_its_own_literal_wherever_they_meet() {
         ("SELECT id FROM t WHERE f = ANY (SELECT 150280.17)", "1"),
         ("SELECT id FROM t WHERE f = (SELECT 150280.17)", "1"),
         ("SELECT id FROM t JOIN (SELECT 150280.17 AS f) u USING (f)", "1"),
+        ("SELECT id FROM t WHERE (f, id) IN (SELECT 150280.17, 1)", "1"),
+        ("SELECT * FROM (VALUES (1.5), (1e-20::DOUBLE))", "1.5|1e-20"),
         ("SELECT f FROM t INTERSECT SELECT 150280.17", "150280.17"),
         ("SELECT x FROM (SELECT 0.5 AS x UNION ALL SELECT f FROM t) WHERE x < 0.1", "1e-20"),
         (
@@ -121,6 +123,9 @@ async fn finite_floats_never_give_an_infinity_or_nan() {
         ("SELECT acos(f) FROM t", "!not a finite number"),
         ("SELECT stddev(f * 1e150) FROM t WHERE id < 4", "!stddev() cannot take"),
         ("SELECT f + 1, sqrt(f), sum(f) OVER () FROM t WHERE id = 4", "NaN NaN NaN"),
+        ("SELECT (f * 1e100)::REAL FROM t", "!overflows float32"),
+        ("SELECT '1e999'::DOUBLE", "!1e999 overflows float64"),
+        ("SELECT '-Infinity'::DOUBLE::REAL", "-inf"),
         ("SELECT 1e999", "!too large"),
     ];
     expect(FLOATS, &cases).await;

@@ -72,6 +72,15 @@ async fn spans_are_compared_and_added_by_their_length() {
         ),
     ];
     expect(table, &cases).await;
+    let cases = [
+        (
+            "SELECT INTERVAL '36 hours' > INTERVAL '1 day', to_timestamp(253402214400)",
+            "true 9999-12-31T00:00:00Z",
+        ),
+        ("SELECT sum(INTERVAL '1 month -2 days -3 hours') FROM t", "2 mons -4 days -6 hours"),
+        ("SELECT sum(INTERVAL '2000000 hours') FROM t", "!sum() overflows"),
+    ];
+    expect("VALUES (1), (2)", &cases).await;
 }
 
 /// Half past midnight in Vancouver, which stays on summer time from 2026; and the same in 2100.

@@ -83,11 +83,11 @@ pub(crate) fn keep_local(mut expr: Expr, session: TimeZone) -> Expr {
 /// The top node of `expr`, planned again if it is a written cast or a function of time.
 pub(crate) fn plan(expr: Expr, schema: &DFSchema, session: TimeZone) -> Result<Expr> {
     let operand = |value: Box<Expr>| -> Result<_> {
-        if !value.get_type(schema)?.is_integer() {
-            return Ok(value);
-        }
-        let seconds = DataType::Timestamp(TimeUnit::Second, Some(UTC.into()));
-        Ok(Box::new(logical_expr::cast(logical_expr::cast(*value, DataType::Int64), seconds)))
+        Ok(if value.get_type(schema)?.is_integer() {
+            Box::new(from_seconds(*value))
+        } else {
+            value
+        })
     };
     let target = |to: &DataType| match to {
         &LOCAL => Some(written(session)),
@@ -205,6 +205,8 @@ impl Call<'_> {
                     Parse(session).call(args.to_vec(), instant())
                 } else if from.is_string() || from.is_temporal() {
                     value.clone().cast_to(&instant(), self.schema)?
+                } else if name == "to_timestamp" && from.is_integer() {
+                    logical_expr::cast(from_seconds(value.clone()), instant())
                 } else {
                     return Ok(None);
                 };
@@ -256,6 +258,12 @@ fn part_in(zone: TimeZone, part: &str, value: &mut Expr) -> Option<Expr> {
         _ => return Some(datetime::date_part().call(vec![lit(part), local(value.clone(), zone)])),
     };
     Some(logical_expr::cast(of_offset, DataType::Int32))
+}
+
+/// The instant that is this many seconds after 1970 began.
+fn from_seconds(seconds: Expr) -> Expr {
+    let to = DataType::Timestamp(TimeUnit::Second, Some(UTC.into()));
+    logical_expr::cast(logical_expr::cast(seconds, DataType::Int64), to)
 }
 
 fn local(instant: Expr, zone: TimeZone) -> Expr {
