@@ -41,7 +41,7 @@ pub struct Detected {
     pub line_ends: Option<String>,
     /// How many lines come before the header.
     pub title_rows: u64,
-    /// How many rows a sheet's header takes, if more than one.
+    /// How many rows the header takes, if more than one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub header_rows: Option<u64>,
     /// The sheets that were read, if there were several.

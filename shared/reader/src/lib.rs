@@ -40,6 +40,7 @@ mod request;
 mod tests;
 mod text;
 mod typing;
+mod units;
 mod unjudged;
 mod unsupported;
 mod verbatim;

@@ -51,6 +51,7 @@ pub(crate) fn open(
         line_ends: layout.line_ends,
         has_header: layout.has_header,
         title_rows: layout.title_rows,
+        header_rows: 1 + u64::from(layout.has_units),
         is_log: layout.log_fields.is_some(),
         ..Found::new(if delimiter == Delimiter::TAB { Format::Tsv } else { Format::Csv })
     };

@@ -47,7 +47,7 @@ impl<'a> Plain<'a> {
         let (mut starts, lines) = (Vec::with_capacity(2_048), Vec::with_capacity(256));
         starts.push(0);
         let plain = Self { text, delimiter, quote, width, starts, lines, next_stride: 0, before };
-        (!(padded && delimiter == b' ')).then_some(plain)
+        (!padded).then_some(plain)
     }
 
     /// Where the text of record `row` lies, if it is ordinary. All before it must have been.

@@ -10,6 +10,7 @@ use crate::Refusal;
 use crate::header::{self, Repeats, Row, SAMPLE_ROWS, Start};
 use crate::request::{Heading, Request};
 use crate::text::Sample;
+use crate::units::are_units;
 
 /// In order of preference.
 pub(crate) const DELIMITERS: &[u8] = b",;\t|";
@@ -27,6 +28,8 @@ pub(super) struct Layout {
     /// The header, if that is a `#Fields` line.
     pub(super) log_fields: Option<Vec<String>>,
     pub(super) title_rows: u64,
+    /// Whether a row of units follows the header.
+    pub(super) has_units: bool,
     pub(super) headings: Vec<Heading>,
     pub(super) repeats: Repeats,
     /// The fields in a row: one for each heading, give or take an empty one at the end.
@@ -165,6 +168,7 @@ fn log_layout(
         dialect: Dialect { delimiter, bare_cr: false, padded: false, ..base },
         line_ends: request.source.line_ends,
         has_header: true,
+        has_units: false,
         log_fields: Some(names.iter().map(|name| name.to_string()).collect()),
         title_rows: base.breaks(&text.as_bytes()[..start]),
         headings: request.headings(&names),
@@ -262,7 +266,7 @@ impl<'a> Reading<'a> {
             && (self.width - 1) * within.count() + 1 == usual.width;
         is_same_table && (ours.2 >= theirs.2 || usual.width == 1)
             || !theirs.1 && self.start.index == 0
-            || self.dialect.delimiter.first() < b' '
+            || self.dialect.delimiter.first() < b' ' && self.start.index == 0
     }
 
     fn into_layout(self, request: &Request, text: &str, from: usize) -> Layout {
@@ -283,12 +287,18 @@ impl<'a> Reading<'a> {
         dialect.padded &= is_padded;
         let text = text.as_bytes();
 
+        let units = self
+            .places
+            .get(self.start.index + 1)
+            .filter(|[from, ..]| self.start.has_header && *from == next && are_units(self.data()));
+        let next = units.map_or(next, |[.., next]| *next);
         // Without a header nothing is a title, not even a line that the sample could not split.
         let (start, offset) = if self.start.has_header { (start, next) } else { (from, from) };
         Layout {
             dialect,
             line_ends,
             has_header: self.start.has_header,
+            has_units: units.is_some(),
             log_fields: None,
             title_rows: self.dialect.breaks(&text[..start]),
             repeats: Repeats::new(

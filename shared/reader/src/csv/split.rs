@@ -15,7 +15,7 @@ pub(crate) struct Dialect {
     pub(crate) escapes_only_in_quotes: bool,
     /// Whether a carriage return on its own ends a line, rather than being text.
     pub(crate) bare_cr: bool,
-    /// Whether spaces may come before an opening quote, as in `1, "a"`.
+    /// Whether the spaces after a delimiter are padding, as in `1, a, "b"`.
     pub(crate) padded: bool,
 }
 
@@ -105,7 +105,7 @@ impl Dialect {
             let quote = self.quote.filter(|quote| text.get(opening) == Some(quote));
             let (field, after) = match quote {
                 Some(quote) => self.quoted(text, whole, opening + 1, quote, stray),
-                None => self.plain(text, whole, start),
+                None => self.plain(text, whole, if start > 0 { opening } else { 0 }),
             };
             out.count += 1;
             if out.count <= out.limit {

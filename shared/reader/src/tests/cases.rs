@@ -55,6 +55,7 @@ fn older_encodings_are_told_apart() {
         ("cp932", "東京都の請求書"),
         ("cp936", "上海浦东发展银行"),
         ("latin_1", "Malmö Süd"),
+        ("cp1252", "£5.00 and £6"),
     ] {
         let declared = format!("source: {{encoding: {label}}}\n{STOCK}");
         let encoding = super::definition(&declared).source.encoding.unwrap();

@@ -113,7 +113,8 @@ fn a_repeated_header_is_rejected_and_a_reordered_one_refuses_the_file() {
 }
 
 #[test]
-fn spaces_before_quotes_are_padding_if_the_header_has_them() {
+fn spaces_after_delimiters_are_padding_if_the_header_has_them() {
+    read(STOCK, "id, item, qty\n1, a b, 2\n2, , 3\n").is(&["1|a b|2", "2|~|3"], &[]);
     read(STOCK, "\"id\", \"item\", \"qty\"\n1, \"a, b\", 2\n").is(&["1|a, b|2"], &[]);
     read(STOCK, "id,item,qty\n1, \"a\",2\n").is(&["1| \"a\"|2"], &[]);
 }
@@ -195,4 +196,12 @@ fn rows_between_an_open_quote_and_an_inch_mark_are_ambiguous() {
     for value in ["Main St, 5\n10115, Berlin", "a,b\nc,d", "one\ntwo\nthree"] {
         read(STOCK, format!("id,item,qty\n1,\"{value}\",7\n")).is(&[&format!("1|{value}|7")], &[]);
     }
+}
+
+#[test]
+fn units_under_the_header_are_no_row() {
+    let text = |second| format!("id,item,qty\n{second}\n1,a,2\n2,b,x\n3,c,4\n");
+    let loaded = read(STOCK, text(",,kg")).is(&["1|a|2", "3|c|4"], &["4 not_number"]);
+    assert_eq!(loaded.detected.header_rows, Some(2));
+    assert_eq!(read(STOCK, text(",,#DIV/0!")).rejects.len(), 2);
 }

@@ -237,6 +237,13 @@ fn a_sheet_with_most_of_the_columns_is_not_passed_over() {
 }
 
 #[test]
+fn a_page_of_notes_is_not_drafted_in_place_of_the_table() {
+    let book = xlsx(&[("Notes", "Exported today\nBy hand"), ("Stock", "id|qty\nn:1|n:2")]);
+    assert!(draft(&[&book]).unwrap_err().to_string().contains("\"Stock\" has a table"));
+    assert!(draft_of_sheet(&[&book], Some("notes")).unwrap().contains("exported_today"));
+}
+
+#[test]
 fn a_draft_of_several_sheets_keeps_their_names() {
     let book =
         xlsx(&[("Read me", "Notes"), ("Jan", "id|qty\nn:1|n:2"), ("Feb", "id|qty\nn:2|n:3")]);

@@ -40,9 +40,14 @@ pub(super) fn guess(mut pieces: Pieces) -> Result<&'static Encoding, Refusal> {
     if lines.clone().filter(|line| str::from_utf8(line).is_ok()).count() * 10 >= lines.count() {
         return Ok(UTF_8);
     }
+    // A byte that touches no letter is a sign, and chardetng would take the `£` of `£5` for `Ł`.
+    let is_letter = |byte: &u8| byte.is_ascii_alphabetic() || !byte.is_ascii();
+    text.chunk_by_mut(|one, next| is_letter(one) && is_letter(next))
+        .filter(|word| word.len() == 1 && !word[0].is_ascii())
+        .for_each(|sign| sign[0] = b' ');
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&text, is_whole);
-    Ok(detector.guess(None, Utf8Detection::Allow))
+    Ok(detector.guess(None, Utf8Detection::Deny))
 }
 
 fn is_line_end(byte: &u8) -> bool {

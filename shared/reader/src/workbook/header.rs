@@ -8,24 +8,15 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use calamine::Dimensions;
-use weir_value::Currency;
 
 use super::rows::Row;
 use super::split_amount;
 use crate::block::Kind;
 use crate::header::{self, Repeats, is_period, is_placeholder, is_value};
 use crate::request::{Heading, Request};
+use crate::units::{are_units, has_values};
 
 const MAX_HEADER_ROWS: usize = 4;
-const MAX_UNIT_CHARS: usize = 24;
-
-/// In lowercase. Any unit in brackets, or with one of [`UNIT_SIGNS`], is known without this list.
-const UNITS: &str = "mg g kg t lb lbs oz ton tons tonnes nm mm cm m km in ft yd mi m2 m3 ha ml l \
-                     gal bbl ms s sec min h hr hrs hours d days weeks months yr years c f k pa \
-                     kpa hpa mpa bar psi n kn j kj kcal w kw mw wh kwh mwh gwh v mv kv a ma hz rpm \
-                     mph ppm ppb db kb mb gb tb pc pcs pieces ea each unit units count qty no nr \
-                     stk stück anzahl percent pct deg degc thousand thousands million millions mio";
-const UNIT_SIGNS: [char; 7] = ['%', '‰', '°', '/', '²', '³', 'µ'];
 
 pub(super) struct Header {
     pub(super) headings: Vec<Heading>,
@@ -100,7 +91,7 @@ impl Grid<'_> {
             }
         }
         let names = self.names(top..=bottom);
-        if self.is_adjacent(bottom) && self.is_units(bottom + 1) {
+        if self.is_adjacent(bottom) && are_units(&self.texts[bottom + 1..]) {
             bottom += 1;
         }
         Header {
@@ -175,9 +166,9 @@ impl Grid<'_> {
         let mut names =
             next.iter().zip(own).filter(|both| !both.0.is_empty() || !both.1.is_empty());
         let lacks_names = names.any(|(name, _)| name.is_empty() || !seen.insert(name));
-        let has_values = own.iter().any(|text| is_value(text) && !is_period(text));
+        let is_data = own.iter().any(|text| is_value(text) && !is_period(text));
         let groups = self.grouped(row).contains(&true) && (is_merged || lacks_names);
-        self.joins_known(row) || !is_title && !has_values && (groups || self.is_tall(row..=row))
+        self.joins_known(row) || !is_title && !is_data && (groups || self.is_tall(row..=row))
     }
 
     /// Whether the row after the header's `rows` belongs to it too.
@@ -192,10 +183,12 @@ impl Grid<'_> {
         if self.is_tall(rows.clone()) {
             return columns().all(|column| grouped[column] || is_name(column));
         }
-        if !columns().all(is_name) || self.is_units(row + 1) && !grouped.contains(&true) {
+        if !columns().all(is_name) || are_units(&self.texts[row + 1..]) && !grouped.contains(&true)
+        {
             return self.joins_known(row);
         }
-        let with_values = || (0..self.width).filter(|column| self.has_values(row + 2, *column));
+        let with_values =
+            || (0..self.width).filter(|column| has_values(&self.texts[row + 2..], *column));
         let is_word = |column: usize| !next[column].is_empty() && !is_value(&next[column]);
         let names_groups = columns().all(|column| grouped[column] || own[column].is_empty())
             && with_values().any(|column| grouped[column] && is_word(column));
@@ -216,42 +209,6 @@ impl Grid<'_> {
                 && !lower.is_empty()
                 && self.request.knows(&format!("{upper} {lower}"))
         })
-    }
-
-    fn is_units(&self, row: usize) -> bool {
-        let filled = || self.texts[row].iter().enumerate().filter(|(_, text)| !text.is_empty());
-        let is_bracketed = |text: &str| text.starts_with(['(', '[']) && text.ends_with([')', ']']);
-        let may_be_unit = |(column, text): (usize, &Cow<str>)| {
-            let is_label = ["unit", "units", "einheit"].contains(&&*text.to_lowercase());
-            !is_value(text)
-                && text.chars().count() <= MAX_UNIT_CHARS
-                && (is_label
-                    || text == "-"
-                    || is_bracketed(text)
-                    || self.has_values(row + 1, column))
-        };
-        let is_unit = |(column, text): (usize, &Cow<str>)| {
-            let is_known = |word: &str| {
-                word.parse::<Currency>().is_ok()
-                    || UNITS
-                        .split(' ')
-                        .any(|unit| unit == word.trim_end_matches('.').to_lowercase())
-            };
-            self.has_values(row + 1, column)
-                && !is_placeholder(text)
-                && self.rows[row].cells[column].0 == Kind::Text
-                && (is_bracketed(text)
-                    || text.contains(UNIT_SIGNS)
-                    || text.split(' ').all(is_known))
-        };
-        filled().all(may_be_unit) && filled().any(is_unit)
-    }
-
-    /// Whether most of what a column has, from the row `from` on, is numbers, dates or times.
-    fn has_values(&self, from: usize, column: usize) -> bool {
-        let texts = self.texts.iter().skip(from).map(|row| &row[column]);
-        let filled = texts.filter(|text| !text.is_empty());
-        filled.clone().filter(|text| is_value(text)).count() * 2 > filled.count()
     }
 
     /// Whether a label in `rows` is merged down into the row after them.

@@ -84,7 +84,8 @@ fn with_the_columns(request: &Request, mut tables: Vec<Table>) -> Vec<Table> {
     tables
 }
 
-/// Refuses a workbook in which the table of the `first` sheet seems to go on in one of the `others`.
+/// Refuses a workbook in which the table of the `first` sheet seems to go on in one of the `others`,
+/// or to be there instead.
 fn check_alone(
     request: &Request,
     book: &mut Book,
@@ -92,7 +93,7 @@ fn check_alone(
     others: &[String],
 ) -> Result<(), Refusal> {
     let columns = first.columns(request);
-    if first.header.rows == 0 || columns.is_empty() {
+    if columns.is_empty() {
         return Ok(());
     }
     for name in others {
@@ -100,8 +101,22 @@ fn check_alone(
             Err(refusal) if refusal.code == "columns" => continue,
             other => other?,
         };
-        let shared = other.columns(request).intersection(&columns).count();
-        if other.header.has_data && shared * 4 >= columns.len() * 3 {
+        let theirs = other.columns(request);
+        // With no columns to go by, a page of notes would be drafted as a table of one.
+        if request.columns.is_empty()
+            && columns.len() == 1
+            && theirs.len() > 1
+            && other.header.has_data
+        {
+            let message = format!(
+                "the first sheet, {:?}, has a single column, and {name:?} has a table; \
+                 choose one with `--sheet`",
+                first.name
+            );
+            return Err(Refusal::new("several_sheets", message));
+        }
+        let shared = theirs.intersection(&columns).count();
+        if first.header.rows > 0 && other.header.has_data && shared * 4 >= columns.len() * 3 {
             let first = &first.name;
             let message = format!(
                 "the sheets {first:?} and {name:?} have the same header; set `source.sheet` to \
