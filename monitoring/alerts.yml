@@ -83,7 +83,7 @@ groups:
         expr: max by (dataset) (weir_attention{kind="unlistable"}) > 0
         labels: {severity: warning}
         annotations:
-          summary: "A key keeps the landing of {{ $labels.dataset }} from being listed"
+          summary: "A file in the landing of {{ $labels.dataset }} has a name that keeps it from being loaded"
 
       - alert: WeirDatasetUnreadable
         expr: max by (dataset) (weir_attention{kind="unreadable"}) > 0

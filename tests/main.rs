@@ -24,6 +24,7 @@ mod manifests;
 mod merging;
 mod model;
 mod notifications;
+mod partition_folders;
 mod policy;
 mod portability;
 mod querying;

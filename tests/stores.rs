@@ -1,6 +1,9 @@
 //! Lakes in other clouds and in several buckets, and `weir doctor`.
 
-use weir_testkit::Gcs;
+use std::io::Write;
+
+use flate2::{Compression, write::GzEncoder};
+use weir_testkit::{Gcs, Reply, Stub};
 
 use crate::support::{Lake, Payments};
 
@@ -70,6 +73,90 @@ fn the_doctor_passes_a_folder_and_leaves_it_as_it_was() {
     assert_eq!(doctor(&lake), (0, Vec::new()));
     assert!(lake.run(&["doctor"]).contains("ok       writes in control"));
     assert_eq!(lake.keys(""), before);
+}
+
+#[test]
+fn an_object_that_gcs_would_inflate_is_loaded_as_it_is_stored() {
+    let (gcs, mut payments) = (Gcs::start(), Payments::new(4));
+    let lake = in_gcs(&gcs);
+    lake.apply(Payments::DEFINITION);
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+    gzip.write_all(payments.file(200).as_bytes()).unwrap();
+    let encoding = [("content-encoding", "gzip")];
+    gcs.upload("/lake/landing/bank/payments/a.csv", &encoding, &gzip.finish().unwrap());
+    lake.up();
+    payments.assert_loaded(&lake);
+}
+
+#[test]
+fn a_name_that_cannot_be_a_key_is_reported_and_costs_no_other_file() {
+    let (gcs, mut payments) = (Gcs::start(), Payments::new(5));
+    let lake = in_gcs(&gcs);
+    lake.apply(Payments::DEFINITION);
+    for name in ["/a.csv", "2026//b.csv", "c/../d.csv", "e\n.csv", "_temporary//f.csv"] {
+        gcs.upload(&format!("/lake/landing/bank/payments/{name}"), &[], b"id\n");
+    }
+    gcs.upload("/lake/landing//bank/payments/g.csv", &[], b"id\n");
+    for name in ["0.csv", "2026/b.csv", "z.csv"] {
+        let file = payments.file(50);
+        gcs.upload(&format!("/lake/landing/bank/payments/{name}"), &[], file.as_bytes());
+    }
+    let complaint = r#""landing/bank/payments//a.csv" and 3 more cannot be loaded"#;
+    assert!(lake.up().contains(complaint));
+    payments.assert_loaded(&lake);
+    let status = lake.run(&["status"]);
+    assert!(status.contains(complaint) && status.contains(r#""landing//""#), "{status}");
+    assert_eq!(lake.status(Payments::DATASET)["files"]["waiting"], 0);
+}
+
+#[test]
+fn put_refuses_to_land_a_file_where_no_ingestor_looks() {
+    let gcs = Gcs::start();
+    in_gcs(&gcs).with_env([("WEIR_ZONE_LANDING", "gs://inbox")]).apply(Payments::DEFINITION);
+    let producer = in_gcs(&gcs);
+    producer.write("a.csv", "id\n");
+    assert!(producer.refuse(&["put", Payments::DATASET, "a.csv"]).contains("WEIR_ZONE_*"));
+    assert_eq!(producer.keys("landing"), [""; 0]);
+}
+
+#[test]
+fn the_doctor_tries_a_write_in_bronze_and_gives_the_message_of_the_store() {
+    let refusal = "<Error><Code>InvalidRequest</Code><Message>It&apos;s locked.</Message>\
+        <Token-0>s3cret</Token-0></Error>";
+    let s3 = Stub::start(move |request| match &*request.method {
+        "PUT" => Reply::new(400, refusal),
+        "GET" => Reply::new(200, "<ListBucketResult></ListBucketResult>"),
+        _ => Reply::new(404, ""),
+    });
+    let gcs = Gcs::start();
+    let lake = in_gcs(&gcs).with_env([("AWS_ENDPOINT_URL", s3.endpoint())]).with_env([
+        ("WEIR_ZONE_BRONZE", "s3://vault"),
+        ("AWS_ACCESS_KEY_ID", "dummy"),
+        ("AWS_SECRET_ACCESS_KEY", "dummy"),
+    ]);
+    let (code, troubles) = doctor(&lake);
+    let expected = "failed: writes in bronze: cannot write s3://vault/bronze/_probe: \
+        the store answered InvalidRequest (It's locked)";
+    assert_eq!((code, &*troubles[0]), (1, expected));
+}
+
+mod with_minio {
+    use weir_testkit::Minio;
+
+    use super::*;
+
+    #[test]
+    #[ignore = "needs MinIO"]
+    fn bronze_may_be_in_a_bucket_with_object_lock() {
+        let (minio, mut payments) = (Minio::start(), Payments::new(6));
+        minio.make_locked_bucket("vault");
+        let lake = Lake::in_bucket(&minio).with_env([("WEIR_ZONE_BRONZE", "s3://vault")]);
+        lake.apply(Payments::DEFINITION);
+        assert_eq!(doctor(&lake).0, 0);
+        lake.load(Payments::DATASET, "a.csv", payments.file(200));
+        payments.assert_loaded(&lake);
+        lake.run(&["audit", "--deep"]);
+    }
 }
 
 mod with_nats {
@@ -158,7 +245,7 @@ mod with_nats {
 
         #[test]
         #[ignore = "needs nats-server and MinIO"]
-        fn a_key_that_breaks_the_listing_is_named_in_an_alert_and_notified_files_still_load() {
+        fn a_name_that_cannot_be_a_key_is_named_in_an_alert_and_notified_files_still_load() {
             let (cloud, mut payments) = (Cloud::start(), Payments::new(3));
             let lake = cloud.lake();
             lake.apply(Payments::DEFINITION);

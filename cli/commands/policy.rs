@@ -6,7 +6,7 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use weir_lake::IfAbsent;
-use weir_policy::{Policies, Role};
+use weir_policy::{Aws, Policies, Role};
 
 use crate::{context::Globals, exit::Exit, output::print};
 
@@ -48,8 +48,18 @@ impl Policy {
         }
         let datasets = globals.datasets(IfAbsent::Fail)?;
         let store = datasets.lake().store();
+        let any_of = |names: &[&str]| {
+            names.iter().find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()))
+        };
+        let region = any_of(&["AWS_REGION", "AWS_DEFAULT_REGION"]);
+        let endpoint = any_of(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"]);
+        let aws = Aws {
+            queue: self.sqs.as_deref().filter(|url| !url.is_empty()),
+            region: region.as_deref(),
+            endpoint: endpoint.as_deref(),
+        };
         let policies = match self.cloud {
-            Cloud::Aws => Policies::aws(store, self.sqs.as_deref().filter(|url| !url.is_empty())),
+            Cloud::Aws => Policies::aws(store, &aws),
             Cloud::Gcp => Policies::gcp(store),
             Cloud::Azure => Policies::azure(store),
         };

@@ -157,6 +157,19 @@ fn publishes_a_file(target: &str, mut swaps: Swaps, store: &[(&str, String)]) {
     }
 }
 
+#[test]
+#[ignore = "needs kubectl"]
+fn with_kubernetes_pods_may_reach_the_agent_that_gives_them_their_identity() {
+    for (cloud, agent) in [("aws", "169.254.170.23/32"), ("gcp", "169.254.169.254/32")] {
+        let manifests = Manifests::of(&format!("k8s/overlays/{cloud}"));
+        let mut rules = manifests.all("NetworkPolicy").flat_map(|it| list(&it["spec"]["egress"]));
+        let allows = |rule: &Value| {
+            rule["to"][0]["ipBlock"]["cidr"] == agent && rule["ports"][0]["port"] == 80
+        };
+        assert!(rules.any(allows), "{cloud}");
+    }
+}
+
 mod with_kubernetes_with_nats {
     use super::*;
 

@@ -1,5 +1,8 @@
 //! Other engines read the same rows as `weir sql` does.
 
+mod files;
+pub(crate) mod spark;
+
 mod with_python {
     use std::{collections::BTreeMap, fs, process::Command};
 
@@ -70,24 +73,30 @@ partition_by: [city, sold_on, paid]
         rows
     }
 
-    /// Puts each question to every engine, and checks that all give its answer.
+    /// Puts each question to every engine, new and old, and checks that all give its answer.
     fn assert_engines_answer(lake: &Lake, quiz: Vec<(Value, Vec<String>)>) {
         let (questions, expected): (Vec<_>, Vec<_>) = quiz.into_iter().unzip();
-        let output = Command::new(weir_testkit::python())
-            .args(["-c", include_str!("read.py"), &json!(questions).to_string()])
-            .env_clear()
-            .current_dir(lake.scratch())
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let answers: Vec<BTreeMap<String, Vec<String>>> =
-            serde_json::from_slice(&output.stdout).unwrap();
-        assert_eq!(answers.iter().map(BTreeMap::len).sum::<usize>(), 3 * questions.len());
-        for ((question, expected), answer) in questions.iter().zip(expected).zip(answers) {
-            assert!(
-                answer.values().all(|rows| *rows == expected),
-                "{question}\n{expected:?}\n{answer:?}"
-            );
+        for (python, engines) in [
+            (weir_testkit::python(), &["delta-rs", "Polars", "ClickHouse"][..]),
+            (weir_testkit::tool("old-readers/bin/python"), &["delta-rs", "delta-rs SQL", "Polars"]),
+        ] {
+            let output = Command::new(&python)
+                .args(["-c", include_str!("read.py"), &json!(questions).to_string()])
+                .args(engines)
+                .env_clear()
+                .current_dir(lake.scratch())
+                .output()
+                .unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            let answers: Vec<BTreeMap<String, Vec<String>>> =
+                serde_json::from_slice(&output.stdout).unwrap();
+            assert_eq!(answers.iter().map(BTreeMap::len).sum::<usize>(), 3 * questions.len());
+            for ((question, expected), answer) in questions.iter().zip(&expected).zip(answers) {
+                assert!(
+                    answer.values().all(|rows| rows == expected),
+                    "{python:?} {question}\n{expected:?}\n{answer:?}"
+                );
+            }
         }
     }
 
@@ -112,6 +121,28 @@ partition_by: [city, sold_on, paid]
             (json!({"table": table, "columns": columns}), sorted(rows)),
             (json!({"table": table, "columns": ["id"], "filter": last}), vec!["k44999".into()]),
         ];
+        assert_engines_answer(&lake, quiz);
+    }
+
+    #[test]
+    #[ignore = "needs the Python readers"]
+    fn the_engines_filter_floats_and_flags_in_files_with_and_without_bounds() {
+        let lake =
+            Lake::with("name: t\ncolumns: [{name: f, type: float64}, {name: b, type: bool}]");
+        lake.load("t", "a.csv", "f,b\n-1.5,false\n0.5,true\n");
+        lake.load("t", "b.csv", "f,b\nNaN,false\n-2.5,true\n");
+        lake.load("t", "c.csv", "f,b\n7.5,true\n");
+        let table = lake.root().join("silver/default/t/schema_v=1");
+        let question = |filter: Value, rows: &str| {
+            let rows = rows.split(' ').map(str::to_owned).collect();
+            (json!({"table": table, "columns": ["f"], "filter": filter}), rows)
+        };
+        let quiz = vec![
+            question(Value::Null, "-1.5 -2.5 0.5 7.5 NaN"),
+            question(json!(["f", "<", "float", "0"]), "-1.5 -2.5"),
+            question(json!(["b", "=", "bool", "false"]), "-1.5 NaN"),
+        ];
+        assert_eq!(sorted(lake.sql("SELECT f FROM t WHERE NOT b")), quiz[2].1);
         assert_engines_answer(&lake, quiz);
     }
 

@@ -1,8 +1,8 @@
 """Reads Delta tables with other engines, and prints what each one saw.
 
 Takes a JSON list of questions: {table, columns, filter?}, where a filter is
-[column, operator, type, text]. Prints, for each question, each engine's rows, sorted, with every
-value as text.
+[column, operator, type, text]; and then the names of engines. Prints, for each question, each
+engine's rows, sorted, with every value as text.
 """
 
 import json
@@ -14,9 +14,9 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
-import chdb
 import polars
-from deltalake import DeltaTable
+import pyarrow
+from deltalake import DeltaTable, QueryBuilder
 from pyarrow.dataset import field
 
 Row = dict[str, Any]
@@ -46,14 +46,29 @@ def with_delta_rs(table: str, columns: list[str], where: Filter | None) -> list[
     return DeltaTable(table).to_pyarrow_dataset().to_table(columns, filter=condition).to_pylist()
 
 
+def with_delta_rs_sql(table: str, columns: list[str], where: Filter | None) -> list[Row]:
+    """Reads the files with delta-rs's own Parquet reader, and filters afterwards."""
+    query = QueryBuilder().register("t", DeltaTable(table)).execute("SELECT * FROM t")
+    rows = pyarrow.table(query.read_all()).to_pylist()
+    if where:
+        name, compare, value = where[0], OPERATORS[where[1]], VALUES[where[2]](where[3])
+        rows = [row for row in rows if row[name] is not None and compare(row[name], value)]
+    return [{name: row[name] for name in columns} for row in rows]
+
+
 def with_polars(table: str, columns: list[str], where: Filter | None) -> list[Row]:
-    frame = polars.scan_delta(table)
+    # Polars 1 takes every `key=value` in a path for a partition, `schema_v=1` too.
+    is_old = polars.__version__.startswith("1.")
+    is_partitioned = bool(DeltaTable(table).metadata().partition_columns)
+    frame = polars.scan_delta(table, use_pyarrow=is_old and is_partitioned)
     if where:
         frame = frame.filter(OPERATORS[where[1]](polars.col(where[0]), VALUES[where[2]](where[3])))
     return frame.select(columns).collect().to_dicts()
 
 
 def with_clickhouse(table: str, columns: list[str], where: Filter | None) -> list[Row]:
+    import chdb  # The old readers have none.
+
     query = f"SELECT {', '.join(columns)} FROM deltaLakeLocal('{table}')"
     if where:
         query += f" WHERE {where[0]} {where[1]} CAST('{where[3]}' AS {CLICKHOUSE_TYPES[where[2]]})"
@@ -76,11 +91,17 @@ def text(value: object) -> str:
 
 
 def answer(question: dict[str, Any]) -> dict[str, list[str]]:
-    engines = {"delta-rs": with_delta_rs, "Polars": with_polars, "ClickHouse": with_clickhouse}
+    engines = {
+        "delta-rs": with_delta_rs,
+        "delta-rs SQL": with_delta_rs_sql,
+        "Polars": with_polars,
+        "ClickHouse": with_clickhouse,
+    }
     table, columns, where = question["table"], question["columns"], question.get("filter")
     return {
         name: sorted(",".join(map(text, row.values())) for row in read(table, columns, where))
         for name, read in engines.items()
+        if name in sys.argv[2:]
     }
 
 

@@ -3,6 +3,7 @@
 mod applying;
 mod approval;
 mod checks;
+mod current;
 mod mishaps;
 mod refreshing;
 mod rigged;

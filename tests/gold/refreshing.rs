@@ -42,24 +42,6 @@ fn refresh_sets_a_least_interval_that_a_person_can_cut_short() {
 }
 
 #[test]
-fn current_holds_the_newest_files_while_it_is_wanted() {
-    let lake = shop("current: true");
-    let before = lake.keys("gold/shop/monthly/current");
-    sell(&lake, "late.csv", "3,2026-01-31,a,0.05");
-    let after = lake.keys("gold/shop/monthly/current");
-    assert!(
-        after.len() == 2 && after[0].contains("current/as_of_month=2026-01-01/data-"),
-        "{after:?}"
-    );
-    assert!(after[0] != before[0] && after[1] == before[1], "{before:?} {after:?}");
-
-    lake.apply(super::MONTHLY);
-    lake.up();
-    assert_eq!(lake.keys("gold/shop/monthly/current"), [""; 0]);
-    assert_eq!(runs(&lake, "shop.monthly").len(), 2, "a setting is no reason for a run");
-}
-
-#[test]
 fn gold_follows_a_source_that_is_lost_and_rebuilt_with_fewer_versions() {
     let lake = shop("");
     lake.apply("name: shop.all_time\nsql: SELECT sum(total) AS total FROM shop.monthly");

@@ -17,7 +17,7 @@ use crate::support::Rig;
 
 const HEADER: &str = "id,day,store,amount\n";
 
-async fn apply(rig: &Rig, text: String) -> DatasetName {
+pub(super) async fn apply(rig: &Rig, text: String) -> DatasetName {
     let file = DatasetFile { label: "gold.yaml".into(), text };
     rig.admin.apply(&[file], &Rig::asker()).await.unwrap().remove(0).dataset
 }

@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::Value;
 use tempfile::TempDir;
-use weir_lake::{IfAbsent, Store, keys};
+use weir_lake::{IfAbsent, ObjectMeta, Store, keys};
 use weir_testkit::Minio;
 
 /// A lake, and a folder for the files that a test hands to it.
@@ -83,11 +83,15 @@ impl Lake {
 
     /// The keys below `prefix`, in order. Not for use inside a runtime.
     pub(crate) fn keys(&self, prefix: &str) -> Vec<String> {
+        self.objects(prefix).into_iter().map(|object| object.location.into()).collect()
+    }
+
+    /// The objects below `prefix`, in order. Not for use inside a runtime.
+    pub(crate) fn objects(&self, prefix: &str) -> Vec<ObjectMeta> {
         let (_, address) = self.env.iter().rfind(|(name, _)| name == "WEIR_LAKE").unwrap();
         let store = Store::connect(address, self.env.clone(), IfAbsent::Fail).unwrap();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let listed = runtime.block_on(store.list(&keys::parse(prefix).unwrap())).unwrap();
-        listed.into_iter().map(|object| object.location.into()).collect()
+        runtime.block_on(store.list(&keys::parse(prefix).unwrap())).unwrap()
     }
 
     /// Writes a file where commands find it by `name`.

@@ -1,9 +1,11 @@
-# Amazon EKS, with IAM roles for service accounts. Put in your own image, bucket, queue and roles.
+# Amazon EKS, with IAM roles for service accounts or Pod Identity. Put in your own image, bucket,
+# queue and roles.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: weir
 resources:
   - ../../base
+  - network.yaml
 components:
   - ../../components/nats
   - ../../components/keda

@@ -29,7 +29,7 @@ use weir_lake::Result;
 use weir_ledger::Datasets;
 use weir_worker::{Malformed, Progress, Service, dataset_of};
 
-use crate::turn::Turn;
+use crate::{current::Exporter, turn::Turn};
 
 type Readers = BTreeMap<DatasetName, BTreeSet<DatasetName>>;
 
@@ -39,12 +39,13 @@ pub struct Aggregator {
     bus: Arc<dyn Bus>,
     /// The gold datasets that read each dataset, as far as steps have seen. Sweeps find the rest.
     readers: Mutex<Readers>,
+    current: Exporter,
 }
 
 impl Aggregator {
     /// An aggregator for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus, readers: Mutex::default() }
+        Self { datasets, bus, readers: Mutex::default(), current: Exporter::default() }
     }
 
     fn readers(&self) -> MutexGuard<'_, Readers> {
@@ -78,7 +79,7 @@ impl Service for Aggregator {
         else {
             return Ok(Progress::Nothing);
         };
-        let mut progress = Progress::of(current::export(&dataset, &catalog).await?);
+        let mut progress = self.current.export(&dataset, &catalog).await?;
         for table in catalog.live() {
             for source in dataset.sources(table.definition).await? {
                 self.readers().entry(source).or_default().insert(name.clone());

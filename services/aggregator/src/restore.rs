@@ -9,6 +9,7 @@ use object_store::ObjectStoreExt;
 use weir_lake::{Error, Path, Result, Store, each, keys};
 use weir_ledger::{Manifest, Purpose, Restore, TableEntry};
 use weir_query::Pins;
+use weir_table::Folders;
 
 use crate::turn::Turn;
 
@@ -26,9 +27,10 @@ pub(crate) async fn manifest(turn: &Turn<'_>, restore: Restore) -> Result<Manife
 
     let id = turn.dataset.lake.fresh_run(turn.read.version);
     let mut adds = Vec::new();
+    let mut folders = Folders::new(turn.read.metadata.partition_columns.clone());
     for (n, key) in wanted.iter().enumerate() {
         let file = written.get(key).ok_or_else(|| Error::damaged(key, "no manifest lists it"))?;
-        let name = format!("{}part-{n:04}.parquet", partition_folders(keys, key)?);
+        let name = format!("{}part-{n:04}.parquet", folders.of(&file.partition));
         let mut file = file.clone();
         (file.stored.key, file.stored.object_version) = (keys::join(&keys.run(id), &name)?, None);
         adds.push(file);
@@ -53,14 +55,8 @@ pub(crate) async fn manifest(turn: &Turn<'_>, restore: Restore) -> Result<Manife
     })
 }
 
-/// The folders between a data file's run and its name, such as `year=2026/month=03/`.
-pub(crate) fn partition_folders<'k>(table: &keys::TableKeys, file: &'k Path) -> Result<&'k str> {
-    let (_, path) = table.in_run(file).ok_or_else(|| Error::damaged(file, "it is in no run"))?;
-    Ok(&path[..path.rfind('/').map_or(0, |slash| slash + 1)])
-}
-
 /// Copies the first key of each pair to the second, within the store.
-pub(crate) async fn copy(store: &Store, pairs: Vec<(&Path, &Path)>) -> Result<()> {
+async fn copy(store: &Store, pairs: Vec<(&Path, &Path)>) -> Result<()> {
     let copy = |place: usize| {
         let (from, to) = pairs[place];
         async move {

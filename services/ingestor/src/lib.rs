@@ -25,8 +25,8 @@ use futures::{FutureExt, stream::BoxStream};
 use tokio::sync::Mutex;
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
-use weir_lake::{Error, LEASE_PAUSE, Path, Result, each, keys};
-use weir_ledger::{Dataset, Datasets, Delivery, Landed};
+use weir_lake::{LEASE_PAUSE, Path, Result, each, keys};
+use weir_ledger::{Dataset, Datasets, Delivery, Landed, Landing};
 use weir_worker::{Malformed, Progress, Service, alert, dataset_of};
 
 use crate::{
@@ -42,8 +42,8 @@ pub struct Ingestor {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
     digests: manifest::Digests,
-    /// Why each landing cannot be listed, as last said in an alert.
-    unlistable: Mutex<BTreeMap<DatasetName, String>>,
+    /// What each landing last held that cannot be taken.
+    unlistable: Mutex<BTreeMap<DatasetName, Option<String>>>,
 }
 
 /// A look at one dataset's landing.
@@ -96,20 +96,14 @@ impl Ingestor {
         }
     }
 
-    /// Lists a dataset's landing, and raises an alert when a key there makes that impossible.
+    /// Lists a dataset's landing, and raises an alert for what is there and cannot be taken.
     async fn list(&self, dataset: &Dataset) -> Result<Vec<Landed>> {
-        let landed = dataset.landed().await;
-        match &landed {
-            Ok(_) => drop(self.unlistable.lock().await.remove(&dataset.name)),
-            Err(Error::Invalid(why)) => {
-                let said = self.unlistable.lock().await.insert(dataset.name.clone(), why.clone());
-                if said.as_ref() != Some(why) {
-                    alert(&*self.bus, &dataset.name, "unlistable", why.clone()).await;
-                }
-            }
-            Err(_) => {}
+        let Landing { files, unlistable } = dataset.landing().await?;
+        let said = self.unlistable.lock().await.insert(dataset.name.clone(), unlistable.clone());
+        if let Some(why) = unlistable.filter(|why| said.flatten().as_ref() != Some(why)) {
+            alert(&*self.bus, &dataset.name, "unlistable", why).await;
         }
-        landed
+        Ok(files)
     }
 
     /// Copies what is new, a batch at a time, and says how many deliveries that made.

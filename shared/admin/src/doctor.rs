@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde::Serialize;
 use weir_bus::NatsSettings;
 use weir_dataset::TimeZone;
-use weir_lake::{Result, keys};
+use weir_lake::{Error, Result, keys};
 use weir_ledger::Datasets;
 
 /// What `weir doctor` found.
@@ -76,11 +76,19 @@ impl Diagnosis {
             let fine = "racing writes have one winner, and can be listed and deleted at once";
             self.check(format_args!("writes in {zone}"), rehearsed.map(|()| fine));
         }
+        let bronze =
+            store.moved_zones().find(|zone| keys::is_kept(zone) && *zone != keys::landing());
+        if let Some(zone) = bronze {
+            let written = store.try_write(&zone).await.map(|()| "a file can be written");
+            self.check(format_args!("writes in {zone}"), written);
+        }
         let listed = async {
             for name in datasets.names().await? {
-                store.list(&datasets.get(&name).keys.landing()).await?;
+                if let Some(why) = datasets.get(&name).landing().await?.unlistable {
+                    return Err(Error::Invalid(why));
+                }
             }
-            Result::<_>::Ok("every dataset's landing can be listed to its end")
+            Ok("every file in a dataset's landing has a name that can be loaded")
         };
         self.check("datasets", listed.await);
     }

@@ -5,13 +5,10 @@ use std::collections::BTreeMap;
 use futures::FutureExt;
 use serde::Serialize;
 use weir_dataset::DatasetName;
-use weir_lake::{ObjectMeta, Path, Result, Store, each, keys};
-use weir_ledger::Landed;
+use weir_lake::{Error, ObjectMeta, Path, Result, Store, each, keys};
+use weir_ledger::{Landed, Landing};
 
-use crate::{
-    Admin, Status,
-    status::{LANDING_PAGE, if_listable},
-};
+use crate::{Admin, Status, status::LANDING_PAGE};
 
 /// Every dataset, and what lies in landing for none.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -61,20 +58,17 @@ impl Admin {
         let (datasets, unreadable) = self.statuses(&names).await?;
 
         let mut unlistable = Vec::new();
-        let (domains, loose) =
-            if_listable(store.children(&keys::landing()).await, &mut unlistable)?
-                .unwrap_or_default();
+        let (domains, loose) = children(store, &keys::landing(), &mut unlistable).await?;
         let mut found = vec![(keys::landing(), None, Some(loose))];
         for domain in domains {
-            let (folders, loose) =
-                if_listable(store.children(&domain).await, &mut unlistable)?.unwrap_or_default();
+            let (folders, loose) = children(store, &domain, &mut unlistable).await?;
             found.push((domain, None, Some(loose)));
             for folder in folders {
                 let dataset = keys::dataset_below(&keys::landing(), &keys::join(&folder, "file")?)
                     .map(|(name, _)| name);
                 if dataset.as_ref().is_none_or(|name| !names.contains(name)) {
-                    let files = if_listable(few_files(store, &folder).await, &mut unlistable)?;
-                    found.extend(files.map(|files| (folder, dataset, files)));
+                    let files = few_files(store, &folder).await?;
+                    found.push((folder, dataset, files));
                 }
             }
         }
@@ -101,5 +95,24 @@ async fn few_files(store: &Store, folder: &Path) -> Result<Option<Vec<ObjectMeta
     if store.has_more_than(folder, LANDING_PAGE).await? {
         return Ok(None);
     }
-    store.list(folder).await.map(Some)
+    store.list_with_stand_ins(folder).await.map(Some)
+}
+
+/// The folders and the files directly below `folder`. What cannot be a key goes in `unlistable`.
+async fn children(
+    store: &Store,
+    folder: &Path,
+    unlistable: &mut Vec<String>,
+) -> Result<(Vec<Path>, Vec<ObjectMeta>)> {
+    let (mut folders, files) = match store.children(folder).await {
+        Err(Error::Invalid(why)) => {
+            unlistable.push(why);
+            return Ok(Default::default());
+        }
+        children => children?,
+    };
+    let names: Vec<String> = folders.iter().filter_map(keys::stands_in_for).collect();
+    unlistable.extend(Landing::complaint(&names));
+    folders.retain(|folder| keys::stands_in_for(folder).is_none());
+    Ok((folders, files))
 }

@@ -38,6 +38,8 @@ impl Admin {
                 "{name} is computed by a query, and takes no files; put them in one of its sources"
             )));
         }
+        // Or the files would lie in a landing that no ingestor lists.
+        dataset.store().ensure_same_zones().await?;
         let names = files.iter().map(|file| landing_name(file)).collect::<Result<Vec<_>>>()?;
         let (mut landed, mut last) = (Vec::new(), None::<PutId>);
         for (file, name) in files.iter().zip(names) {

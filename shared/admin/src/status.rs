@@ -50,7 +50,7 @@ pub struct Status {
     pub rows: RowStatus,
     /// The files.
     pub files: FileStatus,
-    /// Why its landing cannot be listed, if a key there prevents that.
+    /// Why files in its landing cannot be taken, if any has a name that cannot be a key.
     pub unlistable: Option<String>,
     /// The latest files that were refused.
     pub refused: Vec<RefusedFile>,
@@ -100,7 +100,7 @@ pub struct FileStatus {
     pub counts: FileCounts,
     /// Of those, the ones that wait for a person.
     pub held: u64,
-    /// In landing and not yet taken; `None` if landing is unlistable, or too full to tell cheaply.
+    /// In landing and not yet taken; `None` if landing is too full to tell cheaply.
     pub waiting: Option<u64>,
 }
 
@@ -154,8 +154,7 @@ impl Admin {
     /// Where a dataset stands.
     pub async fn status(&self, name: &DatasetName) -> Result<Status> {
         let dataset = self.datasets.get(name);
-        let mut unlistable = Vec::new();
-        let waiting = if_listable(waiting(&dataset).await, &mut unlistable)?.flatten();
+        let (waiting, unlistable) = waiting(&dataset).await?;
         let catalog = match (dataset.catalog().await, waiting) {
             (Err(Error::Invalid(_)), Some(files @ 1..)) => {
                 return Err(Error::Invalid(format!(
@@ -210,7 +209,7 @@ impl Admin {
             gold: if table.is_gold() { Some(GoldStatus::of(&dataset).await?) } else { None },
             rows,
             files,
-            unlistable: unlistable.pop(),
+            unlistable,
             refused: each(note.refused.iter().rev().take(REFUSALS), |id| {
                 refused(&dataset, table, *id)
             })
@@ -240,22 +239,12 @@ impl Admin {
     }
 }
 
-/// What a listing found; or if a key prevents it, nothing, and one more of `reasons`.
-pub(crate) fn if_listable<T>(listed: Result<T>, reasons: &mut Vec<String>) -> Result<Option<T>> {
-    match listed {
-        Err(Error::Invalid(why)) => {
-            reasons.push(why);
-            Ok(None)
-        }
-        listed => listed.map(Some),
-    }
-}
-
-async fn waiting(dataset: &Dataset) -> Result<Option<u64>> {
+async fn waiting(dataset: &Dataset) -> Result<(Option<u64>, Option<String>)> {
     if dataset.store().has_more_than(&dataset.keys.landing(), LANDING_PAGE).await? {
-        return Ok(None);
+        return Ok((None, None));
     }
-    Ok(Some(dataset.unrecorded(&dataset.landed().await?).await?.len() as u64))
+    let landing = dataset.landing().await?;
+    Ok((Some(dataset.unrecorded(&landing.files).await?.len() as u64), landing.unlistable))
 }
 
 struct OpenLoad {

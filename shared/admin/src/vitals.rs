@@ -32,7 +32,7 @@ impl Admin {
 
     async fn whole_backlog(&self, status: &Status, all: &[Status]) -> Result<Backlog<Queue>> {
         let mut backlog = self.queues(status, all).await?;
-        if status.unlistable.is_none() && status.gold.is_none() && status.files.waiting != Some(0) {
+        if status.gold.is_none() && status.files.waiting != Some(0) {
             let dataset = self.datasets.get(&status.dataset);
             let waiting = dataset.unrecorded(&dataset.landed().await?).await?;
             backlog.ingestor = waiting.iter().map(|file| Some(file.object.last_modified)).collect();

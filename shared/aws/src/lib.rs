@@ -6,12 +6,13 @@ use std::{collections::BTreeMap, fmt::Display, time::Duration};
 
 use object_store::{
     ClientOptions,
-    aws::{AmazonS3Builder, AwsAuthorizer, AwsCredentialProvider},
+    aws::{AmazonS3Builder, AmazonS3ConfigKey, AwsAuthorizer, AwsCredentialProvider},
     client::{HttpClient, HttpConnector, HttpRequest, ReqwestConnector},
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
+use weir_lake::AwsPartition;
 
 /// Longer than the longest poll of a queue.
 const TIMEOUT: Duration = Duration::from_secs(40);
@@ -98,8 +99,10 @@ impl Settings {
         let known = self.0.iter().filter_map(|(name, value)| {
             Some((name.to_ascii_lowercase().parse().ok()?, value.as_str()))
         });
-        let builder =
-            known.fold(AmazonS3Builder::new(), |to, (key, value)| to.with_config(key, value));
+        let region = self.region();
+        let sts = format!("https://sts.{region}.{}", AwsPartition::of(region).domain);
+        let builder = AmazonS3Builder::new().with_config(AmazonS3ConfigKey::StsEndpoint, sts);
+        let builder = known.fold(builder, |to, (key, value)| to.with_config(key, value));
         Ok(builder.with_bucket_name("unused").build()?.credentials().clone())
     }
 }
@@ -148,8 +151,8 @@ impl Client {
     pub fn glue(variables: impl IntoIterator<Item = (String, String)>) -> Result<Self, Error> {
         let settings = Settings::new(variables);
         let region = settings.region();
-        let country = if region.starts_with("cn-") { ".cn" } else { "" };
-        Self::new(GLUE, &format!("https://glue.{region}.amazonaws.com{country}"), region, &settings)
+        let domain = AwsPartition::of(region).domain;
+        Self::new(GLUE, &format!("https://glue.{region}.{domain}"), region, &settings)
     }
 
     fn new(

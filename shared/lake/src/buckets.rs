@@ -18,6 +18,7 @@ use url::Url;
 use crate::{
     BoxError,
     cloud::{self, Settings},
+    transport::AsStored,
 };
 
 /// The most keys that any cloud deletes in one request.
@@ -53,6 +54,12 @@ impl Buckets {
     /// The zone of `key`, if that is kept elsewhere, and its bucket.
     pub(crate) fn moved_zone(&self, key: &Path) -> Option<(&Path, &Arc<Bucket>)> {
         self.moved.iter().find(|(zone, _)| key.prefix_matches(zone))
+    }
+
+    /// The zones that are kept elsewhere, in words.
+    pub(crate) fn moved_names(&self) -> String {
+        let moved: Vec<&str> = self.moved.keys().map(AsRef::as_ref).collect();
+        if moved.is_empty() { "none".to_owned() } else { moved.join(", ") }
     }
 
     pub(crate) fn of(&self, key: &Path) -> &Arc<Bucket> {
@@ -104,8 +111,12 @@ impl ObjectStore for Buckets {
         self.of(key).objects.put_multipart_opts(key, how).await
     }
 
-    async fn get_opts(&self, key: &Path, how: GetOptions) -> Result<GetResult> {
-        self.of(key).objects.get_opts(key, how).await
+    async fn get_opts(&self, key: &Path, mut how: GetOptions) -> Result<GetResult> {
+        let bucket = self.of(key);
+        if bucket.url.scheme() == "gs" {
+            how.extensions.insert(AsStored);
+        }
+        bucket.objects.get_opts(key, how).await
     }
 
     fn delete_stream(

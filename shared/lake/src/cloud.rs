@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, str::FromStr, sync::Arc, time::Duration};
 
 use object_store::{
     ClientConfigKey, ObjectStore, RetryConfig,
-    aws::{AmazonS3Builder, AmazonS3ConfigKey},
+    aws::{AmazonS3Builder, AmazonS3ConfigKey, Checksum},
     azure::{AzureConfigKey, MicrosoftAzureBuilder},
     gcp::{GoogleCloudStorageBuilder, GoogleConfigKey},
 };
 use url::Url;
 
-use crate::{BoxError, Error};
+use crate::{BoxError, Error, transport::Connector};
 
 /// Environment variables, by name. None is empty.
 pub(crate) type Settings = BTreeMap<String, String>;
@@ -23,6 +23,32 @@ const AZURE_ALIASES: [(&str, AzureConfigKey); 3] = [
 ];
 
 const ENCRYPTIONS: [&str; 4] = ["AES256", "aws:kms", "aws:kms:dsse", "sse-c"];
+
+/// A group of AWS's regions that has names of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AwsPartition {
+    /// What follows `arn:`.
+    pub name: &'static str,
+    /// What its endpoints end in.
+    pub domain: &'static str,
+}
+
+impl AwsPartition {
+    /// The one that has `region`.
+    pub fn of(region: &str) -> Self {
+        let (name, domain) = match region.split('-').collect::<Vec<_>>()[..] {
+            ["cn", ..] => ("aws-cn", "amazonaws.com.cn"),
+            ["eusc", ..] => ("aws-eusc", "amazonaws.eu"),
+            ["us", "gov", ..] => ("aws-us-gov", "amazonaws.com"),
+            ["us", "iso", ..] => ("aws-iso", "c2s.ic.gov"),
+            ["us", "isob", ..] => ("aws-iso-b", "sc2s.sgov.gov"),
+            ["eu", "isoe", ..] => ("aws-iso-e", "cloud.adc-e.uk"),
+            ["us", "isof", ..] => ("aws-iso-f", "csp.hci.ic.gov"),
+            _ => ("aws", "amazonaws.com"),
+        };
+        Self { name, domain }
+    }
+}
 
 /// Refuses what a client would panic at, or put in its errors. It quotes no value.
 pub(crate) fn check(settings: &Settings) -> Result<(), Error> {
@@ -72,9 +98,9 @@ pub(crate) fn client(url: &Url, settings: &Settings) -> Result<Arc<dyn ObjectSto
     }
     match url.scheme() {
         _ if bucket_name(url).is_empty() => Err("it names no bucket".into()),
-        "s3" => s3(url, settings),
+        "s3" => Ok(Arc::new(s3(url, settings).build()?)),
         "gs" => gcs(url, settings),
-        _ if is_azure => azure(url, settings),
+        _ if is_azure => Ok(Arc::new(azure(url, settings)?.build()?)),
         other => Err(format!("{other}:// is not supported").into()),
     }
 }
@@ -100,17 +126,34 @@ fn is_plain(endpoint: &str) -> bool {
     endpoint.starts_with("http://")
 }
 
-fn s3(url: &Url, settings: &Settings) -> Result<Arc<dyn ObjectStore>, BoxError> {
+fn s3(url: &Url, settings: &Settings) -> AmazonS3Builder {
+    use AmazonS3ConfigKey::{Endpoint, Region, S3Express, StsEndpoint, VirtualHostedStyleRequest};
     let plain = settings.iter().any(|(name, to)| name.starts_with("AWS_ENDPOINT") && is_plain(to));
-    let mut builder = AmazonS3Builder::new().with_allow_http(plain);
+    let mut builder = AmazonS3Builder::new().with_allow_http(plain).with_http_connector(Connector);
+    // A bucket with Object Lock refuses a write without one. The signature has this hash anyway.
+    let calculation = settings.get("AWS_REQUEST_CHECKSUM_CALCULATION");
+    if !calculation.is_some_and(|it| it.eq_ignore_ascii_case("when_required")) {
+        builder = builder.with_checksum_algorithm(Checksum::SHA256);
+    }
     for (key, value) in known(settings, "AWS_") {
         builder = builder.with_config(key, value);
     }
-    Ok(Arc::new(builder.with_bucket_name(bucket_name(url)).with_retry(retries()).build()?))
+    // The client takes every region to be under amazonaws.com.
+    if let Some(region) = builder.get_config_value(&Region) {
+        let domain = AwsPartition::of(&region).domain;
+        let is_on = |key| builder.get_config_value(&key).is_some_and(|value| value != "false");
+        let is_by_path = !is_on(VirtualHostedStyleRequest) && !is_on(S3Express);
+        for (key, service, applies) in [(Endpoint, "s3", is_by_path), (StsEndpoint, "sts", true)] {
+            if applies && builder.get_config_value(&key).is_none() {
+                builder = builder.with_config(key, format!("https://{service}.{region}.{domain}"));
+            }
+        }
+    }
+    builder.with_bucket_name(bucket_name(url)).with_retry(retries())
 }
 
 fn gcs(url: &Url, settings: &Settings) -> Result<Arc<dyn ObjectStore>, BoxError> {
-    let mut builder = GoogleCloudStorageBuilder::new();
+    let mut builder = GoogleCloudStorageBuilder::new().with_http_connector(Connector);
     for (key, value) in known(settings, "GOOGLE_") {
         if key == GoogleConfigKey::BaseUrl && is_plain(value) {
             let allow_http = GoogleConfigKey::Client(ClientConfigKey::AllowHttp);
@@ -121,12 +164,12 @@ fn gcs(url: &Url, settings: &Settings) -> Result<Arc<dyn ObjectStore>, BoxError>
     Ok(Arc::new(builder.with_bucket_name(bucket_name(url)).with_retry(retries()).build()?))
 }
 
-fn azure(url: &Url, settings: &Settings) -> Result<Arc<dyn ObjectStore>, BoxError> {
+fn azure(url: &Url, settings: &Settings) -> Result<MicrosoftAzureBuilder, BoxError> {
     let connection = settings.get("AZURE_STORAGE_CONNECTION_STRING").map_or("", String::as_str);
     let aliases = AZURE_ALIASES
         .into_iter()
         .filter_map(|(name, key)| Some((key, settings.get(name)?.as_str())));
-    let mut builder = MicrosoftAzureBuilder::new();
+    let mut builder = MicrosoftAzureBuilder::new().with_http_connector(Connector);
     for (key, value) in connection_parts(connection).chain(aliases).chain(known(settings, "AZURE_"))
     {
         if key == AzureConfigKey::Endpoint && is_plain(value) {
@@ -134,11 +177,19 @@ fn azure(url: &Url, settings: &Settings) -> Result<Arc<dyn ObjectStore>, BoxErro
         }
         builder = builder.with_config(key, value);
     }
-    if url.username().is_empty() && builder.get_config_value(&AzureConfigKey::AccountName).is_none()
-    {
+    let account = builder.get_config_value(&AzureConfigKey::AccountName);
+    if url.username().is_empty() && account.is_none() {
         return Err("it names no storage account, and AZURE_STORAGE_ACCOUNT is not set".into());
     }
-    Ok(Arc::new(builder.with_url(url.as_str()).with_retry(retries()).build()?))
+    // Or the secret for one cloud would go to whoever has that name in the public one.
+    let suffix = connection.split(';').find_map(|part| part.trim().strip_prefix("EndpointSuffix="));
+    let account = url.host_str().filter(|_| !url.username().is_empty()).or(account.as_deref());
+    if let Some((account, suffix)) = account.and_then(|it| it.split('.').next()).zip(suffix)
+        && builder.get_config_value(&AzureConfigKey::Endpoint).is_none()
+    {
+        builder = builder.with_endpoint(format!("https://{account}.blob.{suffix}"));
+    }
+    Ok(builder.with_url(url.as_str()).with_retry(retries()))
 }
 
 /// What an Azure connection string says of the blob service.
@@ -155,6 +206,20 @@ fn connection_parts(text: &str) -> impl Iterator<Item = (AzureConfigKey, &str)> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_cloud_other_than_the_public_one_is_reached_at_its_own_address() {
+        let only = |name: &str, value: &str| Settings::from([(name.into(), value.into())]);
+        let china = s3(&"s3://lake".parse().unwrap(), &only("AWS_REGION", "cn-north-1"));
+        let endpoint = china.get_config_value(&AmazonS3ConfigKey::Endpoint).unwrap();
+        assert_eq!(endpoint, "https://s3.cn-north-1.amazonaws.com.cn");
+
+        let connection = "AccountName=a;AccountKey=a2V5;EndpointSuffix=core.chinacloudapi.cn";
+        let settings = only("AZURE_STORAGE_CONNECTION_STRING", connection);
+        let china = azure(&"az://lake".parse().unwrap(), &settings).unwrap();
+        let endpoint = china.get_config_value(&AzureConfigKey::Endpoint).unwrap();
+        assert_eq!(endpoint, "https://a.blob.core.chinacloudapi.cn");
+    }
 
     #[test]
     fn a_setting_that_no_client_could_use_is_named_and_not_quoted() {

@@ -286,8 +286,8 @@ mod with_minio {
         let error = connect(&minio, "-typo").list(&landing).await.unwrap_err();
         assert_eq!(
             error.to_string(),
-            "cannot list s3://lake-typo/landing: the store answered NoSuchBucket; \
-             create the bucket, or check --lake and AWS_ENDPOINT_URL"
+            "cannot list s3://lake-typo/landing: the store answered NoSuchBucket (The specified \
+             bucket does not exist); create the bucket, or check --lake and AWS_ENDPOINT_URL"
         );
         minio.stop();
         let error = connect(&minio, "").list(&landing).await.unwrap_err();
@@ -296,10 +296,14 @@ mod with_minio {
 
     #[tokio::test]
     #[ignore = "needs MinIO"]
-    async fn an_object_that_breaks_a_listing_is_named_and_is_no_outage() {
-        let minio = Minio::start();
-        minio.upload("landing/with\ttab.csv", b"id\n");
-        let error = connect(&minio, "").list(&key("landing")).await.unwrap_err();
-        assert!(!error.is_transient() && error.to_string().contains("tab.csv"), "{error}");
+    async fn a_name_that_cannot_be_a_key_costs_a_listing_nothing_else() {
+        let (minio, landing) = (Minio::start(), key("landing"));
+        minio.upload("team/landing/with\ttab & <more>.csv", b"id\n");
+        minio.upload("team/landing/z.csv", b"id\n");
+        let store = connect(&minio, "/team");
+        assert_eq!(listed(&store, "landing").await, ["landing/z.csv"]);
+        let all = store.list_with_stand_ins(&landing).await.unwrap();
+        let name = keys::stands_in_for(&all[1].location).unwrap();
+        assert_eq!(name, "landing/with\ttab & <more>.csv");
     }
 }

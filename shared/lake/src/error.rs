@@ -74,6 +74,9 @@ impl Error {
     }
 }
 
+/// A store's message is cut to this length.
+const MESSAGE_CHARS: usize = 500;
+
 const MORE_GRANTS: &str = "give this identity the grants that `weir policy` prints for such work";
 
 /// The clouds' codes for the usual mistakes in setting up, each with the way out.
@@ -91,14 +94,18 @@ const ADVICE: [(&str, &str); 9] = [
 
 /// What the store's client reported, for people.
 ///
-/// Of a reply from a cloud only the code is kept, since the rest can echo a session token.
+/// Of a reply from a cloud only the code and the message are kept, since the rest can echo a
+/// session token.
 pub(crate) fn explained(error: &object_store::Error) -> String {
     let text = error.to_string();
-    if let Some((code, _)) = text.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')) {
-        return match ADVICE.iter().find(|(known, _)| *known == code) {
-            Some((_, advice)) => format!("the store answered {code}; {advice}"),
-            None => format!("the store answered {code}"),
-        };
+    if let Some(code) = element(&text, "Code") {
+        let message = ["Message", "Details"].iter().filter_map(|tag| element(&text, tag));
+        let message = message.collect::<Vec<_>>().join(". ");
+        let mut said = format!("the store answered {code}");
+        said.extend((!message.is_empty()).then(|| format!(" ({message})")));
+        let advice = ADVICE.iter().find(|(known, _)| *known == code);
+        said.extend(advice.map(|(_, advice)| format!("; {advice}")));
+        return said;
     }
     let causes =
         std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
@@ -106,4 +113,11 @@ pub(crate) fn explained(error: &object_store::Error) -> String {
         Some(root) if !text.contains(&root) => format!("{text}: {root}"),
         _ => text,
     }
+}
+
+/// The first line of the element `tag` in some XML. Azure's later ones name the request and the time.
+fn element(xml: &str, tag: &str) -> Option<String> {
+    let (text, _) = xml.split_once(&format!("<{tag}>"))?.1.split_once('<')?;
+    let text = quick_xml::escape::unescape(text).unwrap_or(text.into());
+    Some(text.lines().next()?.trim_end_matches('.').chars().take(MESSAGE_CHARS).collect())
 }

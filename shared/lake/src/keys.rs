@@ -2,6 +2,7 @@
 
 use chrono::NaiveDate;
 use object_store::path::Path;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use weir_dataset::DatasetName;
 
 use crate::{DeliveryId, Error, PassId, PutId, Result, RunId, TableNo};
@@ -22,6 +23,25 @@ fn plain(key: String) -> Path {
 pub fn is_unfinished(name: &str) -> bool {
     name.rsplit_once('#')
         .is_some_and(|(_, end)| !end.is_empty() && end.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// Begins the last segment of a stand-in. Unicode sets this aside for a program's own use.
+const STAND_IN: char = '\u{fdd0}';
+
+/// What a listing shows for `name`, which cannot be a key: as many of its folders as can be, and the
+/// rest in escapes. No object answers to it.
+pub(crate) fn stand_in(name: &str) -> Path {
+    let is_sound = |folder: &&str| !folder.starts_with('/') && Path::parse(folder).is_ok();
+    let folders = name.split_inclusive('/').filter(|segment| segment.ends_with('/'));
+    let (folders, rest) = name.split_at(folders.take_while(is_sound).map(str::len).sum());
+    plain(format!("{folders}{STAND_IN}{}", utf8_percent_encode(rest, NON_ALPHANUMERIC)))
+}
+
+/// The name that `key` stands in for in a listing, if it is a stand-in.
+pub fn stands_in_for(key: &Path) -> Option<String> {
+    let rest = key.filename()?.strip_prefix(STAND_IN)?;
+    let folders = key.as_ref().strip_suffix(key.filename()?)?;
+    Some(format!("{folders}{}", percent_decode_str(rest).decode_utf8_lossy()))
 }
 
 /// The part of `key` below `prefix`.
@@ -540,6 +560,15 @@ mod tests {
     fn foreign_keys_do_not_parse() {
         assert_eq!(keys().parse_entry(&join(&keys().open(), "passes/notes.json").unwrap()), None);
         assert_eq!(keys().parse_staged(&join(&keys().staging(), "backup/x/y").unwrap()), None);
+    }
+
+    #[test]
+    fn a_stand_in_lies_where_its_name_does_and_gives_it_back() {
+        for name in ["a/b//c.csv", "a/b//", "a/b/../c/d", "a/b/c\td/e", "a/b/100%\n"] {
+            assert_eq!(stand_in(name).parent(), Some("a/b".into()));
+            assert_eq!(stands_in_for(&stand_in(name)).as_deref(), Some(name));
+        }
+        assert_eq!(stands_in_for(&"a/b".into()), None);
     }
 
     #[test]

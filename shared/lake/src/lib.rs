@@ -21,6 +21,7 @@ pub mod record;
 mod sandbox;
 mod store;
 mod tasks;
+mod transport;
 mod upload;
 mod usage;
 
@@ -31,6 +32,7 @@ pub use object_store::{ObjectMeta, path::Path};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
 pub use crate::{
+    cloud::AwsPartition,
     connect::IfAbsent,
     counted::Requests,
     error::{BoxError, Error, Result},

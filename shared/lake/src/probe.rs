@@ -2,7 +2,11 @@
 
 use bytes::Bytes;
 use futures::future::try_join_all;
-use object_store::{PutMode, UpdateVersion, path::Path};
+use object_store::{
+    Error::{AlreadyExists, NotFound, PermissionDenied, Precondition},
+    ObjectStoreExt, PutMode, UpdateVersion,
+    path::Path,
+};
 
 use crate::{Created, Error, Result, Store, keys};
 
@@ -21,12 +25,28 @@ impl Store {
         self.guard(&keys::control()).await
     }
 
+    /// Fails if the lake's writers have other zones elsewhere than this process has, and only reads.
+    ///
+    /// Whoever may not read the record is taken at their word.
+    pub async fn ensure_same_zones(&self) -> Result<()> {
+        let Some(buckets) = self.buckets() else { return Ok(()) };
+        let key = keys::probe(&keys::control());
+        match async { self.objects().get(&key).await?.bytes().await }.await {
+            Ok(recorded) => self.expect_zones(&key, &recorded, &buckets.moved_names()),
+            Err(NotFound { .. } | PermissionDenied { .. }) => Ok(()),
+            Err(cause) => Err(self.failure("read", &key, cause)),
+        }
+    }
+
+    /// Writes a few bytes in `zone`, where nothing may be deleted, in the way that files are written.
+    pub async fn try_write(&self, zone: &Path) -> Result<()> {
+        self.put(&keys::probe(zone), Bytes::copy_from_slice(zone.as_ref().as_bytes())).await
+    }
+
     /// Probes the lake's bucket and that of `key`, unless that is done. A folder needs no probe.
     pub(crate) async fn guard(&self, key: &Path) -> Result<()> {
         let Some(buckets) = self.buckets() else { return Ok(()) };
-        let moved: Vec<&str> = buckets.moved.keys().map(AsRef::as_ref).collect();
-        let layout = if moved.is_empty() { "none".to_owned() } else { moved.join(", ") };
-        let control = keys::control();
+        let (control, layout) = (keys::control(), buckets.moved_names());
         buckets.home.proven.get_or_try_init(|| self.probe(&control, &layout)).await?;
         if let Some((zone, bucket)) = buckets.moved_zone(key) {
             bucket.proven.get_or_try_init(|| self.probe(zone, zone.as_ref())).await?;
@@ -45,15 +65,7 @@ impl Store {
                 Created::Lost(theirs) => theirs,
             },
         };
-        if recorded != bytes {
-            return Err(Error::Invalid(format!(
-                "the zones that this lake keeps elsewhere are {}, but the WEIR_ZONE_* variables \
-                 name {moved}; set them as for its other writers or, if you have moved a zone, \
-                 delete {}",
-                String::from_utf8_lossy(&recorded),
-                self.url_of(&key)
-            )));
-        }
+        self.expect_zones(&key, &recorded, moved)?;
         // Well formed for every cloud, and the version of no object.
         let stale = UpdateVersion { e_tag: Some("\"0x1\"".into()), version: Some("1".into()) };
         for (mode, what) in
@@ -70,8 +82,19 @@ impl Store {
         Ok(())
     }
 
+    fn expect_zones(&self, key: &Path, recorded: &[u8], moved: &str) -> Result<()> {
+        if recorded == moved.as_bytes() {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!(
+            "the zones that this lake keeps elsewhere are {}, but the WEIR_ZONE_* variables name \
+             {moved}; set them as for its other writers or, if you have moved a zone, delete {}",
+            String::from_utf8_lossy(recorded),
+            self.url_of(key)
+        )))
+    }
+
     async fn refuses(&self, key: &Path, bytes: &Bytes, mode: PutMode) -> Result<bool> {
-        use object_store::Error::{AlreadyExists, Precondition};
         let mut attempts = 1;
         loop {
             match self.objects().put_opts(key, bytes.clone().into(), mode.clone().into()).await {

@@ -17,7 +17,7 @@ use url::Url;
 
 use crate::{
     Error, Requests, Result, Upload, buckets::Buckets, counted::Counter, error::explained,
-    folder::Folder,
+    folder::Folder, keys,
 };
 
 /// How many requests one step makes at a time.
@@ -181,6 +181,14 @@ impl Store {
 
     /// Every object below `prefix`, in key order.
     pub async fn list(&self, prefix: &Path) -> Result<Vec<ObjectMeta>> {
+        let mut objects = self.list_with_stand_ins(prefix).await?;
+        objects.retain(|object| keys::stands_in_for(&object.location).is_none());
+        Ok(objects)
+    }
+
+    /// Every object below `prefix`, and a [stand-in](keys::stands_in_for) for each whose name cannot
+    /// be a key.
+    pub async fn list_with_stand_ins(&self, prefix: &Path) -> Result<Vec<ObjectMeta>> {
         let listed = self.objects.list(Some(prefix)).try_collect::<Vec<_>>().await;
         let mut objects = listed.map_err(|cause| self.failure("list", prefix, cause))?;
         objects.sort_unstable_by(|a, b| a.location.cmp(&b.location));
@@ -193,7 +201,7 @@ impl Store {
         Ok(listed.map_err(|cause| self.failure("list", prefix, cause))?.len() > count)
     }
 
-    /// The folders and the objects directly below `prefix`.
+    /// The folders and the objects directly below `prefix`, with any stand-ins.
     pub async fn children(&self, prefix: &Path) -> Result<(Vec<Path>, Vec<ObjectMeta>)> {
         let listed = self.objects.list_with_delimiter(Some(prefix)).await;
         let mut listed = listed.map_err(|cause| self.failure("list", prefix, cause))?;

@@ -25,6 +25,28 @@ const TEMPORARY_ENDINGS: [&str; 12] = [
     "~",
 ];
 
+/// What a listing of landing shows.
+#[derive(Debug)]
+pub struct Landing {
+    /// Every file, taken or not, oldest first.
+    pub files: Vec<Landed>,
+    /// Why others there cannot be taken, if any has a name that cannot be a key.
+    pub unlistable: Option<String>,
+}
+
+impl Landing {
+    /// What to tell a person of `names` that cannot be keys, if there are any.
+    pub fn complaint(names: &[String]) -> Option<String> {
+        let (first, others) = names.split_first()?;
+        let others =
+            if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        Some(format!(
+            "{first:?}{others} cannot be loaded, as a name must be UTF-8 and have no `//`, no `.` or \
+             `..` folder and no control character; rename or remove it"
+        ))
+    }
+}
+
 /// A file in landing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Landed {
@@ -67,8 +89,22 @@ fn in_landing_order(mut landed: Vec<Landed>) -> Vec<Landed> {
 impl Dataset {
     /// Everything in landing, taken or not, oldest first.
     pub async fn landed(&self) -> Result<Vec<Landed>> {
+        Ok(self.landing().await?.files)
+    }
+
+    /// Lists its landing.
+    pub async fn landing(&self) -> Result<Landing> {
         let folder = self.keys.landing();
-        let listed = self.store().list(&folder).await?;
+        let (mut listed, mut unusable) = (Vec::new(), Vec::new());
+        let is_hidden = |part: &str| !matches!(part, "." | "..") && Landed::is_ignored(part);
+        for object in self.store().list_with_stand_ins(&folder).await? {
+            match keys::stands_in_for(&object.location) {
+                None => listed.push(object),
+                Some(name) if object.size == 0 || name.split('/').skip(3).any(is_hidden) => {}
+                Some(name) => unusable.push(name),
+            }
+        }
+        unusable.sort();
         // Some tools mark a folder with an empty object, which lists under the folder's own name.
         let folders: HashSet<Path> = listed
             .iter()
@@ -85,7 +121,7 @@ impl Dataset {
                 landed.push(file);
             }
         }
-        Ok(in_landing_order(landed))
+        Ok(Landing { files: in_landing_order(landed), unlistable: Landing::complaint(&unusable) })
     }
 
     /// What is in landing at these keys, oldest first.

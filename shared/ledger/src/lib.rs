@@ -58,7 +58,7 @@ pub use crate::{
     gold::{Basis, Candidate, CandidateState, Holds, Lineage, Planned, Refresh, SourceVersion},
     identity::{RowId, identities, of_delivery},
     journal::{Act, Journal},
-    landing::Landed,
+    landing::{Landed, Landing},
     open::{OpenPass, OpenWork},
     pass::{Dossier, Held, Hold, Pass, PassKind, Scope, Staged},
     pin::Pin,

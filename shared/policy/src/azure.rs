@@ -18,6 +18,8 @@ const NOTES: &[&str] = &[
     "Put the storage account's resource id in place of STORAGE_ACCOUNT_ID. Containers are told \
      apart by name alone, so give those in different accounts different names.",
     "An account has one lifecycle policy: join the rules of its containers with those it has.",
+    "There is no rule for old versions, as Azure counts their age from when they were written. Soft \
+     delete has an end of its own; with versioning, deleted rows stay until you remove them.",
     "There is no rule for abandoned uploads. Azure discards uncommitted blocks after a week.",
 ];
 

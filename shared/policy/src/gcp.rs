@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use weir_lake::{Result, Store};
 
 use crate::{
-    ABANDONED_UPLOAD_DAYS, Policies, QUARANTINE_COLD_DAYS, Role, SILVER_COLD_DAYS, by_role,
+    ABANDONED_UPLOAD_DAYS, DELETED_FROM, OLD_VERSION_DAYS, Policies, QUARANTINE_COLD_DAYS, Role,
+    SILVER_COLD_DAYS, by_role,
     grants::Verb::{self, Create, Delete, List, Read, Replace},
     places::Bucket,
 };
@@ -112,5 +113,11 @@ fn lifecycle(bucket: &Bucket) -> Value {
     }
     let abort =
         json!({"action": {"type": "AbortIncompleteMultipartUpload"}, "condition": abandoned});
-    json!({"rule": colder.chain([abort]).collect::<Vec<_>>()})
+    let folders: Vec<_> = DELETED_FROM.into_iter().filter_map(|it| bucket.folder(it)).collect();
+    let old = json!({
+        "isLive": false, "daysSinceNoncurrentTime": OLD_VERSION_DAYS, "matchesPrefix": folders,
+    });
+    let forget =
+        (!folders.is_empty()).then(|| json!({"action": {"type": "Delete"}, "condition": old}));
+    json!({"rule": colder.chain([abort]).chain(forget).collect::<Vec<_>>()})
 }

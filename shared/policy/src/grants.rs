@@ -197,12 +197,20 @@ const GRANTS: &[Grant] = &[
     ("control/usage/*",                           Delete,  &[Console]),
 
     // The proof that the store honours preconditions, and that of `weir doctor`.
+    ("control/_probe",                            Read,    &[Producer]),
+    ("bronze/_probe",                             Replace, &[Administrator]),
     ("{zone}/_probe",                             Read,    WORKERS),
     ("{zone}/_probe",                             Replace, WORKERS),
     ("{zone}/_probe",                             Replace, DECIDERS),
     ("{zone}/_rehearsal=*",                       Replace, &[Administrator]),
     ("{zone}/_rehearsal=*",                       Delete,  &[Administrator]),
 ];
+
+/// Whether keys that may be created are written by create-if-absent, as commit entries and records
+/// are. Files of rows, which may be large, get fresh names instead.
+pub(crate) fn is_created_if_absent(keys: &str) -> bool {
+    keys.starts_with("control/") || keys.ends_with("/_delta_log/*")
+}
 
 /// The keys that `role` may do any of `verbs` to, none of which another covers.
 ///

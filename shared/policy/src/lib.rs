@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-pub use crate::grants::Role;
+pub use crate::{aws::Aws, grants::Role};
 
 /// The ages at which a zone's objects move to a colder class that is still read at once.
 const SILVER_COLD_DAYS: u32 = 90;
@@ -23,6 +23,20 @@ const QUARANTINE_COLD_DAYS: u32 = 5 * 365;
 
 /// Far longer than any upload takes.
 const ABANDONED_UPLOAD_DAYS: u32 = 7;
+
+/// How long a versioned bucket keeps what was deleted or overwritten in the folders that Weir itself
+/// deletes from. Without an end, it would keep deleted and purged rows for ever.
+const OLD_VERSION_DAYS: u32 = 30;
+const DELETED_FROM: [&str; 8] = [
+    "staging",
+    "silver",
+    "gold",
+    "quarantine",
+    "control/open",
+    "control/leases",
+    "control/pins",
+    "control/usage",
+];
 
 /// All that one cloud is to be told, as documents that its own tools take.
 #[derive(Debug, Serialize)]

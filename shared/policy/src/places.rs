@@ -44,14 +44,25 @@ impl Bucket {
 
     /// The keys here that `role` may do any of `verbs` to, with `*` for any text.
     pub(crate) fn keys(&self, role: Role, verbs: &[Verb]) -> Vec<String> {
-        let placed =
-            |keys: String| Some(format!("{}{keys}", self.prefixes.get(keys.split_once('/')?.0)?));
-        granted(role, verbs, &self.probed).into_iter().filter_map(placed).collect()
+        self.keys_that(role, verbs, |_| true)
     }
 
-    /// The folder of `zone`, ending in `/`, if that is here.
-    pub(crate) fn folder(&self, zone: &str) -> Option<String> {
-        Some(format!("{}{zone}/", self.prefixes.get(zone)?))
+    /// Those of [`Bucket::keys`] that are `wanted`, by how they are spelled below the lake.
+    pub(crate) fn keys_that(
+        &self,
+        role: Role,
+        verbs: &[Verb],
+        wanted: impl Fn(&str) -> bool,
+    ) -> Vec<String> {
+        let placed =
+            |keys: String| Some(format!("{}{keys}", self.prefixes.get(keys.split_once('/')?.0)?));
+        let granted = granted(role, verbs, &self.probed).into_iter();
+        granted.filter(|keys| wanted(keys)).filter_map(placed).collect()
+    }
+
+    /// A zone or a folder in one, with its prefix and ending in `/`, if that is here.
+    pub(crate) fn folder(&self, folder: &str) -> Option<String> {
+        Some(format!("{}{folder}/", self.prefixes.get(folder.split('/').next()?)?))
     }
 
     /// Prefixes that cover the lake's keys here. The empty one is the whole bucket.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use weir_lake::{IfAbsent, Store, keys};
 
 use crate::{
-    Policies,
+    Aws, Policies,
     Role::{self, *},
     grants::{
         Verb::{self, *},
@@ -114,26 +114,31 @@ fn whoever_makes_conditional_writes_can_probe() {
         Reviewer,
         Administrator,
     ];
-    assert_eq!([who(&[Read], "control/_probe"), who(WRITES, "control/_probe")], [writers; 2]);
+    assert_eq!(who(WRITES, "control/_probe"), writers);
+    assert!(writers.iter().all(|role| who(&[Read], "control/_probe").contains(role)));
 }
 
 #[test]
 fn aws_grants_follow_the_prefix_and_a_zone_in_another_bucket() {
     let store = lake("s3://lake/my lake", &[("WEIR_ZONE_LANDING", "s3://inbox")]);
-    let policies = Policies::aws(&store, Some("https://sqs.eu-west-1.amazonaws.com/1/q")).unwrap();
-    let list = |bucket: &str, prefix: &str| {
+    let aws = Aws { queue: Some("https://sqs.eu-west-1.amazonaws.com/1/q"), ..Aws::default() };
+    let policies = Policies::aws(&store, &aws).unwrap();
+    let list = |bucket: &str, prefixes: &[&str]| {
         json!({
             "Effect": "Allow", "Action": ["s3:ListBucket"],
             "Resource": [format!("arn:aws:s3:::{bucket}")],
-            "Condition": {"StringLike": {"s3:prefix": [prefix]}},
+            "Condition": {"StringLike": {"s3:prefix": prefixes}},
         })
     };
     let statements = json!([
-        list("inbox", "landing/*"),
-        list("lake", "my lake/control/catalog/*"),
+        list("inbox", &["landing/*"]),
+        list("lake", &["my lake/control/_probe", "my lake/control/catalog/*"]),
         {
             "Effect": "Allow", "Action": ["s3:GetObject"],
-            "Resource": ["arn:aws:s3:::lake/my lake/control/catalog/*"],
+            "Resource": [
+                "arn:aws:s3:::lake/my lake/control/_probe",
+                "arn:aws:s3:::lake/my lake/control/catalog/*",
+            ],
         },
         {
             "Effect": "Allow", "Action": ["s3:PutObject", "s3:AbortMultipartUpload"],
@@ -148,7 +153,8 @@ fn aws_grants_follow_the_prefix_and_a_zone_in_another_bucket() {
 #[test]
 fn documents_stay_within_each_clouds_limits() {
     let address = |scheme| format!("{scheme}://example-company-data-lake/production");
-    for policy in Policies::aws(&lake(&address("s3"), &[]), None).unwrap().roles.values() {
+    for policy in Policies::aws(&lake(&address("s3"), &[]), &Aws::default()).unwrap().roles.values()
+    {
         assert!(policy.to_string().len() <= 6144, "{policy}");
     }
     for role in Policies::gcp(&lake(&address("gs"), &[])).unwrap().roles.values() {
@@ -198,14 +204,14 @@ fn azure_denies_in_one_container_what_a_role_may_only_do_in_another() {
          OR @Resource[blobs:path] ForAnyOfAnyValues:StringLike {'landing/*'})"
     );
     assert!(
-        condition(1).ends_with("{'p/control/catalog/*'}) AND (!(ActionMatches{'blobs/write'}))")
+        condition(1).ends_with("'p/control/catalog/*'}) AND (!(ActionMatches{'blobs/write'}))")
     );
     assert!(!producer["definition"].to_string().contains("delete"));
 }
 
 #[test]
-fn silver_and_quarantine_cool_and_nothing_expires() {
-    let aws = &Policies::aws(&lake("s3://b/p", &[]), None).unwrap().lifecycle["b"];
+fn silver_and_quarantine_cool_and_only_old_versions_expire() {
+    let aws = &Policies::aws(&lake("s3://b/p", &[]), &Aws::default()).unwrap().lifecycle["b"];
     let gcp = &Policies::gcp(&lake("gs://b/p", &[])).unwrap().lifecycle["b"];
     let azure = &Policies::azure(&lake("az://b/p", &[])).unwrap().lifecycle["b"];
     let expect = |rules: &Value, expected: &[[&str; 3]]| {
@@ -217,17 +223,22 @@ fn silver_and_quarantine_cool_and_nothing_expires() {
     let abort = ["\"p/\"", ":7", "AbortIncompleteMultipartUpload"];
     let colder =
         |silver, rejects| [["p/silver/", ":90", silver], ["p/quarantine/", ":1825", rejects]];
-    expect(&aws["Rules"], &[&colder("STANDARD_IA", "GLACIER_IR")[..], &[abort]].concat());
-    expect(&gcp["rule"], &[&colder("NEARLINE", "COLDLINE")[..], &[abort]].concat());
+    let folders = crate::DELETED_FROM.map(|folder| format!("\"p/{folder}/\""));
+    let old = folders.each_ref().map(|folder| [folder, ":30", "NoncurrentVersionExpiration"]);
+    expect(&aws["Rules"], &[&colder("STANDARD_IA", "GLACIER_IR")[..], &[abort], &old].concat());
+    assert_eq!(aws["Rules"][2]["Expiration"], json!({"ExpiredObjectDeleteMarker": true}));
+    assert_eq!(aws.to_string().matches("\"Expiration\"").count(), 1);
+    let old = ["Delete", "\"isLive\":false", "\"daysSinceNoncurrentTime\":30"];
+    expect(&gcp["rule"], &[&colder("NEARLINE", "COLDLINE")[..], &[abort, old]].concat());
     expect(&azure["rules"], &colder("tierToCool", "tierToCold"));
-    let all = json!([aws, gcp, azure]).to_string().to_lowercase();
-    assert!(!all.contains("expir") && !all.contains("delete"), "{all}");
+    let all = json!([aws, gcp, azure]).to_string();
+    assert!(!all.contains("bronze") && !azure.to_string().contains("delete"), "{all}");
 }
 
 #[test]
 fn a_lake_elsewhere_and_a_prefix_with_a_wildcard_are_refused() {
     let error = Policies::gcp(&lake("s3://b", &[])).unwrap_err().to_string();
     assert!(error.contains("--lake gs://"), "{error}");
-    let error = Policies::aws(&lake("s3://b/a*", &[]), None).unwrap_err().to_string();
+    let error = Policies::aws(&lake("s3://b/a*", &[]), &Aws::default()).unwrap_err().to_string();
     assert!(error.contains("plainer prefix"), "{error}");
 }

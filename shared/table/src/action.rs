@@ -84,7 +84,7 @@ pub struct Remove {
     /// Its partition.
     pub partition_values: Partition,
     size: u64,
-    deletion_timestamp: i64,
+    pub(crate) deletion_timestamp: i64,
     data_change: bool,
     extended_file_metadata: bool,
 }
@@ -189,7 +189,7 @@ pub(crate) struct Action {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) txn: Option<Txn>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    remove: Option<Remove>,
+    pub(crate) remove: Option<Remove>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) add: Option<Add>,
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use parquet::{
     arrow::{ArrowWriter, arrow_reader::ParquetRecordBatchReaderBuilder},
     basic::Compression,
-    file::properties::WriterProperties,
+    file::properties::{EnabledStatistics, WriterProperties},
 };
 use serde::{Deserialize, Serialize};
 use weir_lake::BoxError;
@@ -71,9 +71,17 @@ pub(crate) fn encode<N>(snapshot: &Snapshot<N>) -> Result<(Bytes, LastCheckpoint
     actions[0].protocol = Some(PROTOCOL);
     actions[1].meta_data = Some(snapshot.metadata.clone());
     actions.extend(txns_and_adds(&snapshot.txns, snapshot.files.values()));
+    for remove in snapshot.tombstones() {
+        actions.push_mut(Action::default()).remove = Some(remove.clone());
+    }
 
     let schema = schema();
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    // Trino skips pages by their indexes, and then loses its place among the nested columns.
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .build();
     let mut writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties))?;
     for actions in actions.chunks(4096) {
         writer.write(&rows::to_batch(&schema, actions)?)?;

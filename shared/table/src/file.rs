@@ -8,7 +8,7 @@ use parquet::{
         ArrowWriter,
         arrow_writer::{ArrowRowGroupWriterFactory, ArrowWriterOptions},
     },
-    file::writer::SerializedFileWriter,
+    file::{metadata::KeyValue, writer::SerializedFileWriter},
 };
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
@@ -16,7 +16,7 @@ use weir_lake::{Error, Path, Result, Store, Stored, Upload};
 
 use crate::{
     Part, Partition, Stats,
-    encode::{Chunk, RowGroup, properties},
+    encode::{Chunk, RowGroup, name_older_order, properties},
     index::IndexWriter,
     picked::Picked,
     stats::Gatherer,
@@ -112,6 +112,11 @@ impl OpenFile {
         })
     }
 
+    /// Puts a note in its footer.
+    pub(crate) fn note(&mut self, name: &str, text: String) {
+        self.parquet.append_key_value_metadata(KeyValue::new(name.to_owned(), text));
+    }
+
     /// The length of its finished row groups.
     pub(crate) fn size_bytes(&self) -> u64 {
         self.upload.size_bytes()
@@ -187,6 +192,8 @@ impl OpenFile {
         let file = async move {
             self.add(rows, true).await?;
             self.parquet.finish().map_err(Error::internal)?;
+            name_older_order(self.parquet.inner_mut(), self.schema.fields().len())
+                .map_err(Error::internal)?;
             self.send().await?;
             let (rows, stats) = (self.stats.rows, self.stats.finish().map_err(Error::internal)?);
             let stored = self.upload.finish().await?;

@@ -7,11 +7,13 @@ mod action;
 mod checkpoint;
 mod encode;
 mod file;
+mod folders;
 pub mod index;
 mod log;
 mod loose;
 mod partition;
 mod picked;
+pub mod plain;
 mod read;
 pub mod rows;
 mod schema;
@@ -22,6 +24,7 @@ mod write;
 pub use crate::{
     action::{Add, Commit, Metadata, Remove},
     file::DataFile,
+    folders::{Folders, HiveFolders},
     log::{Note, Table},
     partition::{Partition, is_in_partition, partition_name},
     read::{Part, conform, read_parts},

@@ -1,4 +1,4 @@
-//! Partition values: in rows, in the log and in folder names.
+//! Partition values: in rows and in the log.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -14,17 +14,11 @@ use arrow::{
     row::{RowConverter, SortField},
     util::display::array_value_to_string,
 };
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::picked::Picked;
 
 /// The values of a file's partition columns, as text, by column.
 pub type Partition = BTreeMap<String, Option<String>>;
-
-const FOLDER_NAME: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-
-/// File systems allow 255 bytes in a name. Readers take the value from the log, so it may be cut.
-const FOLDER_NAME_BYTES: usize = 200;
 
 /// The partition value of one cell. Delta reads the empty string as null, so that is null here too.
 fn partition_value(column: &dyn Array, row: usize) -> Result<Option<String>, ArrowError> {
@@ -104,30 +98,6 @@ pub(crate) fn split(
     groups.into_iter().filter(|rows| !rows.is_empty()).map(piece).collect()
 }
 
-/// The folders of a partition, such as `year=2026/month=03/`.
-pub(crate) fn folders(partition: &Partition, columns: &[String]) -> String {
-    let folder = |column: &String| {
-        let value = match partition.get(column).and_then(Option::as_deref) {
-            None => "__HIVE_DEFAULT_PARTITION__".to_owned(),
-            // So that a listing is in calendar order.
-            Some(digit)
-                if matches!(column.as_str(), "month" | "day") && digit.parse::<u8>().is_ok() =>
-            {
-                format!("{digit:0>2}")
-            }
-            Some(value) => utf8_percent_encode(value, FOLDER_NAME).to_string(),
-        };
-        let mut name = format!("{}={value}", utf8_percent_encode(column, FOLDER_NAME));
-        if name.len() > FOLDER_NAME_BYTES {
-            // Never in the middle of an escape.
-            let escape = name[FOLDER_NAME_BYTES - 2..FOLDER_NAME_BYTES].find('%');
-            name.truncate(FOLDER_NAME_BYTES - 2 + escape.unwrap_or(2));
-        }
-        name + "/"
-    };
-    columns.iter().map(folder).collect()
-}
-
 /// A column of `rows` cells that all hold the partition value `text`.
 pub(crate) fn repeated(
     field: &Field,
@@ -140,26 +110,4 @@ pub(crate) fn repeated(
     }
     let value = cast_with_options(&StringArray::from(vec![text]), field.data_type(), &strict)?;
     take(&value, &UInt32Array::from_value(0, rows), None)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn folder(column: &str, value: Option<&str>) -> String {
-        folders(&[(column.into(), value.map(Into::into))].into(), &[column.into()])
-    }
-
-    #[test]
-    fn a_value_never_leaves_its_folder() {
-        assert_eq!(folder("city", Some("../a b:é")), "city=..%2Fa%20b%3A%C3%A9/");
-        assert_eq!(folder("city", None), "city=__HIVE_DEFAULT_PARTITION__/");
-        assert_eq!(folder("month", Some("3")), "month=03/");
-    }
-
-    #[test]
-    fn a_long_value_fits_in_a_file_name() {
-        let name = folder("city", Some(&"é".repeat(500)));
-        assert!(name.len() <= FOLDER_NAME_BYTES + 1 && name.ends_with("%C3/"), "{name}");
-    }
 }

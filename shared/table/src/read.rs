@@ -113,12 +113,9 @@ impl Part {
         schema: &SchemaRef,
         rows: Option<RowSelection>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let tail_start = self.size_bytes.saturating_sub(TAIL_BYTES);
-        let tail = store.exact_range(&self.key, tail_start..self.size_bytes).await?;
-        let is_large = tail_start > 0;
-        let finds_pages = is_large && rows.is_some();
-        let source =
-            Source { store: store.clone(), part: self.clone(), tail_start, tail, finds_pages };
+        let mut source = self.source(store).await?;
+        let is_large = source.tail_start > 0;
+        source.finds_pages = is_large && rows.is_some();
         let mut builder = ParquetRecordBatchStreamBuilder::new(source)
             .await
             .map_err(|cause| self.failure(cause))?;
@@ -136,6 +133,22 @@ impl Part {
         let decoder =
             Decoder { part: self.clone(), schema: schema.clone(), groups, group: None, is_large };
         Ok(stream::try_unfold(Box::new(decoder), Decoder::next).boxed())
+    }
+
+    async fn source(&self, store: &Store) -> Result<Source> {
+        let tail_start = self.size_bytes.saturating_sub(TAIL_BYTES);
+        let tail = store.exact_range(&self.key, tail_start..self.size_bytes).await?;
+        Ok(Source {
+            store: store.clone(),
+            part: self.clone(),
+            tail_start,
+            tail,
+            finds_pages: false,
+        })
+    }
+
+    pub(crate) async fn footer(&self, store: &Store) -> Result<Arc<ParquetMetaData>> {
+        self.source(store).await?.get_metadata(None).await.map_err(|cause| self.failure(cause))
     }
 
     /// Tells an outage, which travels through the decoder, from a damaged file.

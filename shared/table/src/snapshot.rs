@@ -2,10 +2,15 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{Add, Commit, Metadata, action::Action};
+use chrono::TimeDelta;
+
+use crate::{Add, Commit, Metadata, Remove, action::Action};
 
 const FENCE: &str = "weir.fence";
 const HORIZON: &str = "weir.horizon";
+
+/// How long a checkpoint must name a file that has left: `delta.deletedFileRetentionDuration`.
+const TOMBSTONE_LIFE: TimeDelta = TimeDelta::weeks(1);
 
 /// A table as it stands at one version.
 #[derive(Clone, Debug)]
@@ -20,6 +25,8 @@ pub struct Snapshot<N> {
     pub files: BTreeMap<String, Add>,
     /// The counters that commits have set, by name.
     pub txns: BTreeMap<String, u64>,
+    /// The files that have left lately, in batches that later versions share.
+    removed: Vec<Arc<[Remove]>>,
 }
 
 impl<N> Snapshot<N> {
@@ -31,6 +38,7 @@ impl<N> Snapshot<N> {
             metadata: commit.metadata.clone()?,
             files,
             txns: commit.txns.clone(),
+            removed: Vec::new(),
             commit: Arc::new(commit),
         })
     }
@@ -42,12 +50,15 @@ impl<N> Snapshot<N> {
         checkpoint: Vec<Action>,
     ) -> Option<Self> {
         let (mut metadata, mut files, mut txns) = (None, BTreeMap::new(), BTreeMap::new());
+        let mut removed = Vec::new();
         for action in checkpoint {
+            removed.extend(action.remove);
             metadata = action.meta_data.or(metadata);
             files.extend(action.add.map(|add| (add.path.clone(), add)));
             txns.extend(action.txn.map(|txn| (txn.app_id, txn.version)));
         }
-        Some(Self { version, commit: Arc::new(commit), metadata: metadata?, files, txns })
+        let (commit, removed) = (Arc::new(commit), vec![removed.into()]);
+        Some(Self { version, commit, metadata: metadata?, files, txns, removed })
     }
 
     /// Moves on to the next version.
@@ -61,7 +72,21 @@ impl<N> Snapshot<N> {
         self.files.extend(commit.adds.iter().map(|add| (add.path.clone(), add.clone())));
         self.txns.extend(commit.txns.clone());
         self.version += 1;
+        if !commit.removes.is_empty() {
+            self.removed.push(commit.removes.as_slice().into());
+        }
         self.commit = Arc::new(commit);
+        let expired = self.removed.iter().take_while(|it| !it.iter().any(|it| self.is_recent(it)));
+        self.removed.drain(..expired.count());
+    }
+
+    /// The files that have left, and that a checkpoint of this version must still name.
+    pub(crate) fn tombstones(&self) -> impl Iterator<Item = &Remove> {
+        self.removed.iter().flat_map(|batch| batch.iter()).filter(|it| self.is_recent(it))
+    }
+
+    fn is_recent(&self, remove: &Remove) -> bool {
+        remove.deletion_timestamp > (self.commit.at - TOMBSTONE_LIFE).timestamp_millis()
     }
 
     /// A run that read a version before this one can no longer be committed.

@@ -4,7 +4,7 @@ use std::{cmp::Ordering, collections::BTreeMap};
 
 use arrow::{
     array::{Array, AsArray, RecordBatch},
-    compute::{max, max_string, min, min_string},
+    compute::{max, max_boolean, max_string, min, min_boolean, min_string},
     datatypes::{
         ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, DecimalType, Float64Type,
         Int32Type, Int64Type, SchemaRef, TimestampMicrosecondType,
@@ -31,8 +31,10 @@ pub struct Stats {
     /// How many there are.
     pub num_records: u64,
     /// A lower bound, as JSON, for some of the columns.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub min_values: BTreeMap<String, Box<RawValue>>,
     /// An upper bound, as JSON, for some of the columns.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub max_values: BTreeMap<String, Box<RawValue>>,
     /// How many nulls each column has.
     pub null_count: BTreeMap<String, u64>,
@@ -173,6 +175,12 @@ impl Gatherer {
                 stats.max_values.insert(field.name().clone(), RawValue::from_string(high)?);
             }
         }
+        // Older releases of delta-rs take a bound that is missing among others for null, and then
+        // skip the file in any filter on that column.
+        let has_values = stats.null_count.iter().filter(|(_, nulls)| **nulls < self.rows);
+        if has_values.count() > stats.min_values.len() {
+            (stats.min_values, stats.max_values) = Default::default();
+        }
         serde_json::to_string(&stats)
     }
 }
@@ -183,6 +191,7 @@ fn written_range(found: &Statistics, data_type: &DataType) -> Option<(Extreme, E
         _ if *data_type == DataType::Utf8 => {
             Some(Extreme::Text(str::from_utf8(bytes).ok()?.into()))
         }
+        Statistics::Boolean(_) => Some(Extreme::Whole((*bytes.first()?).into())),
         Statistics::Int32(_) => {
             Some(Extreme::Whole(i32::from_ne_bytes(bytes.try_into().ok()?).into()))
         }
@@ -209,6 +218,10 @@ fn range(column: &dyn Array) -> Option<(Extreme, Extreme)> {
         Some((wrap(min(column)?), wrap(max(column)?)))
     }
     match column.data_type() {
+        DataType::Boolean => {
+            let (flags, whole) = (column.as_boolean(), |flag: bool| Extreme::Whole(flag.into()));
+            min_boolean(flags).map(whole).zip(max_boolean(flags).map(whole))
+        }
         DataType::Int32 => of::<Int32Type>(column, |n| Extreme::Whole(n.into())),
         DataType::Int64 => of::<Int64Type>(column, |n| Extreme::Whole(n.into())),
         DataType::Date32 => of::<Date32Type>(column, |n| Extreme::Whole(n.into())),
@@ -245,6 +258,7 @@ fn bound(extreme: Extreme, data_type: &DataType, upper: bool) -> Option<String> 
             return (units.abs() < EXACT_DECIMAL)
                 .then(|| Decimal128Type::format_decimal(units, precision, scale));
         }
+        (Extreme::Whole(flag), DataType::Boolean) => return Some((flag != 0).to_string()),
         (Extreme::Whole(whole), _) => return Some(whole.to_string()),
         (Extreme::Float(float), _) => return serde_json::to_string(&float).ok(),
         (Extreme::Text(text), _) => shortened(text, upper)?,

@@ -8,7 +8,9 @@ use arrow::{
 };
 use weir_lake::{CONCURRENT_REQUESTS, Error, Lake, Path, Result, Store, each, keys};
 
-use crate::{DataFile, Partition, conform, file::OpenFile, loose, partition, picked::Picked};
+use crate::{
+    DataFile, Folders, Partition, conform, file::OpenFile, loose, partition, picked::Picked,
+};
 
 /// A partition's rows are encoded as soon as this many bytes of them wait.
 const ENCODE_BYTES: usize = 4 << 20;
@@ -22,6 +24,11 @@ const GROUP_BYTES: usize = 64 << 20;
 const LEAST_BYTES: usize = 1 << 20;
 /// A file that has reached this size takes no more rows.
 const FILE_BYTES: u64 = 256 << 20;
+
+/// How much one row group may hold.
+pub(crate) fn group_bytes(lake: &Lake) -> usize {
+    (lake.memory().step_bytes() / 6).clamp(LEAST_BYTES, GROUP_BYTES)
+}
 
 /// Writes rows as `{folder}/{partition}/{stem}-0000.parquet` and so on, keeping their order.
 #[derive(Debug)]
@@ -43,6 +50,7 @@ struct Place {
     folder: Path,
     stem: &'static str,
     partition_columns: Vec<String>,
+    folders: Folders,
     /// If it is staging: the columns of which even a loose file has statistics.
     staging: Option<&'static [&'static str]>,
     key_columns: Option<SchemaRef>,
@@ -78,10 +86,11 @@ impl FileWriter {
                 store: lake.store().clone(),
                 folder,
                 stem,
+                folders: Folders::new(partition_columns.clone()),
                 partition_columns,
                 staging: None,
                 key_columns: None,
-                group_bytes: (step_bytes / 6).clamp(LEAST_BYTES, GROUP_BYTES),
+                group_bytes: group_bytes(lake),
                 files: 0,
             },
             schema: None,
@@ -219,8 +228,13 @@ impl FileWriter {
             let Place { store, folder, stem, .. } = &self.place;
             return Ok(vec![Box::pin(loose::write(store, folder, stem, &rows, bounded)).await?]);
         }
-        let mut lanes = self
-            .lanes
+        self.end_files().await
+    }
+
+    /// Writes what is left, and gives the files since the last call. Later ones get other names.
+    pub async fn end_files(&mut self) -> Result<Vec<DataFile>> {
+        self.waiting_bytes = 0;
+        let mut lanes = take(&mut self.lanes)
             .into_iter()
             .filter(|(_, lane)| lane.file.is_some() || !lane.waiting.is_empty())
             .peekable();
@@ -231,7 +245,7 @@ impl FileWriter {
             }
             self.finished.extend(each(last, |(file, rows)| file.finish(rows)).await?);
         }
-        Ok(self.finished)
+        Ok(take(&mut self.finished))
     }
 
     /// The rows that wait, with the values of their partitions as the table will have them.
@@ -255,8 +269,8 @@ impl FileWriter {
 
 impl Place {
     fn next_key(&mut self, partition: &Partition) -> Result<Path> {
-        let columns = if self.staging.is_some() { &[] } else { &self.partition_columns[..] };
-        let folders = partition::folders(partition, columns);
+        let folders =
+            if self.staging.is_some() { String::new() } else { self.folders.of(partition) };
         self.files += 1;
         keys::join(&self.folder, &format!("{folders}{}-{:04}.parquet", self.stem, self.files - 1))
     }

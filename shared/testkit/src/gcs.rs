@@ -23,14 +23,27 @@ impl Gcs {
 
     /// Starts one that ignores a write's precondition if `ignores` its path and generation.
     pub fn ignoring(ignores: fn(&str, u64) -> bool) -> Self {
-        let mut buckets =
-            Buckets { ignores, objects: BTreeMap::new(), parts: BTreeMap::new(), generation: 100 };
+        let (objects, parts, gzipped) = Default::default();
+        let mut buckets = Buckets { ignores, objects, parts, gzipped, generation: 100 };
         Self { stub: Stub::start(move |request| buckets.answer(request)) }
     }
 
     /// The variables that point object_store at this server alone.
     pub fn env(&self) -> Vec<(&'static str, String)> {
         vec![("GOOGLE_BASE_URL", self.stub.endpoint()), ("GOOGLE_BEARER_TOKEN", TOKEN.to_owned())]
+    }
+
+    /// Stores an object at `/bucket/key` as a producer would, with these further headers.
+    pub fn upload(&self, path: &str, headers: &[(&str, &str)], bytes: &[u8]) {
+        let headers = headers.iter().map(|(name, value)| ((*name).into(), (*value).into()));
+        let token = ("authorization".to_owned(), format!("Bearer {TOKEN}"));
+        self.stub.answer(&Request {
+            method: "PUT".into(),
+            path: path.into(),
+            query: BTreeMap::new(),
+            headers: headers.chain([token]).collect(),
+            body: bytes.into(),
+        });
     }
 
     /// The requests since the last call.
@@ -50,6 +63,8 @@ struct Buckets {
     objects: BTreeMap<String, Object>,
     /// By upload, then by number.
     parts: BTreeMap<String, BTreeMap<u32, Vec<u8>>>,
+    /// The objects with `Content-Encoding: gzip`.
+    gzipped: BTreeSet<String>,
     generation: u64,
 }
 
@@ -64,6 +79,7 @@ impl Buckets {
             ("GET", _) if query.contains_key("list-type") => self.list(path, query),
             ("GET" | "HEAD", _) => self.get(path, headers),
             ("PUT", None) => {
+                self.gzipped.extend(headers.contains_key("content-encoding").then(|| path.clone()));
                 let present = self.objects.get(path).map_or(0, |object| object.generation);
                 let wanted = headers.get("x-goog-if-generation-match");
                 match wanted.map(|wanted| wanted.parse().expect("a generation is a number")) {
@@ -112,6 +128,11 @@ impl Buckets {
         if headers.get("if-match").is_some_and(|wanted| *wanted != etag(*generation)) {
             return error(412, "PreconditionFailed");
         }
+        let is_gzipped = self.gzipped.contains(path);
+        // Google inflates it, whatever range was asked for, and then knows no length or ETag.
+        if is_gzipped && headers.get("accept-encoding").is_none_or(|it| !it.contains("gzip")) {
+            return Reply::new(200, "inflated").without_length();
+        }
         let range = headers.get("range").map(|range| {
             let (first, last) = range["bytes=".len()..].split_once('-').expect("a range has ends");
             let [first, last] = [first, last].map(|end| end.parse::<usize>().expect("an offset"));
@@ -122,7 +143,8 @@ impl Buckets {
                 .with("content-range", format_args!("bytes {first}-{last}/{}", bytes.len())),
             None => Reply::new(200, bytes.clone()),
         };
-        described(reply, *generation)
+        let reply = if is_gzipped { reply.without_length() } else { reply };
+        described(reply, *generation).with("x-goog-stored-content-length", bytes.len())
     }
 
     fn list(&self, bucket: &str, query: &BTreeMap<String, String>) -> Reply {

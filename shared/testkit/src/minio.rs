@@ -140,6 +140,13 @@ impl Minio {
         self.mc(&["mb", "--ignore-existing", &format!("{ALIAS}/{name}")]);
     }
 
+    /// Makes a bucket in which Object Lock keeps each object for a day.
+    pub fn make_locked_bucket(&self, name: &str) {
+        let bucket = format!("{ALIAS}/{name}");
+        self.mc(&["mb", "--ignore-existing", "--with-lock", &bucket]);
+        self.mc(&["retention", "set", "--default", "compliance", "1d", &bucket]);
+    }
+
     /// Repeats an idempotent command until it works, since MinIO listens before it is ready.
     fn mc(&self, arguments: &[&str]) {
         let host = format!("http://{ACCESS_KEY}:{SECRET_KEY}@{}", self.server.address());

@@ -29,12 +29,19 @@ pub struct Reply {
     status: u16,
     headers: String,
     body: Vec<u8>,
+    has_length: bool,
 }
 
 impl Reply {
     /// A reply with no header but its length.
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, headers: String::new(), body: body.into() }
+        Self { status, headers: String::new(), body: body.into(), has_length: true }
+    }
+
+    /// The same reply, whose body ends with its connection.
+    #[must_use]
+    pub(crate) fn without_length(self) -> Self {
+        Self { has_length: false, ..self }
     }
 
     /// Adds a header.
@@ -77,6 +84,11 @@ impl Stub {
         format!("http://{}", self.address)
     }
 
+    /// Answers a request that came by no connection.
+    pub(crate) fn answer(&self, request: &Request) {
+        (self.state.lock().expect("no answer has panicked").answer)(request);
+    }
+
     /// The requests since the last call.
     pub fn take_requests(&self) -> Vec<Request> {
         std::mem::take(&mut self.state.lock().expect("no answer has panicked").requests)
@@ -95,17 +107,15 @@ impl Drop for Stub {
 fn serve(mut stream: &TcpStream, state: &Weak<Mutex<State>>) -> io::Result<()> {
     let request = read(stream)?;
     let is_head = request.method == "HEAD";
-    let Reply { status, headers, body } = {
+    let Reply { status, headers, body, has_length } = {
         let state = state.upgrade().ok_or(io::ErrorKind::NotConnected)?;
         let mut state = state.lock().expect("no answer has panicked");
         let reply = (state.answer)(&request);
         state.requests.push(request);
         reply
     };
-    let length = body.len();
-    let head = format!(
-        "HTTP/1.1 {status} \r\n{headers}content-length: {length}\r\nconnection: close\r\n\r\n"
-    );
+    let length = if has_length { format!("content-length: {}\r\n", body.len()) } else { "".into() };
+    let head = format!("HTTP/1.1 {status} \r\n{headers}{length}connection: close\r\n\r\n");
     stream.write_all(head.as_bytes())?;
     stream.write_all(if is_head { &[] } else { &body })
 }

@@ -125,6 +125,26 @@ async fn a_write_to_s3_asks_for_the_encryption_that_is_set() {
 }
 
 #[tokio::test]
+async fn a_write_to_s3_has_the_identity_of_the_pod_and_a_checksum_unless_that_is_turned_off() {
+    let identity = r#"{"AccessKeyId": "pod", "SecretAccessKey": "s", "Token": "t",
+        "Expiration": "2999-01-01T00:00:00Z"}"#;
+    let stub = Stub::start(move |_| Reply::new(200, identity).with("etag", "\"1\""));
+    let token = tempfile::NamedTempFile::new().unwrap();
+    let urls = ["AWS_ENDPOINT_URL", "AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_METADATA_ENDPOINT"];
+    for (calculation, has_checksum) in [("", true), ("WHEN_REQUIRED", false)] {
+        let settings = [
+            ("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", token.path().to_str().unwrap()),
+            ("AWS_REQUEST_CHECKSUM_CALCULATION", calculation),
+        ];
+        let env = and(urls.map(|name| (name, stub.endpoint())).to_vec(), &settings);
+        connect("s3://lake", env).put(&key("a"), offer(1)).await.unwrap();
+        let headers = stub.take_requests().pop().unwrap().headers;
+        assert!(headers["authorization"].contains("Credential=pod/"));
+        assert_eq!(headers.contains_key("x-amz-checksum-sha256"), has_checksum);
+    }
+}
+
+#[tokio::test]
 async fn a_write_to_azure_has_the_identity_of_the_workload_and_the_key_that_is_set() {
     let (stub, token) = (obliging(), tempfile::NamedTempFile::new().unwrap());
     std::fs::write(&token, "federated").unwrap();
@@ -200,7 +220,9 @@ mod with_azurite {
         run_all_in_a_bucket(&connect(address, azurite.env())).await;
 
         let error = connect("az://typo", azurite.env()).list(&key("a")).await.unwrap_err();
-        assert!(error.to_string().contains("ContainerNotFound; create the container"), "{error}");
+        let said =
+            "ContainerNotFound (The specified container does not exist); create the container";
+        assert!(error.to_string().contains(said), "{error}");
     }
 }
 

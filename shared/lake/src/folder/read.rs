@@ -81,18 +81,16 @@ fn exactly(mut file: &File, range: Range<u64>) -> io::Result<Bytes> {
     Ok(Bytes::from(bytes).slice(padding..))
 }
 
-/// The files below `start`, but for unfinished writes and names that cannot be keys.
+/// The files below `start`, but for unfinished writes.
 pub(super) fn below(root: PathBuf, start: PathBuf) -> impl Iterator<Item = Result<ObjectMeta>> {
     let object = move |entry: DirEntry| {
         let path = entry.path();
-        let name = path.strip_prefix(&root).ok().and_then(|name| name.to_str());
-        if !entry.file_type().is_file() || name.is_some_and(keys::is_unfinished) {
+        let name = path.strip_prefix(&root).unwrap_or(path);
+        if !entry.file_type().is_file() || keys::is_unfinished(&name.to_string_lossy()) {
             return Ok(None);
         }
-        let Some(key) = name.and_then(|name| Path::parse(name).ok()) else {
-            tracing::warn!(?path, "passing over a name that cannot be a key; rename it");
-            return Ok(None);
-        };
+        let key = name.to_str().and_then(|name| Path::parse(name).ok());
+        let key = key.unwrap_or_else(|| keys::stand_in(&name.to_string_lossy()));
         Ok(Some(describe(key, &entry.metadata()?)))
     };
     let is_gone = |cause: &io::Error| cause.kind() == io::ErrorKind::NotFound;

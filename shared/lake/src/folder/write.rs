@@ -132,11 +132,11 @@ fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {
     outcome.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-/// Listings hide such a name. Swaps use number 0, and other writes the first that is free from 1.
+/// Listings hide such a name for its number, and other engines for its dot. Swaps use number 0, and
+/// other writes the first that is free from 1.
 fn unfinished(path: &Path, number: u32) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(format!("#{number}"));
-    name.into()
+    let name = path.file_name().unwrap_or_default().display();
+    path.with_file_name(format!(".{name}#{number}"))
 }
 
 /// Deletes a file, and the `name=value` folders that this leaves empty.

@@ -1,6 +1,7 @@
 //! One Parquet row group, whose columns are encoded on all cores.
 
 mod dictionary;
+mod floats;
 mod hybrid;
 mod strings;
 #[cfg(test)]
@@ -19,10 +20,11 @@ use bytes::Bytes;
 use futures::future::try_join_all;
 use parquet::{
     arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_leaves},
-    basic::{Compression, Encoding, ZstdLevel},
+    basic::{Compression, ZstdLevel},
     column::writer::ColumnCloseResult,
     errors::ParquetError,
     file::{
+        metadata::KeyValue,
         properties::WriterProperties,
         writer::{SerializedFileWriter, SerializedRowGroupWriter},
     },
@@ -31,6 +33,7 @@ use weir_dataset::system;
 use weir_lake::{Error, Result, blocking, cores};
 use zstd::bulk::Compressor;
 
+pub(crate) use self::floats::name_older_order;
 use self::strings::StringWriter;
 use crate::picked::Picked;
 
@@ -40,6 +43,10 @@ const BYTES_PER_THREAD: usize = 512 << 10;
 /// About what a column's compressor holds, which its writer does not count.
 const COMPRESSOR_BYTES: usize = 1 << 20;
 
+/// Spark takes a file without this note for one in the calendar of Spark 2, and so refuses its dates
+/// before 1582 and its times before 1900.
+const SPARK_VERSION: (&str, &str) = ("org.apache.spark.version", "3.5.0");
+
 /// The fastest that still codes single bytes, which halves an id in hexadecimal.
 fn level() -> ZstdLevel {
     ZstdLevel::default()
@@ -47,21 +54,22 @@ fn level() -> ZstdLevel {
 
 /// How files of `schema` are written. No two rows have the same values in the `key` columns.
 pub(crate) fn properties(schema: &Schema, key: &[String]) -> WriterProperties {
-    let mut properties = WriterProperties::builder().set_compression(Compression::ZSTD(level()));
+    let calendar = KeyValue::new(SPARK_VERSION.0.to_owned(), SPARK_VERSION.1.to_owned());
+    let mut properties = WriterProperties::builder()
+        .set_compression(Compression::ZSTD(level()))
+        .set_key_value_metadata(Some(vec![calendar]));
     if let [only] = key {
         properties = properties.set_column_dictionary_enabled(only.as_str().into(), false);
     }
-    // Row numbers count up, and times mostly do, so they take little room as differences. Amounts
-    // take about as much as in a dictionary, which is slow to fill with so many.
+    // Row numbers, times and amounts have too many values for a dictionary to pay. They are left
+    // plain, as readers of Parquet's first version refuse its other encodings.
     let is_dense = |field: &&FieldRef| match field.data_type() {
         DataType::Int64 => field.name() == system::ROW,
         DataType::Decimal128(digits, _) => (2..=18).contains(digits),
         other => matches!(other, DataType::Timestamp(..)),
     };
     for name in schema.fields().iter().filter(is_dense).map(|field| field.name().as_str()) {
-        properties = properties
-            .set_column_dictionary_enabled(name.into(), false)
-            .set_column_encoding(name.into(), Encoding::DELTA_BINARY_PACKED);
+        properties = properties.set_column_dictionary_enabled(name.into(), false);
     }
     properties.build()
 }
@@ -98,7 +106,11 @@ impl Column {
             Self::Strings(writer) => {
                 writer.close(zstd).map(|(pages, close)| Chunk::Strings(pages, close.into()))
             }
-            Self::Other(writer) => writer.close().map(|chunk| Chunk::Other(chunk.into())),
+            Self::Other(writer) => {
+                let mut chunk = writer.close()?;
+                floats::widen_bounds(chunk.close_mut())?;
+                Ok(Chunk::Other(chunk.into()))
+            }
         }
     }
 }

@@ -118,6 +118,10 @@ impl Merge {
         let (store, keys, schema) = (dataset.store(), log.keys(), read.metadata.schema()?);
         let gauge =
             dataset.lake.meter().begin(format!("merging {}", dataset.name), self.size_bytes());
+        let columns = read.metadata.partition_columns.clone();
+        let mut writer = FileWriter::new(&dataset.lake, keys.run(run), "part", columns)
+            .with_index(key_columns.clone())
+            .with_file_bytes(self.target_bytes.saturating_mul(2));
         let mut written = Vec::new();
         for files in &self.partitions {
             let mut parts =
@@ -127,17 +131,13 @@ impl Merge {
                 Some(InTable::Data(run)) => Some(run),
                 _ => None,
             });
-            let columns = read.metadata.partition_columns.clone();
-            let mut writer = FileWriter::new(&dataset.lake, keys.run(run), "part", columns)
-                .with_index(key_columns.clone())
-                .with_file_bytes(self.target_bytes.saturating_mul(2));
             let (mut before, mut after) = (Digest::default(), Digest::default());
             let mut batches = read_parts(store, parts, &schema);
             while let Some((_, batch)) = batches.try_next().await? {
                 writer.write(&batch).await?;
                 before = before.and(batch).await?;
             }
-            let merged = writer.finish().await?;
+            let merged = writer.end_files().await?;
 
             let mut batches =
                 read_parts(store, merged.iter().map(DataFile::part).collect(), &schema);

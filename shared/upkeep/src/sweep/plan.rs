@@ -39,6 +39,9 @@ pub(super) struct Keep {
     pub(super) line: Line,
     /// The files of the version at the horizon, and of the pinned versions.
     pub(super) files: BTreeSet<Path>,
+    /// The runs in which one of those files is not listed. It may be there under another spelling,
+    /// as any file of the run.
+    pub(super) runs: BTreeSet<RunId>,
 }
 
 impl Keep {
@@ -52,7 +55,9 @@ impl Keep {
             let may_be_replaced =
                 run.read_version < self.line.horizon && !folder.data.iter().all(is_kept);
             let may_be_abandoned = !folder.is_settled && !folder.data.iter().any(is_kept);
-            run.read_version < self.line.fence && (may_be_replaced || may_be_abandoned)
+            run.read_version < self.line.fence
+                && !self.runs.contains(run)
+                && (may_be_replaced || may_be_abandoned)
         })
     }
 

@@ -90,8 +90,8 @@ impl Survey {
         let table = Surveyor { store, log, latest, claims };
         let horizon = if claims.everything { 0 } else { latest.horizon() };
         let (now, wanted) = (Line { fence: latest.fence(), horizon }, table.wanted(&runs).await?);
-        let keep = table.keep(now).await?;
-        let then = if wanted == now { None } else { Some(table.keep(wanted).await?) };
+        let keep = table.keep(now, &runs).await?;
+        let then = if wanted == now { None } else { Some(table.keep(wanted, &runs).await?) };
         let doubtful = [&keep].into_iter().chain(&then).flat_map(|keep| keep.doubtful(&runs));
         let committed = table.commits_of(doubtful.map(|(run, _)| *run).collect()).await?;
 
@@ -161,7 +161,7 @@ impl<N: RunNote> Surveyor<'_, N> {
         Ok(low)
     }
 
-    async fn keep(&self, line: Line) -> Result<Keep> {
+    async fn keep(&self, line: Line, runs: &Runs) -> Result<Keep> {
         let mut parts = files_of(self.store, self.log, self.latest).await?;
         for &version in self.claims.pinned.range(..line.horizon).chain([&line.horizon]) {
             if version < self.latest.version {
@@ -170,8 +170,12 @@ impl<N: RunNote> Surveyor<'_, N> {
                 );
             }
         }
+        let listed: BTreeSet<&Path> =
+            runs.values().flat_map(|folder| &folder.data).map(|file| &file.location).collect();
+        let unlisted = parts.iter().filter(|part| !listed.contains(&part.key));
+        let runs = unlisted.filter_map(|part| Some(self.log.keys().in_run(&part.key)?.0)).collect();
         let files = parts.into_iter().flat_map(|part| [keys::index_of(&part.key), part.key]);
-        Ok(Keep { line, files: files.collect() })
+        Ok(Keep { line, files: files.collect(), runs })
     }
 
     /// The version that committed each of `runs`, for those that were.

@@ -1,4 +1,4 @@
-//! What a crash leaves in a local folder: files named `name#N`, which listings hide.
+//! What a crash leaves in a local folder: files named `.name#N`, which listings hide.
 
 use std::{fs, io, time::Duration};
 
@@ -25,6 +25,7 @@ pub(super) async fn find(
     let (kinds, _) = store.children(&keys::control()).await?;
     let mut folders: Vec<Path> = kinds.iter().map(|kind| dataset.keys.within(kind)).collect();
     folders.extend(catalog.live().map(|table| dataset.delta(table).log.keys().root().clone()));
+    folders.push(dataset.keys.current());
     folders.extend([dataset.keys.staging(), dataset.keys.quarantined(), dataset.keys.condemned()]);
     let (store, before) = (store.clone(), ago(now, Some(grace.max(LEAST_AGE))));
     blocking(move || Ok(folders.iter().flat_map(|folder| below(&store, folder, before)).collect()))
@@ -36,13 +37,14 @@ fn below(store: &Store, folder: &Path, before: DateTime<Utc>) -> Vec<Garbage> {
     let Some(root) = store.local_path(folder) else { return Vec::new() };
     let leftover = |entry: walkdir::DirEntry| {
         let relative = entry.path().strip_prefix(&root).ok()?.to_str()?;
-        let (target, number) = relative.rsplit_once('#')?;
+        let (name, number) = entry.file_name().to_str()?.rsplit_once('#')?;
+        let target = entry.path().with_file_name(name.strip_prefix('.').unwrap_or(name));
         // Number 0 belongs to compare-and-swap, which uses the same file again each time.
         number.parse::<u64>().ok().filter(|number| *number > 0)?;
         // A second writer could take the freed name, and a first that was only paused would then
         // put the second's bytes in place as its own. That cannot happen in a run, which has one
         // writer, nor once the object has been created.
-        let is_safe = target.contains("run_id=") || root.join(target).exists();
+        let is_safe = relative.contains("run_id=") || target.exists();
         let file = entry.metadata().ok().filter(fs::Metadata::is_file)?;
         let is_old = DateTime::<Utc>::from(file.modified().ok()?) < before;
         let key = keys::join(folder, relative).ok().filter(|_| is_safe && is_old)?;

@@ -131,7 +131,7 @@ impl Company {
         let first = reviewer.status("total")["version"].to_string();
         self.producer.put("t", "d.csv", "id,amount\n5,5\n");
         approve("75");
-        let copies = || self.root.keys("gold/default/total/current");
+        let copies = || self.root.objects("gold/default/total/current");
         self.wait("there is a plain copy", || copies().len() == 1);
         let old = copies();
         reviewer.run(&["rollback", "total", "--to", &first]);
