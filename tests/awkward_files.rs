@@ -262,3 +262,20 @@ fn a_delete_needs_no_partition_value() {
     assert_eq!(lake.sql("SELECT id FROM t"), ["2"]);
     assert_eq!(lake.ledger("t"), Ledger::of(3, 0, 0));
 }
+
+#[test]
+fn a_draft_takes_the_rows_and_the_members_that_are_chosen() {
+    let (lake, folder) = (Lake::with(STOCK), tempfile::tempdir().unwrap());
+    let file = folder.path().join("changes.json").display().to_string();
+    fs::write(&file, r#"{"added": [{"id": 1}], "changed": [{"id": 2}]}"#).unwrap();
+    let unasked = lake.attempt(&["load", &file]);
+    assert!(unasked.code == 3 && unasked.stderr.contains("--rows"), "{unasked:?}");
+    assert!(lake.run(&["load", &file, "--rows", "changed"]).contains(" --rows=changed "));
+    assert_eq!(lake.sql("SELECT id FROM changes"), ["2"]);
+    let other = lake.attempt(&["load", &file, "--rows", "added"]);
+    assert!(other.code != 0 && other.stderr.contains("`source.rows`"), "{other:?}");
+
+    let archive = case_file("zip-one-csv/input/orders.zip");
+    assert!(lake.run(&["infer", &archive, "--members", "o*"]).contains("members: \"o*\""));
+    assert_eq!(lake.attempt(&["infer", &archive, "--members", "x*"]).code, 3);
+}

@@ -7,7 +7,7 @@ use clap::Args;
 use weir_admin::{Batch, DraftError};
 use weir_dataset::DatasetName;
 
-use crate::{context::Globals, exit::Exit, output::report, progress};
+use crate::{choice::Choice, context::Globals, exit::Exit, output::report, progress};
 
 #[derive(Args)]
 pub(crate) struct Infer {
@@ -17,17 +17,19 @@ pub(crate) struct Infer {
     /// The dataset, as domain.dataset [default: named after the first file]
     #[arg(long)]
     dataset: Option<DatasetName>,
-    /// A workbook's sheet, or a pattern such as '*' for several [default: the first]
-    #[arg(long)]
-    sheet: Option<String>,
+    #[command(flatten)]
+    choice: Choice,
 }
 
 impl Infer {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let named = Batch::sort(self.dataset, self.files.clone())
             .map_err(|error| Exit::Mistake.because(error))?;
-        let batch =
-            Batch { dataset: named[0].dataset.clone(), files: self.files, sheet: self.sheet };
+        let batch = Batch {
+            dataset: named[0].dataset.clone(),
+            files: self.files,
+            source: self.choice.source()?,
+        };
         let work = tokio::task::spawn_blocking(move || batch.draft());
         match progress::shown(&Default::default(), "reading every row", work).await? {
             Ok(draft) => report(globals, &draft, |draft| draft.text.clone()),

@@ -12,6 +12,7 @@ use weir_lake::IfAbsent;
 use weir_worker::Settings;
 
 use crate::{
+    choice::Choice,
     commands::{apply, services, status},
     context::{Globals, Signature},
     exit::Exit,
@@ -34,9 +35,8 @@ pub(crate) struct Load {
     /// The dataset for all of them, as domain.dataset [default: named after each file]
     #[arg(long)]
     dataset: Option<DatasetName>,
-    /// For a draft: a workbook's sheet, or a pattern such as '*' for several [default: the first]
-    #[arg(long)]
-    sheet: Option<String>,
+    #[command(flatten)]
+    choice: Choice,
 }
 
 #[derive(Serialize)]
@@ -46,13 +46,14 @@ struct Outcome {
 
 impl Load {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        let source = self.choice.source()?;
         let batches =
             Batch::sort(self.dataset, self.files).map_err(|error| Exit::Mistake.because(error))?;
         let (datasets, bus) = (globals.datasets(IfAbsent::Create)?, globals.bus().await?);
         let admin = weir_admin::Admin::new(datasets.clone(), bus.clone());
         let (asker, mut loads) = (Signature::default().asker(), Vec::new());
         for batch in batches {
-            let work = admin.load(Batch { sheet: self.sheet.clone(), ..batch }, &asker);
+            let work = admin.load(Batch { source: source.clone(), ..batch }, &asker);
             let load = progress::shown(datasets.lake().meter(), "reading every row", work).await;
             loads.push(load.map_err(apply::failure)?);
         }
@@ -64,7 +65,7 @@ impl Load {
         let printed = report(globals, &outcome, |Outcome { datasets }| {
             datasets
                 .iter()
-                .map(|loaded| describe(globals, loaded, self.sheet.as_deref()))
+                .map(|loaded| describe(globals, loaded, &self.choice))
                 .collect::<Vec<_>>()
                 .join("\n")
         });
@@ -78,7 +79,7 @@ impl Load {
     }
 }
 
-fn describe(globals: &Globals, loaded: &Loaded, sheet: Option<&str>) -> String {
+fn describe(globals: &Globals, loaded: &Loaded, choice: &Choice) -> String {
     let name = &loaded.dataset;
     let Some(status) = &loaded.status else {
         return format!("No dataset {name} could be drafted, so nothing was landed.\n");
@@ -92,7 +93,7 @@ fn describe(globals: &Globals, loaded: &Loaded, sheet: Option<&str>) -> String {
         Some(status::dataset(status)),
         (!loaded.rejects.is_empty())
             .then(|| section("Set aside", loaded.rejects.iter().flat_map(reject))),
-        Some(section("Next", next(globals, loaded, sheet))),
+        Some(section("Next", next(globals, loaded, choice))),
     ];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
@@ -121,7 +122,7 @@ fn reject(RejectCount { rule, column, rows, example }: &RejectCount) -> [String;
 }
 
 /// Commands to paste into a shell, each under a comment.
-fn next(globals: &Globals, loaded: &Loaded, sheet: Option<&str>) -> Vec<String> {
+fn next(globals: &Globals, loaded: &Loaded, choice: &Choice) -> Vec<String> {
     let name = &loaded.dataset;
     let lake = globals.lake.as_ref().filter(|lake| env::var("WEIR_LAKE").as_ref() != Ok(lake));
     let lake = lake.map(|lake| format!(" --lake {}", shell_word(lake))).unwrap_or_default();
@@ -149,9 +150,9 @@ fn next(globals: &Globals, loaded: &Loaded, sheet: Option<&str>) -> Vec<String> 
         let files: Vec<_> = read.take(NAMED_FILES).map(|file| shell_path(&file.file)).collect();
         let yaml = format!("{}.yaml", name.dataset());
         lines.push(comment("Save the draft, edit it, and register your changes"));
-        let sheet =
-            sheet.map(|sheet| format!(" --sheet={}", shell_word(sheet))).unwrap_or_default();
-        lines.push(format!("weir infer {}{sheet} --dataset {name} > {yaml}", files.join(" ")));
+        let option = |(name, value)| format!(" --{name}={}", shell_word(value));
+        let options: String = choice.given().map(option).collect();
+        lines.push(format!("weir infer {}{options} --dataset {name} > {yaml}", files.join(" ")));
         lines.push(format!("weir apply {yaml}{lake}"));
     }
     if !loaded.rejects.is_empty() || loaded.files.iter().any(is_refused) {

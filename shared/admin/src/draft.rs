@@ -7,7 +7,7 @@ use std::{
 };
 
 use serde::Serialize;
-use weir_dataset::DatasetName;
+use weir_dataset::{DatasetName, Source};
 use weir_lake::{Error, Result};
 use weir_reader::{InferError, Input, LocalFile, ReadError, Refusal, plain_words};
 
@@ -50,8 +50,8 @@ pub struct Batch {
     pub dataset: DatasetName,
     /// The files, in the order in which they are to count.
     pub files: Vec<PathBuf>,
-    /// The `source.sheet` of a draft.
-    pub sheet: Option<String>,
+    /// The `sheet`, `rows` and `members` that a draft is to have.
+    pub source: Source,
 }
 
 impl Batch {
@@ -63,7 +63,7 @@ impl Batch {
             LocalFile::open(file).map_err(|cause| unreadable(file, &cause))?;
         }
         match dataset {
-            Some(dataset) => Ok(vec![Self { dataset, files, sheet: None }]),
+            Some(dataset) => Ok(vec![Self { dataset, files, source: Source::default() }]),
             None => by_name(files),
         }
     }
@@ -71,11 +71,8 @@ impl Batch {
     /// Reads every row of the files, and drafts a dataset file that loads them. This blocks.
     pub fn draft(&self) -> Result<Draft, DraftError> {
         let inputs = self.files.iter().map(|file| Ok((file.display().to_string(), open(file)?)));
-        match weir_reader::infer(
-            &self.dataset,
-            &inputs.collect::<Result<Vec<_>>>()?,
-            self.sheet.as_deref(),
-        ) {
+        match weir_reader::infer(&self.dataset, &inputs.collect::<Result<Vec<_>>>()?, &self.source)
+        {
             Ok(text) => Ok(Draft { dataset: self.dataset.clone(), text }),
             Err(InferError { file, error: ReadError::Refused(refusal) }) => {
                 Err(DraftError::Refused { file, refusal })
@@ -130,7 +127,7 @@ fn by_name(files: Vec<PathBuf>) -> Result<Vec<Batch>> {
         }
     }
     let batch = |(words, files): (Vec<String>, Vec<PathBuf>)| match name(words) {
-        Some(dataset) => Ok(Batch { dataset, files, sheet: None }),
+        Some(dataset) => Ok(Batch { dataset, files, source: Source::default() }),
         None => Err(Error::Invalid(format!(
             "no dataset can be named after {}; give a name with --dataset",
             files[0].display()

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use weir_dataset::DatasetName;
+use weir_dataset::{DatasetName, Source};
 use weir_lake::{DeliveryId, Error, Result, TableNo, blocking, each, keys};
 use weir_ledger::{Arrival, Dataset, Fate};
 use weir_query::Sql;
@@ -102,13 +102,19 @@ impl Admin {
                 }
                 Err(unlanded) => return Ok(Load { unlanded, ..load }),
             }
-        } else if let Some(sheet) = &batch.sheet {
+        } else if batch.source != Source::default() {
             let dataset = self.datasets.get(&batch.dataset);
             let definition = dataset.definition(dataset.table(None).await?.definition).await?;
-            if definition.source.sheet.as_ref() != Some(sheet) {
+            let (asked, known) = (&batch.source, &definition.source);
+            let differences = [
+                ("sheet", asked.sheet.is_some() && asked.sheet != known.sheet),
+                ("rows", asked.rows.is_some() && asked.rows != known.rows),
+                ("members", asked.members.is_some() && asked.members != known.members),
+            ];
+            if let Some((setting, _)) = differences.into_iter().find(|(_, differs)| *differs) {
                 let name = &batch.dataset;
                 return Err(Error::Invalid(format!(
-                    "{name} is registered, and its `source.sheet` is not {sheet:?}; \
+                    "{name} is registered, and its `source.{setting}` is not that of --{setting}; \
                      apply a dataset file that has it, or load into another --dataset"
                 ))
                 .into());

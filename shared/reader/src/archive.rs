@@ -131,7 +131,15 @@ impl Archive {
             let is_wanted = pattern.map_or(!is_note(&name), |pattern| {
                 pattern.matches(&name) || pattern.matches(file_name(&name))
             });
-            if is_wanted {
+            if is_wanted && pattern.is_none() && name.rsplit('/').skip(1).any(|it| it.contains('='))
+            {
+                let message = format!(
+                    "the folders of the archive's {} hold values that its rows would lack; \
+                     unpack it, and send the folder",
+                    quote(&name)
+                );
+                return Err(Refusal::new("unsupported_format", message));
+            } else if is_wanted {
                 size_bytes = size_bytes.saturating_add(entry.size());
                 waiting.push((Arc::from(name), index));
             } else if skipped.len() < LISTED_NAMES {
@@ -203,7 +211,7 @@ impl Archive {
         }
         let message = format!(
             "its fields are not those of {}; send each table by itself, \
-             or choose members with `source.members`",
+             or choose members with `source.members`, or with --members for a draft",
             quote(first)
         );
         Err(Refusal::new("mixed_members", message))

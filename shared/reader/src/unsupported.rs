@@ -64,7 +64,11 @@ pub(crate) fn check(head: &[u8]) -> Result<(), Refusal> {
         Some((_, what)) => what,
         None if is_orc => "ORC",
         None if has(257, b"ustar\0") || has(257, b"ustar  \0") => "a tar archive",
-        None if has(8, b"DUCK") && has(13, b"\0\0\0") => "a DuckDB database",
+        None if has(8, b"DUCK") && has(16, b"\0\0\0\0") => "a DuckDB database",
+        // Two sizes, as in Hadoop's Snappy, and then a run of literal bytes.
+        None if matches!(head, [0, 0..16, _, _, 0, 0..16, _, _, 0xf0..=0xff, ..]) => {
+            "compressed with Hadoop's LZ4"
+        }
         None => return Ok(()),
     };
     Err(Refusal::unsupported(what))

@@ -56,6 +56,14 @@ pub(super) fn nulls(section: &mut Section) -> Vec<String> {
     texts.filter(|text| !text.is_empty()).collect()
 }
 
+impl Source {
+    /// These settings, with `rows` and `members` from their text. The error is the mistake in it.
+    pub fn choosing(self, rows: Option<&str>, members: Option<&str>) -> Result<Self, String> {
+        let rows = rows.map(super::columns::path).transpose()?;
+        Ok(Self { rows, members: members.map(pattern).transpose()?, ..self })
+    }
+}
+
 fn pattern(text: &str) -> Result<glob::Pattern, String> {
     let way_out = "write it like orders*.csv";
     text.parse().map_err(|error| format!("{text:?} is not a pattern ({error}); {way_out}"))

@@ -143,7 +143,9 @@ fn rows(survey: &Survey) -> Vec<String> {
     }
     let files = survey.files.iter().filter(|file| file.rows > 0);
     let places: BTreeSet<_> = files.map(|file| file.detected.rows.as_deref()).collect();
-    if let (1, Some(Some(place))) = (places.len(), places.first()) {
+    if survey.layout.source.rows.as_ref().is_some_and(|path| path == &["$"]) {
+        lines.push("rows: $".to_owned());
+    } else if let (1, Some(Some(place))) = (places.len(), places.first()) {
         lines.push(format!("rows: {}", quoted(place)));
     }
     lines
@@ -157,6 +159,7 @@ fn layout(Layout { source, note, .. }: &Layout) -> Vec<String> {
     let lines = [
         note.map(|note| format!("# {note}")),
         source.sheet.as_ref().map(|sheet| format!("sheet: {}", quoted(sheet))),
+        source.members.as_ref().map(|members| format!("members: {}", quoted(members.as_str()))),
         source.delimiter.map(delimiter),
         source.quote.is_none().then(|| "quote: none".to_owned()),
         source.escape.map(|escape| format!("escape: '{}'", char::from(escape))),

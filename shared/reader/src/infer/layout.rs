@@ -34,10 +34,9 @@ impl Layout {
     /// That of the first file to show one.
     pub(super) fn of(
         files: &[(String, Arc<dyn Input>)],
-        sheet: Option<&str>,
+        source: &Source,
     ) -> Result<Self, InferError> {
-        let mut layout = Self::default();
-        layout.source.sheet = sheet.map(str::to_owned);
+        let mut layout = Self { source: source.clone(), ..Self::default() };
         for (file, input) in files {
             let blocks = Blocks::open(Pages::new(Arc::clone(input)), layout.request());
             let is_settled =

@@ -10,7 +10,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use weir_dataset::{ColumnType, DatasetName, header_key};
+use weir_dataset::{ColumnType, DatasetName, Source, header_key};
 use weir_value::Evidence;
 
 use self::layout::Layout;
@@ -36,13 +36,13 @@ pub struct InferError {
 /// Reads every row of the named files, and writes a commented dataset file that loads them.
 ///
 /// No row is lost to the draft's types, unless the files themselves are ambiguous or broken, in
-/// which case a comment says so. `sheet` is as `source.sheet`.
+/// which case a comment says so. `source` has the `sheet`, `rows` and `members` to read.
 pub fn infer(
     name: &DatasetName,
     files: &[(String, Arc<dyn Input>)],
-    sheet: Option<&str>,
+    source: &Source,
 ) -> Result<String, InferError> {
-    let layout = Layout::of(files, sheet)?;
+    let layout = Layout::of(files, source)?;
     let mut survey = Survey::of(files, layout.clone())?;
     for other in layout.alternatives() {
         if survey.broken_rows() > 0

@@ -79,6 +79,8 @@ pub(super) struct Profile {
     scale: usize,
     is_past_float64: bool,
     has_floats: bool,
+    /// Whether JSON has a bare `NaN`, which is how pandas lacks a value of any type.
+    has_nan: bool,
     is_past_int64: bool,
     currencies: CurrencyCounts,
     has_sheet_amounts: bool,
@@ -163,6 +165,9 @@ impl Profile {
             Kind::SheetCode => {
                 self.codes.add(text);
                 self.numbers.add(text);
+            }
+            Kind::Float64 if untyped && text == "NaN" => {
+                (self.has_floats, self.has_nan) = (true, true)
             }
             Kind::Float32 | Kind::Float64 => {
                 self.has_floats = true;
@@ -317,6 +322,9 @@ impl Profile {
             || column_type == ColumnType::Json && !self.has_plain_text;
         if !is_text {
             nulls.extend(self.placeholders.iter().cloned());
+        }
+        if self.has_nan && !column_type.is_number() && !nulls.iter().any(|null| null == "NaN") {
+            nulls.push("NaN".to_owned());
         }
         if !nulls.is_empty() {
             let listed: Vec<_> = nulls.iter().map(|null| quote(null)).collect();

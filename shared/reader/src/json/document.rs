@@ -20,8 +20,8 @@ pub(super) struct Document {
     keys: Keys,
     path: Vec<String>,
     open: Vec<Open>,
-    /// The line on which the current document starts, until it turns out to have the path.
-    lacking: Option<u64>,
+    /// Whether the file has one document after another.
+    is_sequence: bool,
 }
 
 /// An array or an object on the way to the rows.
@@ -31,6 +31,9 @@ struct Open {
     steps: usize,
     /// How many of its elements have been met.
     elements: usize,
+    line: u64,
+    /// Whether the path has led from it to rows, to an empty array or to a null.
+    has_path: bool,
 }
 
 impl Records for Document {
@@ -45,9 +48,14 @@ impl Records for Document {
 }
 
 impl Document {
-    pub(super) fn new(request: &Arc<Request>, scanner: Scanner, path: Vec<String>) -> Self {
+    pub(super) fn new(
+        request: &Arc<Request>,
+        scanner: Scanner,
+        path: Vec<String>,
+        is_sequence: bool,
+    ) -> Self {
         let (request, keys) = (Arc::clone(request), Keys::default());
-        Self { request, scanner, keys, path, open: Vec::new(), lacking: None }
+        Self { request, scanner, keys, path, open: Vec::new(), is_sequence }
     }
 
     /// Moves to the start of the next row, and gives the bracket that closes what holds it.
@@ -55,13 +63,12 @@ impl Document {
         loop {
             let (next, depth) = (self.scanner.peek()?, self.open.len());
             let Some(open) = self.open.last_mut() else {
-                self.check_path()?;
                 let Some(next) = next else { return Ok(None) };
                 if next != b'[' && (next != b'{' || self.path.is_empty()) {
-                    let cause = format!("line {} has text outside the array", self.scanner.line);
+                    let what = if self.path.is_empty() { "array" } else { "document" };
+                    let cause = format!("line {} has text outside the {what}", self.scanner.line);
                     return Err(Refusal::damaged("JSON", cause));
                 }
-                self.lacking = Some(self.scanner.line);
                 self.enter(next, 0);
                 continue;
             };
@@ -70,14 +77,12 @@ impl Document {
                 let what = if closer == b']' { "array" } else { "object" };
                 return Err(Refusal::damaged("JSON", format!("its {what} is never closed")));
             } else if next == Some(closer) {
-                self.lacking.take_if(|_| closer == b']' && open.elements == 0);
-                self.scanner.pass(1);
-                self.open.pop();
+                self.leave()?;
                 continue;
             }
             open.elements += 1;
             let Some(step) = self.path.get(open.steps) else {
-                self.lacking = None;
+                open.has_path = true;
                 return Ok(Some(closer));
             };
             let steps = match (closer, step.parse::<usize>()) {
@@ -88,31 +93,41 @@ impl Document {
                     (step == "*" || header_key(&key) == header_key(step)).then_some(open.steps + 1)
                 }
             };
-            match (steps, self.scanner.peek()?) {
-                (Some(steps), Some(b'{')) if steps == self.path.len() => {
-                    self.lacking = None;
-                    return Ok(Some(closer));
-                }
+            let (next, is_end) = (self.scanner.peek()?, steps == Some(self.path.len()));
+            let is_null = steps.is_some() && next == Some(b'n');
+            open.has_path |= is_null || is_end && next == Some(b'{');
+            // Among many, a null stands for a record, such as a deletion, and is to be accounted for.
+            let is_among_many = || self.is_sequence || self.open.iter().any(|it| it.closer == b']');
+            match (steps, next) {
+                (_, Some(b'{')) if is_end => return Ok(Some(closer)),
+                _ if is_null && is_end && is_among_many() => return Ok(Some(closer)),
                 (Some(steps), Some(opener @ (b'{' | b'['))) if depth < MAX_DEPTH => {
                     self.enter(opener, steps);
                 }
-                (steps, next) => {
-                    self.lacking.take_if(|_| steps.is_some() && next == Some(b'n'));
-                    self.scanner.skip_value(closer)?;
-                }
+                _ => self.scanner.skip_value(closer)?,
             }
         }
     }
 
     fn enter(&mut self, opener: u8, steps: usize) {
-        let closer = if opener == b'[' { b']' } else { b'}' };
-        self.open.push(Open { closer, steps, elements: 0 });
+        let (closer, line) = (if opener == b'[' { b']' } else { b'}' }, self.scanner.line);
+        self.open.push(Open { closer, steps, elements: 0, line, has_path: false });
         self.scanner.pass(1);
     }
 
-    /// Refuses a document that had neither rows, an empty array nor a null under the path.
-    fn check_path(&self) -> Result<(), Refusal> {
-        let Some(line) = self.lacking else { return Ok(()) };
+    /// Passes a closing bracket. A document or an element that lacked the path refuses the file.
+    fn leave(&mut self) -> Result<(), Refusal> {
+        self.scanner.pass(1);
+        let Some(Open { closer, elements, line, has_path, .. }) = self.open.pop() else {
+            return Ok(());
+        };
+        let has_path = has_path || closer == b']' && elements == 0;
+        if let Some(outer) = self.open.last_mut() {
+            outer.has_path |= has_path;
+        }
+        if has_path || self.open.last().is_some_and(|outer| outer.closer == b'}') {
+            return Ok(());
+        }
         let message = format!(
             "the JSON that starts on line {line} has no rows at `{}`; \
              correct it, or give their path in `source.rows`",

@@ -30,9 +30,15 @@ use crate::text::{Sample, TextFile};
 /// How a line starts that people and programs put above JSON.
 const COMMENTS: [&str; 4] = ["//", "/*", "#", "```"];
 
-/// Whether the sample starts like JSON, or has mostly objects after a broken first line.
+/// Whether the sample starts like JSON, or is mostly objects after a broken first one.
 pub(crate) fn is_json(sample: &Sample) -> bool {
-    opens(&sample.text, '{', &['"', '}']) || is_array(sample) || has_object_lines(&sample.text)
+    let first_line = sample.text.lines().next().unwrap_or_default().trim_end();
+    let is_joined = first_line.contains("}{\"")
+        && (first_line.ends_with('}') || !sample.whole && !sample.text.contains('\n'));
+    is_joined
+        || opens(body(sample), '{', &['"', '}'])
+        || is_array(sample)
+        || has_object_lines(&sample.text)
 }
 
 fn has_object_lines(text: &str) -> bool {
@@ -41,12 +47,18 @@ fn has_object_lines(text: &str) -> bool {
     lines.clone().filter(is_object).count() * 2 > lines.count()
 }
 
-/// Whether the sample is an array, and not a title in brackets or JSON Lines that start badly.
-fn is_array(sample: &Sample) -> bool {
+/// The sample, from the first line on that is no comment.
+fn body(sample: &Sample) -> &str {
     let mut text = sample.text.trim_start_matches(is_space);
     while COMMENTS.iter().any(|start| text.starts_with(start)) {
         text = text.split_once('\n').map_or("", |(_, rest)| rest.trim_start());
     }
+    text
+}
+
+/// Whether the sample is an array, and not a title in brackets or JSON Lines that start badly.
+fn is_array(sample: &Sample) -> bool {
+    let text = body(sample);
     if opens(text, '[', &['{', ']']) {
         let first_line = text.lines().next().unwrap_or_default();
         return !(has_object_lines(text) && serde_json::from_str::<IgnoredAny>(first_line).is_ok());
@@ -70,26 +82,29 @@ pub(crate) fn open(
     let is_array =
         !is_lines && (source.format.is_some() && start.starts_with('[') || is_array(sample));
     let scanner = || Ok(Scanner::new(file.open()?, request.limits.record_size_bytes));
+    // One line may as well be a document.
+    let is_one_line = !start.trim_end().contains('\n');
+    let has_lines = || !is_one_line && has_object_lines(start);
     let mut lines = start.lines().take(survey::TOP_OBJECTS as usize);
     let rows = match source.rows.as_deref() {
         Some([top]) if top == "$" => None,
         Some(path) => {
             Some(Location { path: path.into(), spelled: spell(path), beside: Vec::new() })
         }
-        None if lines.all(|line| flat::members(line).is_some()) => None,
-        // One line may as well be a document.
+        None if !is_one_line && lines.all(|line| flat::members(line).is_some()) => None,
         None => {
-            let has_lines = start.trim_end().contains('\n') && has_object_lines(start);
-            survey::locate(request, scanner()?, is_lines || !is_array && has_lines)?
+            let mut scanner = scanner()?;
+            scanner.text.skip_to((sample.text.len() - body(sample).len()) as u64)?;
+            survey::locate(request, scanner, is_lines || !is_array && has_lines())?
         }
     };
-    let (is_laid_out, is_joined) = if is_lines { (false, false) } else { layout(start) };
+    let (is_laid_out, is_joined) = if is_lines { (false, false) } else { layout(body(sample)) };
     let is_document = is_array || rows.is_some();
     let records: Box<dyn Records> = if is_document {
         let path = rows.as_ref().map(|rows| rows.path.clone()).unwrap_or_default();
-        Box::new(Document::new(request, scanner()?, path))
+        Box::new(Document::new(request, scanner()?, path, is_joined || has_lines()))
     } else {
-        Box::new(Sequence::new(request, scanner()?, is_laid_out))
+        Box::new(Sequence::new(request, scanner()?, is_laid_out, is_joined))
     };
     let format = if is_document || is_laid_out || is_joined { Format::Json } else { Format::Jsonl };
     Ok(Opened { records, headings: Arc::new([]), found: Found { rows, ..Found::new(format) } })

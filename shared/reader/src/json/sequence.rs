@@ -48,9 +48,14 @@ impl Records for Sequence {
 }
 
 impl Sequence {
-    pub(super) fn new(request: &Arc<Request>, scanner: Scanner, is_laid_out: bool) -> Self {
+    pub(super) fn new(
+        request: &Arc<Request>,
+        scanner: Scanner,
+        is_laid_out: bool,
+        is_joined: bool,
+    ) -> Self {
         let (request, keys) = (Arc::clone(request), Keys::default());
-        Self { request, scanner, keys, is_laid_out, crowded_line: 0, is_joined: false }
+        Self { request, scanner, keys, is_laid_out, crowded_line: is_joined.into(), is_joined }
     }
 
     /// Adds the rest of the line, if that is one sound object.

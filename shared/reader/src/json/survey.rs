@@ -5,7 +5,7 @@ use memchr::memchr2;
 use super::scanner::Scanner;
 use super::value;
 use crate::Refusal;
-use crate::locate::{Location, Places, TOP, holds_rows};
+use crate::locate::{Location, Places, TOP, holds_rows, is_paging};
 use crate::request::Request;
 
 /// How many of the objects at the top are looked at, and up to where. The first is read to its end.
@@ -19,6 +19,8 @@ struct Survey {
     places: Places,
     /// Whether an array under a usual name for the rows holds arrays.
     has_grid: bool,
+    /// A usual name for the rows, at the top, that has a null.
+    null: Option<String>,
 }
 
 /// Where the rows are, unless they are at the top. `is_lines` says that the file is JSON Lines.
@@ -27,9 +29,15 @@ pub(super) fn locate(
     scanner: Scanner,
     is_lines: bool,
 ) -> Result<Option<Location>, Refusal> {
-    let mut survey = Survey { scanner, places: Places::new(false), has_grid: false };
+    let mut survey = Survey { scanner, places: Places::new(false), has_grid: false, null: None };
     // What is broken is for the reading to report, as it knows how much that costs.
     survey.top(is_lines).ok();
+    if let Some(null) = survey.null.take()
+        && survey.places.all[TOP].keys.iter().all(|key| *key == null || is_paging(key))
+        && let Some(place) = survey.places.enter(TOP, &null)
+    {
+        survey.places.all[place].is_list |= survey.places.all[place].objects == 0;
+    }
     let location = survey.places.choose(request)?;
     if location.is_none() && request.source.format.is_none() && survey.is_frame(request) {
         let message = "the JSON is laid out by column or as a grid, and not as an object for each \
@@ -69,12 +77,18 @@ impl Survey {
         while self.scanner.peek()? != Some(b'}') {
             let key = self.scanner.key()?;
             self.places.note_key(place, &key);
-            let opener = self.scanner.peek()?.filter(|byte| b"{[".contains(byte));
+            let next = self.scanner.peek()?;
+            if next == Some(b'n') && place == TOP && holds_rows(&key) {
+                self.null = Some(key.clone());
+            }
+            let opener = next.filter(|byte| b"{[".contains(byte));
             // What DynamoDB's exports wrap each row in. Its lists are values of that row.
             let opener = opener.filter(|opener| *opener == b'[' || key != "Item");
             match (opener, opener.and_then(|_| self.places.enter(place, &key))) {
                 (Some(b'{'), Some(inner)) => {
-                    self.places.all[inner].objects += u64::from(holds_rows(&key));
+                    // Elasticsearch and GraphQL wrap each row once more.
+                    let is_row = holds_rows(&key) || key == "_source" || key == "node";
+                    self.places.all[inner].objects += u64::from(is_row);
                     self.object(inner)?;
                 }
                 (_, Some(inner)) => self.array(inner, holds_rows(&key))?,
@@ -102,8 +116,8 @@ impl Survey {
         Ok(())
     }
 
-    /// Whether the document is a whole table as pandas writes one by default, or by `index` or
-    /// `split`. That would pass for one row.
+    /// Whether the document is a whole table as pandas writes one by default, or by `index`,
+    /// `split` or `list`. That would pass for one row.
     fn is_frame(&self, request: &Request) -> bool {
         let all = &self.places.all;
         let is_numbered = |place: usize| {
@@ -118,6 +132,9 @@ impl Survey {
         });
         let is_split = self.has_grid && top.keys.contains("columns");
         let is_keyed = has_only_objects && (is_numbered(TOP) || objects.all(|at| is_numbered(*at)));
-        !top.is_list && !is_asked_for && (is_split || is_keyed)
+        let arrays =
+            top.children.values().filter(|at| all[**at].keys.is_empty() && !all[**at].is_list);
+        let is_listed = top.keys.len() > 1 && arrays.count() == top.keys.len();
+        !top.is_list && !is_asked_for && (is_split || is_keyed || is_listed)
     }
 }

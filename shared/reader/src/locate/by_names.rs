@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use super::words::{holds_rows, is_paging};
+use super::words::{holds_rows, is_aside, is_paging};
 use super::{Places, TOP};
 use crate::request::{Request, needed};
 
@@ -61,7 +61,9 @@ pub(super) fn choose(places: &Places, request: &Request) -> Result<usize, [usize
             around.telling.is_subset(&inner.columns) && !(all[outer].is_list && around.is_good)
         } else if all[outer].is_list {
             is_page || inner.is_good && !around.is_good
-        } else if is_page || is_better && !around.is_good {
+        } else if is_page
+            || is_better && (!around.is_good || around.columns.is_subset(&inner.columns))
+        {
             true
         } else {
             return Err([outer, best]);
@@ -89,10 +91,15 @@ pub(super) fn choose(places: &Places, request: &Request) -> Result<usize, [usize
         best = lists.max_by_key(|list| (fits[*list].score(), all[*list].objects)).unwrap_or(TOP);
     }
 
+    if places.is_xml && !all[best].is_list && fits[best].telling.is_empty() && !fits[best].is_good {
+        return Ok(TOP);
+    }
+
     let is_rival = |other: &usize| {
         let (score, most) = (fits[*other].score(), fits[best].score());
         let is_like = all[*other].is_list || all[*other].name == all[best].name;
         *other != best
+            && !is_aside(&all[*other].name)
             && !places.is_inside(*other, best)
             && !places.is_inside(best, *other)
             && (fits[*other].has_required || !fits[best].has_required)

@@ -48,11 +48,18 @@ fn is_row(places: &Places, outer: usize, inner: usize) -> bool {
         !is_paging(key) && !around.children.get(*key).is_some_and(holds_more)
     };
     let mut own = around.keys.iter().filter(is_value);
+    // As an `order` is in `orders`.
+    let is_one_of_kind = |parent: &usize| {
+        let parent = places.all[*parent].name.to_lowercase();
+        places.is_xml && parent.starts_with(&around.name.to_lowercase()) && parent.ends_with('s')
+    };
     around.objects > 0
         && !is_frame
         && !holds_rows(&part.name)
         && part.objects < LONG_LIST
-        && (own.clone().count() > part.keys.len() || own.any(|key| is_identifier(key)))
+        && (part.objects == 1 && own.clone().count() > part.keys.len()
+            || own.any(|key| is_identifier(key))
+            || around.around.last().is_some_and(is_one_of_kind))
 }
 
 /// A document with no list of objects is one row, or a page that is empty.

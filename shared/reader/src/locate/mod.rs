@@ -8,7 +8,7 @@ mod words;
 
 use std::collections::{BTreeSet, HashMap};
 
-pub(crate) use self::words::holds_rows;
+pub(crate) use self::words::{holds_rows, is_paging};
 use crate::Refusal;
 use crate::request::Request;
 
@@ -93,7 +93,7 @@ impl Places {
             let [one, other] = pair.map(|place| self.spell(place));
             let message = format!(
                 "the rows could be those at `{one}` or those at `{other}`; \
-                 say which with `source.rows` in a dataset file"
+                 say which with `source.rows`, or with --rows for a draft"
             );
             Refusal::new("ambiguous_rows", message)
         })?;
@@ -142,7 +142,7 @@ impl Places {
 
     /// Whether all that lies beside the list at `place` is what an API says about a page.
     fn is_page(&self, place: usize) -> bool {
-        self.beside(place).all(words::is_paging)
+        self.beside(place).all(is_paging)
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) fn is_aside(key: &str) -> bool {
 }
 
 /// Whether this is what an API says about a page of rows.
-pub(super) fn is_paging(key: &str) -> bool {
+pub(crate) fn is_paging(key: &str) -> bool {
     let words = "status success ok code message count total size limit offset start prev previous \
                  hasmore links meta metadata errors warnings kind object url etag version took \
                  scannedcount lastevaluatedkey consumedcapacity";
@@ -35,5 +35,9 @@ pub(super) fn is_paging(key: &str) -> bool {
 /// Whether this key identifies the object that has it.
 pub(super) fn is_identifier(key: &str) -> bool {
     let key_ends = |end: &&str| key.ends_with(*end);
-    (folded(key) == "id" || ["_id", "Id", "ID"].iter().any(key_ends)) && !is_paging(key)
+    let is_of_sending =
+        is_among(key, "exportid batchid jobid runid fileid reportid queryid traceid correlationid");
+    !is_of_sending
+        && (folded(key) == "id" || ["_id", "Id", "ID"].iter().any(key_ends))
+        && !is_paging(key)
 }

@@ -100,6 +100,7 @@ fn an_archive_of_no_rows_is_refused_for_what_it_is() {
         (archive(&[("a.zip", inner)]), "compressed again"),
         (archive(&[("_rels/.rels", "<a/>"), ("word/document.xml", "<a/>")]), "Word"),
         (archive(&[("t/_delta_log/0.json", "{}"), ("t/a.csv", "id\n1\n")]), "its log"),
+        (archive(&[("t/qty=5/a.csv", "id\n1\n")]), "would lack"),
     ] {
         let refused = refusal(STOCK, file);
         assert!(refused.message.contains(words), "{refused}");

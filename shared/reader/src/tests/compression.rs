@@ -97,6 +97,7 @@ fn what_cannot_be_read_is_named_and_never_drafted() {
         (b"-----BEGIN PGP MESSAGE-----\n\nhQEMA\n".into(), "PGP"),
         (b"<div class=\"error\">Please sign in</div>\n".into(), "HTML"),
         (b"\n<!-- page -->\n<html><body>id</body></html>".into(), "HTML"),
+        (b"\0\x03\xdf\xfe\0\0\xfe\x72\xf2\x15{\"id\":1".into(), "LZ4"),
         (gzip(tar), "tar"),
         (noise, "not text"),
     ] {

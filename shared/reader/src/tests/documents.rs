@@ -17,6 +17,7 @@ fn the_rows_are_found_wherever_their_array_lies() {
     for (document, path) in [
         (r#"{"status":"ok","page":1,"data":@,"next":null}"#, "data"),
         (r#"{"Records":@}"#, "Records"),
+        (r#"{"orders":@,"status":"ok","amount":12,"export_id":1,"by":"a","to":"b"}"#, "orders"),
         (r#"{"id":9,"status":"ok","results":@}"#, "results"),
         (r#"{"errors":[{"status":"400"}],"a.b":{"orders":@},"tags":["x"]}"#, r#"["a.b"].orders"#),
         (r#"[{"page":1,"items":@},{"page":2,"items":[]}]"#, "items"),
@@ -57,7 +58,12 @@ fn a_page_with_no_rows_is_no_row() {
     for text in [r#"{"status":"ok","data":[]}"#, r#"{"status":"ok","page":3,"orders":[]}"#] {
         read(ORDERS, text).is(&[], &[]);
     }
-    read(&at("data"), r#"{"status":"ok","data":null}"#).is(&[], &[]);
+    for dataset in [at("data"), ORDERS.to_owned()] {
+        read(&dataset, r#"{"status":"ok","data":null}"#).is(&[], &[]);
+    }
+    let empty = "<page><status>ok</status><orders/></page>";
+    assert_eq!(refusal(ORDERS, empty).code, "no_header");
+    read(&at("orders/order"), empty).is(&[], &[]);
     assert_eq!(refusal(&at("data"), r#"{"status":"failed"}"#).code, "no_rows");
     assert_eq!(refusal(ORDERS, r#"{"message":"slow down","errors":[]}"#).code, "no_header");
     assert_eq!(refusal(ORDERS, r#"{"status":"ok","data":[{"no":1}]}"#).code, "no_header");
@@ -84,8 +90,9 @@ fn a_row_is_not_given_up_for_the_objects_that_it_holds() {
         read(ORDERS, &text).is(&["7|new|~", "7|new|~"], &[]);
         read(&at("payments[1]"), &text).is(&["2|open|7", "2|open|7"], &[]);
     }
-    assert_eq!(refusal(ORDERS, &order).code, "ambiguous_rows");
-    read(&at("$"), &order).is(&["7|new|~"], &[]);
+    let alone = order.replace("\"id\":7", "\"id\":7,\"amount\":12");
+    assert_eq!(refusal(ORDERS, &alone).code, "ambiguous_rows");
+    read(&at("$"), &alone).is(&["7|new|12"], &[]);
     assert_eq!(load(&order).0, "id int64, status string, payments json");
     read(ORDERS, r#"{"id":7,"tags":[]}"#).is(&["7|~|~"], &[]);
 }
@@ -100,10 +107,32 @@ fn a_draft_says_where_the_rows_are_and_what_it_leaves() {
 fn a_table_by_columns_is_not_one_row() {
     for text in [
         r#"{"id":{"0":1,"1":2},"status":{"0":"a","1":"b"}}"#,
+        r#"{"id":[1,2],"status":["a","b"]}"#,
         r#"{"0":{"id":1},"1":{"id":2}}"#,
         r#"{"columns":["id"],"index":[0],"data":[[1]]}"#,
     ] {
         assert!(refusal(ORDERS, text).message.contains("orient"), "{text}");
         assert!(draft(&[text.as_bytes()]).is_err());
     }
+}
+
+#[test]
+fn a_comment_above_json_does_not_make_it_csv() {
+    for comment in ["// exported today", "```json"] {
+        let page = format!("{comment}\n{{\"status\":\"ok\",\n\"data\":{ROWS}}}\n");
+        let refused = refusal(ORDERS, &page);
+        assert!(refused.message.contains("line 1 has text outside the document"), "{refused}");
+        assert!(draft(&[page.as_bytes()]).is_err());
+        load(format!("{comment}\n{{\"id\":1}}\n")).1.is(&["1"], &["1 broken_json"]);
+    }
+}
+
+#[test]
+fn no_record_vanishes_for_lack_of_the_path() {
+    let changes = [r#"{"after":null}"#, r#"{"after":{"id":2}}"#];
+    for text in [changes.join("\n"), changes.concat(), format!("[{}]", changes.join(","))] {
+        read(&at("after"), &text).is(&["2|~|~"], &["1 broken_json"]);
+        assert_eq!(refusal(&at("after"), text.replacen("after", "error", 1)).code, "no_rows");
+    }
+    read(ORDERS, r#"{"hits":{"hits":[{"_id":"a","_source":{"id":1}}]}}"#).is(&["1|~|~"], &[]);
 }

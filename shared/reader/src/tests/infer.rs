@@ -16,7 +16,11 @@ pub(super) fn draft(files: &[&[u8]]) -> Result<String, InferError> {
 pub(super) fn draft_of_sheet(files: &[&[u8]], sheet: Option<&str>) -> Result<String, InferError> {
     let files: Vec<_> =
         files.iter().zip(1..).map(|(file, n)| (format!("f{n}"), input(file))).collect();
-    infer(&"shop.stock".parse().unwrap(), &files, sheet)
+    infer(
+        &"shop.stock".parse().unwrap(),
+        &files,
+        &weir_dataset::Source { sheet: sheet.map(str::to_owned), ..<_>::default() },
+    )
 }
 
 /// The draft's columns as `name type`, and the file as read under it.

@@ -122,6 +122,11 @@ fn objects_run_together_with_or_without_line_ends() {
 }
 
 #[test]
+fn joined_objects_may_start_with_the_end_of_one() {
+    read(STOCK, r#"m":"a"}{"id":2}{"id":3}"#).is(&["2|~|~", "3|~|~"], &["1 broken_json"]);
+}
+
+#[test]
 fn a_record_cut_anywhere_costs_only_itself() {
     let record = |id: u8| {
         format!(r#"{{"id":{id},"item":"a\"{{b","x":{{"id":9}},"y":[{{"id":8}}],"qty":1}}"#)
@@ -178,6 +183,8 @@ fn bare_nan_is_a_float_and_breaks_no_row() {
         .is(&["1|NaN", "2|-inf", "3|inf"], &["4 broken_json"]);
     assert_eq!(loaded.rescued[2], r#"{"x":"NaN","y":["NaN","NaN"]}"#);
     assert_eq!(load(lines(&["0.5", "NaN", "-Infinity"])).0, "id int64, v float64");
+    let (columns, loaded) = load(lines(&["\"2026-01-02\"", "NaN"]));
+    assert_eq!((&*columns, &*loaded.rows[1]), ("id int64, v date", "2|~"));
     let loaded = read(&with_column("type: int64"), lines(&["NaN"])).is(&[], &["1 not_number"]);
     assert_eq!(loaded.rejects[0].original.text, r#"{"id":1,"v":NaN}"#);
     read(&with_column("type: int64, nulls: [NaN]"), r#"[{"id":1,"v":NaN}]"#).is(&["1|~"], &[]);
