@@ -161,6 +161,8 @@ fn a_header_may_take_several_rows() {
         assert_eq!(columns.replace(" int64", ""), names, "{header}");
         loaded.is(&["1|2|3|4|5", "6|7|8|9|10"], &[]);
     }
+    let data = "shop|a|b\nx|closed|closed\ny|n:1|n:2\nz|n:3|n:4";
+    assert_eq!(load(xlsx(&[("s", data)])).1.rows.len(), 3);
     // A column may go by the lower label alone.
     let book = xlsx(&[("s", "id|Stock|\n|Item|Qty\nn:1|bolt|n:5\nmerge A1:A2 B1:C1")]);
     assert_eq!(read(STOCK, book).is(&["1|bolt|5"], &[]).detected.header_rows, Some(2));

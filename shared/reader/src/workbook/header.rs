@@ -195,10 +195,13 @@ impl Grid<'_> {
         // pandas gives the name of the index a row of its own.
         let names_index = rows.clone().count() > 1
             && columns().all(|column| rows.clone().all(|row| self.texts[row][column].is_empty()));
-        // With no columns to go by: names that are wrapped over two rows.
+        // With no columns to go by: names that are wrapped over two rows. Data repeats its words,
+        // as in `closed, closed`.
+        let words: HashSet<_> = with_values().map(|column| &next[column]).collect();
         let wraps = self.request.columns.is_empty()
-            && with_values().count() > 1
-            && with_values().all(is_word);
+            && with_values().all(is_word)
+            && words.len() == with_values().count().max(2)
+            && !self.texts[row + 2..].iter().flatten().any(|text| words.contains(text));
         names_groups || names_index || wraps || self.joins_known(row)
     }
 
