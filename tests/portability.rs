@@ -1,19 +1,21 @@
 //! A lake still opens after it is copied, and after Weir is upgraded.
 
-use std::{fs, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use crate::support::{Lake, Ledger};
+
+/// The lake in `archive`.
+pub(crate) fn unpack(archive: &Path) -> Lake {
+    let (lake, mut tar) = (Lake::new(), Command::new("tar"));
+    tar.arg("-xzf").arg(archive).current_dir(lake.scratch());
+    assert!(tar.status().unwrap().success());
+    lake
+}
 
 /// Each lake that `scripts/make-fixture` has packed.
 pub(crate) fn fixtures() -> Vec<Lake> {
     let archives = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap();
-    let unpack = |archive: std::io::Result<fs::DirEntry>| {
-        let (lake, mut tar) = (Lake::new(), Command::new("tar"));
-        tar.arg("-xzf").arg(archive.unwrap().path()).current_dir(lake.scratch());
-        assert!(tar.status().unwrap().success());
-        lake
-    };
-    let lakes: Vec<Lake> = archives.map(unpack).collect();
+    let lakes: Vec<Lake> = archives.map(|archive| unpack(&archive.unwrap().path())).collect();
     assert!(!lakes.is_empty());
     lakes
 }

@@ -241,3 +241,13 @@ fn a_key_that_stops_coming_in_json_raises_an_alert_and_holds_nothing() {
     assert!(log.contains("c.jsonl lacks note"), "{log}");
     assert_eq!((counts(&lake), held(&lake)), ("2,0".into(), vec![]));
 }
+
+#[test]
+fn closing_the_breaker_lets_no_cut_off_snapshot_through() {
+    let lake = lake(&format!("{SNAPSHOT}\nbreaker: {{same_error: 1}}"));
+    lake.put("t", "a.csv", full(0..20) + "20,x,\n21,x,\n");
+    lake.load("t", "b.csv", full(0..2));
+    assert!(held(&lake).iter().all(|file| file["held_by"] == "breaker"));
+    correct(&lake, &["resume", "t"]);
+    assert_eq!((counts(&lake), held(&lake)), ("20,20".into(), vec![shrink("b.csv", 20, 2)]));
+}

@@ -8,6 +8,7 @@ mod holds;
 mod overlaps;
 mod purge;
 mod rejects;
+mod renumbering;
 mod tables;
 
 use crate::support::Lake;

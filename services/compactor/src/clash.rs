@@ -6,7 +6,7 @@ use bytes::{Buf, BufMut};
 use futures::{TryStreamExt, stream::BoxStream};
 use weir_dataset::Definition;
 use weir_lake::{BoxError, DeliveryId, Error, Result, each};
-use weir_ledger::{Outcome, PassKind, RowId, RowSet, State, Verdict, VerdictWriter};
+use weir_ledger::{Outcome, PassKind, ReadSettings, RowId, RowSet, State, Verdict, VerdictWriter};
 use weir_reader::{Original, Reason};
 use weir_spill::{Cursor, Sorted, Spill};
 use weir_table::DataFile;
@@ -96,6 +96,7 @@ impl<'a> Book<'a> {
             conflicts: 0,
             warnings: staged.warnings.clone(),
             detected: staged.detected.clone(),
+            divisions: staged.divisions.clone(),
         };
         let definition = run.dataset.definition(pass.definition).await?;
         Ok(Self { run, ready, definition, outcome, clashing: RowSet::default() })
@@ -143,9 +144,13 @@ impl<'a> Book<'a> {
             }
         }
 
-        let (unquoted, definition) = (self.clashing.clone(), self.definition.clone());
+        let (unquoted, mut settings) =
+            (self.clashing.clone(), ReadSettings::new(self.definition.clone()));
+        if staged.is_pinned {
+            settings = settings.pinned(&self.definition.source, &staged.detected);
+        }
         let first = |source: &str, row| Verdict::undecided(delivery, source, row, pass.definition);
-        let mut originals = dataset.originals(delivery, &definition, &unquoted);
+        let mut originals = dataset.originals(delivery, &settings, &unquoted);
         while let Some((source, row)) = originals.try_next().await? {
             writer.write(self.decide(first(source, row)?, &mut clashes, origins).await?).await?;
         }

@@ -179,9 +179,15 @@ pub(crate) async fn gate(dataset: &Dataset, bus: &dyn Bus) -> Result<Progress> {
             Standing::default()
         };
         let is_answered = standing.approved || standing.withdrawn || standing.replacing;
+        // Comparing can take long, and is not repeated for what waits anyway.
+        let waits_anyway = match held {
+            Some(Hold::Approval | Hold::Rule { .. }) => true,
+            Some(Hold::Breaker) => breaker_is_open,
+            _ => false,
+        };
         let mut guard = guards.get_mut(&pass.table.no).filter(|_| pass.pass.kind == PassKind::Load);
         let finding = match &mut guard {
-            Some(guard) if pass.is_guarded() && !is_answered => {
+            Some(guard) if pass.is_guarded() && !is_answered && !waits_anyway => {
                 Box::pin(guard.examine(definition, delivery, staged, held.as_ref())).await?
             }
             _ => Finding::Harmless,
@@ -401,11 +407,13 @@ impl Gate<'_> {
                 waiting.table.schema_v, refusal.code
             );
             alert(self.bus, name, "passed_over", message).await;
-        } else if let Fate::Refused(refusal) = &staged.account.fate {
+        } else if let Fate::Refused(refusal) = &staged.account.fate
+            && matches!(waiting.pass.kind, PassKind::Load | PassKind::Replace)
+        {
             let (code, schema_v) = (&refusal.code, waiting.table.schema_v);
             let message = match waiting.is_vetted {
                 true => format!(
-                    "{file} was refused by schema_v {schema_v} ({code}), which so lacks its rows; `weir quarantine list {name} --schema-v {schema_v}` says why"
+                    "{file} was refused by schema_v {schema_v} ({code}), so that table lacks its rows; `weir quarantine list {name} --schema-v {schema_v}` says why"
                 ),
                 false => format!("{file} was refused ({code}); `weir status {name}` says why"),
             };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use weir_lake::{DeliveryId, Result};
-use weir_ledger::{Pass, PassKind, Receipt};
+use weir_ledger::{Outcome, Pass, PassKind, Receipt};
 
 use crate::plan::{Passes, Planner, Stage};
 
@@ -33,6 +33,11 @@ impl Planner<'_> {
                 }
                 return Ok(Stage::Waiting);
             };
+            // Its file is no longer divided as it was, and another try would come to the same.
+            let Outcome { pass, verdicts, .. } = &last.outcome;
+            if pass.kind == PassKind::Reseat && pass.decision >= n && verdicts.is_empty() {
+                continue;
+            }
             let set_aside = dataset.set_aside(table, delivery.id, last.version).await?;
             let stale = dataset.stale_clashes(table, &set_aside).await?;
             // These rows were good under the definition that judged them, so they keep it.

@@ -9,7 +9,7 @@ use arrow::{
 };
 use weir_dataset::{Column, Definition, sql::Expression};
 use weir_lake::{Error, Result};
-use weir_ledger::{Action, Decision, Fixes, RowSet, delete_condition, identities};
+use weir_ledger::{Action, Decision, Fixes, ReadSettings, RowSet, delete_condition, identities};
 use weir_reader::Refusal;
 
 use crate::{
@@ -102,11 +102,14 @@ pub(crate) struct Deletes {
 
 impl Deletes {
     /// Takes in `decision` if it is a delete, or says why the job's table cannot follow it.
+    ///
+    /// `settings` are those that the pass reads by, if it reads the delivery.
     pub(crate) async fn add(
         &mut self,
         job: &Job<'_>,
         decision: &Decision,
         fixes: &Fixes,
+        settings: Option<&ReadSettings>,
     ) -> Result<Option<Refusal>> {
         let Action::Delete { condition: sql, .. } = &decision.action else { return Ok(None) };
         let (seen, now) = (job.dataset.table_seen(decision).await?, &job.definition);
@@ -120,12 +123,16 @@ impl Deletes {
         if is_exact {
             return Ok(None);
         }
-        let found = match Condition::of(&then, sql) {
-            Some(theirs) => meeting(job, &then, &theirs, fixes).await?,
-            None => None,
+        let theirs = ReadSettings::new(then);
+        let found = meeting(job, &theirs, sql, fixes).await?;
+        let settings = match settings {
+            Some(settings) => Some(settings.clone()),
+            None => numbering::own_settings(job).await?,
         };
-        match found {
-            Some(rows) if numbering::agree(job, &then, &rows).await? => self.rows |= &rows,
+        match found.zip(settings) {
+            Some((rows, ours)) if numbering::agree(job, [&theirs, &ours], &rows).await? => {
+                self.rows |= &rows;
+            }
             _ if is_applied => {}
             _ => {
                 let message = "a `weir delete` reads columns that this definition lacks, and the rows that it means cannot be found without them; declare those columns, or replace the file";
@@ -136,15 +143,17 @@ impl Deletes {
     }
 }
 
-/// The delivery's rows, valid or not, that meet `condition` as `definition` reads them, if it can.
+/// The delivery's rows, valid or not, that meet the condition `sql` as `settings` read them, if they can.
 pub(crate) async fn meeting(
     job: &Job<'_>,
-    definition: &Arc<Definition>,
-    condition: &Condition,
+    settings: &ReadSettings,
+    sql: &str,
     fixes: &Fixes,
 ) -> Result<Option<RowSet>> {
     let mut found = RowSet::default();
     for file in &job.delivery.files {
+        let definition = settings.of(&file.source);
+        let Some(condition) = Condition::of(definition, sql) else { return Ok(None) };
         let bronze = job.input(file).await?;
         bronze.verify().await?;
         let (lake, wanted) = (&job.dataset.lake, Wanted::of(&file.source, None, fixes));

@@ -11,10 +11,10 @@ use arrow::{
 use weir_dataset::{WriteMode, system};
 use weir_lake::{Error, Result};
 use weir_ledger::{
-    Account, Action, BronzeFile, Fate, Fixes, PassKind, RowCounts, RowId, RowSet, Scope, Staged,
-    Standing, State, Verdict, Verdicts, identities, leaves_tombstone, reserve::Mark,
+    Account, Action, BronzeFile, Fate, Fixes, PassKind, ReadSettings, RowCounts, RowId, RowSet,
+    Scope, Staged, Standing, State, Verdict, Verdicts, identities, leaves_tombstone, reserve::Mark,
 };
-use weir_reader::{Chunk, Detected, Input, Refusal, Reject};
+use weir_reader::{Chunk, Detected, Division, Input, Original, Refusal, Reject};
 use weir_table::{Partition, is_in_partition};
 
 use crate::{
@@ -43,21 +43,23 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
         Some(before) => before.passed_over(refusal),
         None => job.without_rows(Fate::Refused(refusal)),
     };
-    let (mut final_rows, mut forgotten) = Default::default();
+    let (mut final_rows, mut forgotten) = (RowSet::default(), RowSet::default());
     if let Some(before) = loaded {
         final_rows = before.set_aside.final_rows();
         forgotten = kept_keys::forgotten(job, &before.set_aside).await?;
-        let mut named = only.clone().unwrap_or_default();
-        for rows in [&standing.deleted, &fixes.keys().cloned().collect(), &final_rows] {
-            named |= rows;
-        }
-        if let Some(refusal) = numbering::moved(job, before, &named).await? {
-            return Ok(give_up(refusal));
-        }
     }
+    let own = loaded.map(|_| {
+        let mut rows = only.clone().unwrap_or_default();
+        rows |= &final_rows;
+        rows
+    });
+    let Some(settings) = Box::pin(numbering::settings(job, own)).await? else {
+        return Ok(give_up(numbering::refusal()));
+    };
     let mut deletes = Deletes::default();
     for (_, decision) in &standing.on_rows {
-        if let Some(refusal) = Box::pin(deletes.add(job, decision, &fixes)).await? {
+        if let Some(refusal) = Box::pin(deletes.add(job, decision, &fixes, Some(&settings))).await?
+        {
             return Ok(give_up(refusal));
         }
     }
@@ -95,6 +97,8 @@ pub(crate) async fn judge(job: &Job<'_>, before: Option<Before>) -> Result<Stage
         forgotten,
         deletes,
         fixes,
+        settings,
+        divisions: BTreeMap::new(),
         is_attempt: job.pass.kind == PassKind::Retry && asked_here,
         only,
         partition,
@@ -159,6 +163,8 @@ struct Judge<'a> {
     partition: Partition,
     standing: Standing,
     fixes: Fixes,
+    settings: ReadSettings,
+    divisions: BTreeMap<String, Division>,
     deletes: Deletes,
     /// The rows that people condemned or purged, if this table has no verdict on that.
     thrown_out: RowSet,
@@ -199,7 +205,8 @@ impl Judge<'_> {
         input: Arc<dyn Input>,
         wanted: Wanted,
     ) -> Result<Result<Detected, Refusal>> {
-        let (job, source, definition) = (self.job, &file.source, self.job.definition.clone());
+        let (job, source, definition) =
+            (self.job, &file.source, self.settings.of(&file.source).clone());
         let mut reading = match Reading::begin(&job.dataset.lake, input, definition, wanted).await?
         {
             Ok(reading) => reading,
@@ -226,7 +233,11 @@ impl Judge<'_> {
                 );
                 Err(Refusal::new("manifest", message))
             }
-            _ => Ok(reading.end().await),
+            _ => {
+                let (detected, division) = reading.end().await;
+                self.divisions.extend(self.only.is_none().then(|| (source.clone(), division)));
+                Ok(detected)
+            }
         })
     }
 
@@ -237,7 +248,7 @@ impl Judge<'_> {
         }
         let is_rejected = !&chunk.is_accepted;
         let is_open = !&self.throw_out(source, &rows, &chunk).await?;
-        let mut ways = self.accept(source, &rows, &(&chunk.is_accepted & &is_open)).await?;
+        let mut ways = self.accept(source, &rows, &chunk, &(&chunk.is_accepted & &is_open)).await?;
         (!&is_open).set_indices().for_each(|place| ways[place] = Way::Aside);
         let rejects = is_rejected.set_indices().zip(std::mem::take(&mut chunk.rejects));
         for (place, reject) in rejects.filter(|(place, _)| is_open.value(*place)) {
@@ -281,6 +292,7 @@ impl Judge<'_> {
         &mut self,
         source: &str,
         rows: &RecordBatch,
+        chunk: &Chunk,
         is_accepted: &BooleanBuffer,
     ) -> Result<Vec<Way>> {
         let mut ways = vec![Way::Table; rows.num_rows()];
@@ -305,8 +317,8 @@ impl Judge<'_> {
                 } else {
                     ways[place]
                 };
-                ways[place] =
-                    self.admit(id, way, is_in_partition(rows, place, &self.partition)?).await?;
+                let in_partition = is_in_partition(rows, place, &self.partition)?;
+                ways[place] = self.admit(id, way, in_partition, || chunk.original(place)).await?;
             }
         }
         Ok(ways)
@@ -329,8 +341,14 @@ impl Judge<'_> {
     }
 
     /// Accounts for an accepted row that may have been set aside, and says where it goes.
-    async fn admit(&mut self, id: RowId, way: Way, in_partition: bool) -> Result<Way> {
-        let Some(was) = self.set_aside.take(&id).await? else {
+    async fn admit(
+        &mut self,
+        id: RowId,
+        way: Way,
+        in_partition: bool,
+        original: impl FnOnce() -> Original,
+    ) -> Result<Way> {
+        let Some(mut was) = self.set_aside.take(&id).await? else {
             self.count(State::Published, State::Published);
             return Ok(way);
         };
@@ -340,6 +358,10 @@ impl Judge<'_> {
             return Ok(Way::Aside);
         }
         let mut cells = was.cells();
+        if self.only.is_none() {
+            // The place may now be another row's, whose text must show if it turns out to clash.
+            Original { line: was.line, text: was.original, cells, .. } = original();
+        }
         cells.extend(self.fixes.get(&id).cloned().unwrap_or_default());
         let cells = serde_json::to_string(&cells).map_err(Error::internal)?;
         let attempt = was.attempt + u32::from(self.is_attempt);
@@ -369,7 +391,7 @@ impl Judge<'_> {
         if let Some(was) = &was {
             let nothing_new = !self.is_attempt
                 && was.state == State::Quarantined
-                && was.reasons == verdict.reasons;
+                && (&was.reasons, was.line) == (&verdict.reasons, verdict.line);
             if self.final_rows.contains(source, was.id.row) || !in_partition || nothing_new {
                 self.count(was.state, was.state);
                 return Ok(Way::Aside);
@@ -437,6 +459,13 @@ impl Judge<'_> {
             rows: self.counts,
         };
         let staged = self.stage.finish(account, scope).await?;
-        Ok(Staged { reasons: self.reasons, warnings: self.warnings, detected, ..staged })
+        Ok(Staged {
+            reasons: self.reasons,
+            warnings: self.warnings,
+            detected,
+            divisions: self.divisions,
+            is_pinned: self.settings.is_pinned(),
+            ..staged
+        })
     }
 }

@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 use weir_dataset::Definition;
 use weir_lake::{Error, Lake, Result, blocking, cores};
 use weir_ledger::{Fixes, RowSet, refusal};
-use weir_reader::{Chunk, Detected, Input, ReadError, Reader, Refusal, Unjudged};
+use weir_reader::{Chunk, Detected, Division, Input, ReadError, Reader, Refusal, Unjudged};
 
 /// One chunk may be ahead for each this many bytes that a step may hold.
 const BYTES_PER_CHUNK: usize = 12 << 20;
@@ -73,9 +73,10 @@ impl Reading {
         }
     }
 
-    /// How the file was read.
-    pub(crate) async fn end(self) -> Detected {
-        self.reader.lock().await.detected()
+    /// How the file was read, and where the rows began.
+    pub(crate) async fn end(self) -> (Detected, Division) {
+        let reader = self.reader.lock().await;
+        (reader.detected(), reader.division())
     }
 }
 

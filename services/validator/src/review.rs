@@ -3,7 +3,9 @@
 use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use weir_lake::Result;
-use weir_ledger::{Action, Review, RowSet, Scope, Staged, State, Verdict, reserve::Mark};
+use weir_ledger::{
+    Action, ReadSettings, Review, RowSet, Scope, Staged, State, Verdict, reserve::Mark,
+};
 use weir_reader::{Original, Reason};
 use weir_table::Partition;
 
@@ -23,13 +25,13 @@ pub(crate) async fn withdraw(job: &Job<'_>, before: Before) -> Result<Staged> {
 pub(crate) async fn delete(job: &Job<'_>, before: Before) -> Result<Staged> {
     let Some(decision) = &before.decision else { return Ok(before.unchanged()) };
     let mut rows = decision.action.rows_of(job.delivery.id);
-    if numbering::moved(job, &before, &rows).await?.is_some() {
+    if !Box::pin(numbering::are_in_place(job, decision, &rows)).await? {
         rows = RowSet::default();
     }
     // Another table, or an earlier decision, may have let in rows that the person did not see.
     let fixes = job.dataset.fixes(job.delivery.id, &job.standing().await?).await?;
     let mut deletes = Deletes::default();
-    if let Some(refusal) = Box::pin(deletes.add(job, decision, &fixes)).await? {
+    if let Some(refusal) = Box::pin(deletes.add(job, decision, &fixes, None)).await? {
         return Ok(before.passed_over(refusal));
     }
     rows |= &deletes.rows;
@@ -44,7 +46,8 @@ pub(crate) async fn delete(job: &Job<'_>, before: Before) -> Result<Staged> {
 }
 
 pub(crate) async fn review(job: &Job<'_>, before: Before) -> Result<Staged> {
-    let Some(action @ &Action::Review { review, schema_v, .. }) = before.action() else {
+    let Some(decision) = &before.decision else { return Ok(before.unchanged()) };
+    let action @ &Action::Review { review, schema_v, .. } = &decision.action else {
         return Ok(before.unchanged());
     };
     let (from, to) = match review {
@@ -56,9 +59,15 @@ pub(crate) async fn review(job: &Job<'_>, before: Before) -> Result<Staged> {
     let forced = schema_v != job.table.schema_v && review != Review::Revive;
 
     let named = action.rows_of(job.delivery.id);
-    if forced && let Some(refusal) = numbering::moved(job, &before, &named).await? {
-        return Ok(before.passed_over(refusal));
-    }
+    let published = if forced { &named - &before.set_aside.rows() } else { RowSet::default() };
+    let settings = match published.is_empty() {
+        true => Some(ReadSettings::new(job.definition.clone())),
+        false => Box::pin(numbering::own_settings(job)).await?,
+    };
+    let are_in_place = Box::pin(numbering::are_in_place(job, decision, &named)).await?;
+    let Some(settings) = settings.filter(|_| are_in_place) else {
+        return Ok(before.passed_over(numbering::refusal()));
+    };
 
     let (mut stage, mut account) = (Stage::new(job), before.account.clone());
     let mut enter = |verdict: Verdict| {
@@ -77,8 +86,7 @@ pub(crate) async fn review(job: &Job<'_>, before: Before) -> Result<Staged> {
         }
     }
 
-    let published = if forced { &named - &before.set_aside.rows() } else { RowSet::default() };
-    let mut originals = job.dataset.originals(&job.delivery, &job.definition, &published);
+    let mut originals = job.dataset.originals(&job.delivery, &settings, &published);
     while let Some((source, row)) = originals.try_next().await? {
         let first = condemned_elsewhere(job, source, row)?;
         stage.verdicts.write(enter(Verdict { state: to, ..first })).await?;

@@ -14,7 +14,7 @@ use weir_dataset::{DatasetName, system};
 use weir_lake::{DeliveryId, Error, Result, RunId, each};
 use weir_ledger::{Account, Action, Delivery, PassKind, Receipt, RowId, RowSet, State};
 use weir_query::{View, failure};
-use weir_reader::Detected;
+use weir_reader::{Detected, Original};
 
 use crate::{
     Admin, Filter, Reject, RejectGroup, Which,
@@ -200,10 +200,7 @@ async fn row_trace(situation: &Situation, rows: DataFrame) -> Result<Option<RowT
 
     let delivery = dataset.delivery(_delivery_id).await?;
     let receipt = producer(situation, delivery.id, &id, &partition).await?;
-    let definition = dataset.definition(receipt.outcome.pass.definition).await?;
-    let rows = RowSet::from_iter([id.clone()]);
-    let original = dataset.originals(&delivery, &definition, &rows).try_next().await?;
-    let original = original.map(|(_, original)| original);
+    let original = original(situation, &delivery, &id).await?;
     Ok(Some(RowTrace {
         delivery: delivery.id,
         bronze: delivery
@@ -218,6 +215,26 @@ async fn row_trace(situation: &Situation, rows: DataFrame) -> Result<Option<RowT
         file: id.source,
         row: id.row,
     }))
+}
+
+/// A row as its file has it, unless the file would no longer be divided as it was.
+async fn original(
+    situation: &Situation,
+    delivery: &Delivery,
+    id: &RowId,
+) -> Result<Option<Original>> {
+    let (dataset, rows) = (&situation.dataset, RowSet::from_iter([id.clone()]));
+    let Some(reading) = dataset.reading(situation.table.no, delivery.id, |_| true).await? else {
+        return Ok(None);
+    };
+    for settings in dataset.settings_of(&reading.outcome).await? {
+        let scan = dataset.scan(delivery, &settings, &rows).await?;
+        if scan.is_some_and(|scan| scan.fits(&reading.outcome)) {
+            let found = dataset.originals(delivery, &settings, &rows).try_next().await?;
+            return Ok(found.map(|(_, original)| original));
+        }
+    }
+    Ok(None)
 }
 
 /// The receipt of the last pass that computed a published row.

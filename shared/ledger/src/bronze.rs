@@ -12,7 +12,7 @@ use weir_dataset::Definition;
 use weir_lake::{Error, Path, Result, Stored, blocking};
 use weir_reader::{Input, Original, ReadError, Refusal, originals};
 
-use crate::{BronzeFile, Dataset, Delivery, RowSet, input::Ranged};
+use crate::{BronzeFile, Dataset, Delivery, ReadSettings, RowSet, input::Ranged};
 
 /// Rows are quoted this many at a time.
 const QUOTED_ROWS: usize = 1_024;
@@ -70,16 +70,17 @@ impl Dataset {
 
     /// These rows of a delivery as its files have them, each with its file's name.
     ///
-    /// The rows of a file that `definition` cannot read are left out.
+    /// The rows of a file that `settings` cannot read are left out.
     pub fn originals<'a>(
         &'a self,
         delivery: &'a Delivery,
-        definition: &'a Arc<Definition>,
+        settings: &'a ReadSettings,
         rows: &'a RowSet,
     ) -> BoxStream<'a, Result<(&'a str, Original)>> {
         let of_file = move |file: &'a BronzeFile| async move {
             let named = |original| Ok((file.source.as_str(), original));
-            let batches = self.quote(file, definition, rows.of(&file.source)).await?;
+            let batches =
+                self.quote(file, settings.of(&file.source), rows.of(&file.source)).await?;
             Ok::<_, Error>(batches.map_ok(move |it| stream::iter(it).map(named)).try_flatten())
         };
         stream::iter(&delivery.files).then(of_file).try_flatten().boxed()

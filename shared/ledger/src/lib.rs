@@ -31,6 +31,7 @@ mod pin;
 mod promotion;
 mod published;
 mod quarantine;
+mod reading;
 pub mod reserve;
 mod row_set;
 mod run;
@@ -64,6 +65,7 @@ pub use crate::{
     pin::Pin,
     promotion::Shortfall,
     quarantine::Quarantine,
+    reading::{ReadSettings, Scan},
     row_set::RowSet,
     run::{Manifest, Outcome, Proposal, Purpose, Receipt},
     set_aside::{SetAside, Verdicts},

@@ -11,7 +11,7 @@ use weir_lake::{
     keys::{Entry, Step},
     record::Record,
 };
-use weir_reader::{Detected, Refusal};
+use weir_reader::{Detected, Division, Refusal};
 use weir_table::{DataFile, Partition};
 
 use crate::{Account, Arrival, Dataset, Delivery, TableEntry};
@@ -111,6 +111,12 @@ pub struct Staged {
     pub warnings: BTreeMap<String, u64>,
     /// What was detected in each file.
     pub detected: BTreeMap<String, Detected>,
+    /// How each file was divided into rows, if the pass read all of them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub divisions: BTreeMap<String, Division>,
+    /// Whether it [pinned](crate::ReadSettings::pinned) what an earlier pass had detected.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_pinned: bool,
     /// Why the pass changes nothing, if its definition cannot read a delivery that is loaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub passed_over: Option<Refusal>,
@@ -130,6 +136,8 @@ impl Staged {
             reasons: BTreeMap::new(),
             warnings: BTreeMap::new(),
             detected: BTreeMap::new(),
+            divisions: BTreeMap::new(),
+            is_pinned: false,
             passed_over: None,
         }
     }

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use weir_dataset::Definition;
 use weir_lake::{DeliveryId, Error, PassId, Result, RunId, TableNo, keys::Entry};
-use weir_reader::Detected;
+use weir_reader::{Detected, Division};
 use weir_table::{DataFile, Partition};
 
 use crate::{
@@ -148,6 +148,9 @@ pub struct Outcome {
     pub warnings: BTreeMap<String, u64>,
     /// What was detected in each file.
     pub detected: BTreeMap<String, Detected>,
+    /// How each file was divided into rows, if the pass read all of them and recorded that.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub divisions: BTreeMap<String, Division>,
 }
 
 /// The entry in the open index that asks the publisher to commit a run.

@@ -22,6 +22,7 @@ mod content;
 mod csv;
 mod detected;
 mod dispatch;
+mod division;
 mod error;
 mod fixed;
 mod footer;
@@ -49,6 +50,7 @@ mod xml;
 
 pub use check::{Example, ReasonCount, Report, check};
 pub use detected::Detected;
+pub use division::{Divided, Division, Lines, divide};
 pub use error::{ReadError, Refusal};
 pub use infer::{InferError, infer, plain_words};
 pub use input::{Input, LocalFile};

@@ -12,7 +12,7 @@ use crate::input::Pages;
 use crate::records::Blocks;
 use crate::request::Request;
 use crate::unjudged::Court;
-use crate::{Chunk, Detected, Input, Original, ReadError, Unjudged};
+use crate::{Chunk, Detected, Division, Input, Lines, Original, ReadError, Unjudged};
 
 /// Reads one file, as [`Chunk`]s that are bounded in rows and in bytes.
 ///
@@ -22,6 +22,7 @@ pub struct Reader {
     rows: Selection,
     court: Arc<Court>,
     rescued: Rescued,
+    lines: Lines,
     definition: Arc<Definition>,
     fixes: BTreeMap<u64, BTreeMap<String, String>>,
 }
@@ -40,6 +41,7 @@ impl Reader {
             definition,
             fixes: BTreeMap::new(),
             rescued: Rescued::default(),
+            lines: Lines::default(),
         })
     }
 
@@ -70,10 +72,18 @@ impl Reader {
         Detected::new(&self.rows.blocks, self.court.evidence(), &self.rescued)
     }
 
+    /// Where the rows begin that it has given.
+    pub fn division(&self) -> Division {
+        self.lines.division()
+    }
+
     /// Splits the next rows, and leaves the rest of the work to any thread.
     pub fn split(&mut self) -> Option<Result<Unjudged, ReadError>> {
         let block = self.rows.next()?.map(|block| self.amend(block));
-        let block = block.inspect(|block| self.rescued.note(block));
+        let block = block.inspect(|block| {
+            self.rescued.note(block);
+            self.lines.add_all(block);
+        });
         Some(block.map(|block| Unjudged { block, court: Arc::clone(&self.court) }))
     }
 
