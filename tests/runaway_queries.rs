@@ -124,3 +124,16 @@ fn memory_that_datafusion_does_not_count_is_limited_too() {
     let wide = "SELECT replace(repeat('x', 6000), 'x', repeat('y', 6000)) AS text";
     assert!(lake.refuse(&["sql", wide]).contains("cannot run the query"));
 }
+
+#[test]
+fn a_partition_column_that_doubles_at_each_step_is_computed_in_full() {
+    let lake = Lake::with(&format!("{NUMBERS}\n  - {{name: n, type: int64}}\npartition_by: [n]"));
+    let step = |at| format!(", c{} AS (SELECT id, n + n AS n FROM c{at})", at + 1);
+    let steps = String::from_iter((0..40).map(step));
+    lake.apply(&format!(
+        "name: lab.twice\npartition_by: [n]\nsql: WITH c0 AS (SELECT * FROM lab.numbers){steps} SELECT * FROM c40"
+    ));
+    lake.load("lab.numbers", "a.csv", "id,n\n1,0\n");
+    lake.load("lab.numbers", "b.csv", "id,n\n2,1\n");
+    assert_eq!(lake.sql("SELECT n FROM lab.twice ORDER BY id"), ["0", "1099511627776"]);
+}

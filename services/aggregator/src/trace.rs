@@ -13,6 +13,9 @@ use datafusion::{
 use weir_dataset::DatasetName;
 use weir_query::Relation;
 
+/// An expression can double at each step back. One with more terms than this is not followed.
+const MOST_TERMS: usize = 1_000;
+
 /// Whether the query gives the same rows whenever it is run.
 pub(crate) fn is_repeatable(plan: &LogicalPlan) -> bool {
     let changes = |expr: &Expr| {
@@ -53,7 +56,15 @@ fn follow(plan: &LogicalPlan, expr: Expr, source: &DatasetName) -> Option<Expr> 
     let has_subquery = |expr: &Expr| {
         Ok(matches!(expr, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_)))
     };
-    if !expr.any_column_refs() || expr.exists(has_subquery).ok()? {
+    let mut terms = 0;
+    let is_too_large = |_: &Expr| {
+        terms += 1;
+        Ok(terms > MOST_TERMS)
+    };
+    if !expr.any_column_refs()
+        || expr.exists(has_subquery).ok()?
+        || expr.exists(is_too_large).ok()?
+    {
         return None;
     }
     let column_of = |input: &LogicalPlan, place: usize| {
