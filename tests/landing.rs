@@ -184,7 +184,7 @@ fn put_lands_nothing_if_one_file_cannot_be_read() {
     let lake = Lake::with(NOTES);
     lake.write("a.csv", "id\n1\n");
     assert!(lake.refuse(&["put", "desk.notes", "a.csv", "absent.csv"]).contains("absent.csv"));
-    assert!(lake.refuse(&["put", "desk.notes", "a.csv", "lake"]).contains("it is a folder"));
+    assert!(lake.refuse(&["put", "desk.notes", "a.csv", "lake"]).contains("a Delta table"));
     assert_eq!(lake.keys("landing"), [""; 0]);
 }
 

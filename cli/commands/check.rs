@@ -1,13 +1,13 @@
 //! `weir check`.
 
-use std::{fs, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use weir_admin::{Checked, CheckedFile, DatasetFile};
-use weir_dataset::Problem;
+use weir_admin::{Checked, CheckedFile, DatasetFile, Local};
 
 use crate::{
+    commands::apply::dataset_files,
     context::Globals,
     exit::Exit,
     output::{count, heading, number, printable, report},
@@ -16,41 +16,50 @@ use crate::{
 
 #[derive(Args)]
 #[command(after_help = "\
-Exits with 1 if a file is above the alert share, 2 if the dataset file has a mistake,
+Exits with 1 if a file is above the alert share, 2 if a dataset file has a mistake,
 and 3 if a file would be refused.")]
 pub(crate) struct Check {
-    /// The dataset file
-    #[arg(value_name = "DATASET.yaml")]
+    /// A dataset file, or a folder to search for *.yaml and *.yml
+    #[arg(value_name = "DATASET.yaml|DIR")]
     definition: PathBuf,
-    /// Files to read under it
-    #[arg(value_name = "FILE")]
-    files: Vec<PathBuf>,
+    /// More dataset files, which queries may read, and files or folders of rows
+    #[arg(value_name = "FILE|DIR")]
+    paths: Vec<PathBuf>,
 }
 
 impl Check {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let label = self.definition.display().to_string();
-        let text = fs::read_to_string(&self.definition)
-            .map_err(|cause| Exit::Mistake.because(format!("cannot read {label}: {cause}")))?;
-        let definition = DatasetFile { label: label.clone(), text };
-        let work = tokio::task::spawn_blocking(move || definition.check(&self.files));
+        let (mut definitions, mut rows) = (dataset_files(&self.definition)?, Vec::new());
+        if definitions.is_empty() {
+            let folder = self.definition.display();
+            return Err(Exit::Mistake.because(format!("{folder} holds no *.yaml or *.yml file")));
+        }
+        for path in self.paths {
+            let is_yaml = path.extension().is_some_and(|it| it == "yaml" || it == "yml");
+            let found = if is_yaml || path.is_dir() { dataset_files(&path)? } else { Vec::new() };
+            rows.extend(found.is_empty().then_some(path));
+            for file in found {
+                definitions
+                    .extend(definitions.iter().all(|it| it.label != file.label).then_some(file));
+            }
+        }
+        let work = async { Checked::of(&definitions, Local::find(&rows)?).await };
         let checked = progress::shown(&Default::default(), "reading every row", work)
-            .await?
+            .await
             .map_err(|error| Exit::Mistake.because(error))?;
-        let printed = if globals.json || checked.mistakes.is_empty() {
-            report(globals, &checked, |checked| describe(&label, checked))
+        let printed = if globals.json || checked.all_mistakes.is_empty() {
+            report(globals, &checked, |checked| describe(&definitions, checked))
         } else {
             Ok(())
         };
         // A failed check is not to pass because nobody read its output to the end.
-        verdict(&label, &checked).and(printed)
+        verdict(&checked).and(printed)
     }
 }
 
-fn verdict(label: &str, Checked { mistakes, files, .. }: &Checked) -> Result<()> {
-    if !mistakes.is_empty() {
-        let line = |Problem { line, message }: &Problem| format!("{label}:{line}: {message}");
-        return Err(Exit::Mistake.because(mistakes.iter().map(line).collect::<Vec<_>>().join("\n")));
+fn verdict(Checked { all_mistakes, files, .. }: &Checked) -> Result<()> {
+    if !all_mistakes.is_empty() {
+        return Err(Exit::Mistake.because(all_mistakes.join("\n")));
     }
     let failed = files.iter().filter(|file| !file.report.passes());
     let refused = failed.clone().filter(|file| file.report.refusal.is_some());
@@ -66,15 +75,16 @@ fn verdict(label: &str, Checked { mistakes, files, .. }: &Checked) -> Result<()>
     }
 }
 
-fn describe(label: &str, checked: &Checked) -> String {
-    let dataset = checked.dataset.as_ref().map(ToString::to_string).unwrap_or_default();
-    if checked.gold {
-        let label = printable(label);
-        return format!(
-            "{label} defines the gold dataset {dataset}. Its query needs the lake: check it with `weir apply --dry-run {label}`."
-        );
-    }
-    let opening = format!("{} defines {dataset}, with no mistakes.\n", printable(label));
+fn describe(definitions: &[DatasetFile], checked: &Checked) -> String {
+    let labels = definitions.iter().map(|file| printable(&file.label));
+    let line = |(label, dataset)| match checked.gold && checked.others.is_empty() {
+        true => format!(
+            "{label} defines the gold dataset {dataset}. Its query needs its sources: name their files too, or check it in a lake with `weir apply --dry-run {label}`.\n"
+        ),
+        false => format!("{label} defines {dataset}, with no mistakes.\n"),
+    };
+    let opening: String =
+        labels.zip(checked.dataset.iter().chain(&checked.others)).map(line).collect();
     checked.files.iter().fold(opening, |text, checked| {
         let name = heading(printable(&checked.file.display().to_string()));
         findings(checked).iter().fold(format!("{text}\n{name}\n"), |text, line| {

@@ -11,8 +11,8 @@ use crate::{choice::Choice, context::Globals, exit::Exit, output::report, progre
 
 #[derive(Args)]
 pub(crate) struct Infer {
-    /// Files that one dataset is to take
-    #[arg(required = true, value_name = "FILE")]
+    /// Files or folders that one dataset is to take
+    #[arg(required = true, value_name = "FILE|DIR")]
     files: Vec<PathBuf>,
     /// The dataset, as domain.dataset [default: named after the first file]
     #[arg(long)]
@@ -23,11 +23,11 @@ pub(crate) struct Infer {
 
 impl Infer {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let named = Batch::sort(self.dataset, self.files.clone())
-            .map_err(|error| Exit::Mistake.because(error))?;
+        let named =
+            Batch::sort(self.dataset, &self.files).map_err(|error| Exit::Mistake.because(error))?;
         let batch = Batch {
             dataset: named[0].dataset.clone(),
-            files: self.files,
+            files: named.iter().flat_map(|batch| batch.files.clone()).collect(),
             source: self.choice.source()?,
         };
         let work = tokio::task::spawn_blocking(move || batch.draft());

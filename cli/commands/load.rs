@@ -22,6 +22,8 @@ use crate::{
 
 /// The command that drafts the dataset again names at most this many files.
 const NAMED_FILES: usize = 10;
+/// A folder may hold thousands.
+const LISTED_FILES: usize = 20;
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -29,10 +31,10 @@ A dataset that is not registered yet is drafted from the files. Without --datase
 dataset of its own, but names that differ only in their numbers share one.
 Exits with 3 if a file is refused.")]
 pub(crate) struct Load {
-    /// The files, in the order in which they are to count
-    #[arg(required = true, value_name = "FILE")]
+    /// The files or folders, in the order in which they are to count
+    #[arg(required = true, value_name = "FILE|DIR")]
     files: Vec<PathBuf>,
-    /// The dataset for all of them, as domain.dataset [default: named after each file]
+    /// The dataset for all of them, as domain.dataset [default: named after each file or folder]
     #[arg(long)]
     dataset: Option<DatasetName>,
     #[command(flatten)]
@@ -48,7 +50,7 @@ impl Load {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let source = self.choice.source()?;
         let batches =
-            Batch::sort(self.dataset, self.files).map_err(|error| Exit::Mistake.because(error))?;
+            Batch::sort(self.dataset, &self.files).map_err(|error| Exit::Mistake.because(error))?;
         let (datasets, bus) = (globals.datasets(IfAbsent::Create)?, globals.bus().await?);
         let admin = weir_admin::Admin::new(datasets.clone(), bus.clone());
         let (asker, mut loads) = (Signature::default().asker(), Vec::new());
@@ -62,10 +64,12 @@ impl Load {
         for load in loads {
             outcome.datasets.push(admin.loaded(load).await?);
         }
+        // A folder stands for its files, unless they went to several datasets.
+        let paths = if outcome.datasets.len() == 1 { &self.files[..] } else { &[] };
         let printed = report(globals, &outcome, |Outcome { datasets }| {
             datasets
                 .iter()
-                .map(|loaded| describe(globals, loaded, &self.choice))
+                .map(|loaded| describe(globals, loaded, &self.choice, paths))
                 .collect::<Vec<_>>()
                 .join("\n")
         });
@@ -79,7 +83,7 @@ impl Load {
     }
 }
 
-fn describe(globals: &Globals, loaded: &Loaded, choice: &Choice) -> String {
+fn describe(globals: &Globals, loaded: &Loaded, choice: &Choice, paths: &[PathBuf]) -> String {
     let name = &loaded.dataset;
     let Some(status) = &loaded.status else {
         return format!("No dataset {name} could be drafted, so nothing was landed.\n");
@@ -89,17 +93,27 @@ fn describe(globals: &Globals, loaded: &Loaded, choice: &Choice) -> String {
     });
     let sections = [
         draft,
-        Some(section("Landed", loaded.files.iter().map(file))),
+        Some(section("Landed", landed(&loaded.files))),
         Some(status::dataset(status)),
         (!loaded.rejects.is_empty())
             .then(|| section("Set aside", loaded.rejects.iter().flat_map(reject))),
-        Some(section("Next", next(globals, loaded, choice))),
+        Some(section("Next", next(globals, loaded, choice, paths))),
     ];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
 fn section(title: &str, lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().fold(heading(title) + "\n", |text, line| format!("{text}  {line}\n"))
+}
+
+/// A line for each of the first files, and for each later one that was not simply loaded.
+fn landed(files: &[LoadedFile]) -> Vec<String> {
+    let (first, rest) = files.split_at(files.len().min(LISTED_FILES));
+    let (loaded, others): (Vec<_>, Vec<_>) =
+        rest.iter().partition(|file| matches!(file.fate, FileFate::Loaded { .. }));
+    let more = (!loaded.is_empty())
+        .then(|| format!("and {} loaded", count(loaded.len() as u64, "more file")));
+    first.iter().chain(others).map(file).chain(more).collect()
 }
 
 fn file(LoadedFile { file, fate }: &LoadedFile) -> String {
@@ -122,7 +136,7 @@ fn reject(RejectCount { rule, column, rows, example }: &RejectCount) -> [String;
 }
 
 /// Commands to paste into a shell, each under a comment.
-fn next(globals: &Globals, loaded: &Loaded, choice: &Choice) -> Vec<String> {
+fn next(globals: &Globals, loaded: &Loaded, choice: &Choice, paths: &[PathBuf]) -> Vec<String> {
     let name = &loaded.dataset;
     let lake = globals.lake.as_ref().filter(|lake| env::var("WEIR_LAKE").as_ref() != Ok(lake));
     let lake = lake.map(|lake| format!(" --lake {}", shell_word(lake))).unwrap_or_default();
@@ -147,7 +161,13 @@ fn next(globals: &Globals, loaded: &Loaded, choice: &Choice) -> Vec<String> {
     let is_refused = |file: &LoadedFile| matches!(file.fate, FileFate::Refused(_));
     if loaded.draft.is_some() {
         let read = loaded.files.iter().filter(|file| !is_refused(file));
-        let files: Vec<_> = read.take(NAMED_FILES).map(|file| shell_path(&file.file)).collect();
+        let folders = if loaded.files.iter().any(is_refused) { &[] } else { paths };
+        let given = |file: &LoadedFile| {
+            shell_path(folders.iter().find(|it| file.file.starts_with(it)).unwrap_or(&file.file))
+        };
+        let mut files: Vec<_> = read.map(given).collect();
+        files.dedup();
+        files.truncate(NAMED_FILES);
         let yaml = format!("{}.yaml", name.dataset());
         lines.push(comment("Save the draft, edit it, and register your changes"));
         let option = |(name, value)| format!(" --{name}={}", shell_word(value));

@@ -18,8 +18,8 @@ use crate::{
 pub(crate) struct Put {
     /// The dataset, as domain.dataset
     dataset: DatasetName,
-    /// The files, in the order in which they are to count
-    #[arg(required = true, value_name = "FILE")]
+    /// The files or folders, in the order in which they are to count
+    #[arg(required = true, value_name = "FILE|DIR")]
     files: Vec<PathBuf>,
 }
 

@@ -197,7 +197,7 @@ fn unclaimed(Unclaimed { folder, dataset, files }: &Unclaimed) -> String {
 
 fn attention(status: &weir_admin::Status) -> Vec<String> {
     let name = &status.dataset;
-    let mut notes = Vec::from_iter(status.unlistable.clone());
+    let mut notes = Vec::from_iter(status.unlistable.iter().chain(&status.in_landing).cloned());
     if let Freshness { stale: true, age_seconds, target_seconds: Some(target), .. } =
         status.freshness
     {

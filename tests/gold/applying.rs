@@ -107,5 +107,6 @@ fn check_does_not_vouch_for_a_query_that_it_cannot_plan() {
     let lake = Lake::new();
     lake.write("gold.yaml", "name: g\nsql: SELECT nothing FROM nowhere");
     assert!(lake.run(&["check", "gold.yaml"]).contains("weir apply --dry-run"));
-    assert!(lake.refuse(&["check", "gold.yaml", "gold.yaml"]).contains("takes no files"));
+    lake.write("a.csv", "id\n1\n");
+    assert!(lake.refuse(&["check", "gold.yaml", "a.csv"]).contains("takes no files"));
 }

@@ -5,6 +5,7 @@
 mod actors;
 mod bus;
 mod crashes;
+mod markers;
 mod races;
 mod store;
 mod world;

@@ -20,6 +20,7 @@ pub(crate) enum Kind {
     Approval,
     Paused,
     Refused,
+    InLanding,
     Column,
     Table,
     Stale,
@@ -40,6 +41,7 @@ impl Kind {
             Self::Refused => "File refused",
             Self::Column => "Column stopped",
             Self::Table => "Other table",
+            Self::InLanding => "In landing",
             Self::Stale => "Stale",
             Self::DeadLetters => "Dead letters",
             Self::Broker => "Broker down",
@@ -120,6 +122,9 @@ pub(crate) fn of_dataset(status: &Status) -> Vec<Notice> {
         let trip = status.breaker.as_ref().map(|trip| trip.number);
         notices.push(Notice { kind, dataset: Some(name.clone()), message, page, trip });
     };
+    for why in status.unlistable.iter().chain(&status.in_landing) {
+        note(Kind::InLanding, "", format!("{why}."));
+    }
     let (stopped, held): (Vec<_>, Vec<_>) =
         status.held.iter().partition(|held| held.hold == Hold::Breaker);
     if let Some(trip) = &status.breaker {

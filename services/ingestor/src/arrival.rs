@@ -5,26 +5,28 @@ use weir_lake::DeliveryId;
 use weir_ledger::Landed;
 use weir_reader::Refusal;
 
-/// One landed file, or a producer's manifest with the parts that it names.
+/// One landed file, or a producer's manifest or a marker with its parts.
 #[derive(Clone, Debug)]
 pub(crate) struct Bundle {
     pub(crate) id: DeliveryId,
-    /// The file, or the manifest.
+    /// The file, the manifest or the marker.
     pub(crate) head: Landed,
     pub(crate) contents: Option<Contents>,
 }
 
-/// What a manifest came to.
+/// What a manifest or a marker came to.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Contents {
     pub(crate) as_of: Option<DateTime<Utc>>,
     pub(crate) parts: Vec<Part>,
     pub(crate) refusal: Option<Refusal>,
+    /// Files that waited for a marker, and were sent again before it came.
+    pub(crate) superseded: Vec<DeliveryId>,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Part {
-    /// Its name in the manifest.
+    /// The name that its rows have.
     pub(crate) name: String,
     pub(crate) landed: Landed,
     pub(crate) promised_rows: Option<u64>,

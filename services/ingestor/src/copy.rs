@@ -1,9 +1,14 @@
 //! Reads exactly the object that was seen in landing.
 
+use std::{collections::BTreeMap, io, ops::Range, sync::Arc};
+
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
-use weir_lake::{Lake, Path, Result, Stored, ahead};
+use tokio::runtime::Handle;
+use weir_dataset::Definition;
+use weir_lake::{Error, Lake, ObjectMeta, Path, Result, Store, Stored, ahead, blocking};
 use weir_ledger::{Landed, Tee};
+use weir_reader::{Input, Origin, added_by_origin};
 
 const PIECE_BYTES: u64 = 4 << 20;
 const PIECES_AHEAD: usize = 2;
@@ -58,5 +63,38 @@ pub(crate) async fn copy(
             upload.abandon().await;
             failed.map(|_| None)
         }
+    }
+}
+
+/// What the `origin` of a file adds to its rows. `None` means that it changed.
+pub(crate) async fn added(
+    lake: &Lake,
+    file: &Landed,
+    origin: Origin,
+    definition: &Arc<Definition>,
+) -> Result<Option<BTreeMap<String, String>>> {
+    if !origin.matters_to(definition) {
+        return Ok(Some(BTreeMap::new()));
+    }
+    let input = InLanding(lake.store().clone(), file.object.clone(), Handle::current());
+    let definition = definition.clone();
+    match blocking(move || Ok(added_by_origin(origin.of(Arc::new(input)), &definition))).await? {
+        Ok(added) => Ok(Some(added)),
+        Err(cause) => cause.downcast::<Error>().map_or(Ok(None), Err),
+    }
+}
+
+/// For the reader, which blocks.
+struct InLanding(Store, ObjectMeta, Handle);
+
+impl Input for InLanding {
+    fn size(&self) -> u64 {
+        self.1.size
+    }
+
+    fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
+        let Self(store, object, runtime) = self;
+        let bytes = runtime.block_on(store.range_of(object, range)).map_err(io::Error::other)?;
+        bytes.ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 }

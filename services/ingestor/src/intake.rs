@@ -6,47 +6,40 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use futures::{StreamExt, TryStreamExt, stream};
 use weir_bus::Bus;
 use weir_dataset::{Definition, SameName, WriteMode};
 use weir_lake::{
-    Created, DeliveryId, PassId, Result, each,
+    CONCURRENT_REQUESTS, DeliveryId, PassId, Path, Result, each,
     keys::{self, Entry},
 };
-use weir_ledger::{Arrival, BronzeFile, Catalog, Dataset, Delivery, Order, Tee};
+use weir_ledger::{Arrival, BronzeFile, Catalog, Dataset, Delivery, Landed, Order, Tee, layout};
 use weir_proto::Ingested;
 use weir_worker::wake;
 
-use crate::{arrival::Bundle, batch::Batch, copy::copy};
+use crate::{
+    arrival::{Bundle, Contents},
+    batch::Batch,
+    claim::{Holder, claim},
+    copy::{added, copy},
+    sighting::{self, Sighting},
+};
 
-/// The claim that a delivery is the first with its bytes.
-#[derive(Serialize, Deserialize)]
-struct Claim {
-    delivery: DeliveryId,
-}
+/// Parts up to this size are copied several at a time.
+const SMALL_BYTES: u64 = 1 << 20;
 
-weir_lake::records!(Claim);
-
-/// The last arrival under one name in landing, and any before it that are not yet recorded.
-#[derive(Default, Serialize, Deserialize)]
-struct Arrivals {
-    recent: Vec<Sighting>,
-}
-
-weir_lake::records!(Arrivals);
-
-#[derive(Serialize, Deserialize)]
-struct Sighting {
-    id: DeliveryId,
-    hash: String,
-    /// The arrival that this one only repeats under a new ETag.
-    copy_of: Option<DeliveryId>,
+/// What became of an entry in the open index.
+enum Recorded {
+    /// It is a delivery, or it is known to be none.
+    As(Option<Arc<Delivery>>),
+    /// Whether it is a repeat depends on a delivery that is not validated yet.
+    Later,
 }
 
 pub(crate) struct Intake<'a> {
     dataset: &'a Dataset,
     bus: &'a dyn Bus,
-    definition: &'a Definition,
+    definition: &'a Arc<Definition>,
     catalog: u32,
     decisions: u64,
 }
@@ -57,7 +50,7 @@ impl<'a> Intake<'a> {
         dataset: &'a Dataset,
         bus: &'a dyn Bus,
         catalog: &Catalog,
-        definition: &'a Definition,
+        definition: &'a Arc<Definition>,
     ) -> Result<Option<Self>> {
         // The decisions first, so that none of them was made under a later catalog.
         let decisions = dataset.decisions.newest().await?;
@@ -116,62 +109,118 @@ impl<'a> Intake<'a> {
         };
         let Some(stored) = copy(lake, head, key, tee).await? else { return Ok(None) };
         let mut delivery = delivery_of(stored.clone());
-        let Some(contents) = &bundle.contents else { return Ok(Some(delivery)) };
-
+        let Some(contents) = &bundle.contents else {
+            let file = delivery.files.remove(0);
+            let file = self.with_added(&delivery, file, head).await?;
+            return Ok(file.map(|file| Delivery { files: vec![file], ..delivery }));
+        };
+        delivery.manifest = Some(stored.clone());
+        let Some(files) = self.copy_parts(&delivery, contents, &folder).await? else {
+            return Ok(None);
+        };
         let mut hash = blake3::Hasher::new();
-        hash.update(stored.blake3.as_bytes());
-        delivery.files.clear();
-        for part in &contents.parts {
-            let key = keys::join(&folder, &format!("parts/{}", part.name))?;
-            let Some(stored) = copy(lake, &part.landed, key, Tee::default()).await? else {
-                return Ok(None);
-            };
+        for stored in [&stored].into_iter().chain(files.iter().map(|file| &file.stored)) {
             hash.update(stored.blake3.as_bytes());
-            delivery.files.push(BronzeFile {
-                source: part.name.clone(),
-                stored,
-                promised_rows: part.promised_rows,
-            });
         }
+        // A marker's own id is that of its delivery.
+        let parts = bundle.files().map(|file| file.id).filter(|id| *id != bundle.id);
         Ok(Some(Delivery {
             hash: hash.finalize().to_hex().to_string(),
-            manifest: Some(stored),
-            parts: bundle.files().map(|file| file.id).collect(),
+            files,
+            parts: parts.chain(contents.superseded.iter().copied()).collect(),
             refusal: contents.refusal.clone(),
             ..delivery
         }))
     }
 
-    /// Finishes what other workers began, and says whether there was any.
-    pub(crate) async fn recover(&self) -> Result<bool> {
+    async fn copy_parts(
+        &self,
+        delivery: &Delivery,
+        contents: &Contents,
+        folder: &Path,
+    ) -> Result<Option<Vec<BronzeFile>>> {
+        let copy_part = |place: usize| async move {
+            let part = &contents.parts[place];
+            // By number, as a disk may take the names of two folders for one.
+            let name = match delivery.has_marker() {
+                true => format!("parts/{place:05}-{}", layout::split(&part.name).1),
+                false => format!("parts/{}", part.name),
+            };
+            let key = keys::join(folder, &name)?;
+            let Some(stored) = copy(&self.dataset.lake, &part.landed, key, Tee::default()).await?
+            else {
+                return Ok(None);
+            };
+            let file = BronzeFile {
+                promised_rows: part.promised_rows,
+                ..BronzeFile::new(part.name.clone(), stored)
+            };
+            self.with_added(delivery, file, &part.landed).await
+        };
+        let are_small = contents.parts.iter().all(|part| part.landed.object.size <= SMALL_BYTES);
+        let copies = stream::iter(0..contents.parts.len()).map(copy_part);
+        let copies = copies.buffered(if are_small { CONCURRENT_REQUESTS } else { 1 });
+        Ok(Box::pin(copies.try_collect::<Vec<_>>()).await?.into_iter().collect())
+    }
+
+    /// `file` with what its origin adds to its rows, where that tells it from a repeat.
+    async fn with_added(
+        &self,
+        delivery: &Delivery,
+        file: BronzeFile,
+        landed: &Landed,
+    ) -> Result<Option<BronzeFile>> {
+        if !self.is_append() {
+            return Ok(Some(file));
+        }
+        let origin = delivery.origin(&file.source);
+        let added = added(&self.dataset.lake, landed, origin, self.definition).await?;
+        Ok(added.map(|added| BronzeFile { added, ..file }))
+    }
+
+    /// In the other modes, the same bytes later on say something new.
+    fn is_append(&self) -> bool {
+        self.definition.write.mode == WriteMode::Append
+    }
+
+    /// Finishes what other workers began, and gives what must still wait; `None` if it finished any.
+    pub(crate) async fn recover(&self) -> Result<Option<Vec<DeliveryId>>> {
         let mut begun = self.dataset.intakes(&self.dataset.open_work().await?).await?;
         begun.sort_by(|a, b| a.rank().cmp(&b.rank()));
-        let any = !begun.is_empty();
+        let count = begun.len();
         // Many of them have a record already, which `record` then finds in memory.
         each(&begun, |delivery| self.dataset.arrival(delivery.id)).await?;
-        self.finish(begun).await?;
-        Ok(any)
+        Ok(Some(self.finish(begun).await?).filter(|left| left.len() == count))
     }
 
     /// Records deliveries that are in the open index, opens their passes and wakes the validators.
-    pub(crate) async fn finish(&self, mut waiting: Vec<Delivery>) -> Result<()> {
-        if waiting.is_empty() {
-            return Ok(());
-        }
-        let entries = waiting
-            .iter()
-            .map(|delivery| self.dataset.keys.entry(Entry::Intake(delivery.id)))
-            .collect();
-        let mut recorded = Vec::new();
+    ///
+    /// It gives those that cannot be recorded yet, and stay in the index.
+    pub(crate) async fn finish(&self, mut waiting: Vec<Delivery>) -> Result<Vec<DeliveryId>> {
+        let (mut entries, mut recorded, mut left) = (Vec::new(), Vec::new(), Vec::new());
         while !waiting.is_empty() {
             // Of two with the same bytes or name, the earlier must be recorded first.
             let mut seen = HashSet::new();
             let (now, later) = waiting.into_iter().partition::<Vec<_>, _>(|delivery| {
-                seen.insert(delivery.content_hash()) & seen.insert(delivery.source().to_owned())
+                let marks = delivery.claims().into_iter().chain([delivery.source().to_owned()]);
+                let marks: HashSet<String> = marks.collect();
+                let is_first = seen.is_disjoint(&marks);
+                seen.extend(marks);
+                is_first
             });
-            recorded
-                .extend(each(now, |delivery| self.record(delivery)).await?.into_iter().flatten());
+            let ids: Vec<DeliveryId> = now.iter().map(|delivery| delivery.id).collect();
+            for (id, outcome) in ids.into_iter().zip(each(now, |it| self.record(it)).await?) {
+                let Recorded::As(delivery) = outcome else {
+                    left.push(id);
+                    continue;
+                };
+                entries.push(self.dataset.keys.entry(Entry::Intake(id)));
+                recorded.extend(delivery);
+            }
             waiting = later;
+        }
+        if entries.is_empty() {
+            return Ok(left);
         }
         // The records first, the catalog second. A new table does the reverse, so whichever is
         // slower sees the other, and no table misses a delivery.
@@ -189,94 +238,111 @@ impl<'a> Intake<'a> {
             )
             .await;
         }
-        self.dataset.store().delete(entries).await
+        self.dataset.store().delete(entries).await.map(|()| left)
     }
 
-    /// Records what an arrival is, and gives the delivery if it is one.
-    async fn record(&self, delivery: Delivery) -> Result<Option<Arc<Delivery>>> {
-        let (id, parts) = (delivery.id, delivery.parts.clone());
+    /// Records what an arrival is.
+    async fn record(&self, delivery: Delivery) -> Result<Recorded> {
+        let (dataset, id) = (self.dataset, delivery.id);
+        if delivery.has_marker() {
+            return Box::pin(self.record_closed(delivery)).await;
+        }
+        let parts = delivery.parts.clone();
         // A record that came since the last look is met below, as by any worker that was paused.
-        let arrival = match self.dataset.remembered_arrival(id) {
+        let arrival = match dataset.remembered_arrival(id) {
             Some(recorded) => recorded,
-            None => self.dataset.record_arrival(id, self.classify(delivery).await?).await?,
+            None => match self.classify(delivery).await? {
+                Some(arrival) => dataset.record_arrival(id, arrival).await?,
+                None => return Ok(Recorded::Later),
+            },
         };
-        each(parts, |part| self.dataset.record_arrival(part, Arrival::Part { of: id })).await?;
-        Ok(if let Arrival::Delivery(delivery) = arrival { Some(delivery) } else { None })
+        each(parts, |part| dataset.record_arrival(part, Arrival::Part { of: id })).await?;
+        Ok(Recorded::As(if let Arrival::Delivery(it) = arrival { Some(it) } else { None }))
     }
 
-    async fn classify(&self, mut delivery: Delivery) -> Result<Arrival> {
+    /// Records the parts that a marker has closed, and then their delivery.
+    ///
+    /// A worker that has not seen the marker may take a part alone, so the part's record decides.
+    async fn record_closed(&self, mut delivery: Delivery) -> Result<Recorded> {
+        let (dataset, id, files) = (self.dataset, delivery.id, delivery.files.clone());
+        let arrival = match dataset.arrival(id).await? {
+            Some(recorded) => recorded,
+            None => {
+                let ours = Arrival::Part { of: id };
+                let take = |part: &DeliveryId| dataset.record_arrival(*part, ours.clone());
+                // Of two markers that race for the same parts, the one that gets the first gets all.
+                if let Some(first) = delivery.parts.first()
+                    && take(first).await? != ours
+                {
+                    return Ok(Recorded::As(None));
+                }
+                let mut records = each(&delivery.parts, take).await?.into_iter();
+                delivery.files.retain(|_| records.next().as_ref() == Some(&ours));
+                let Some(arrival) = self.classify(delivery.clone()).await? else {
+                    return Ok(Recorded::Later);
+                };
+                dataset.record_arrival(id, arrival).await?
+            }
+        };
+        let Arrival::Delivery(delivery) = arrival else { return Ok(Recorded::As(None)) };
+        // Those of a folder that was put whole have their names below the marker's own.
+        let put = keys::split_put(&delivery.name).0.filter(|put| put.is_whole());
+        let above = put.map(|put| format!("{put}/")).unwrap_or_default();
+        let parts =
+            files.iter().map(|file| (format!("{above}{}", file.source), &file.stored.blake3));
+        let names: Vec<_> = parts.chain([(delivery.name.clone(), &delivery.hash)]).collect();
+        each(&names, |(name, hash)| {
+            let (hash, at) = (hash.to_string(), Some(delivery.landed_at));
+            sighting::note(dataset, name, Sighting { id, hash, copy_of: None, at })
+        })
+        .await?;
+        Ok(Recorded::As(Some(delivery)))
+    }
+
+    /// What an arrival is, unless that cannot be said yet.
+    async fn classify(&self, mut delivery: Delivery) -> Result<Option<Arrival>> {
+        let dataset = self.dataset;
+        if delivery.has_marker() && delivery.files.is_empty() {
+            return Ok(Some(Arrival::Marker));
+        }
+        if !delivery.by_hand
+            && !delivery.has_marker()
+            && let Some(of) = sighting::copy_of(dataset, &delivery).await?
+        {
+            return Ok(Some(Arrival::Copy { of }));
+        }
+        let holders = match delivery.refusal {
+            None => each(&delivery.claims(), |hash| claim(dataset, &delivery, hash)).await?,
+            Some(_) => Vec::new(),
+        };
         if delivery.by_hand {
-            self.claim(&delivery).await?;
-            return Ok(Arrival::Delivery(delivery.into()));
+            return Ok(Some(Arrival::Delivery(delivery.into())));
         }
-        if let Some(of) = self.copy_of(&delivery).await? {
-            return Ok(Arrival::Copy { of });
+        let replaces = self.definition.write.same_name == SameName::Replace;
+        match holders[..] {
+            _ if !self.is_append() => {}
+            _ if holders.contains(&Holder::Undecided) => return Ok(None),
+            [Holder::Other(of), ..] if !holders.contains(&Holder::Claimant) => {
+                delivery.repeat_of = Some(of)
+            }
+            [_, _, ..] if !replaces => {
+                let mut holders = holders.iter();
+                delivery.files.retain(|_| holders.next() == Some(&Holder::Claimant));
+            }
+            _ => {}
         }
-        if delivery.refusal.is_none() {
-            // In the other modes the same bytes later on say something new.
-            let is_append = self.definition.write.mode == WriteMode::Append;
-            delivery.repeat_of = self.claim(&delivery).await?.filter(|_| is_append);
-        }
-        if self.definition.write.same_name == SameName::Replace {
-            for earlier in self.dataset.deliveries_named(delivery.base_name()).await? {
+        if replaces {
+            for earlier in dataset.deliveries_named(delivery.base_name()).await? {
                 let same_name = earlier.source() == delivery.source() && earlier.id != delivery.id;
                 if same_name
                     && earlier.landed_at <= delivery.landed_at
-                    && !self.dataset.standing(earlier.id).await?.withdrawn
+                    && !dataset.standing(earlier.id).await?.withdrawn
                 {
                     delivery.order = delivery.order.min(earlier.order.clone());
                     delivery.replaces.push(earlier.id);
                 }
             }
         }
-        Ok(Arrival::Delivery(delivery.into()))
-    }
-
-    /// The last arrival under the same name, if it had the same bytes.
-    async fn copy_of(&self, delivery: &Delivery) -> Result<Option<DeliveryId>> {
-        let add = |arrivals: Option<Arrivals>| async move {
-            let Arrivals { mut recent } = arrivals.unwrap_or_default();
-            // A worker that was paused must not make an old arrival the last one again.
-            let known = recent.iter().any(|seen| seen.id == delivery.id);
-            if known || (!recent.is_empty() && self.dataset.arrival(delivery.id).await?.is_some()) {
-                return Ok(Arrivals { recent });
-            }
-            let copy_of = recent
-                .last()
-                .filter(|last| last.hash == delivery.hash)
-                .map(|last| last.copy_of.unwrap_or(last.id));
-            let mut records =
-                each(&recent, |seen| self.dataset.arrival(seen.id)).await?.into_iter();
-            recent.retain(|_| records.next().flatten().is_none());
-            recent.push(Sighting { id: delivery.id, hash: delivery.hash.clone(), copy_of });
-            Ok(Arrivals { recent })
-        };
-        // Most names are new.
-        let key = self.dataset.keys.arrivals(&delivery.name);
-        let arrivals = self.dataset.store().update_from(&key, None, add).await?;
-        Ok(arrivals.recent.iter().find(|seen| seen.id == delivery.id).and_then(|seen| seen.copy_of))
-    }
-
-    /// Claims the delivery's bytes, or gives the delivery that has them and still stands.
-    async fn claim(&self, delivery: &Delivery) -> Result<Option<DeliveryId>> {
-        let (hash, mut turn) = (delivery.content_hash(), 0);
-        loop {
-            let key = self.dataset.keys.claim(&hash, turn);
-            let Created::Lost(Claim { delivery: holder }) =
-                self.dataset.store().offer(&key, &Claim { delivery: delivery.id }).await?
-            else {
-                return Ok(None);
-            };
-            // Of two workers racing on the holder, one may have claimed while the other recorded
-            // it as a repeat or a copy. Such a claim holds nothing.
-            let void = match self.dataset.arrival(holder).await? {
-                Some(Arrival::Delivery(holder)) => holder.repeat_of.is_some(),
-                recorded => recorded.is_some(),
-            };
-            if !void && !self.dataset.standing(holder).await?.withdrawn {
-                return Ok(Some(holder));
-            }
-            turn += 1;
-        }
+        Ok(Some(Arrival::Delivery(delivery.into())))
     }
 }

@@ -5,10 +5,13 @@
 
 mod arrival;
 mod batch;
+mod claim;
 mod copy;
 mod intake;
 mod manifest;
+mod marker;
 mod notification;
+mod sighting;
 mod sqs;
 mod watch;
 mod webhook;
@@ -24,7 +27,7 @@ use async_trait::async_trait;
 use futures::{FutureExt, stream::BoxStream};
 use tokio::sync::Mutex;
 use weir_bus::{Bus, Event, Topic};
-use weir_dataset::DatasetName;
+use weir_dataset::{DatasetName, Definition};
 use weir_lake::{LEASE_PAUSE, Path, Result, each, keys};
 use weir_ledger::{Dataset, Datasets, Delivery, Landed, Landing};
 use weir_worker::{Malformed, Progress, Service, alert, dataset_of};
@@ -42,8 +45,8 @@ pub struct Ingestor {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
     digests: manifest::Digests,
-    /// What each landing last held that cannot be taken.
-    unlistable: Mutex<BTreeMap<DatasetName, Option<String>>>,
+    /// What each landing last held that cannot be taken, by the kind of alert.
+    complaints: Mutex<BTreeMap<(DatasetName, &'static str), Option<String>>>,
 }
 
 /// A look at one dataset's landing.
@@ -72,7 +75,7 @@ impl fmt::Display for Look {
 impl Ingestor {
     /// An ingestor for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus, digests: manifest::Digests::default(), unlistable: Mutex::default() }
+        Self { datasets, bus, digests: manifest::Digests::default(), complaints: Mutex::default() }
     }
 
     /// Where to look, unless the notice is about another bucket or something outside landing.
@@ -97,13 +100,39 @@ impl Ingestor {
     }
 
     /// Lists a dataset's landing, and raises an alert for what is there and cannot be taken.
-    async fn list(&self, dataset: &Dataset) -> Result<Vec<Landed>> {
-        let Landing { files, unlistable } = dataset.landing().await?;
-        let said = self.unlistable.lock().await.insert(dataset.name.clone(), unlistable.clone());
-        if let Some(why) = unlistable.filter(|why| said.flatten().as_ref() != Some(why)) {
-            alert(&*self.bus, &dataset.name, "unlistable", why).await;
+    async fn list(&self, dataset: &Dataset, definition: &Definition) -> Result<Landing> {
+        let (landing, tables) = dataset.landing().await?.under(definition, &dataset.keys.landing());
+        for (kind, why) in [("unlistable", landing.unlistable.clone()), ("table_folder", tables)] {
+            let said =
+                self.complaints.lock().await.insert((dataset.name.clone(), kind), why.clone());
+            if let Some(why) = why.filter(|why| said.flatten().as_ref() != Some(why)) {
+                alert(&*self.bus, &dataset.name, kind, why).await;
+            }
         }
-        Ok(files)
+        Ok(landing)
+    }
+
+    /// What a look finds, the new markers there, and whether that is all of landing.
+    async fn find(
+        &self,
+        look: &Look,
+        dataset: &Dataset,
+        definition: &Definition,
+    ) -> Result<(Landing, Vec<Landed>, bool)> {
+        let lists = look.keys.is_empty() || definition.source.manifest;
+        if !lists && !marker::needs_listing(dataset, &look.keys).await? {
+            let files = dataset.landed_at(&look.keys).await?;
+            return Ok((Landing { files, ..Landing::default() }, Vec::new(), false));
+        }
+        let mut landing = self.list(dataset, definition).await?;
+        let mut markers = dataset.unrecorded(&landing.markers).await?;
+        if !markers.is_empty() {
+            // A listing that has a marker may have passed a part's place before that was written.
+            landing = self.list(dataset, definition).await?;
+            let still: BTreeSet<_> = landing.markers.iter().map(|marker| marker.id).collect();
+            markers.retain(|marker| still.contains(&marker.id));
+        }
+        Ok((landing, markers, true))
     }
 
     /// Copies what is new, a batch at a time, and says how many deliveries that made.
@@ -123,7 +152,7 @@ impl Ingestor {
                 }
             }
             taken += copied.len();
-            intake.finish(copied).await?;
+            taken -= intake.finish(copied).await?.len();
             // Then it is the store that is down, and the rest would fail too.
             if failed_in_a_row >= batch::MOST_BUNDLES {
                 break;
@@ -176,26 +205,24 @@ impl Service for Ingestor {
         }
         let definition = dataset.definition(catalog.promoted()?.definition).await?;
 
-        let landed = if look.keys.is_empty() || definition.source.manifest {
-            self.list(&dataset).await?
-        } else {
-            dataset.landed_at(&look.keys).await?
-        };
+        let (landing, mut markers, is_all) =
+            Box::pin(self.find(look, &dataset, &definition)).await?;
         // After the listing, so that a file which landed after an apply or a decision comes under it.
         let intake = Intake::new(&dataset, &*self.bus, &catalog, &definition);
-        let (intake, new) = futures::try_join!(intake, dataset.unrecorded(&landed))?;
+        let (intake, mut new) = futures::try_join!(intake, dataset.unrecorded(&landing.files))?;
         let Some(intake) = intake else { return Ok(Progress::Again) };
-        if look.keys.is_empty() && intake.recover().await? {
-            return Ok(Progress::Again);
-        }
+        let begun = if is_all { intake.recover().await? } else { Some(Vec::new()) };
+        let Some(begun) = begun else { return Ok(Progress::Again) };
+        new.retain(|file| !begun.contains(&file.id));
+        markers.retain(|marker| !begun.contains(&marker.id));
         let bundles = if definition.source.manifest {
-            manifest::bundles(&dataset, &landed, &new, &self.digests).await?
+            manifest::bundles(&dataset, &landing.files, &new, &self.digests).await?
         } else {
-            new.into_iter().map(arrival::Bundle::lone).collect()
+            Box::pin(marker::bundles(&dataset, &definition, &landing, &new, &markers)).await?
         };
         let (ready, unready) = writing::finished(&dataset.lake, bundles).await?;
         let taken = self.take(&intake, &ready).await?;
-        let left = taken < ready.len();
+        let left = taken < ready.len() || !begun.is_empty();
         Ok(match unready {
             Unready::None if !left && taken > 0 => Progress::Worked,
             _ if taken > 0 => Progress::Again,

@@ -114,11 +114,13 @@ impl<'a> Job<'a> {
 
     /// The bytes of one of the delivery's files.
     pub(crate) async fn input(&self, file: &BronzeFile) -> Result<Bronze> {
-        match &self.landed {
+        let mut bronze = match &self.landed {
             // These very bytes are being hashed for the record.
-            Some(landed) => Ok(Bronze::verified(landed.clone())),
-            None => self.dataset.bronze(file, "validating").await,
-        }
+            Some(landed) => Bronze::verified(landed.clone()),
+            None => self.dataset.bronze(file, "validating").await?,
+        };
+        bronze.input = self.delivery.origin(&file.source).of(bronze.input);
+        Ok(bronze)
     }
 
     /// What the decisions that the pass heeds add up to.

@@ -1,6 +1,7 @@
 //! Names a dataset after local files, and drafts its definition from them. This needs no lake.
 
 use std::{
+    collections::BTreeSet,
     io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -9,7 +10,14 @@ use std::{
 use serde::Serialize;
 use weir_dataset::{DatasetName, Source};
 use weir_lake::{Error, Result};
-use weir_reader::{InferError, Input, LocalFile, ReadError, Refusal, plain_words};
+use weir_reader::{
+    InferError, Input, LocalFile, Origin, ReadError, Refusal, field_keys, plain_words,
+};
+
+use crate::{
+    Local,
+    local::{folder_name, unreadable},
+};
 
 /// Endings that say how a file is stored, and not what it holds.
 const ENDINGS: [&str; 28] = [
@@ -49,7 +57,7 @@ pub struct Batch {
     /// The dataset.
     pub dataset: DatasetName,
     /// The files, in the order in which they are to count.
-    pub files: Vec<PathBuf>,
+    pub files: Vec<Local>,
     /// The `sheet`, `rows` and `members` that a draft is to have.
     pub source: Source,
 }
@@ -57,11 +65,10 @@ pub struct Batch {
 impl Batch {
     /// All the files for `dataset`; or without one, a batch for each name that the files have.
     ///
-    /// Names that differ only in their numbers, such as those of daily files, are one name.
-    pub fn sort(dataset: Option<DatasetName>, files: Vec<PathBuf>) -> Result<Vec<Self>> {
-        for file in &files {
-            LocalFile::open(file).map_err(|cause| unreadable(file, &cause))?;
-        }
+    /// Names that differ only in their numbers, such as those of daily files, are one name. The
+    /// files of a folder go by its name if they are of one kind.
+    pub fn sort(dataset: Option<DatasetName>, paths: &[PathBuf]) -> Result<Vec<Self>> {
+        let files = Local::find(paths)?;
         match dataset {
             Some(dataset) => Ok(vec![Self { dataset, files, source: Source::default() }]),
             None => by_name(files),
@@ -70,7 +77,8 @@ impl Batch {
 
     /// Reads every row of the files, and drafts a dataset file that loads them. This blocks.
     pub fn draft(&self) -> Result<Draft, DraftError> {
-        let inputs = self.files.iter().map(|file| Ok((file.display().to_string(), open(file)?)));
+        let inputs = self.files.iter().filter(|file| !file.is_marker());
+        let inputs = inputs.map(|file| Ok((file.path.display().to_string(), open(file)?)));
         match weir_reader::infer(&self.dataset, &inputs.collect::<Result<Vec<_>>>()?, &self.source)
         {
             Ok(text) => Ok(Draft { dataset: self.dataset.clone(), text }),
@@ -85,7 +93,7 @@ impl Batch {
 }
 
 /// A local file of rows. It is open only while it is read, as a batch may have thousands.
-pub(crate) fn open(file: &Path) -> Result<Arc<dyn Input>> {
+pub(crate) fn open(Local { path: file, name, whole, .. }: &Local) -> Result<Arc<dyn Input>> {
     struct Unopened(PathBuf, u64);
     impl Input for Unopened {
         fn size(&self) -> u64 {
@@ -104,20 +112,24 @@ pub(crate) fn open(file: &Path) -> Result<Arc<dyn Input>> {
         )));
     }
     let size = LocalFile::open(file).map_err(|cause| unreadable(file, &cause))?.size();
-    Ok(Arc::new(Unopened(file.to_owned(), size)))
+    let origin = Origin { source: name.clone(), above: String::new(), is_part: whole.is_some() };
+    Ok(origin.of(Arc::new(Unopened(file.to_owned(), size))))
 }
 
-pub(crate) fn unreadable(file: &Path, cause: &io::Error) -> Error {
-    Error::Invalid(format!("cannot read {}: {cause}", file.display()))
-}
-
-fn by_name(files: Vec<PathBuf>) -> Result<Vec<Batch>> {
+fn by_name(files: Vec<Local>) -> Result<Vec<Batch>> {
     let lettered = |words: &[String]| -> Vec<String> {
         words.iter().filter(|word| !is_number(word)).cloned().collect()
     };
-    let mut groups: Vec<(Vec<String>, Vec<PathBuf>)> = Vec::new();
+    let mut groups: Vec<(Vec<String>, Vec<Local>)> = Vec::new();
+    let folders = files.chunk_by(|a, b| a.given == b.given).filter(|files| are_alike(files));
+    let alike: BTreeSet<PathBuf> = folders.filter_map(|files| files[0].given.clone()).collect();
     for file in files {
-        let words = words(&file);
+        let folder = file.given.as_deref().filter(|given| alike.contains(*given));
+        let own = file.path.parent().filter(|_| file.is_part() || file.is_marker());
+        let words = match folder.or(file.whole.as_deref()).or(own) {
+            Some(folder) => words(folder_name(&Path::new(".").join(folder)).as_ref()),
+            None => words(&file.path),
+        };
         match groups.iter_mut().find(|(shared, _)| lettered(shared) == lettered(&words)) {
             Some((shared, files)) => {
                 shared.retain(|word| words.contains(word));
@@ -126,14 +138,28 @@ fn by_name(files: Vec<PathBuf>) -> Result<Vec<Batch>> {
             None => groups.push((words, vec![file])),
         }
     }
-    let batch = |(words, files): (Vec<String>, Vec<PathBuf>)| match name(words) {
+    let batch = |(words, files): (Vec<String>, Vec<Local>)| match name(words) {
         Some(dataset) => Ok(Batch { dataset, files, source: Source::default() }),
         None => Err(Error::Invalid(format!(
             "no dataset can be named after {}; give a name with --dataset",
-            files[0].display()
+            files[0].path.display()
         ))),
     };
     groups.into_iter().map(batch).collect()
+}
+
+/// Whether the files of a folder each have most of the fields of the first, going by one of each name.
+fn are_alike(files: &[Local]) -> bool {
+    let mut names = BTreeSet::new();
+    let is_first = |file: &&Local| {
+        let mut words = if file.is_part() { Vec::new() } else { words(&file.path) };
+        words.retain(|word| !is_number(word));
+        file.given.is_some() && names.insert((file.whole.clone(), words))
+    };
+    let firsts = files.iter().filter(is_first).filter_map(|file| open(file).ok());
+    let mut fields = firsts.map(field_keys).filter(|fields| !fields.is_empty());
+    let first = fields.next().unwrap_or_default();
+    fields.all(|other| (&first & &other).len() * 2 > (&first | &other).len())
 }
 
 fn is_number(word: &str) -> bool {

@@ -22,6 +22,7 @@ mod history;
 mod journey;
 mod lineage;
 mod load;
+mod local;
 mod outline;
 mod overview;
 mod pins;
@@ -31,6 +32,7 @@ mod rejects;
 mod status;
 mod tables;
 mod trace;
+mod untaken;
 mod upkeep;
 mod vitals;
 mod volume;
@@ -58,6 +60,7 @@ pub use crate::{
     history::{AuditEntry, GoldRun, History, Version},
     journey::{DeliveredFile, Journey, Stop},
     load::{FileFate, Load, Loaded, LoadedFile, RejectCount},
+    local::Local,
     outline::{Check, Rules, Sources, Storage},
     overview::{Overview, Unclaimed},
     pins::Pinned,

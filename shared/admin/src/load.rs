@@ -6,14 +6,12 @@ use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use weir_dataset::{DatasetName, Source};
 use weir_lake::{DeliveryId, Error, Result, TableNo, blocking, each, keys};
-use weir_ledger::{Arrival, Dataset, Fate};
+use weir_ledger::{Arrival, Dataset, Fate, Landed};
 use weir_query::Sql;
 use weir_reader::{Detected, Refusal};
 use weir_table::rows;
 
-use crate::{
-    Admin, ApplyError, Asker, Batch, DatasetFile, Draft, DraftError, Put, Status, put::landing_name,
-};
+use crate::{Admin, ApplyError, Asker, Batch, DatasetFile, Draft, DraftError, Put, Status};
 
 /// A batch that waits for the services. [`Admin::loaded`] tells what they made of it.
 #[derive(Clone, Debug)]
@@ -65,7 +63,7 @@ pub enum FileFate {
     Repeated,
     /// It waits for a person.
     Held,
-    /// It waits for a manifest, or for the other parts that its manifest names.
+    /// It waits for a marker or a manifest, or for the other parts that its manifest names.
     Waiting,
     /// It was taken back.
     Withdrawn,
@@ -87,9 +85,6 @@ pub struct RejectCount {
 impl Admin {
     /// Lands a batch, after drafting and registering its dataset if there is none of that name.
     pub async fn load(&self, batch: Batch, asker: &Asker) -> Result<Load, ApplyError> {
-        for file in &batch.files {
-            landing_name(file)?;
-        }
         let dataset = batch.dataset.clone();
         let mut load = Load { dataset, draft: None, landed: Vec::new(), unlanded: Vec::new() };
         if self.datasets.get(&batch.dataset).find_catalog().await?.is_none() {
@@ -120,7 +115,7 @@ impl Admin {
                 .into());
             }
         }
-        Ok(Load { landed: self.put(&batch.dataset, &batch.files).await?, ..load })
+        Ok(Load { landed: self.land(&batch.dataset, &batch.files).await?, ..load })
     }
 
     /// What the services have made of a load so far.
@@ -137,9 +132,11 @@ impl Admin {
         }
         let dataset = self.datasets.get(&loaded.dataset);
         let (table, status) = (dataset.table(None).await?.no, self.status(&dataset.name).await?);
-        let fates = each(&load.landed, |put| fate(&dataset, table, &status, put)).await?;
+        let mut landed = load.landed;
+        landed.retain(|put| !Landed::is_marker(&put.key));
+        let fates = each(&landed, |put| fate(&dataset, table, &status, put)).await?;
         let mut deliveries = BTreeSet::new();
-        for (put, (delivery, fate)) in load.landed.iter().zip(fates) {
+        for (put, (delivery, fate)) in landed.iter().zip(fates) {
             deliveries.extend(delivery);
             loaded.files.push(LoadedFile { file: put.file.clone(), fate });
         }
@@ -185,10 +182,14 @@ fn draft_from_readable(mut batch: Batch) -> Result<Result<Draft, Vec<LoadedFile>
             Err(DraftError::Failed(error)) => return Err(error),
         };
         // Where the fault lies between the files, a draft from some would misread the others.
-        let is_own = refusal.code != "mixed_headers" && batch.files.contains(&at_fault);
-        let files = batch.files.extract_if(.., |file| !is_own || *file == at_fault);
+        let is_own =
+            refusal.code != "mixed_headers" && batch.files.iter().any(|it| it.path == at_fault);
+        let files = batch.files.extract_if(.., |file| !is_own || file.path == at_fault);
         refused.extend(
-            files.map(|file| LoadedFile { file, fate: FileFate::Refused(refusal.clone()) }),
+            files.map(|file| LoadedFile {
+                file: file.path,
+                fate: FileFate::Refused(refusal.clone()),
+            }),
         );
     }
     Ok(Err(refused))
@@ -207,10 +208,12 @@ async fn fate(
     let (mut id, mut is_repeat) = (landed.id, false);
     let fate = loop {
         match dataset.arrival(id).await? {
-            None => break FileFate::Waiting,
+            None | Some(Arrival::Marker) => break FileFate::Waiting,
             Some(Arrival::Part { of }) => id = of,
             Some(Arrival::Copy { of }) => (id, is_repeat) = (of, true),
-            Some(Arrival::Delivery(_)) => {
+            Some(Arrival::Delivery(delivery)) => {
+                is_repeat |= delivery.has_marker()
+                    && delivery.files.iter().all(|file| file.source != landed.source());
                 let Some(receipt) = dataset.receipts(id, table).await?.pop() else {
                     let is_held = status.held.iter().any(|held| held.delivery == id);
                     break if is_held { FileFate::Held } else { FileFate::Waiting };

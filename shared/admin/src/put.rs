@@ -1,15 +1,21 @@
 //! Lands local files.
 
-use std::path::{Path as LocalPath, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path as LocalPath, PathBuf},
+};
 
 use bytes::BytesMut;
 use serde::Serialize;
 use tokio::io::AsyncReadExt;
 use weir_dataset::DatasetName;
 use weir_lake::{Error, Lake, Path, PutId, Result, Stored, keys};
-use weir_ledger::Landed;
+use weir_ledger::layout::MARKER;
 
-use crate::Admin;
+use crate::{
+    Admin, Local,
+    local::{folder_name, unreadable},
+};
 
 const PIECE_BYTES: usize = 2 << 20;
 
@@ -28,10 +34,15 @@ pub struct Put {
 }
 
 impl Admin {
-    /// Lands files whole, one after another, each in a fresh folder, and wakes the ingestor.
+    /// Lands files, and those in folders, one after another, and wakes the ingestor.
     ///
     /// If one of them could not be taken, none is landed.
-    pub async fn put(&self, name: &DatasetName, files: &[PathBuf]) -> Result<Vec<Put>> {
+    pub async fn put(&self, name: &DatasetName, paths: &[PathBuf]) -> Result<Vec<Put>> {
+        self.land(name, &Local::find(paths)?).await
+    }
+
+    /// Each delivery gets a fresh folder, which a marker ends if it has several files.
+    pub(crate) async fn land(&self, name: &DatasetName, files: &[Local]) -> Result<Vec<Put>> {
         let dataset = self.datasets.get(name);
         if dataset.find_catalog().await?.is_some_and(|catalog| catalog.is_gold()) {
             return Err(Error::Invalid(format!(
@@ -40,60 +51,51 @@ impl Admin {
         }
         // Or the files would lie in a landing that no ingestor lists.
         dataset.store().ensure_same_zones().await?;
-        let names = files.iter().map(|file| landing_name(file)).collect::<Result<Vec<_>>>()?;
-        let (mut landed, mut last) = (Vec::new(), None::<PutId>);
-        for (file, name) in files.iter().zip(names) {
-            let fresh = dataset.lake.fresh_put();
+        let (mut landed, mut hints, mut last) = (Vec::new(), Vec::new(), None::<PutId>);
+        for files in deliveries(files) {
+            let (fresh, whole) = (dataset.lake.fresh_put(), &files[0].whole);
+            let fresh = if whole.is_some() { fresh.for_whole() } else { fresh };
             let folder = *last.insert(last.map_or(fresh, |last| last.followed_by(fresh)));
-            let stored = upload(
-                &dataset.lake,
-                file,
-                keys::join(&dataset.keys.landing(), &format!("{folder}/{name}"))?,
-            )
-            .await?;
-            landed.push(Put {
-                file: file.clone(),
-                key: stored.key.to_string(),
-                size_bytes: stored.size_bytes,
-            });
+            let key = |name: &str| keys::join(&dataset.keys.landing(), &format!("{folder}/{name}"));
+            for Local { path, name, .. } in files {
+                let Stored { key, size_bytes, .. } =
+                    upload(&dataset.lake, path, key(name)?).await?;
+                hints.extend(whole.is_none().then(|| key.to_string()));
+                landed.push(Put { file: path.clone(), key: key.into(), size_bytes });
+            }
+            if let Some(whole) = whole {
+                // In a folder of that name, which is then the delivery's, if landing takes the name.
+                let named = Some(format!("{}/{MARKER}", folder_name(whole).trim_end_matches('.')));
+                let named = named
+                    .filter(|name| weir_ledger::Landed::is_marker(name))
+                    .and_then(|it| key(&it).ok());
+                let marker = named.map_or_else(|| key(MARKER), Ok)?;
+                dataset.store().put(&marker, Default::default()).await?;
+                hints.push(marker.into());
+            }
         }
-        for files in landed.chunks(KEYS_PER_CALL) {
-            self.wake(weir_proto::Landed {
-                dataset: name.to_string(),
-                keys: files.iter().map(|put| put.key.clone()).collect(),
-            })
-            .await;
+        for keys in hints.chunks(KEYS_PER_CALL) {
+            self.wake(weir_proto::Landed { dataset: name.to_string(), keys: keys.to_vec() }).await;
         }
         Ok(landed)
     }
 }
 
-fn unreadable(file: &LocalPath, cause: &dyn std::fmt::Display) -> Error {
-    Error::Invalid(format!("cannot read {}: {cause}", file.display()))
-}
-
-/// The name that `file` would have in the lake, if it is a readable file and that name will do.
-pub(crate) fn landing_name(file: &LocalPath) -> Result<&str> {
-    // The kind first, because opening a pipe waits for a writer.
-    let kind = std::fs::metadata(file).map_err(|cause| unreadable(file, &cause))?;
-    if kind.is_dir() {
-        return Err(unreadable(file, &"it is a folder; name the files in it instead"));
+/// The files of each delivery, in the order of the first of each. A marker without files goes last.
+fn deliveries(files: &[Local]) -> Vec<Vec<&Local>> {
+    let (mut deliveries, mut places) = (Vec::<Vec<_>>::new(), BTreeMap::new());
+    for file in files {
+        let next = deliveries.len();
+        match file.whole.as_ref().map_or(next, |whole| *places.entry(whole).or_insert(next)) {
+            place if place == next => deliveries.push(vec![file]),
+            place if deliveries[place].iter().all(|other| other.name != file.name) => {
+                deliveries[place].push(file)
+            }
+            _ => {}
+        }
     }
-    if !kind.is_file() {
-        return Err(unreadable(file, &"it is a pipe or a device; save its bytes in a file first"));
-    }
-    std::fs::File::open(file).map_err(|cause| unreadable(file, &cause))?;
-    let name = file
-        .file_name()
-        .and_then(|name| name.to_str())
-        .ok_or_else(|| unreadable(file, &"its name is not UTF-8; rename it"))?;
-    keys::parse(name)?;
-    if Landed::is_ignored(name) {
-        return Err(Error::Invalid(format!(
-            "{name} looks like a hidden or temporary file, which Weir never takes; rename it"
-        )));
-    }
-    Ok(name)
+    deliveries.sort_by_key(|files| files[0].is_marker());
+    deliveries
 }
 
 /// Copies a local file to `key`.

@@ -12,7 +12,7 @@ use weir_ledger::{
     Trip,
 };
 
-use crate::{Admin, GoldStatus, gold_status, tables::way_out_of_shortfall};
+use crate::{Admin, GoldStatus, gold_status, tables::way_out_of_shortfall, untaken::Untaken};
 
 /// A status tells why for at most this many refused files.
 const REFUSALS: usize = 10;
@@ -52,6 +52,8 @@ pub struct Status {
     pub files: FileStatus,
     /// Why files in its landing cannot be taken, if any has a name that cannot be a key.
     pub unlistable: Option<String>,
+    /// Why other files stay in its landing: they wait for a marker, or are a table's.
+    pub in_landing: Vec<String>,
     /// The latest files that were refused.
     pub refused: Vec<RefusedFile>,
     /// The deliveries that wait for a person.
@@ -154,8 +156,9 @@ impl Admin {
     /// Where a dataset stands.
     pub async fn status(&self, name: &DatasetName) -> Result<Status> {
         let dataset = self.datasets.get(name);
-        let (waiting, unlistable) = waiting(&dataset).await?;
-        let catalog = match (dataset.catalog().await, waiting) {
+        let has_many = dataset.store().has_more_than(&dataset.keys.landing(), LANDING_PAGE).await?;
+        let landing = if has_many { None } else { Some(dataset.landing().await?) };
+        let catalog = match (dataset.catalog().await, landing.as_ref().map(|it| it.files.len())) {
             (Err(Error::Invalid(_)), Some(files @ 1..)) => {
                 return Err(Error::Invalid(format!(
                     "there is no dataset {name} yet, and files wait for it in landing ({files}); `weir apply` a definition to load them"
@@ -166,6 +169,8 @@ impl Admin {
         let table = dataset.in_force(&catalog).await?;
         let (delta, definition) =
             (dataset.delta(table), dataset.definition(table.definition).await?);
+        let Untaken { waiting, unlistable, in_landing } =
+            Box::pin(Untaken::of(&dataset, &definition, landing)).await?;
         // The open work first, the table second: a pass that has left the one is then in the other.
         let work = dataset.open_work().await?;
         let loads = work
@@ -210,6 +215,7 @@ impl Admin {
             rows,
             files,
             unlistable,
+            in_landing,
             refused: each(note.refused.iter().rev().take(REFUSALS), |id| {
                 refused(&dataset, table, *id)
             })
@@ -237,14 +243,6 @@ impl Admin {
             .await?,
         })
     }
-}
-
-async fn waiting(dataset: &Dataset) -> Result<(Option<u64>, Option<String>)> {
-    if dataset.store().has_more_than(&dataset.keys.landing(), LANDING_PAGE).await? {
-        return Ok((None, None));
-    }
-    let landing = dataset.landing().await?;
-    Ok((Some(dataset.unrecorded(&landing.files).await?.len() as u64), landing.unlistable))
 }
 
 struct OpenLoad {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use futures::FutureExt;
 use weir_dataset::DatasetName;
 use weir_lake::{Result, each};
+use weir_ledger::Landing;
 
 use crate::{Admin, Backlog, Queue, Status};
 
@@ -34,7 +35,9 @@ impl Admin {
         let mut backlog = self.queues(status, all).await?;
         if status.gold.is_none() && status.files.waiting != Some(0) {
             let dataset = self.datasets.get(&status.dataset);
-            let waiting = dataset.unrecorded(&dataset.landed().await?).await?;
+            let Landing { mut files, tables, .. } = dataset.landing().await?;
+            files.retain(|file| !tables.hold(&file.name));
+            let waiting = dataset.unrecorded(&files).await?;
             backlog.ingestor = waiting.iter().map(|file| Some(file.object.last_modified)).collect();
         }
         Ok(backlog)

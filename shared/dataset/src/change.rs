@@ -245,6 +245,7 @@ fn source_settings(source: &Source, zone_moves_partitions: bool) -> Vec<Setting>
         nulls,
         timezone,
         manifest,
+        wait_for_marker,
     } = source;
     let character = |byte: u8| format!("{:?}", char::from(byte));
     vec![
@@ -267,6 +268,7 @@ fn source_settings(source: &Source, zone_moves_partitions: bool) -> Vec<Setting>
         additive("nulls", texts(nulls)),
         Setting { additive: !zone_moves_partitions, ..additive("timezone", Some(timezone)) },
         additive("manifest", Some(manifest)),
+        additive("wait_for_marker", *wait_for_marker),
     ]
 }
 

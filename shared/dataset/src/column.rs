@@ -59,7 +59,7 @@ pub struct Column {
     /// Each step is a key, or a position in an array.
     #[schemars(with = "Option<String>")]
     pub path: Option<Vec<String>>,
-    /// SQL that computes it from other columns. Its own name stands for the file's value.
+    /// SQL that computes it from other columns and `_source`. Its own name stands for the file's value.
     #[schemars(with = "Option<String>")]
     pub expr: Option<Expression>,
     /// What it means.
@@ -70,6 +70,11 @@ impl Column {
     /// Whether its value is looked for in files, which it is unless `expr` has no use for it.
     pub fn in_file(&self) -> bool {
         self.expr.as_ref().is_none_or(|expr| expr.columns().contains(&self.name))
+    }
+
+    /// Whether its `expr` reads the name of the file.
+    pub fn reads_source(&self) -> bool {
+        self.expr.iter().flat_map(Expression::columns).any(|name| name == crate::system::SOURCE)
     }
 }
 

@@ -65,6 +65,9 @@ pub struct Source {
     /// Whether files wait for a producer's manifest, and then load together.
     #[schemars(with = "Option<bool>")]
     pub manifest: bool,
+    /// Whether files wait for a `_SUCCESS` in or above their folder, and then load together. By
+    /// default only part files do, in `snapshot` mode. With `false`, markers are ignored.
+    pub wait_for_marker: Option<bool>,
 }
 
 impl Default for Source {
@@ -89,6 +92,7 @@ impl Default for Source {
             nulls: Vec::new(),
             timezone: TimeZone::UTC,
             manifest: false,
+            wait_for_marker: None,
         }
     }
 }

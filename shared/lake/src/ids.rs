@@ -175,23 +175,37 @@ text_id!(RunId, "run");
 pub struct PutId {
     pub(crate) micros: u64,
     pub(crate) random: u32,
+    pub(crate) is_whole: bool,
 }
 
 impl PutId {
+    /// The same for a folder whose files are one delivery, and wait for the marker that ends it.
+    #[must_use]
+    pub fn for_whole(self) -> Self {
+        Self { is_whole: true, ..self }
+    }
+
+    /// Whether it is [for a whole folder](Self::for_whole).
+    pub fn is_whole(self) -> bool {
+        self.is_whole
+    }
+
     /// An id that sorts after this one, even if the clock has stood still or gone back.
     pub fn followed_by(self, fresh: Self) -> Self {
         Self { micros: fresh.micros.max(self.micros + 1), ..fresh }
     }
 
     fn parse(text: &str) -> Option<Self> {
+        let (text, is_whole) = text.strip_suffix("-whole").map_or((text, false), |id| (id, true));
         let bits = hex(text.strip_prefix("put-")?, 22)?;
-        Some(Self { micros: (bits >> 32) as u64, random: bits as u32 })
+        Some(Self { micros: (bits >> 32) as u64, random: bits as u32, is_whole })
     }
 }
 
 impl fmt::Display for PutId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "put-{:014x}{:08x}", self.micros, self.random)
+        let whole = if self.is_whole { "-whole" } else { "" };
+        write!(f, "put-{:014x}{:08x}{whole}", self.micros, self.random)
     }
 }
 text_id!(PutId, "put");
@@ -205,7 +219,7 @@ mod tests {
         let delivery = DeliveryId::of("2026/März.csv", "etag 15");
         let pass = PassId::first(delivery, TableNo(3)).next();
         let run = RunId { read_version: 12, random: 7 };
-        let put = PutId { micros: 1_798_000_000_000_000, random: 9 };
+        let put = PutId { micros: 1_798_000_000_000_000, random: 9, is_whole: true };
         assert_eq!(delivery.to_string().parse::<DeliveryId>().unwrap(), delivery);
         assert_eq!(pass.to_string().parse::<PassId>().unwrap(), pass);
         assert_eq!(run.to_string().parse::<RunId>().unwrap(), run);
@@ -229,8 +243,8 @@ mod tests {
 
     #[test]
     fn put_ids_keep_their_order_when_the_clock_goes_back() {
-        let first = PutId { micros: 100, random: u32::MAX };
-        let second = first.followed_by(PutId { micros: 50, random: 0 });
+        let first = PutId { micros: 100, random: u32::MAX, is_whole: true };
+        let second = first.followed_by(PutId { micros: 50, random: 0, is_whole: false });
         assert!(first.to_string() < second.to_string());
     }
 }

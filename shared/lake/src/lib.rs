@@ -122,7 +122,11 @@ impl Lake {
 
     /// A fresh folder for landing a file.
     pub fn fresh_put(&self) -> PutId {
-        PutId { micros: self.now().timestamp_micros().max(0) as u64, random: self.random() as u32 }
+        PutId {
+            micros: self.now().timestamp_micros().max(0) as u64,
+            random: self.random() as u32,
+            is_whole: false,
+        }
     }
 }
 

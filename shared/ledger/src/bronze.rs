@@ -79,8 +79,9 @@ impl Dataset {
     ) -> BoxStream<'a, Result<(&'a str, Original)>> {
         let of_file = move |file: &'a BronzeFile| async move {
             let named = |original| Ok((file.source.as_str(), original));
-            let batches =
-                self.quote(file, settings.of(&file.source), rows.of(&file.source)).await?;
+            let batches = self
+                .quote(delivery, file, settings.of(&file.source), rows.of(&file.source))
+                .await?;
             Ok::<_, Error>(batches.map_ok(move |it| stream::iter(it).map(named)).try_flatten())
         };
         stream::iter(&delivery.files).then(of_file).try_flatten().boxed()
@@ -89,6 +90,7 @@ impl Dataset {
     /// The same for rows of one file, a few at a time.
     async fn quote(
         &self,
+        delivery: &Delivery,
         file: &BronzeFile,
         definition: &Arc<Definition>,
         rows: RoaringTreemap,
@@ -99,7 +101,8 @@ impl Dataset {
         let bronze = self.bronze(file, "quoting rows of").await?;
         // First, as a caller may stop at any row.
         bronze.verify().await?;
-        let (input, definition) = (bronze.input, definition.clone());
+        let (input, definition) =
+            (delivery.origin(&file.source).of(bronze.input), definition.clone());
         let found = match blocking(|| Ok(originals(input, definition, rows))).await? {
             Ok(found) => found,
             Err(error) => return refusal(error).map(|_| stream::empty().boxed()),

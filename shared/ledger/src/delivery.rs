@@ -1,15 +1,16 @@
 //! Deliveries: what arrived, and where its bytes are kept.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::{DateTime, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 use weir_lake::{DeliveryId, Error, Result, Store, Stored, each, keys};
-use weir_reader::Refusal;
+use weir_reader::{Origin, Refusal};
 
 use crate::{
     Dataset,
     dataset::{REMEMBERED, locked},
+    layout,
 };
 
 /// A delivery's fixed place among the others.
@@ -48,14 +49,33 @@ pub struct BronzeFile {
     /// How many rows its producer says it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub promised_rows: Option<u64>,
+    /// What its name and folders added to its rows when it came, by column, if repeats were sought.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub added: BTreeMap<String, String>,
 }
 
-/// One landed file, or the files that a producer's manifest names.
+impl BronzeFile {
+    /// A file that nothing is promised of.
+    pub fn new(source: String, stored: Stored) -> Self {
+        Self { source, stored, promised_rows: None, added: BTreeMap::new() }
+    }
+
+    /// The same for files that give the same rows.
+    fn content_hash(&self) -> String {
+        if self.added.is_empty() {
+            return self.stored.blake3.clone();
+        }
+        let content = serde_json::json!([self.stored.blake3, self.added]);
+        blake3::hash(content.to_string().as_bytes()).to_string()
+    }
+}
+
+/// One landed file, or the files that a producer's manifest names or a marker closes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Delivery {
     /// Its id.
     pub id: DeliveryId,
-    /// The name of the file or manifest, below the dataset's folder in landing.
+    /// The name of the file, manifest or marker, below the dataset's folder in landing.
     pub name: String,
     /// When it landed.
     pub landed_at: DateTime<Utc>,
@@ -67,10 +87,11 @@ pub struct Delivery {
     pub hash: String,
     /// The files that hold its rows.
     pub files: Vec<BronzeFile>,
-    /// The producer's manifest.
+    /// The producer's manifest, or the marker.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub manifest: Option<Stored>,
-    /// The arrivals that it is made of, if it has a manifest: that, and the parts it names.
+    /// The arrivals that it is made of, if it has a manifest: that, and the parts it names. With a
+    /// marker they are those of its files, in their order, and then any that those have superseded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub parts: Vec<DeliveryId>,
     /// The catalog revision when it was ingested.
@@ -102,11 +123,7 @@ impl Delivery {
             ingested_at: at,
             order: Order { at, name: name.clone() },
             hash: stored.blake3.clone(),
-            files: vec![BronzeFile {
-                source: keys::split_put(&name).1.to_owned(),
-                stored,
-                promised_rows: None,
-            }],
+            files: vec![BronzeFile::new(keys::split_put(&name).1.to_owned(), stored)],
             name,
             manifest: None,
             parts: Vec::new(),
@@ -134,21 +151,34 @@ impl Delivery {
         self.name.rsplit('/').next().unwrap_or_default()
     }
 
-    /// The hash by which a repeat is known.
+    /// Whether it is the parts that a marker closed.
+    pub fn has_marker(&self) -> bool {
+        self.manifest.is_some() && self.base_name() == layout::MARKER
+    }
+
+    /// Where its file with the name `source` came from.
+    pub fn origin(&self, source: &str) -> Origin {
+        // A manifest names its parts from its own folder.
+        let has_manifest = self.manifest.is_some() && !self.has_marker();
+        let above = if has_manifest { layout::split(self.source()).0 } else { "" };
+        Origin { source: source.to_owned(), above: above.to_owned(), is_part: self.has_marker() }
+    }
+
+    /// The hashes by which a repeat is known: one for all of it, or with a marker one for each file.
     ///
     /// Of a manifest only what it promises counts, as a producer that sends the same parts again
     /// may well write it anew.
-    pub fn content_hash(&self) -> String {
-        if self.manifest.is_none() {
-            return self.hash.clone();
+    pub fn claims(&self) -> Vec<String> {
+        if self.manifest.is_none() || self.has_marker() {
+            return self.files.iter().map(BronzeFile::content_hash).collect();
         }
         let line = |file: &BronzeFile| {
             let rows = file.promised_rows.map(|rows| rows.to_string()).unwrap_or_default();
-            format!("{} {rows}\n", file.stored.blake3)
+            format!("{} {rows}\n", file.content_hash())
         };
         let mut lines: Vec<String> = self.files.iter().map(line).collect();
         lines.sort();
-        blake3::hash(lines.concat().as_bytes()).to_string()
+        vec![blake3::hash(lines.concat().as_bytes()).to_string()]
     }
 
     /// The size of its files together.
@@ -173,11 +203,13 @@ pub enum Arrival {
         /// That arrival.
         of: DeliveryId,
     },
-    /// It is a manifest, or a part that one named.
+    /// It is a manifest, or a part that one named or that a marker closed.
     Part {
-        /// The manifest's delivery.
+        /// Their delivery.
         of: DeliveryId,
     },
+    /// It is a marker that closed nothing new.
+    Marker,
 }
 
 weir_lake::records!(Arrival);

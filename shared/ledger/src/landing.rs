@@ -2,9 +2,15 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use weir_lake::{DeliveryId, ObjectMeta, Path, Result, each, keys};
+use chrono::{DateTime, Utc};
+use weir_dataset::{Definition, WriteMode};
+use weir_lake::{DeliveryId, ObjectMeta, Path, PutId, Result, each, keys};
 
-use crate::{Dataset, dataset::locked};
+use crate::{
+    Dataset,
+    dataset::locked,
+    layout::{self, MARKER, Part, Tables},
+};
 
 /// Up to this many unknown arrivals are looked up one by one; for more, a listing is cheaper.
 const LOOKUPS: usize = 8;
@@ -26,15 +32,33 @@ const TEMPORARY_ENDINGS: [&str; 12] = [
 ];
 
 /// What a listing of landing shows.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Landing {
     /// Every file, taken or not, oldest first.
     pub files: Vec<Landed>,
+    /// Every `_SUCCESS`, oldest first.
+    pub markers: Vec<Landed>,
+    /// The folders that hold a table's log.
+    pub tables: Tables,
     /// Why others there cannot be taken, if any has a name that cannot be a key.
     pub unlistable: Option<String>,
 }
 
 impl Landing {
+    /// The same without what `definition` has no use for, and why any files are left out.
+    pub fn under(mut self, definition: &Definition, folder: &Path) -> (Self, Option<String>) {
+        if definition.source.manifest || definition.source.wait_for_marker == Some(false) {
+            self.markers.clear();
+        }
+        // A manifest names the very files that are meant.
+        if definition.source.manifest {
+            return (self, None);
+        }
+        self.files.retain(|file| !self.tables.hold(&file.name));
+        let complaint = self.tables.complaint(folder.as_ref());
+        (self, complaint)
+    }
+
     /// What to tell a person of `names` that cannot be keys, if there are any.
     pub fn complaint(names: &[String]) -> Option<String> {
         let (first, others) = names.split_first()?;
@@ -62,12 +86,51 @@ impl Landed {
     /// Whether `name` is hidden, temporary or in such a folder, and so never taken.
     pub fn is_ignored(name: &str) -> bool {
         let ignored = |part: &str| {
-            let lowercase = part.to_ascii_lowercase();
-            part.starts_with(['.', '_'])
+            let lowercase = part.trim_end_matches('/').to_ascii_lowercase();
+            part.starts_with('.')
+                || part.starts_with('_') && !(part.contains('=') && part.ends_with('/'))
                 || part.starts_with("~$")
                 || TEMPORARY_ENDINGS.iter().any(|end| lowercase.ends_with(end))
         };
-        keys::is_unfinished(name) || name.split('/').any(ignored)
+        keys::is_unfinished(name) || name.split_inclusive('/').any(ignored)
+    }
+
+    /// Whether `name` is that of a marker, in a folder that is not ignored.
+    pub fn is_marker(name: &str) -> bool {
+        let (folder, last) = layout::split(name);
+        last == MARKER && !Self::is_ignored(folder)
+    }
+
+    /// The folder that `weir put` made for it, if it did.
+    pub fn put(&self) -> Option<PutId> {
+        keys::split_put(&self.name).0
+    }
+
+    /// Its name as its producer knows it.
+    pub fn source(&self) -> &str {
+        keys::split_put(&self.name).1
+    }
+
+    /// Sorts files into the order in which they landed.
+    pub fn rank(&self) -> (DateTime<Utc>, &str) {
+        (self.object.last_modified, &self.name)
+    }
+
+    /// Whether `definition` takes it only once a marker has closed it.
+    pub fn waits_for_marker(&self, definition: &Definition) -> bool {
+        let is_snapshot = definition.write.mode == WriteMode::Snapshot;
+        let by_default = || {
+            self.put().is_some_and(PutId::is_whole)
+                || is_snapshot && Part::named(&self.name).is_some()
+        };
+        !definition.source.manifest && definition.source.wait_for_marker.unwrap_or_else(by_default)
+    }
+
+    /// Markers are empty, so only the time tells that one was written again.
+    fn marker(folder: &Path, object: &ObjectMeta) -> Option<Self> {
+        let name = keys::below(folder, &object.location).filter(|name| Self::is_marker(name))?;
+        let id = DeliveryId::of(name, &format!("{:?} {}", object.e_tag, object.last_modified));
+        Some(Self { id, name: name.to_owned(), object: object.clone() })
     }
 
     fn of(folder: &Path, object: ObjectMeta) -> Option<Self> {
@@ -81,8 +144,7 @@ impl Landed {
 }
 
 fn in_landing_order(mut landed: Vec<Landed>) -> Vec<Landed> {
-    landed
-        .sort_by(|a, b| (a.object.last_modified, &a.name).cmp(&(b.object.last_modified, &b.name)));
+    landed.sort_by(|a, b| a.rank().cmp(&b.rank()));
     landed
 }
 
@@ -105,6 +167,9 @@ impl Dataset {
             }
         }
         unusable.sort();
+        let markers = listed.iter().filter_map(|object| Landed::marker(&folder, object)).collect();
+        let tables =
+            Tables::among(listed.iter().filter_map(|it| keys::below(&folder, &it.location)));
         // Some tools mark a folder with an empty object, which lists under the folder's own name.
         let folders: HashSet<Path> = listed
             .iter()
@@ -121,7 +186,12 @@ impl Dataset {
                 landed.push(file);
             }
         }
-        Ok(Landing { files: in_landing_order(landed), unlistable: Landing::complaint(&unusable) })
+        Ok(Landing {
+            files: in_landing_order(landed),
+            markers: in_landing_order(markers),
+            tables,
+            unlistable: Landing::complaint(&unusable),
+        })
     }
 
     /// What is in landing at these keys, oldest first.

@@ -25,6 +25,7 @@ mod identity;
 mod input;
 mod journal;
 mod landing;
+pub mod layout;
 mod open;
 mod pass;
 mod pin;

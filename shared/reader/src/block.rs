@@ -385,9 +385,27 @@ impl Block {
             self.records[index].text = self.store(Kind::Text, &text);
         }
         self.records[index].fault = None;
+        self.fill_from_folders(index..index + 1);
         for (column, text) in cells.iter().filter_map(|(name, text)| Some((place(name)?, text))) {
             self.columns[column][index] =
                 if text.is_empty() { Cell::MISSING } else { self.store(Kind::Text, text) };
+        }
+    }
+
+    /// Gives these records the values of the file's folders, for the columns that they do not name.
+    pub(crate) fn fill_from_folders(&mut self, records: Range<usize>) {
+        let (request, headings) = (Arc::clone(&self.request), Arc::clone(&self.headings));
+        for (&column, text) in request.folders.iter().filter(|(_, text)| !text.is_empty()) {
+            if headings.iter().any(|heading| heading.destination.columns.contains(&column)) {
+                continue;
+            }
+            let value = self.store(Kind::Text, text);
+            for index in records.clone().filter(|index| self.records[*index].fault.is_none()) {
+                let cell = &mut self.columns[column][index];
+                if cell.kind == Kind::Missing && cell.length() == 0 {
+                    *cell = value;
+                }
+            }
         }
     }
 

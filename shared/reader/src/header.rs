@@ -37,6 +37,9 @@ pub(crate) fn find(request: &Request, rows: &[Row]) -> Start {
     let headings = match has_header {
         true => request.headings(first),
         false if request.columns.is_empty() => request.headings_by_position(first.len()),
+        false if first.len() < request.wanted().count() => {
+            request.headings_by_position(request.wanted().count() - request.folders.len())
+        }
         false => request.headings_by_position(request.wanted().count()),
     };
     Start { index, has_header, headings }

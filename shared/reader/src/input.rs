@@ -18,6 +18,11 @@ pub trait Input: Send + Sync {
 
     /// Exactly the bytes in `range`. Ranges are megabytes long, so each may cost a request.
     fn read(&self, range: Range<u64>) -> io::Result<Bytes>;
+
+    /// Where they came from, if that is known.
+    fn origin(&self) -> crate::Origin {
+        crate::Origin::default()
+    }
 }
 
 impl Input for Bytes {
@@ -91,6 +96,10 @@ impl Pages {
 
     pub(crate) fn sized(input: Arc<dyn Input>, page_bytes: usize) -> Self {
         Self { input, page_bytes, capacity: 2, cache: Arc::default(), outage: Arc::default() }
+    }
+
+    pub(crate) fn origin(&self) -> crate::Origin {
+        self.input.origin()
     }
 
     /// The same input, cached for a decoder that reads in `places` places by turns.

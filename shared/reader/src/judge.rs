@@ -10,17 +10,17 @@ use arrow::array::{
 };
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{self, filter_record_batch, nullif};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use weir_dataset::sql::Expression;
-use weir_dataset::{Definition, Otherwise, Rule};
+use weir_dataset::{Column, Definition, Otherwise, Rule, system};
 use weir_value::{CurrencyCounts, Evidence, Failure};
 
 use crate::block::{Block, Cell};
 use crate::reject::quote;
 use crate::request::needed_to_delete;
 use crate::typing::{Flaw, Typed, Typer};
-use crate::{Original, Reason, Reject, calendar, constraint};
+use crate::{Original, Reason, Reject, calendar, constraint, origin};
 
 /// Some consecutive rows of a file, judged.
 #[derive(Debug)]
@@ -53,6 +53,8 @@ pub(crate) struct Judge {
     definition: Arc<Definition>,
     schema: SchemaRef,
     typers: Vec<Typer>,
+    /// The name of the file, if an `expr` reads it.
+    source: Option<String>,
     /// Whether the typers know what the whole file shows about each column.
     settled: bool,
 }
@@ -72,9 +74,10 @@ impl Findings {
 }
 
 impl Judge {
-    pub(crate) fn new(definition: Arc<Definition>) -> Self {
+    pub(crate) fn new(definition: Arc<Definition>, source: &str) -> Self {
+        let source = definition.columns.iter().any(Column::reads_source).then(|| source.to_owned());
         let typers = definition.columns.iter().map(|it| Typer::of(&definition, it)).collect();
-        Self { schema: definition.row_schema(), definition, typers, settled: false }
+        Self { schema: definition.row_schema(), definition, typers, source, settled: false }
     }
 
     /// Adds what the first `rows` of a block show to each column's evidence.
@@ -257,7 +260,12 @@ impl Judge {
 
     fn declared(&self, arrays: &[ArrayRef]) -> Result<RecordBatch, ArrowError> {
         let schema = self.schema.project(&(0..arrays.len()).collect::<Vec<_>>())?;
-        RecordBatch::try_new(Arc::new(schema), arrays.to_vec())
+        let (mut fields, mut arrays) = (schema.fields().to_vec(), arrays.to_vec());
+        if let Some(source) = &self.source {
+            fields.push(Field::new(system::SOURCE, DataType::Utf8, false).into());
+            arrays.push(origin::repeated(source, arrays[0].len()));
+        }
+        RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)
     }
 
     /// For each row, whether `sql` reads a value of it that could not be read.

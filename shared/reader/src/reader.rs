@@ -34,7 +34,8 @@ impl Reader {
     }
 
     pub(crate) fn from_pages(pages: Pages, definition: Arc<Definition>) -> Result<Self, ReadError> {
-        let blocks = Blocks::open(pages, Arc::new(Request::new(&definition)))?;
+        let request = Request::of(&definition, pages.origin());
+        let blocks = Blocks::open(pages, Arc::new(request))?;
         Ok(Self {
             court: Arc::new(Court::new(&blocks, Arc::clone(&definition))),
             rows: Selection { blocks, only: None },
@@ -109,7 +110,8 @@ pub fn originals(
     definition: Arc<Definition>,
     rows: RoaringTreemap,
 ) -> Result<impl Iterator<Item = Result<Original, ReadError>> + Send, ReadError> {
-    let blocks = Blocks::open(Pages::new(input), Arc::new(Request::new(&definition)))?;
+    let request = Request::of(&definition, input.origin());
+    let blocks = Blocks::open(Pages::new(input), Arc::new(request))?;
     Ok(Selection { blocks, only: Some(rows) }.flat_map(|block| match block {
         Ok(block) => (0..block.records.len()).map(|index| Ok(block.original(index))).collect(),
         Err(error) => vec![Err(error)],

@@ -28,6 +28,20 @@ pub(crate) struct Opened {
     pub(crate) found: Found,
 }
 
+impl Opened {
+    fn without_rows() -> Self {
+        struct Nothing;
+        impl Records for Nothing {
+            fn push_next(&mut self, _: &mut Block) -> Result<bool, Refusal> {
+                Ok(false)
+            }
+        }
+        // The one format in which no bytes are no rows.
+        let found = Found::new(weir_dataset::Format::Jsonl);
+        Self { records: Box::new(Nothing), headings: Arc::default(), found }
+    }
+}
+
 /// All the records of a file, but for its footer. Of an archive, it describes the current member.
 pub(crate) struct Blocks {
     pub(crate) pages: Pages,
@@ -58,13 +72,20 @@ impl Blocks {
             }
             match &mut archive {
                 Some(archive) => open_member(archive, &request),
-                None => dispatch::open(content, head, &request),
+                None => dispatch::open(content, head, &request).or_else(|refusal| {
+                    let is_empty_part = refusal.code == "empty" && request.origin.is_part;
+                    if is_empty_part { Ok((Opened::without_rows(), None)) } else { Err(refusal) }
+                }),
             }
         }))?;
         let Opened { records, headings, found } = opened;
         let (records, footer) = (Some(records), Footer::new(&request, found.format));
         let mut blocks = Self {
-            absent: request.wanted().map(|(index, _)| index).collect(),
+            absent: request
+                .wanted()
+                .map(|(index, _)| index)
+                .filter(|it| !request.folders.contains_key(it))
+                .collect(),
             archive,
             rows: 0,
             pages,
@@ -102,6 +123,7 @@ impl Blocks {
                     archive.compare(block).map_err(|refusal| archive.blame(refusal))?;
                     block.member = Some(Arc::clone(&archive.current));
                 }
+                block.fill_from_folders(0..block.records.len());
             }
             let Some(archive) = self.archive.as_mut().filter(|it| block.is_none() && it.has_more())
             else {

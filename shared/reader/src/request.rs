@@ -1,13 +1,13 @@
 //! What is wanted from a file, and which of its fields goes to which column.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use weir_dataset::{Column, Definition, Limits, Source, header_key};
 
-use crate::Refusal;
 use crate::typing::Typer;
+use crate::{Origin, Refusal};
 
 /// The part of a definition that splitting needs. The default has no columns, and so takes every
 /// field of a file as undeclared.
@@ -16,6 +16,9 @@ pub(crate) struct Request {
     pub(crate) source: Source,
     pub(crate) limits: Limits,
     pub(crate) columns: Vec<Column>,
+    pub(crate) origin: Origin,
+    /// The text that a `key=value/` folder has for some columns, where the file has no such field.
+    pub(crate) folders: BTreeMap<usize, String>,
     /// The destination of a whole record.
     pub(crate) root: Destination,
     /// In fixed-width text, where each wanted column lies.
@@ -121,7 +124,20 @@ impl Request {
             limits: definition.limits.clone(),
             columns: definition.columns.clone(),
             root,
+            ..Self::default()
         }
+    }
+
+    /// For a file that came from `origin`.
+    pub(crate) fn of(definition: &Definition, origin: Origin) -> Self {
+        let mut request = Self::new(definition);
+        for (key, value) in origin.fields() {
+            for &column in request.root.inner(&key).iter().flat_map(|field| &field.columns) {
+                request.columns[column].required = false;
+                request.folders.insert(column, value.clone());
+            }
+        }
+        Self { origin, ..request }
     }
 
     /// Takes every field of a file as undeclared.
@@ -162,9 +178,11 @@ impl Request {
         names.into_iter().zip(destinations).map(heading).collect()
     }
 
-    /// The headings of a file that has no header.
+    /// The headings of a file that has no header. If it is narrower than the dataset, it lacks the
+    /// columns of its folders.
     pub(crate) fn headings_by_position(&self, width: usize) -> Vec<Heading> {
-        let mut wanted = self.wanted();
+        let has_all = width >= self.wanted().count();
+        let mut wanted = self.wanted().filter(|(it, _)| has_all || !self.folders.contains_key(it));
         let heading = |position| match wanted.next() {
             Some((index, column)) => Heading {
                 name: column.name.as_str().into(),

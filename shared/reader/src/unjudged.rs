@@ -71,7 +71,10 @@ impl Court {
         Self {
             pages: blocks.pages.apart(),
             request: Arc::clone(&blocks.request),
-            known: Mutex::new(Known { judge: Arc::new(Judge::new(definition)), evidence }),
+            known: Mutex::new(Known {
+                judge: Arc::new(Judge::new(definition, &blocks.request.origin.source)),
+                evidence,
+            }),
         }
     }
 

@@ -8,7 +8,7 @@ use weir_lake::{
     keys::{self, Entry},
 };
 use weir_ledger::{Action, Delivery};
-use weir_reader::LocalFile;
+use weir_reader::{LocalFile, Origin};
 
 use super::{Draft, Effect, Situation, Which};
 use crate::{Admin, Asker, put, status};
@@ -53,8 +53,11 @@ impl Admin {
         asker: &Asker,
     ) -> Result<Effect> {
         let situation = Situation::of(self.datasets.get(name), None).await?;
-        let (dataset, file_name) = (&situation.dataset, put::landing_name(file)?);
-        let (hash, note) = examine(&situation, file).await?;
+        let (dataset, file_name) = (&situation.dataset, crate::local::landing_name(file)?);
+        let meant = situation.candidates(which).await?.pop();
+        let source = meant.map(|old| in_place_of(&old, file_name)).unwrap_or_default();
+        let (hash, note) =
+            examine(&situation, file, Origin { source, ..Origin::default() }).await?;
         if is_in_place(&situation, which, &hash).await? {
             return Ok(situation
                 .effect(&Draft::nothing(format!("{file_name} has taken its place already")))
@@ -64,11 +67,7 @@ impl Admin {
         let old = situation.delivery(which).await?;
         require_replaceable(&situation, &old, &hash).await?;
         let decisions = situation.decisions.len() as u64;
-        let replaced = old.files.first().map_or(old.source(), |file| &file.source);
-        let source = match replaced.rsplit_once('/') {
-            Some((folders, _)) => format!("{folders}/{file_name}"),
-            None => file_name.to_owned(),
-        };
+        let source = in_place_of(&old, file_name);
         let id =
             DeliveryId::of(&source, &format!("{hash} in place of {} after {decisions}", old.id));
         if !asker.dry_run {
@@ -141,14 +140,24 @@ async fn require_replaceable(situation: &Situation, old: &Delivery, hash: &str) 
     Ok(())
 }
 
+/// The name of a replacement, which keeps the folders of the file that it replaces.
+fn in_place_of(old: &Delivery, file_name: &str) -> String {
+    let replaced = old.files.first().map_or(old.source(), |file| &file.source);
+    format!("{}{file_name}", weir_ledger::layout::split(replaced).0)
+}
+
 /// The hash of a replacement, and what loading it would come to. One that would be refused is an error.
-async fn examine(situation: &Situation, file: &LocalPath) -> Result<(String, String)> {
+async fn examine(
+    situation: &Situation,
+    file: &LocalPath,
+    origin: Origin,
+) -> Result<(String, String)> {
     let (definition, file) = (situation.definition.clone(), file.to_owned());
     blocking(move || {
         let name = file.display();
         let unreadable = |cause| Error::Invalid(format!("cannot read {name}: {cause}"));
         let report = LocalFile::open(&file)
-            .and_then(|input| weir_reader::check(definition, Arc::new(input)))
+            .and_then(|input| weir_reader::check(definition, origin.of(Arc::new(input))))
             .map_err(unreadable)?;
         if let Some(refusal) = report.refusal {
             return Err(Error::Invalid(format!(

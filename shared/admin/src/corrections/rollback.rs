@@ -136,7 +136,7 @@ async fn resent(
         rewinds.keys().copied().filter(|delivery| situation.standing(*delivery).withdrawn);
     let returning = dataset.deliveries(returning.collect::<Vec<_>>()).await?;
     let hashes: BTreeSet<String> =
-        returning.iter().map(|delivery| delivery.content_hash()).collect();
+        returning.iter().flat_map(|delivery| delivery.claims()).collect();
     let mut resent = Vec::new();
     if situation.definition.write.mode == WriteMode::Append && !hashes.is_empty() {
         for pass in dataset
@@ -146,7 +146,7 @@ async fn resent(
             .into_keys()
             .filter(|pass| pass.table == situation.table.no && pass.n == 0)
         {
-            if hashes.contains(&dataset.delivery(pass.delivery).await?.content_hash())
+            if dataset.delivery(pass.delivery).await?.claims().iter().any(|it| hashes.contains(it))
                 && dataset.receipt(pass).await?.is_none()
             {
                 resent.push(pass.delivery);

@@ -37,7 +37,7 @@ impl Admin {
         file: &LocalPath,
         asker: &Asker,
     ) -> Result<Effect> {
-        let file_name = put::landing_name(file)?;
+        let file_name = crate::local::landing_name(file)?;
         self.decide(name, schema_v, asker, async |situation| {
             let (definition, path) = (situation.definition.clone(), file.to_owned());
             let edited = blocking(move || read(&definition, &path)).await?;

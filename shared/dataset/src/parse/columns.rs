@@ -39,7 +39,7 @@ pub(super) fn columns<'a>(
         .into_iter()
         .filter_map(|item| item.section(|section| reader.column(section))?)
         .collect();
-    let scope = Scope {
+    let mut scope = Scope {
         columns: drafts
             .iter()
             .map(|draft| (draft.name, draft.column.as_ref().map(|column| column.column_type)))
@@ -47,8 +47,11 @@ pub(super) fn columns<'a>(
         timezone: source.timezone,
         json_depth: limits.json_depth,
     };
+    scope.columns.push((system::SOURCE, Some(ColumnType::String)));
     let columns = (0..drafts.len()).filter_map(|at| finish(&drafts[at], &drafts[at + 1..], &scope));
     let columns: Vec<_> = columns.collect();
+    // Only an `expr` reads it: it is no key or partition.
+    scope.columns.pop();
     value.inspect(|value| check_positions(*value, &columns, source));
     (columns, scope)
 }

@@ -35,6 +35,7 @@ pub(super) fn source(section: &mut Section) -> Source {
             .and_then(|value| value.read(timezone))
             .unwrap_or(default.timezone),
         manifest: section.get("manifest").and_then(Value::keyword).unwrap_or(default.manifest),
+        wait_for_marker: section.get("wait_for_marker").and_then(Value::keyword),
     };
     if let (Some(value), Some(delimiter)) = (delimiter, source.delimiter) {
         if [source.quote, source.escape]

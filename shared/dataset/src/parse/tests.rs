@@ -95,7 +95,7 @@ columns: [{name: a, type: string, path: '$.items[0]["unit.price"].net'}]
 source: {format: csv, compression: zstd, delimiter: tab, encoding: latin1, line_ends: cr,
   title_rows: 2, header: false, quote: none, escape: '\', footer_lines: 1, sheet: 2026,
   decimal: ",", date_order: day_first, nulls: ["", NULL, ~], timezone: Asia/Tokyo, manifest: true,
-  members: "a*.csv", rows: result.items}
+  members: "a*.csv", rows: result.items, wait_for_marker: true}
 limits: {record_size: 64KiB, columns: 2, json_depth: 3, decompression_ratio: 4, partitions: 5}
 "#,
     )
@@ -120,6 +120,7 @@ limits: {record_size: 64KiB, columns: 2, json_depth: 3, decompression_ratio: 4, 
         nulls: vec!["NULL".into(), "~".into()],
         timezone: "Asia/Tokyo".parse().unwrap(),
         manifest: true,
+        wait_for_marker: Some(true),
     };
     let limits = Limits {
         cells: Limits::default().cells,

@@ -16,12 +16,13 @@ use weir_value::Evidence;
 use self::layout::Layout;
 pub use self::names::plain_words;
 use self::profile::{Probe, Profile};
+use crate::block::{Block, Kind};
 use crate::detected::Rescued;
 use crate::footer::{self, TOTALS_ROW};
 use crate::input::Pages;
 use crate::records::Blocks;
 use crate::request::{Heading, Request};
-use crate::{Detected, Input, ReadError, Refusal};
+use crate::{Detected, Input, Origin, ReadError, Refusal};
 
 /// Why no dataset file could be drafted.
 #[derive(Debug, thiserror::Error)]
@@ -42,6 +43,13 @@ pub fn infer(
     files: &[(String, Arc<dyn Input>)],
     source: &Source,
 ) -> Result<String, InferError> {
+    let is_empty_part = |input: &Arc<dyn Input>| {
+        let opened = || Blocks::open(Pages::new(Arc::clone(input)), Arc::default());
+        input.origin().is_part
+            && matches!(opened(), Err(ReadError::Refused(refusal)) if refusal.code == "empty")
+    };
+    let with_text: Vec<_> = files.iter().filter(|(_, it)| !is_empty_part(it)).cloned().collect();
+    let files = if with_text.is_empty() { files } else { &with_text };
     let layout = Layout::of(files, source)?;
     let mut survey = Survey::of(files, layout.clone())?;
     for other in layout.alternatives() {
@@ -64,6 +72,13 @@ pub fn infer(
         return Err(InferError { file: names.join(", "), error });
     }
     Ok(draft::write(name, &survey))
+}
+
+/// The [`header_key`]s of the fields in a file's first rows; none if it cannot be read.
+pub fn field_keys(input: Arc<dyn Input>) -> BTreeSet<String> {
+    let first =
+        Blocks::open(Pages::new(input), Arc::default()).ok().and_then(|mut it| it.next()?.ok());
+    first.iter().flat_map(|block| block.field_names()).map(header_key).collect()
 }
 
 /// What some files hold.
@@ -107,7 +122,32 @@ impl Survey {
             let pages = Pages::new(Arc::clone(input));
             survey.scan(file, pages).map_err(|error| InferError { file: file.clone(), error })?;
         }
+        // Last, so that in a file without a header each field keeps its place.
+        let own = survey.fields.len();
+        for (file, input) in
+            files.iter().filter(|_| survey.layout.positions.is_empty()).collect::<Vec<_>>()
+        {
+            let added = survey.add_folders(&input.origin(), own);
+            added.map_err(|refusal| InferError { file: file.clone(), error: refusal.into() })?;
+        }
         Ok(survey)
+    }
+
+    /// Takes in the values of a file's `key=value/` folders, but for the `own` fields of the files.
+    fn add_folders(&mut self, origin: &Origin, own: usize) -> Result<(), Refusal> {
+        let request = self.layout.request();
+        let (probe, mut block) =
+            (Probe::new(&request.source.nulls), Block::new(&request, &Arc::default(), 1));
+        for (key, value) in origin.fields() {
+            let field = self.field(&request, &key)?;
+            if field >= own && !value.is_empty() {
+                let (cell, profile) =
+                    (block.store(Kind::Text, &value), &mut self.fields[field].profile);
+                profile.add(&probe, &block, cell, true);
+                profile.end_file(true);
+            }
+        }
+        Ok(())
     }
 
     fn broken_rows(&self) -> u64 {
