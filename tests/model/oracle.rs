@@ -101,7 +101,9 @@ impl Oracle {
     }
 
     fn is_valid(&self, cells: Cells, rule: usize) -> bool {
-        cells.id.is_some() && cells.amount.is_some_and(|amount| amount <= self.limits[rule])
+        // A row that deletes its key needs only that key and its order.
+        let deletes = cells.gone && self.mode == Mode::Upsert;
+        cells.id.is_some() && (deletes || cells.amount.is_some_and(|it| it <= self.limits[rule]))
     }
 
     fn rule(&self) -> usize {
