@@ -82,6 +82,18 @@ fn a_folder_fills_the_column_of_its_name_unless_the_file_has_it() {
 }
 
 #[test]
+fn a_delete_outlasts_a_backfill_where_a_folder_has_a_required_column() {
+    let lake = Lake::with(SALES);
+    lake.load("sales", "region=EU/a.csv", "id\n1\n2\n");
+    lake.run(&["delete", "sales", "--where", "id = 1", "--reason", "asked"]);
+    lake.up();
+    lake.apply(&format!("{SALES}  - {{name: twice, type: int64, expr: id * 2}}"));
+    lake.run(&["backfill", "sales"]);
+    lake.up();
+    assert_eq!(lake.sql("SELECT id, region, twice FROM sales"), ["2,EU,4"]);
+}
+
+#[test]
 fn a_file_without_a_header_need_not_have_the_columns_of_its_folders() {
     let lake = Lake::with(
         "name: sales\nsource: {header: false}\ncolumns: [{name: id, type: int64}, \

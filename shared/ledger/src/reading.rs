@@ -152,7 +152,10 @@ impl Dataset {
         let mut files = BTreeMap::new();
         for file in &delivery.files {
             let bronze = self.bronze(file, "finding the rows of").await?;
-            let (input, definition) = (bronze.input.clone(), settings.of(&file.source).clone());
+            let (input, definition) = (
+                delivery.origin(&file.source).of(bronze.input.clone()),
+                settings.of(&file.source).clone(),
+            );
             let named = named.of(&file.source);
             let divided = blocking(move || Ok(divide(input, &definition, &named))).await?;
             bronze.verify().await?;

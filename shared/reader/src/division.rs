@@ -83,7 +83,8 @@ pub fn divide(
     definition: &Definition,
     named: &RoaringTreemap,
 ) -> Result<Divided, ReadError> {
-    let mut blocks = Blocks::open(Pages::new(input), Arc::new(Request::new(definition)))?;
+    let request = Request::of(definition, input.origin());
+    let mut blocks = Blocks::open(Pages::new(input), Arc::new(request))?;
     let (mut all, mut some, mut shares_a_line) = (Lines::default(), Lines::default(), false);
     let mut last = None;
     for block in &mut blocks {
