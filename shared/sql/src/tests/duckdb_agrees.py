@@ -20,7 +20,7 @@ CLEAR = re.compile(
 )
 
 
-def values(table):
+def values(table: pa.Table) -> list:
     column = table.column(0)
     if pa.types.is_temporal(column.type):
         zone = getattr(column.type, "tz", None)
@@ -28,7 +28,7 @@ def values(table):
     return column.to_pylist()
 
 
-def same(kind, ours, theirs):
+def same(kind: str, ours: str | None, theirs: object) -> bool:
     if ours is None or theirs is None:
         return ours is theirs
     if isinstance(theirs, (bool, str)):
@@ -43,7 +43,7 @@ def same(kind, ours, theirs):
     return Decimal(ours) == theirs
 
 
-def outcome(db, case):
+def outcome(db: duckdb.DuckDBPyConnection, case: dict) -> tuple[str, object]:
     weir = case["weir"]
     try:
         db.execute(f"SET TimeZone = '{case['zone']}'")
@@ -54,7 +54,7 @@ def outcome(db, case):
         return ("refused" if CLEAR.search(weir["error"]) else "wrong"), theirs
     if isinstance(theirs, str):
         return "refused by DuckDB", theirs
-    pairs = zip(weir["values"], theirs)
+    pairs = zip(weir["values"], theirs, strict=True)
     agree = len(theirs) == len(weir["values"]) and all(same(weir["kind"], *it) for it in pairs)
     return ("equal" if agree else "wrong"), theirs
 
@@ -69,6 +69,6 @@ for table in json.load(sys.stdin):
         counts[result] += 1
         if result == "wrong":
             rows = db.execute("SELECT t::VARCHAR FROM t").fetchall()
-            print(f"{case['sql']} in {case['zone']}\n  {case['weir']}\n  DuckDB: {theirs}\n  {rows}")
+            print(case, f"DuckDB: {theirs}", rows, sep="\n  ")
 print(dict(counts))
 sys.exit(counts["wrong"] > 0 or counts["equal"] < counts.total() * 0.75)
