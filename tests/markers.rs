@@ -229,7 +229,10 @@ mod with_minio {
             upload("part-0.csv", &format!("id\n{first}\n"));
             upload("part-1.csv", "id\n2\n");
             upload("_SUCCESS", "");
+            let second = chrono::Utc::now().timestamp();
             wait_until_blocking("it is loaded", || lake.sql("SELECT id FROM t ORDER BY id") == ids);
+            // Within one second, a bucket's deliveries are in the order of their names.
+            wait_until_blocking("that second is over", || chrono::Utc::now().timestamp() > second);
         }
         assert_eq!(lake.status("t")["files"]["received"], 4);
     }
