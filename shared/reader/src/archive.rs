@@ -20,6 +20,8 @@ use crate::request::Request;
 
 /// How many members' names a message or a report gives.
 const LISTED_NAMES: usize = 10;
+/// The most files and folders in one archive.
+const MAX_MEMBERS: usize = 100_000;
 
 /// A file in an archive.
 #[derive(Clone)]
@@ -108,6 +110,10 @@ impl Archive {
         }
         if ["_rels/.rels", "xl/workbook.xml", "mimetype"].iter().any(|part| has(&zip, part)) {
             return Ok(None);
+        }
+        if zip.len() > MAX_MEMBERS {
+            let message = format!("the archive has more than {MAX_MEMBERS} members; split it");
+            return Err(Refusal::new("too_many_members", message));
         }
         if zip.has_duplicate_names() {
             let message = "the archive has two members of one name; rename one of them";

@@ -79,6 +79,14 @@ fn members_of_different_tables_wait_for_a_choice() {
 }
 
 #[test]
+fn an_archive_of_too_many_members_is_refused() {
+    let names: Vec<String> = (0..=100_000).map(|n| format!("{n}.csv")).collect();
+    let members: Vec<_> = names.iter().map(|name| (name.as_str(), "")).collect();
+    let file = archive_with(CompressionMethod::Stored, &members);
+    assert_eq!(refusal(STOCK, file).code, "too_many_members");
+}
+
+#[test]
 fn one_bad_member_refuses_the_archive_and_is_named() {
     let refused = refusal(STOCK, archive(&[("a.csv", "id,qty\n1,2\n"), ("b.csv", "qty\n2\n")]));
     assert!(refused.code == "missing_column" && refused.message.contains("b.csv"), "{refused}");

@@ -73,6 +73,18 @@ fn older_encodings_are_told_apart() {
 }
 
 #[test]
+fn a_guess_that_rests_on_few_accents_is_not_believed() {
+    let declared = format!("source: {{encoding: windows-1252}}\n{STOCK}");
+    for item in ["Tromsø", "Hélène", "Bodø", "naïve", "Loïc", "Forlì"] {
+        let bytes = windows_1252(&format!("id,item\n1,{item}\n2,{item}\n"));
+        let refusal = super::read_in(&super::definition(STOCK), &bytes, 1 << 20).err().unwrap();
+        assert_eq!(refusal.code, "ambiguous_encoding");
+        assert!(refusal.message.contains(item), "{}", refusal.message);
+        read(&declared, bytes).is(&[&format!("1|{item}|~"), &format!("2|{item}|~")], &[]);
+    }
+}
+
+#[test]
 fn every_member_of_a_compressed_file_is_read() {
     for (name, compress) in [("gzip", gzip as fn(&'static str) -> _), ("zstd", zstd)] {
         let members = ["id,item\n1,bo", "", "lt\n2,nut\n"].map(compress).concat();
