@@ -13,7 +13,6 @@ from pathlib import Path
 import nats
 from nats.aio.msg import Msg
 
-from data import Batch
 from lake import DATASET, LANDING, Lake
 from report import duration, say, table
 from servers import BUCKET, Cloud, background, cloud, wait_until
@@ -50,9 +49,12 @@ def upload(servers: Cloud, file: Path) -> float:
 
 
 async def feed(
-    servers: Cloud, lake: Lake, batch: Batch, gap_seconds: float
+    servers: Cloud, lake: Lake, files: list[Path], gap_seconds: float, earlier: int = 0
 ) -> tuple[list[float], dict[int, float]]:
-    """Uploads the files on schedule. Gives when each upload ended, and each version was heard."""
+    """Uploads the files on schedule. Gives when each upload ended, and each version was heard.
+
+    `earlier` is the number of deliveries that the table has already.
+    """
     heard: dict[int, float] = {}
 
     async def hear(message: Msg) -> None:
@@ -69,12 +71,12 @@ async def feed(
             return False
         events = lake.lines("events", DATASET, "--json")
         delivered = sum(len(event["deliveries"]) for event in events)
-        return delivered == len(batch.files) and events[-1]["version"] in heard
+        return delivered == earlier + len(files) and events[-1]["version"] in heard
 
     client = await nats.connect(servers.env["WEIR_NATS"])
     await client.subscribe(f"weir.v1.published.{DATASET}", cb=hear)
     await client.flush()
-    uploaded = await asyncio.gather(*(upload_in_turn(*turn) for turn in enumerate(batch.files)))
+    uploaded = await asyncio.gather(*(upload_in_turn(*turn) for turn in enumerate(files)))
     await asyncio.to_thread(wait_until, "every file is published", is_all_published)
     await client.close()
     return uploaded, heard
@@ -109,7 +111,7 @@ def trial(
         lake = Lake(setting.weir, folder, servers.env)
         env = lake.env | (servers.delayed_env if far else {})
         with serving(lake, [[name] for name in SERVICES] + validators, env):
-            uploaded, heard = asyncio.run(feed(servers, lake, batch, gap_seconds))
+            uploaded, heard = asyncio.run(feed(servers, lake, batch.files, gap_seconds))
         lake.check(batch)
         events = [event for event in lake.lines("events", DATASET, "--json") if event["deliveries"]]
         came = {one: heard[event["version"]] for event in events for one in event["deliveries"]}
@@ -170,15 +172,21 @@ async def hear_during(
     return sorted(heard.values())
 
 
+@contextmanager
+def uploading(servers: Cloud, file: Path) -> Iterator[None]:
+    upload(servers, file)
+    yield
+
+
 def on_a_backlog(setting: Setting, files: int, validators: int) -> float:
     """Files a second, for validators that start on ingested files with no other service running."""
     batch = setting.data.small_files(files)
     with setting.scratch() as folder, cloud(folder, DELAY_SECONDS) as servers:
         lake = Lake(setting.weir, folder, servers.env)
-        for file in batch.files:
-            upload(servers, file)
-        ingesting = serving(lake, [["ingestor"]], lake.env)
-        asyncio.run(hear_during(servers, "ingested", files, ingesting))
+        with serving(lake, [["ingestor"]], lake.env):
+            # Files that land together are one job, which one validator takes.
+            for file in batch.files:
+                asyncio.run(hear_during(servers, "ingested", 1, uploading(servers, file)))
         validating = serving(lake, validators * [ONE_AT_A_TIME], lake.env | servers.delayed_env)
         times = asyncio.run(hear_during(servers, "validated", files, validating))
         lake.run("up", "--until-idle")
@@ -200,7 +208,7 @@ def replicas(setting: Setting) -> None:
 
     found = {count: medians(count) for count in (1, 2, 4)}
     table(
-        "Validators at one delivery at a time, with 30 ms added to each request",
+        "Validators at one job at a time, with 30 ms added to each request",
         ["Validators", "Files validated a second, from a backlog", "From upload to `Published`"],
         [
             [str(count), *(f"{a:.1f} ({a / b:.2f}×)" for a, b in zip(its, found[1], strict=True))]

@@ -41,12 +41,15 @@ class Lake:
         self.wanted: Totals = {}
         self.define(settings)
 
-    def define(self, settings: str) -> None:
-        """Applies the dataset with these further lines, of which the first may be more rules."""
+    def write_definition(self, settings: str) -> Path:
+        """The dataset file with these further lines, of which the first may be more rules."""
         definition = (Path(__file__).parent / "transactions.yaml").read_text()
         file = self.folder / "dataset.yaml"
         file.write_text(f"{definition}{settings}write: {{mode: {self.mode}}}\n")
-        self.run("apply", str(file))
+        return file
+
+    def define(self, settings: str) -> None:
+        self.run("apply", str(self.write_definition(settings)))
 
     def run(self, *arguments: str) -> str:
         done = subprocess.run([self.weir, *arguments], env=self.env, capture_output=True, text=True)
@@ -79,7 +82,7 @@ class Lake:
         """Has another engine read the table, now that `batch` is in it too."""
         self.wanted = totals.combined([self.wanted, batch.totals])
         if self.mode == "upsert":
-            # A repeat takes the place of its original, and is not set aside.
+            # A repeat takes the place of its original, and is not rejected.
             self.wanted.pop("condemned", None)
         status = self.status()
         aside = {fate: status["rows"][fate] for fate in ("quarantined", "condemned", "pending")}

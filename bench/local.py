@@ -89,7 +89,7 @@ def jsonl(setting: Setting) -> None:
 def files(setting: Setting) -> None:
     count = setting.scaled(1_440)
     cost, speed, _ = race(setting, f"{count:,} files of 100 rows", setting.data.small_files(count))
-    setting.targets.at_least("Small files: speed against Polars", speed, 0.3, "×")
+    setting.targets.at_least("Small files: speed against Polars", speed, 0.7, "×")
     setting.targets.at_most("Small files: peak memory", cost.peak_bytes / 1e6, 400, " MB")
 
 
@@ -149,7 +149,7 @@ def spill(setting: Setting) -> None:
     month, limit = setting.data.month(), setting.memory_mb
     rows = sum(month.totals[fate] for fate in ("published", "quarantined", "condemned"))
     faulty = month.totals["quarantined"]
-    say("a month that is all set aside")
+    say("a month that is all rejected")
     with setting.scratch() as folder:
         no_breaker = f"breaker: {{same_error: {rows + 1}}}\n"
         never = "  - {name: never, check: amount = 0}\n"
@@ -167,9 +167,9 @@ def spill(setting: Setting) -> None:
         again = {"quarantined": faulty, "condemned": rows - faulty}
         costs["The same rows again"] = lake.load(Batch(setting.data.month_as_gzip().files, again))
     table(
-        f"A month that is all set aside, with WEIR_MEMORY={limit}MB",
+        f"A month that is all rejected, with WEIR_MEMORY={limit}MB",
         ["", *COSTS],
         [[name, *cells(cost)] for name, cost in costs.items()],
     )
     peak = max(cost.peak_bytes for cost in costs.values())
-    setting.targets.at_most("A month that is all set aside: peak memory", peak / 1e6, limit, " MB")
+    setting.targets.at_most("A month that is all rejected: peak memory", peak / 1e6, limit, " MB")

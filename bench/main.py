@@ -9,7 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import console
+import costs
 import fleet
+import history
 import local
 from data import Data
 from report import Targets
@@ -26,6 +28,11 @@ PARTS = {
         local.keys,
         local.upsert,
         local.spill,
+        history.replay,
+        history.delete,
+        costs.lone,
+        costs.burst,
+        costs.idle,
         fleet.latency,
         fleet.distant,
         fleet.replicas,

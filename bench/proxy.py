@@ -1,12 +1,15 @@
 """Makes a server on this machine look far away: `proxy.py PORT SERVER_PORT SECONDS`.
 
 All that a client sends arrives that much later, so each request takes that much longer however
-many are under way.
+many are under way. The first line of each request is printed.
 """
 
 import asyncio
 import contextlib
+import re
 import sys
+
+REQUEST = re.compile(rb"([A-Z]+ \S+) HTTP/1\.1\r\n")
 
 
 async def relay(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: float) -> None:
@@ -16,6 +19,9 @@ async def relay(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay:
     async def take() -> None:
         with contextlib.suppress(ConnectionError):
             while chunk := await source.read(1 << 16):
+                # A client waits for each answer, so a request begins a chunk.
+                if request := REQUEST.match(chunk):
+                    print(request[1].decode(), flush=True)
                 line.put_nowait((loop.time() + delay, chunk))
         line.put_nowait((0, b""))
 

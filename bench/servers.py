@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from botocore.exceptions import BotoCoreError, ClientError  # type: ignore[impor
 
 BUCKET, USER, PASSWORD, REGION = "lake", "benchkey", "benchsecret123", "us-east-1"
 PATIENCE_SECONDS = 120
+KINDS = {"GET": "reads", "HEAD": "reads", "PUT": "writes", "POST": "writes", "DELETE": "deletes"}
 
 
 def wait_until(what: str, is_so: Callable[[], bool]) -> None:
@@ -62,6 +64,12 @@ def tool(name: str) -> Path:
     return path
 
 
+def kind_of(request: str) -> str:
+    if "list-type=" in request:
+        return "lists"
+    return "deletes" if "?delete" in request else KINDS[request.split(" ")[0]]
+
+
 @dataclass
 class Cloud:
     """A broker, and a bucket that tells it what lands."""
@@ -70,6 +78,12 @@ class Cloud:
     # The variables that lead Weir to both: at once, and through the proxy.
     env: dict[str, str]
     delayed_env: dict[str, str]
+    proxy_log: Path
+
+    def requests(self) -> Counter[str]:
+        """How many requests of each kind have gone through the proxy."""
+        lines = self.proxy_log.read_text().splitlines()
+        return Counter(kind_of(line) for line in lines if line.split(" ")[0] in KINDS)
 
     def make_bucket(self) -> bool:
         rule = {
@@ -132,6 +146,7 @@ def cloud(folder: Path, delay_seconds: float) -> Iterator[Cloud]:
             "AWS_REGION": REGION,
             "AWS_ALLOW_HTTP": "true",
         }
-        servers = Cloud(s3, env, env | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{proxy}"})
+        delayed_env = env | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{proxy}"}
+        servers = Cloud(s3, env, delayed_env, folder / "proxy.log")
         wait_until("the bucket is made", servers.make_bucket)
         yield servers

@@ -9,7 +9,7 @@ from deltalake import DeltaTable
 
 from rows import CENTS, FATE
 
-# The rows in the table, those that are set aside, and the table's cents in each currency.
+# The rows in the table, those that are rejected, and the table's cents in each currency.
 Totals = dict[str, int]
 
 

@@ -5,10 +5,11 @@ use std::{env, sync::Arc};
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
-use weir_admin::{Admin, Asker};
 use weir_bus::{Bus, NatsSettings};
-use weir_lake::{IfAbsent, Lake, Memory, Store};
+use weir_commands::{Asker, Commands};
 use weir_ledger::Datasets;
+use weir_reports::Reports;
+use weir_store::{IfAbsent, Lake, Memory, Store};
 
 use crate::{commands::forecast, exit::Exit, nats::NatsOptions, telemetry::logs::LogFormat};
 
@@ -93,13 +94,19 @@ impl Globals {
     }
 
     /// For a command that changes the lake, and then wakes the services.
-    pub(crate) async fn admin(&self, if_absent: IfAbsent) -> Result<Admin> {
-        Ok(Admin::new(self.datasets(if_absent)?, self.bus().await?).with_rehearsals(forecast::cast))
+    pub(crate) async fn admin(&self, if_absent: IfAbsent) -> Result<Commands> {
+        Ok(Commands::new(self.datasets(if_absent)?, self.bus().await?)
+            .with_dry_runs(forecast::services))
+    }
+
+    /// For a command that tells no service of what it does, and so needs no broker.
+    pub(crate) fn offline(&self) -> Result<Commands> {
+        Ok(Commands::new(self.datasets(IfAbsent::Fail)?, weir_bus::in_process()))
     }
 
     /// For a command that only reads, and so needs no broker.
-    pub(crate) fn reader(&self) -> Result<Admin> {
-        Ok(Admin::new(self.datasets(IfAbsent::Fail)?, weir_bus::in_process()))
+    pub(crate) fn reader(&self) -> Result<Reports> {
+        Ok(Reports::new(self.datasets(IfAbsent::Fail)?, weir_bus::in_process()))
     }
 }
 

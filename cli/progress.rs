@@ -7,7 +7,7 @@ use std::{
 };
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use weir_lake::Meter;
+use weir_store::Meter;
 
 use crate::output::printable;
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use weir_audit::{Depth, Report, audit};
-use weir_lake::Path;
+use weir_store::Path;
 
 use crate::support::{Lake, Payments, Rig, Verb};
 
@@ -56,7 +56,8 @@ async fn each_kind_of_lost_or_cut_object_is_named() {
         ("silver", &newest),
         ("quarantine", "/part-"),
         ("quarantine", "00001.json"),
-        ("control/deliveries", ".json"),
+        ("control/journal", "0003.json"),
+        ("control/catalog", ".json"),
     ] {
         let key = first(&rig, prefix, text).await;
         for cut in [None, Some(9)] {
@@ -83,7 +84,6 @@ async fn what_is_derived_is_repaired_as_it_was() {
         ("silver", "_SUCCESS"),
         ("silver", ".checkpoint.parquet"),
         ("silver", "_last_checkpoint"),
-        ("control/receipts", ".json"),
     ] {
         let key = first(&rig, prefix, text).await;
         let before = tamper(&rig, &key, |bytes| bytes.get(..9).map(Vec::from)).await;
@@ -94,7 +94,7 @@ async fn what_is_derived_is_repaired_as_it_was() {
 }
 
 #[tokio::test]
-async fn wrong_totals_repeated_keys_and_lost_verdicts_are_found() {
+async fn wrong_totals_repeated_keys_and_lost_reject_records_are_found() {
     let rig = Rig::with("name: t\ncolumns: [{name: id, type: int64}]\nkey: [id]").await;
     rig.load("id\n1\nbad\n").await;
     rig.load("id\n2\n").await;
@@ -115,12 +115,14 @@ async fn wrong_totals_repeated_keys_and_lost_verdicts_are_found() {
 
     // Version 3 commits a second copy of the first file.
     let (delta, read) = (rig.delta().await, rig.latest().await);
-    let mut manifest = delta.manifest(read.commit.note.run.unwrap()).await.unwrap();
+    let mut manifest =
+        weir_commit::Manifest::clone(&delta.manifest(read.commit.note.run.unwrap()).await.unwrap());
+    manifest.applies = weir_commit::Applies::default();
     let (file, run) = (manifest.adds[0].stored.key.clone(), rig.dataset().lake.fresh_run(2));
     let copy = delta.log.keys().run(run).join("part-0000.parquet");
     put_back(&rig, copy.as_ref(), tamper(&rig, file.as_ref(), |it| Some(it.to_vec())).await).await;
-    (manifest.run, manifest.passes, manifest.adds[0].stored.key) = (run, Vec::new(), copy);
-    rig.dataset().propose(&delta, &manifest).await.unwrap();
+    (manifest.run, manifest.outcomes, manifest.adds[0].stored.key) = (run, Vec::new(), copy);
+    rig.dataset().staging.propose(&delta, &manifest).await.unwrap();
     rig.settle().await;
     let problems = problems().await;
     assert!(problems.contains("have the key of another row"), "{problems}");
@@ -128,14 +130,25 @@ async fn wrong_totals_repeated_keys_and_lost_verdicts_are_found() {
 }
 
 #[tokio::test]
-async fn a_delivery_that_nothing_will_load_is_found() {
-    let rig = Rig::with(Payments::DEFINITION).await;
-    rig.land(Payments::new(1).file(3)).await;
-    rig.step(&["ingestor"]).await;
-    assert_eq!(named(&rig, Depth::Sizes).await, [""; 0]);
-    let entry = first(&rig, "control/open", "passes").await;
-    tamper(&rig, &entry, |_| None).await;
-    assert_eq!(named(&rig, Depth::Sizes).await, [entry]);
+async fn a_wrong_checkpoint_or_index_of_the_journal_is_found_and_made_again() {
+    let (rig, mut payments) = (Rig::with(Payments::DEFINITION).await, Payments::new(2));
+    for _ in 0..16 {
+        rig.load(payments.file(3)).await;
+    }
+    for text in ["checkpoint.json", "journal/", "table=1/"] {
+        let key = first(&rig, "control/index", text).await;
+        tamper(&rig, &key, |bytes| Some(bytes[..9].to_vec())).await;
+        assert_eq!(named(&rig, Depth::Sizes).await, [key.as_str()]);
+        look(&rig, Depth::Sizes).await.repair(&rig.dataset()).await.unwrap();
+        assert_eq!(named(&rig, Depth::Sizes).await, [""; 0]);
+    }
+    let mut rig = rig;
+    rig.restart();
+    rig.load(payments.file(3)).await;
+    assert_eq!(
+        (rig.keys("control/index").await.len(), named(&rig, Depth::Sizes).await),
+        (3, vec![])
+    );
 }
 
 #[tokio::test]
@@ -144,7 +157,7 @@ async fn work_that_goes_on_under_an_audit_is_not_taken_for_damage() {
     for pause in [
         (Verb::List, "bronze"),
         (Verb::Get, "rows/run_id="),
-        (Verb::List, "receipts"),
+        (Verb::List, "journal"),
         (Verb::Get, "_manifest.json"),
         (Verb::Get, "month=01/part-"),
     ] {
@@ -166,13 +179,13 @@ fn the_command_fails_on_damage_and_says_the_way_back() {
     lake.load(Payments::DATASET, "a.csv", Payments::new(1).file(100));
     assert!(lake.run(&["audit", "--deep"]).starts_with("bank.payments: sound"));
 
-    let (receipt, bronze) =
-        (lake.keys("control/receipts").remove(0), lake.keys("bronze").remove(0));
-    std::fs::remove_file(lake.root().join(&receipt)).unwrap();
+    let (pointer, bronze) =
+        ("silver/bank/payments/_LATEST.json".to_owned(), lake.keys("bronze").remove(0));
+    std::fs::remove_file(lake.root().join(&pointer)).unwrap();
     let ran = lake.attempt(&["audit"]);
     assert_eq!(ran.code, 1);
-    assert!(ran.stdout.contains(&receipt) && ran.stdout.contains("--repair"), "{ran:?}");
-    assert_eq!(lake.json(&["audit", "--repair"])["datasets"][0]["repaired"][0], receipt);
+    assert!(ran.stdout.contains(&pointer) && ran.stdout.contains("--repair"), "{ran:?}");
+    assert_eq!(lake.json(&["audit", "--repair"])["datasets"][0]["repaired"][0], pointer);
 
     std::fs::remove_file(lake.root().join(&bronze)).unwrap();
     let ran = lake.attempt(&["audit", Payments::DATASET, "--repair"]);
@@ -184,19 +197,27 @@ fn the_way_back_from_a_lost_data_file_works_for_silver_and_gold() {
     let (lake, mut payments) = (Lake::with(Payments::DEFINITION), Payments::new(1));
     lake.apply("{name: bank.totals, sql: 'SELECT month, count(*) AS n FROM bank.payments GROUP BY 1', key: [month]}");
     lake.load(Payments::DATASET, "a.csv", payments.file(100));
-    for (zone, dataset) in [("silver", Payments::DATASET), ("gold", "bank.totals")] {
-        let lost = lake.keys(zone).into_iter().find(|key| key.contains("/part-")).unwrap();
+    for (zone, dataset, command) in
+        [("silver", Payments::DATASET, "rebuild"), ("gold", "bank.totals", "refresh")]
+    {
+        let lost = lake.keys(zone).into_iter().rfind(|key| key.contains("/part-")).unwrap();
         std::fs::remove_file(lake.root().join(&lost)).unwrap();
-        let said = lake.attempt(&["audit"]).stdout;
+        let (said, before) = (lake.attempt(&["audit"]).stdout, lake.status(dataset));
         assert!(
-            said.contains(&lost) && said.contains(&format!("weir rebuild {dataset}")),
+            said.contains(&lost) && said.contains(&format!("weir {command} {dataset}")),
             "{said}"
         );
 
-        std::fs::remove_dir_all(lake.root().join(lost.split("/run_id=").next().unwrap())).unwrap();
-        lake.run(&["rebuild", dataset]);
+        // One commit, at the same address.
+        lake.run(&[command, dataset]);
         lake.up();
-        lake.run(&["audit", "--deep"]);
+        let after = lake.status(dataset);
+        assert_eq!(
+            (after["version"].as_u64(), &after["table_uri"]),
+            (before["version"].as_u64().map(|it| it + 1), &before["table_uri"])
+        );
+        let said = lake.run(&["audit", "--deep"]);
+        assert!(said.contains(&lost) && said.contains("only versions before"), "{said}");
     }
     payments.assert_loaded(&lake);
     assert_eq!(

@@ -173,7 +173,7 @@ fn the_same_rows_saved_in_other_ways_give_the_same_table() {
 }
 
 #[test]
-fn a_row_past_a_limit_is_set_aside_and_loads_under_a_higher_one() {
+fn a_row_past_a_limit_is_rejected_and_loads_under_a_higher_one() {
     let long = format!("id,item\n1,a\n2,{}\n3,c\n", "x".repeat(3000));
     let nested = "{\"id\":1}\n{\"id\":2,\"item\":[[[[[1]]]]]}\n{\"id\":3}\n";
     let wide = "{\"id\":1}\n{\"id\":2,\"a\":1,\"b\":1,\"c\":1,\"d\":1}\n{\"id\":3}\n";

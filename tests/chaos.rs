@@ -5,6 +5,8 @@ use std::{
     process::{Command, Stdio},
 };
 
+use weir_store::Result;
+
 use crate::support::{Lake, Payments, binary};
 
 /// A limit on the size of files stands in for a full disk, which only root could make: writes stop
@@ -54,21 +56,22 @@ mod with_nats {
             "name: pages\ncolumns: [{name: id, type: int64}, {name: text, type: string}]";
         const PAGE_ROWS: u64 = 900;
 
-        /// Lands files that are big enough for a lease, until `validator` is paused while it has one.
+        /// Lands files that are big enough for a lease, until `validator` is paused while
+        /// it has one.
         fn pause_at_work(cloud: &Cloud, lake: &Lake, validator: &Process, files: &mut u64) {
             let leases = || lake.keys("control/leases/default/pages");
             let known = leases();
             let holds =
                 || leases().iter().any(|key| key.contains("validate") && !known.contains(key));
             loop {
-                let done = lake.keys("control/receipts/default/pages").len();
+                let done = lake.ledger("pages").published;
                 let row =
                     |row| format!("{},{}\n", *files * PAGE_ROWS + row, "words ".repeat(1_700));
                 let text = "id,text\n".to_owned() + &(0..PAGE_ROWS).map(row).collect::<String>();
                 cloud.minio.upload(&format!("landing/default/pages/{files}.csv"), text.as_bytes());
                 *files += 1;
                 wait_until_blocking("the file is taken up", || {
-                    holds() || lake.keys("control/receipts/default/pages").len() > done
+                    holds() || lake.ledger("pages").published > done
                 });
                 validator.signal("STOP");
                 if holds() {
@@ -80,7 +83,7 @@ mod with_nats {
 
         fn await_rest(lake: &Lake, ledger: Ledger) {
             wait_until_blocking("every row is decided and no work is open", || {
-                lake.keys("control/open").is_empty() && lake.ledger(Payments::DATASET) == ledger
+                lake.keys("staging").is_empty() && lake.ledger(Payments::DATASET) == ledger
             });
         }
 
@@ -109,7 +112,7 @@ mod with_nats {
             killed.crash();
             let killed_at = Instant::now();
             wait_until_blocking("the work that both held is done", || {
-                lake.keys("control/receipts/default/pages").len() as u64 == files
+                lake.ledger("pages").published == files * PAGE_ROWS
             });
             assert!(killed_at.elapsed() < Duration::from_mins(1));
             paused.signal("CONT");

@@ -12,7 +12,7 @@ fn register(lake: &Lake, name: &str) {
 }
 
 #[test]
-fn a_lost_or_damaged_table_stops_no_upkeep_of_the_others() {
+fn a_lost_or_damaged_table_stops_no_maintenance_of_the_others() {
     let lake = Lake::new();
     for name in ["damaged", "lost", "sound"] {
         register(&lake, name);

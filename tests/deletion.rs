@@ -1,9 +1,12 @@
 //! The deletion protocol. Each race of `docs/deletion.md` is played here, request by request.
 
-use std::{collections::BTreeMap, fs, time::Duration};
+use std::{collections::BTreeSet, fs, time::Duration};
 
-use weir_ledger::{Act, Action, Decision, Manifest, Pin, Purpose};
-use weir_upkeep::{Effort, Garbage, Merge, Reason, Sweep};
+use weir_commit::{Manifest, Purpose};
+use weir_compactor::{Effort, Merge};
+use weir_janitor::{Garbage, Reason, Sweep};
+use weir_journal::{Act, Action, Decision, Point};
+use weir_ledger::Pin;
 
 use crate::support::{Lake, Rig, Verb};
 
@@ -34,7 +37,7 @@ async fn overdue() -> Rig {
     rig
 }
 
-async fn pin(rig: &Rig, version: u64) -> weir_lake::Result<Pin> {
+async fn pin(rig: &Rig, version: u64) -> weir_store::Result<Pin> {
     rig.dataset().pin(rig.table().await, version, "reader".into(), None).await
 }
 
@@ -43,11 +46,11 @@ async fn data_files(rig: &Rig) -> usize {
 }
 
 /// Lands a file, and takes it as far as its run's data file and manifest, with no proposal.
-async fn abandon_a_run(rig: &Rig) -> weir_lake::Path {
+async fn abandon_a_run(rig: &Rig) -> weir_store::Path {
     rig.land("id,level\n9,9\n").await;
     rig.step(&["ingestor", "validator", "quarantine", "compactor"]).await;
-    let proposal = rig.keys("control/open/lab/readings/proposed").await.remove(0).into();
-    rig.dataset().store().delete(vec![weir_lake::Path::clone(&proposal)]).await.unwrap();
+    let proposal = rig.keys("staging/lab/readings/proposed").await.remove(0).into();
+    rig.dataset().store().delete(vec![weir_store::Path::clone(&proposal)]).await.unwrap();
     proposal
 }
 
@@ -89,17 +92,17 @@ async fn commit_entries_and_committed_manifests_are_never_deleted() {
 }
 
 #[tokio::test]
-async fn nothing_is_deleted_before_the_horizon_is_committed() {
+async fn nothing_is_deleted_before_the_oldest_retained_version_is_committed() {
     let rig = overdue().await;
     rig.run(&["janitor"]).await;
     pin(&rig, 2).await.unwrap();
     rig.settle().await;
-    assert_eq!(rig.latest().await.horizon(), 3);
+    assert_eq!(rig.latest().await.oldest_retained(), 3);
     assert_eq!(rig.rows_at(2).await.unwrap(), 2);
 }
 
 #[tokio::test]
-async fn a_janitor_that_missed_a_pin_also_missed_the_horizon() {
+async fn a_janitor_that_missed_a_pin_also_missed_the_oldest_retained_version() {
     let rig = overdue().await;
     let other_janitor = async {
         let (dataset, table) = (rig.dataset(), rig.table().await);
@@ -110,7 +113,7 @@ async fn a_janitor_that_missed_a_pin_also_missed_the_horizon() {
     };
     // The leases are listed right after the pins.
     rig.store.interleave(rig.step(&["janitor"]), (Verb::List, "leases"), other_janitor).await;
-    assert_eq!(rig.latest().await.horizon(), 3);
+    assert_eq!(rig.latest().await.oldest_retained(), 3);
     assert_eq!(rig.rows_at(2).await.unwrap(), 2);
 }
 
@@ -136,19 +139,19 @@ async fn one_reader_does_not_release_the_pin_of_another() {
 }
 
 #[tokio::test]
-async fn a_late_janitor_does_not_lower_the_fence_or_the_horizon() {
+async fn a_late_janitor_does_not_lower_the_fence_or_the_oldest_retained_version() {
     let rig = overdue().await;
     rig.gc().await;
     let (dataset, table, before) = (rig.dataset(), rig.table().await, rig.latest().await);
-    let definition = dataset.definition(table.definition).await.unwrap();
+    let definition = dataset.journal.definition(table.definition).await.unwrap();
     let (run, lower) =
-        (dataset.lake.fresh_run(before.version), Purpose::Expire { fence: 0, horizon: 1 });
+        (dataset.lake.fresh_run(before.version), Purpose::Expire { fence: 0, oldest_retained: 1 });
     let manifest = Manifest::new(run, table, &definition, lower, ()).unwrap();
-    dataset.propose(&*rig.delta().await, &manifest).await.unwrap();
+    dataset.staging.propose(&*rig.delta().await, &manifest).await.unwrap();
     rig.step(&["publisher"]).await;
 
     let after = rig.latest().await;
-    assert_eq!((after.version, after.fence(), after.horizon()), (before.version + 1, 2, 3));
+    assert_eq!((after.version, after.fence(), after.oldest_retained()), (before.version + 1, 2, 3));
 }
 
 #[tokio::test]
@@ -157,8 +160,7 @@ async fn a_run_that_wakes_behind_the_fence_is_computed_again() {
     let proposal = abandon_a_run(&rig).await;
     rig.skip(2 * HOUR);
     let wake_up = async {
-        let record = weir_ledger::Proposal { proposed_at: rig.store.now() };
-        rig.dataset().store().write(&proposal, &record).await.unwrap();
+        rig.dataset().store().put(&proposal, "{}".into()).await.unwrap();
         rig.step(&["publisher"]).await;
     };
     let (collected, ()) =
@@ -174,15 +176,14 @@ async fn grace_a_proposal_and_a_live_lease_each_keep_the_fence_back() {
     let (dataset, proposal) = (rig.dataset(), abandon_a_run(&rig).await);
     let fence = async || {
         rig.run(&["janitor"]).await;
-        let work = dataset.open_work().await.unwrap();
-        let proposed = dataset.proposed(&work, rig.table().await).await.unwrap();
+        let proposed =
+            dataset.staging.proposed(rig.table().await.no, &*rig.delta().await).await.unwrap();
         proposed.iter().any(|run| matches!(run.purpose, Purpose::Expire { .. }))
     };
     assert!(!fence().await);
 
     rig.skip(2 * HOUR);
-    let record = weir_ledger::Proposal { proposed_at: rig.store.now() };
-    dataset.store().write(&proposal, &record).await.unwrap();
+    dataset.store().put(&proposal, "{}".into()).await.unwrap();
     assert!(!fence().await);
 
     dataset.store().delete(vec![proposal]).await.unwrap();
@@ -205,39 +206,54 @@ async fn a_run_whose_success_mark_is_lost_keeps_its_files() {
 async fn a_rollback_keeps_every_version_until_it_is_carried_out() {
     let rig = overdue().await;
     let (dataset, table) = (rig.dataset(), rig.table().await);
-    // A janitor has decided on a horizon that is committed only after the rollback's pin.
+    // A janitor has decided on an oldest retained version that is committed only after the
+    // rollback's pin.
     rig.run(&["janitor"]).await;
     let pin = dataset.pin_onward(table, 1, "rollback".into(), None).await.unwrap();
     rig.step(&["publisher"]).await;
     rig.gc().await;
-    assert_eq!((rig.latest().await.horizon(), rig.rows_at(2).await.unwrap()), (3, 2));
+    assert_eq!((rig.latest().await.oldest_retained(), rig.rows_at(2).await.unwrap()), (3, 2));
 
-    let decision = Decision {
-        act: Act { by: "tester".into(), at: rig.store.now(), reason: None },
-        catalog: 1,
-        seen: None,
-        deliveries: Vec::new(),
-        action: Action::Rollback { table: table.no, version: 1, rewinds: BTreeMap::new() },
+    let (fold, act) = (
+        dataset.journal.latest().await.unwrap(),
+        Act { by: "tester".into(), at: rig.store.now(), reason: None },
+    );
+    let second = dataset.journal.all_deliveries().await.unwrap()[1].id;
+    let rollback = Action::Rollback {
+        table: table.no,
+        version: 1,
+        to: Point { entry: 0, parts: 0 },
+        kept: BTreeSet::new(),
     };
-    assert!(dataset.decisions.append(0, &decision).await.unwrap());
+    assert!(
+        dataset
+            .journal
+            .decide(&Decision::new(&fold, act, table.no, rollback).about(vec![second]), None)
+            .await
+            .unwrap()
+    );
     dataset.unpin(&pin).await.unwrap();
     rig.gc().await;
     assert_eq!(rig.rows_at(2).await.unwrap(), 2);
-
     rig.settle().await;
-    assert_eq!(data_files(&rig).await, 1);
+    rig.skip(WEEK);
+    rig.settle().await;
+    assert_eq!((rig.rows().await, data_files(&rig).await), (1, 1));
 }
 
 #[tokio::test]
-async fn staging_stays_until_the_quarantine_tables_have_its_verdicts() {
+async fn staging_stays_until_the_quarantine_tables_have_its_reject_records() {
     let rig = Rig::with(READINGS).await;
     rig.land("id,level\n1,1\n2,bad\n").await;
-    rig.step(&["ingestor", "validator", "quarantine", "compactor", "publisher"]).await;
-    rig.skip(WEEK);
-    rig.gc().await;
-    assert!(!rig.keys("staging").await.is_empty());
+    rig.step(&["ingestor", "validator", "quarantine", "compactor"]).await;
+    let meanwhile = async {
+        rig.skip(WEEK);
+        rig.run(&["janitor"]).await;
+        assert!(rig.keys("staging").await.iter().any(|key| key.contains(".rejects.")));
+    };
+    rig.store.interleave(rig.step(&["publisher"]), (Verb::Put, "quarantine/"), meanwhile).await;
     rig.settle().await;
-    assert_eq!((rig.keys("staging").await.len(), rig.keys("control/open").await.len()), (0, 0));
+    assert_eq!(rig.keys("staging").await, [""; 0]);
     assert!(rig.keys("quarantine").await.iter().any(|key| key.contains("/part-")));
 }
 
@@ -260,20 +276,21 @@ async fn of_two_merges_of_the_same_files_one_is_committed() {
 }
 
 #[tokio::test]
-async fn the_reserve_of_an_upsert_table_outlives_the_versions_that_wrote_it() {
+async fn superseded_rows_of_an_upsert_table_outlive_the_versions_that_wrote_them() {
     let rig = Rig::with(&format!("{READINGS}key: [id]\nwrite: {{mode: upsert}}\n")).await;
     for level in 0..12 {
         rig.load(format!("id,level\n1,{level}\n")).await;
     }
     rig.skip(WEEK);
     rig.gc().await;
-    let reserve = rig.delta().await.reserve(&*rig.latest().await).await.unwrap();
-    let mut listed: Vec<_> = reserve.superseded.iter().map(|f| f.stored.key.to_string()).collect();
+    let superseded_files = rig.delta().await.superseded_files(&*rig.latest().await).await.unwrap();
+    let mut listed: Vec<_> =
+        superseded_files.superseded.iter().map(|f| f.stored.key.to_string()).collect();
     listed.sort();
     let mut stored = rig.keys("silver").await;
     stored.retain(|key| key.contains("/_superseded-"));
     assert_eq!(stored, listed);
-    assert_eq!(reserve.superseded.iter().map(|file| file.rows).sum::<u64>(), 11);
+    assert_eq!(superseded_files.superseded.iter().map(|file| file.rows).sum::<u64>(), 11);
 }
 
 #[tokio::test]
@@ -283,7 +300,7 @@ async fn leases_and_pins_go_when_their_time_is_up() {
     let until = Some(rig.store.now() + HOUR);
     dataset.pin(rig.table().await, 1, "reader".into(), until).await.unwrap();
     let (lease, killed) =
-        (dataset.keys.lease("run.1"), std::future::pending::<weir_lake::Result<()>>());
+        (dataset.keys.lease("run.1"), std::future::pending::<weir_store::Result<()>>());
     assert!(
         futures::FutureExt::now_or_never(dataset.lake.leased(&lease, u64::MAX, killed)).is_none()
     );

@@ -65,7 +65,7 @@ fn a_new_column_and_an_alias_rewrite_nothing_and_old_rows_read_null() {
 #[test]
 fn a_change_that_is_not_additive_needs_a_higher_schema_v() {
     let lake = Lake::with(FIRST);
-    let before = lake.keys("control/catalog");
+    let before = lake.keys("control/catalog/default");
     for broken in [
         FIRST.replace("int32", "string"),
         FIRST.replace("qty", "units"),
@@ -76,7 +76,7 @@ fn a_change_that_is_not_additive_needs_a_higher_schema_v() {
         let ran = lake.attempt(&["apply", "broken.yaml"]);
         assert!(ran.code == 2 && ran.stderr.contains("schema_v: 2"), "{ran:?}");
     }
-    assert_eq!(lake.keys("control/catalog"), before);
+    assert_eq!(lake.keys("control/catalog/default"), before);
     lake.apply(&format!("{}schema_v: 2", FIRST.replace("int32", "string")));
 }
 
@@ -88,7 +88,7 @@ fn every_version_of_a_definition_is_kept_as_written() {
         let revision = fs::read(lake.root().join(key)).unwrap();
         serde_json::from_slice::<serde_json::Value>(&revision).unwrap()["text"].take()
     };
-    let kept: Vec<_> = lake.keys("control/catalog").into_iter().map(text).collect();
+    let kept: Vec<_> = lake.keys("control/catalog/default").into_iter().map(text).collect();
     assert_eq!(kept, [FIRST, SECOND]);
 }
 

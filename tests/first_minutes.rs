@@ -118,7 +118,7 @@ fn a_refused_file_exits_with_3_every_time_and_costs_no_other_file() {
 }
 
 #[test]
-fn a_refused_file_loads_on_a_retry_under_a_mended_definition() {
+fn a_refused_file_loads_on_a_retry_under_a_corrected_definition() {
     let lake = Lake::with(STRICT);
     lake.write("monday.csv", "number,qty\n1,2\n");
     let ran = lake.attempt(&["load", "monday.csv", "--dataset", "shop.orders"]);

@@ -101,6 +101,27 @@ print(json.dumps(table['Table'], default=str))";
 
     #[test]
     #[ignore = "needs moto"]
+    fn a_table_that_lost_its_log_moves_only_once_it_is_filled_again() {
+        let moto = Moto::start();
+        let lake = lake(&moto);
+        lake.apply(FIRST);
+        assert_eq!(outcomes(&lake, &[]), ["created"]);
+        let location = || table(&moto, "shop", "orders")["StorageDescriptor"]["Location"].clone();
+        let before = location();
+        let lose =
+            "boto3.resource('s3').Bucket('lake').objects.filter(Prefix=sys.argv[1]).delete()";
+        moto.boto3(lose, &["weir/silver/shop/orders/schema_v=1/"]);
+
+        lake.run(&["rebuild", "shop.orders"]);
+        assert_eq!((outcomes(&lake, &[]), location()), (vec!["failed".into()], before.clone()));
+        lake.up();
+        assert_eq!(outcomes(&lake, &[]), ["updated"]);
+        assert_eq!(location(), lake.status("shop.orders")["table_uri"]);
+        assert_ne!(location(), before);
+    }
+
+    #[test]
+    #[ignore = "needs moto"]
     fn anothers_table_is_left_alone_and_one_that_athena_made_is_taken_over() {
         let moto = Moto::start();
         let lake = lake(&moto);

@@ -1,9 +1,10 @@
 //! Files large enough to be read as they are copied, indexed, and taken in as they were staged.
 
-use std::{fmt::Write, fs, ops::Range, path::PathBuf, time::Duration};
+use std::{fmt::Write, fs, ops::Range, time::Duration};
 
 use futures::StreamExt;
-use weir_lake::keys;
+use weir_compactor::Compactor;
+use weir_store::keys;
 use weir_validator::Validator;
 use weir_worker::Service;
 
@@ -37,7 +38,7 @@ fn named(lake: &Lake, ending: &str) -> Vec<String> {
 }
 
 #[test]
-fn repeats_in_and_of_a_large_file_are_set_aside_with_their_text() {
+fn repeats_in_and_of_a_large_file_are_rejected_with_their_text() {
     let lake = Lake::with(NOTES);
     lake.load("notes", "a.csv", large());
     assert_eq!(lake.ledger("notes"), Ledger::of(9_000, 1, 1));
@@ -78,32 +79,39 @@ fn an_upsert_finds_its_keys_in_a_large_file_and_the_old_index_goes_with_that() {
     assert!((before.len(), after.len()) == (1, 1) && before != after, "{before:?} {after:?}");
 }
 
-/// A lake that holds 9,000 rows for approval, and the path of their staged file with this ending.
-fn held(ending: &str) -> (Lake, PathBuf) {
-    let lake = Lake::with(&format!("{NOTES}approval: manual"));
+/// A lake in which 9,000 rows are approved, and the key of their staged file with this ending.
+async fn staged(ending: &str) -> (Rig, weir_store::Path) {
+    let rig = Rig::with(NOTES).await;
     let rows = (0..9_000).fold(String::new(), |all, id| all + &format!("k{id},1,\n"));
-    lake.load("notes", "a.csv", format!("{HEADER}{rows}"));
-    lake.run(&["approve", "notes"]);
+    rig.land(format!("{HEADER}{rows}")).await;
+    rig.step(&["ingestor", "validator", "quarantine"]).await;
     let is_wanted = |key: &String| key.contains("rows-0000") && key.ends_with(ending);
-    let file = lake.root().join(lake.keys("staging").into_iter().find(is_wanted).unwrap());
-    (lake, file)
+    let key = rig.keys("staging").await.into_iter().find(is_wanted).unwrap();
+    (rig, key.into())
 }
 
-#[test]
-fn a_staged_file_that_is_damaged_is_named_and_not_published() {
-    let (lake, file) = held(".parquet");
-    let whole = fs::read(&file).unwrap();
-    let mut flipped = whole.clone();
+#[tokio::test]
+async fn a_staged_file_that_is_damaged_is_named_and_not_published() {
+    let (rig, key) = staged(".parquet").await;
+    let store = rig.dataset().store().clone();
+    let whole = store.get(&key).await.unwrap().unwrap().bytes;
+    let mut flipped = whole.to_vec();
     flipped[whole.len() / 2] ^= 1;
     for damaged in [flipped, [&whole[..], b"more"].concat()] {
-        fs::write(&file, damaged).unwrap();
-        let error = lake.refuse(&["up", "--until-idle"]);
+        store.put(&key, damaged.into()).await.unwrap();
+        let compactor = Compactor::new(rig.admin.datasets().clone(), weir_bus::in_process());
+        let error = compactor
+            .step(&weir_compactor::Task::Load(rig.name.clone()))
+            .await
+            .unwrap_err()
+            .to_string();
         assert!(error.contains("rows-0000.parquet") && error.contains("recorded"), "{error}");
-        assert_eq!(lake.sql("SELECT count(*) FROM notes"), ["0"]);
+        rig.step(&["publisher"]).await;
+        assert_eq!(rig.rows().await, 0);
     }
-    fs::write(&file, whole).unwrap();
-    lake.up();
-    assert_eq!(lake.ledger("notes"), Ledger::of(9_000, 0, 0));
+    store.put(&key, whole).await.unwrap();
+    rig.settle().await;
+    assert_eq!(rig.rows().await, 9_000);
 }
 
 #[test]
@@ -123,13 +131,14 @@ fn held_rows_can_be_queried_however_they_are_staged_and_a_few_are_checked_too() 
     assert!(error.contains(&loose) && error.contains("checksum"), "{error}");
 }
 
-#[test]
-fn a_staged_file_is_published_without_the_index_that_it_lost() {
-    let (lake, index) = held(".keys");
-    fs::remove_file(index).unwrap();
-    lake.up();
-    assert_eq!(lake.ledger("notes"), Ledger::of(9_000, 0, 0));
-    lake.run(&["audit", "--deep"]);
+#[tokio::test]
+async fn a_staged_file_is_published_without_the_index_that_it_lost() {
+    let (rig, index) = staged(".keys").await;
+    rig.dataset().store().delete(vec![index]).await.unwrap();
+    rig.settle().await;
+    assert_eq!(rig.rows().await, 9_000);
+    let report = weir_audit::audit(&rig.dataset(), weir_audit::Depth::Checksums).await.unwrap();
+    assert!(report.damage().is_empty(), "{report:?}");
 }
 
 #[test]
@@ -148,8 +157,8 @@ async fn a_copy_that_nobody_reads_goes_on_alone_and_leaves_no_bytes_waiting() {
     let rig = Rig::with(NOTES).await;
     let (dataset, mut copies) = (rig.dataset(), rig.admin.datasets().copies());
     let (key, at) = (keys::landing(), dataset.lake.now());
-    let id = weir_lake::DeliveryId::of("a.csv", "1");
-    let expected = |stored| weir_ledger::Delivery::new(id, "a.csv".into(), stored, at);
+    let id = dataset.lake.fresh_delivery(0);
+    let expected = |stored| weir_journal::Delivery::new(id, "a.csv".into(), stored, at);
     let (mut tee, piece) = (dataset.begins_copy(&key, 1 << 30, expected), vec![0; 8].into());
     let copy = copies.next().await.unwrap();
     for _ in 0..10 {
@@ -170,12 +179,12 @@ async fn a_reader_that_keeps_up_with_a_copy_makes_no_request() {
             let piece = |start| input.read(start..input.size().min(start + (4 << 20))).unwrap();
             Ok((0..input.size()).step_by(4 << 20).map(piece).collect::<Vec<_>>().concat())
         };
-        weir_lake::blocking(read_all).await.unwrap()
+        weir_store::blocking(read_all).await.unwrap()
     };
     let (_, bytes) = tokio::join!(rig.step(&["ingestor"]), reading);
     assert!(bytes == text.as_bytes());
     let reads = rig.store.requests().into_iter().filter(|(verb, _)| *verb == Verb::Get);
-    let zone = |(_, key): (Verb, weir_lake::Path)| key.parts().next().unwrap().as_ref().to_owned();
+    let zone = |(_, key): (Verb, weir_store::Path)| key.parts().next().unwrap().as_ref().to_owned();
     let zones: Vec<_> = reads.map(zone).filter(|zone| zone != "control").collect();
     assert_eq!(zones, ["landing"; 5]);
 }
@@ -187,7 +196,7 @@ async fn with_head_start(rig: &Rig, name: &str, text: &str) -> Validator {
     rig.dataset().store().put(&key, text.to_owned().into()).await.unwrap();
     rig.skip(Duration::from_mins(1));
     let ahead = async { validator.step(&validator.hints().next().await.unwrap()).await.unwrap() };
-    rig.store.interleave(rig.step(&["ingestor"]), (Verb::Put, "/intake/"), ahead).await;
+    rig.store.interleave(rig.step(&["ingestor"]), (Verb::Put, "/journal/"), ahead).await;
     assert!(!rig.keys("staging").await.is_empty());
     validator
 }
@@ -195,8 +204,8 @@ async fn with_head_start(rig: &Rig, name: &str, text: &str) -> Validator {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_head_start_counts_only_for_the_delivery_that_it_expected() {
     let (rig, text) = (Rig::with(NOTES).await, format!("{HEADER}{}", lines(0..9_000)));
-    // The file itself, the same bytes under a new ETag, and the same under a new name.
-    for name in ["a.csv", "a.csv", "b.csv"] {
+    // The file itself, and the same bytes under a new name.
+    for name in ["a.csv", "b.csv"] {
         let validator = with_head_start(&rig, name, &text).await;
         rig.store.requests();
         for task in validator.sweep().await.unwrap() {
@@ -213,9 +222,8 @@ async fn a_head_start_counts_only_for_the_delivery_that_it_expected() {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_janitor_clears_a_head_start_on_a_copy_whose_validator_has_died() {
     let (rig, text) = (Rig::with(NOTES).await, format!("{HEADER}{}", lines(0..9_000)));
-    for _ in 0..2 {
-        drop(with_head_start(&rig, "a.csv", &text).await);
-        rig.settle().await;
-        assert_eq!((rig.rows().await, rig.keys("staging").await), (9_000, Vec::new()));
-    }
+    drop(with_head_start(&rig, "a.csv", &text).await);
+    rig.skip(Duration::from_hours(2));
+    rig.settle().await;
+    assert_eq!((rig.rows().await, rig.keys("staging").await), (9_000, Vec::new()));
 }

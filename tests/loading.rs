@@ -121,7 +121,7 @@ AA,out,,,,,0,,,
 }
 
 #[test]
-fn a_load_leaves_evidence_and_settled_runs_and_nothing_open() {
+fn a_load_leaves_evidence_and_committed_runs_and_nothing_open() {
     let (lake, mut payments) = (Lake::with(Payments::DEFINITION), Payments::new(4));
     let files: Vec<String> = (0..10).map(|_| payments.file(30)).collect();
     for (n, file) in files.iter().enumerate() {
@@ -138,7 +138,7 @@ fn a_load_leaves_evidence_and_settled_runs_and_nothing_open() {
     let bronze: BTreeSet<_> = lake.keys("bronze").iter().map(|key| read(key)).collect();
     assert_eq!(bronze, files.into_iter().map(String::into_bytes).collect());
     assert_eq!(lake.keys("landing").len(), 10);
-    assert_eq!([lake.keys("staging"), lake.keys("control/open")].concat(), [""; 0]);
+    assert_eq!(lake.keys("staging"), [""; 0]);
 
     let version = &lake.status(Payments::DATASET)["version"];
     assert_eq!(record("silver/bank/payments/_LATEST.json")["version"], *version);

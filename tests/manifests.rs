@@ -109,7 +109,7 @@ fn a_part_that_cannot_be_read_takes_the_others_with_it() {
 }
 
 #[test]
-fn a_mended_part_completes_its_delivery() {
+fn a_corrected_part_completes_its_delivery() {
     for send in [put as Send, drop_in] {
         let lake = Lake::with(PARTED);
         deliver(&lake, send, A, "id\n9\n", &manifest(A, B));

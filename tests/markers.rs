@@ -99,7 +99,7 @@ fn a_folder_that_is_put_again_with_more_parts_loads_only_those() {
 }
 
 #[test]
-fn one_bad_part_refuses_all_and_all_load_once_it_is_mended() {
+fn one_bad_part_refuses_all_and_all_load_once_it_is_fixed() {
     let lake = Lake::with(APPEND);
     lake.write("out/part-0.csv", "id\n1\n");
     lake.write("out/_SUCCESS", "");
@@ -175,7 +175,7 @@ async fn write(rig: &Rig, name: &str, content: &'static str) {
 #[tokio::test]
 async fn a_part_that_one_worker_takes_alone_is_not_in_the_delivery_of_another() {
     let upsert = format!("{APPEND}key: [id]\nwrite: {{mode: upsert}}");
-    for pause in ["bronze", "control/deliveries"] {
+    for pause in ["bronze", "control/journal"] {
         let rig = Rig::with(&upsert).await;
         write(&rig, "part-0.csv", "id\n1\n").await;
         let early = Ingestor::new(rig.admin.datasets().clone(), weir_bus::in_process());

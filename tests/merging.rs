@@ -32,14 +32,7 @@ async fn minute_files_end_as_a_handful_and_an_early_pin_still_reads() {
     for _ in 1..minutes {
         rig.land(payments.file(100)).await;
         rig.run(&["ingestor", "validator", "quarantine", "compactor", "publisher"]).await;
-        let dataset = rig.dataset();
-        let closed = weir_upkeep::Closed::of(
-            &dataset,
-            &dataset.catalog().await.unwrap(),
-            weir_upkeep::Look::Thorough,
-        )
-        .await;
-        weir_upkeep::Garbage::delete(&dataset, &closed.unwrap().garbage).await.unwrap();
+        rig.clear_staging().await;
         rig.store.requests();
     }
 
@@ -74,7 +67,7 @@ async fn minute_files_end_as_a_handful_and_an_early_pin_still_reads() {
 }
 
 #[tokio::test]
-async fn a_load_passes_a_slow_merge_and_both_are_committed() {
+async fn a_load_overtakes_a_slow_merge_and_both_are_committed() {
     let rig = Rig::with(LEVELS).await;
     crowd(&rig).await;
     let load = async {
@@ -118,10 +111,11 @@ async fn a_merge_that_would_change_the_rows_is_not_proposed() {
         *file =
             serde_json::from_str(&entry.replace(r#"numRecords\":1"#, r#"numRecords\":2"#)).unwrap();
     }
-    let merge = weir_upkeep::Merge::plan(&dataset, table, &doubled, weir_upkeep::Effort::All).await;
+    let merge =
+        weir_compactor::Merge::plan(&dataset, table, &doubled, weir_compactor::Effort::All).await;
     let error = merge.unwrap().unwrap().propose(&dataset, table, &doubled).await.unwrap_err();
     assert!(error.to_string().contains("does not hold the 4 rows"), "{error}");
-    assert_eq!(dataset.open_work().await.unwrap().proposals, []);
+    assert_eq!(rig.keys("staging").await, [""; 0]);
 }
 
 #[test]

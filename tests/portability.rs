@@ -12,9 +12,16 @@ pub(crate) fn unpack(archive: &Path) -> Lake {
     lake
 }
 
-/// Each lake that `scripts/make-fixture` has packed.
-pub(crate) fn fixtures() -> Vec<Lake> {
-    let archives = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap();
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+
+/// The lake that `scripts/make-fixture` packed under `name`.
+pub(crate) fn fixture(name: &str) -> Lake {
+    unpack(format!("{FIXTURES}/{name}.tar.gz").as_ref())
+}
+
+/// All such lakes.
+fn fixtures() -> Vec<Lake> {
+    let archives = fs::read_dir(FIXTURES).unwrap();
     let lakes: Vec<Lake> = archives.map(|archive| unpack(&archive.unwrap().path())).collect();
     assert!(!lakes.is_empty());
     lakes
@@ -22,6 +29,7 @@ pub(crate) fn fixtures() -> Vec<Lake> {
 
 fn assert_opens_and_goes_on(lake: &Lake) {
     let orders = |published| Ledger { withdrawn: 1, ..Ledger::of(published, 1, 1) };
+    lake.run(&["upgrade"]);
     lake.run(&["audit", "--deep"]);
     lake.up();
     assert_eq!(lake.ledger("shop.orders"), orders(8));
@@ -30,7 +38,7 @@ fn assert_opens_and_goes_on(lake: &Lake) {
     assert_eq!(lake.sql("SELECT count(*), sum(amount) FROM shop.orders"), ["8,36.00"]);
     assert_eq!(lake.sql("SELECT count(*) FROM shop.orders__rejects"), ["2"]);
 
-    // The row that Tuesday's file superseded comes back from the reserve.
+    // The row that Tuesday's file superseded comes back.
     lake.run(&["retract", "shop.stock", "--file", "tuesday.csv"]);
     lake.run(&["approve", "shop.prices"]);
     lake.load("shop.orders", "new.csv", "id,day,amount\n10,2026-03-01,10.00\n");
@@ -64,7 +72,7 @@ fn a_copy_of_a_lake_in_every_released_format_opens_and_loads_nothing_twice() {
 mod with_minio {
     use std::fs;
 
-    use weir_lake::{IfAbsent, Store, keys};
+    use weir_store::{IfAbsent, Store, keys};
     use weir_testkit::Minio;
 
     use crate::support::Lake;
@@ -72,7 +80,7 @@ mod with_minio {
     #[test]
     #[ignore = "needs MinIO"]
     fn a_lake_that_moves_from_a_folder_to_a_bucket_opens_and_loads_nothing_twice() {
-        let (minio, folder) = (Minio::start(), super::fixtures().remove(0));
+        let (minio, folder) = (Minio::start(), super::fixture("format-1"));
         let settings = minio.env().into_iter().map(|(name, value)| (name.to_owned(), value));
         let bucket = Store::connect(&minio.url(), settings, IfAbsent::Fail).unwrap();
         let runtime = tokio::runtime::Runtime::new().unwrap();

@@ -78,7 +78,7 @@ fn a_query_ends_when_its_worker_is_killed() {
 }
 
 #[test]
-fn a_run_shows_in_status_and_stops_for_a_cancel_or_a_mended_definition() {
+fn a_run_shows_in_status_and_stops_for_a_cancel_or_a_corrected_definition() {
     let lake = numbers();
     let endless = format!("name: lab.endless\nsql: {ENDLESS}");
     lake.apply(&endless);
@@ -97,7 +97,7 @@ fn a_run_shows_in_status_and_stops_for_a_cancel_or_a_mended_definition() {
     lake.run(&["refresh", "lab.endless"]);
     await_running(&lake);
     lake.apply("name: lab.endless\nsql: SELECT count(*) AS n FROM lab.numbers");
-    wait_until_blocking("the mended one has run", || gold(&lake, "lab.endless")["rows"] == 1);
+    wait_until_blocking("the corrected one has run", || gold(&lake, "lab.endless")["rows"] == 1);
 }
 
 #[test]

@@ -38,7 +38,7 @@ mod with_nats {
 
         fn await_rest(lake: &Lake, ledger: Ledger) {
             wait_until_blocking("every row is decided and no work is open", || {
-                lake.keys("control/open").is_empty() && lake.ledger(Payments::DATASET) == ledger
+                lake.keys("staging").is_empty() && lake.ledger(Payments::DATASET) == ledger
             });
         }
 
@@ -66,7 +66,7 @@ mod with_nats {
                 upload(&format!("{round}b.csv"), payments.file(100));
                 // Both replicas of one service die, once the files are on their way.
                 wait_until_blocking("the files are in bronze", || {
-                    lake.keys("control/deliveries").len() >= 4 + 2 * round
+                    lake.files_received(Payments::DATASET) >= 4 + 2 * round as u64
                 });
                 fleet
                     .processes

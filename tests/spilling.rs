@@ -1,4 +1,4 @@
-//! More rows with one key, and more rows set aside, than the least memory holds.
+//! More rows with one key, and more rejected rows, than the least memory holds.
 
 use std::fmt::Write;
 
@@ -38,7 +38,7 @@ fn the_last_of_very_many_rows_with_one_key_wins_an_upsert() {
 }
 
 #[test]
-fn a_retry_of_very_many_rows_publishes_the_first_of_each_key_and_sets_the_rest_aside_again() {
+fn a_retry_of_very_many_rows_publishes_the_first_of_each_key_and_rejects_the_rest_again() {
     let settings = "key: [id]\nbreaker: {same_error: 1000000}";
     let lake = lake(&format!("{settings}\nrules: [{{name: small, check: n < 3}}]"));
     lake.load("t", "a.csv", rows(|n| n % 10_000));

@@ -212,7 +212,7 @@ mod with_nats {
                 notify(&nats, event.to_string());
                 wait_until_blocking("it is loaded", || {
                     lake.ledger(Payments::DATASET) == payments.ledger()
-                        && lake.keys("control/open").is_empty()
+                        && lake.keys("staging").is_empty()
                 });
             }
             assert!(up.stop().success());
@@ -222,7 +222,7 @@ mod with_nats {
             lake.up();
             payments.assert_loaded(&lake);
             assert_eq!(lake.keys("bronze"), bronze);
-            assert_eq!(lake.keys("control/deliveries").len(), 2);
+            assert_eq!(lake.files_received(Payments::DATASET), 2);
             assert_eq!(doctor(&lake), (0, Vec::new()));
         }
     }

@@ -119,7 +119,8 @@ mod with_nats {
         let running = start(&lake, &nats);
         await_version(1);
 
-        // Stopped, while the publisher also announces everything again to a broker that has forgotten.
+        // Stopped, while the publisher also announces everything again to a broker
+        // that has forgotten.
         drop(running);
         tick(&lake, 2);
         nats.wipe();

@@ -39,7 +39,7 @@ AMOUNT = r"^-?[0-9]+(\.[0-9]{1,2})?$"
 # The fastest level, and the one that Weir uses.
 ZSTD_LEVEL = 1
 
-# Reads the files; writes the table's Parquet, and the rows set aside with their `reason`.
+# Reads the files; writes the table's Parquet, and the rejected rows with their `reason`.
 Query = Callable[[list[Path], Path, Path], None]
 
 

@@ -7,8 +7,8 @@ use std::{
 
 use anyhow::Result;
 use clap::Args;
-use weir_admin::{Applied, ApplyError, ApplyOutcome, DatasetFile};
-use weir_lake::IfAbsent;
+use weir_commands::{Applied, ApplyError, ApplyOutcome, DatasetFile};
+use weir_store::IfAbsent;
 
 use crate::{
     context::{Globals, Signature},
@@ -96,7 +96,8 @@ fn describe(applied: &Applied) -> String {
         ApplyOutcome::Unchanged => "unchanged".to_owned(),
         ApplyOutcome::Changed => "changed".to_owned(),
         ApplyOutcome::NewTable => format!(
-            "schema_v {schema_v} is built beside the table in force; `weir promote {dataset}` switches to it"
+            "schema_v {schema_v} is built beside the current table; `weir promote {dataset}` \
+             switches to it"
         ),
         ApplyOutcome::Waiting => format!("this change waits for `weir approve {dataset}`"),
     };

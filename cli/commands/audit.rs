@@ -20,7 +20,7 @@ pub(crate) struct Audit {
     /// Also read every file, and check its checksum
     #[arg(long)]
     deep: bool,
-    /// Write again what is derived: _LATEST.json, _SUCCESS, receipts, checkpoints and statistics
+    /// Write again what is derived: _LATEST.json, _SUCCESS, checkpoints and indexes
     #[arg(long)]
     repair: bool,
 }
@@ -56,7 +56,7 @@ impl Audit {
         }
         let damaged: usize = datasets.iter().map(|dataset| dataset.report.damage().len()).sum();
         report(globals, &Results { sound: damaged == 0, datasets }, |results| {
-            super::upkeep::lines(&results.datasets, audited)
+            super::maintenance::lines(&results.datasets, audited)
         })?;
         if damaged > 0 {
             let objects = count(damaged as u64, "damaged object");
@@ -67,9 +67,9 @@ impl Audit {
 }
 
 fn audited(Audited { report, repaired }: &Audited) -> String {
-    let verdict = if report.damage().is_empty() { "sound" } else { "DAMAGED" };
+    let state = if report.damage().is_empty() { "sound" } else { "DAMAGED" };
     let mut lines = vec![format!(
-        "{}: {verdict} ({}, {}, {} {})",
+        "{}: {state} ({}, {}, {} {})",
         report.dataset,
         count(report.versions, "version"),
         count(report.files, "file"),

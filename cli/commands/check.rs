@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use weir_admin::{Checked, CheckedFile, DatasetFile, Local};
+use weir_commands::{Checked, CheckedFile, DatasetFile, Local};
 
 use crate::{
     commands::apply::dataset_files,
@@ -53,11 +53,11 @@ impl Check {
             Ok(())
         };
         // A failed check is not to pass because nobody read its output to the end.
-        verdict(&checked).and(printed)
+        record(&checked).and(printed)
     }
 }
 
-fn verdict(Checked { all_mistakes, files, .. }: &Checked) -> Result<()> {
+fn record(Checked { all_mistakes, files, .. }: &Checked) -> Result<()> {
     if !all_mistakes.is_empty() {
         return Err(Exit::Mistake.because(all_mistakes.join("\n")));
     }
@@ -79,7 +79,8 @@ fn describe(definitions: &[DatasetFile], checked: &Checked) -> String {
     let labels = definitions.iter().map(|file| printable(&file.label));
     let line = |(label, dataset)| match checked.gold && checked.others.is_empty() {
         true => format!(
-            "{label} defines the gold dataset {dataset}. Its query needs its sources: name their files too, or check it in a lake with `weir apply --dry-run {label}`.\n"
+            "{label} defines the gold dataset {dataset}. Its query needs its sources: name their \
+             files too, or check it in a lake with `weir apply --dry-run {label}`.\n"
         ),
         false => format!("{label} defines {dataset}, with no mistakes.\n"),
     };

@@ -1,4 +1,4 @@
-//! The commands that correct a table, and those that answer the gate.
+//! The commands that correct a table, and those that approve or reject what is held.
 
 use std::{
     io::{self, IsTerminal},
@@ -7,9 +7,10 @@ use std::{
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
-use weir_admin::{Admin, Asker, Effect, Waiting, Which};
+use weir_commands::{Asker, Commands, Effect, Waiting};
 use weir_dataset::DatasetName;
-use weir_lake::{DeliveryId, IfAbsent, RunId};
+use weir_reports::Which;
+use weir_store::{DeliveryId, IfAbsent, RunId};
 
 use crate::{
     commands::forecast::{self, UNCHANGED, line, list},
@@ -51,13 +52,13 @@ impl Consent {
         &self,
         globals: &Globals,
         verb: &str,
-        correct: impl AsyncFn(&Admin, &Asker) -> weir_lake::Result<Effect>,
+        correct: impl AsyncFn(&Commands, &Asker) -> weir_store::Result<Effect>,
     ) -> Result<()> {
         let (admin, asker) = (globals.admin(IfAbsent::Fail).await?, self.signature.asker());
         if !self.yes && !asker.dry_run && io::stdin().is_terminal() && io::stderr().is_terminal() {
             let (dry_run, mut confirmed) = (Asker { dry_run: true, ..asker.clone() }, None);
-            // This one does not rehearse, which can take as long as the work itself.
-            let quick = globals.reader()?;
+            // This one makes no dry run, which can take as long as the work itself.
+            let quick = globals.offline()?;
             // The lake can change while a person thinks, and then the question is another one.
             loop {
                 let preview = correct(&quick, &dry_run).await?;
@@ -121,7 +122,7 @@ impl Retract {
             .delivery
             .which()
             .ok_or_else(|| Exit::Mistake.because("give --file or --delivery"))?;
-        let retract = async |admin: &Admin, asker: &Asker| match &self.replace_with {
+        let retract = async |admin: &Commands, asker: &Asker| match &self.replace_with {
             Some(file) => admin.replace(&self.dataset, &which, file, asker).await,
             None => admin.retract(&self.dataset, &which, asker).await,
         };
@@ -157,7 +158,7 @@ pub(crate) struct Backfill {
     /// Only the rows of this partition, such as year=2026/month=03 or just year=2026
     #[arg(long)]
     partition: Option<String>,
-    /// The table to do it in [default: the one in force]
+    /// The table to do it in [default: the current one]
     #[arg(long, value_name = "N")]
     schema_v: Option<u32>,
     #[command(flatten)]

@@ -4,11 +4,16 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use weir_admin::cost::{self, Amount, Estimate, Holding, Layout, Prices};
+use weir_cloud::{Estimate, Prices};
 use weir_dataset::DatasetName;
-use weir_lake::Usage;
+use weir_ledger::Dataset;
+use weir_reports::{
+    cost,
+    cost::{Amount, Holding, Layout},
+};
+use weir_store::Usage;
 
-use super::upkeep::{require_none_failed, size};
+use super::maintenance::{require_none_failed, size};
 use crate::{
     context::Globals,
     exit::Exit,
@@ -42,7 +47,13 @@ impl Cost {
                 Prices::parse(&label, &text).map_err(|error| Exit::Mistake.because(error))?
             }
         };
-        let cost = globals.reader()?.cost(self.dataset.as_ref(), prices).await?;
+        let garbage = async |dataset: &Dataset| {
+            Ok(weir_janitor::garbage(dataset).await?.objects.into_iter().map(|it| it.key).collect())
+        };
+        let cost = globals
+            .reader()?
+            .cost(self.dataset.as_ref(), prices, garbage, weir_compactor::files_when_merged)
+            .await?;
         report(globals, &cost, |cost| lay_out(cost, self.dataset.is_none()))?;
         require_none_failed(&cost.unreadable)
     }
@@ -63,7 +74,8 @@ fn lay_out(cost: &cost::Cost, is_whole_lake: bool) -> String {
         None => "; requests are not included".into(),
     };
     sections.push(format!(
-        "{} {} a month to store {}{requests}\nThis is not a bill. Prices: {}; change them with --prices.",
+        "{} {} a month to store {}{requests}\nThis is not a bill. Prices: {}; change them with \
+         --prices.",
         heading("Estimate:"),
         money(*storage),
         size(cost.total.total().bytes),
@@ -90,7 +102,9 @@ fn stored(by: &str, holdings: &BTreeMap<String, Holding>, prices: &Prices) -> St
 
 fn counted(usage: Option<Usage>) -> String {
     let Some(Usage { since, until, requests }) = usage else {
-        return "No requests are counted yet: `weir up` and `weir serve` count theirs while they run.".into();
+        return "No requests are counted yet: `weir up` and `weir serve` count theirs while they \
+                run."
+            .into();
     };
     format!(
         "{} {}, {}, {} and {}, from {} to {} UTC",

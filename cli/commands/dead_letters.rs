@@ -15,7 +15,7 @@ use crate::{
 pub(crate) enum DeadLetters {
     /// List the messages that services gave up on
     List,
-    /// Send them again, once the cause is mended
+    /// Send them again, once the cause is fixed
     Retry {
         /// The ones to send [default: all]
         #[arg(value_name = "ID")]

@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
-use weir_admin::{ColumnDescription, Description};
 use weir_dataset::DatasetName;
+use weir_reports::{ColumnDescription, Description};
 
 use crate::{
     context::Globals,

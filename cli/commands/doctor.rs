@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use console::style;
-use weir_admin::{Diagnosis, Health, Symptom};
-use weir_lake::IfAbsent;
+use weir_reports::{Diagnosis, Health, Symptom};
+use weir_store::IfAbsent;
 
 use crate::{
     context::Globals,

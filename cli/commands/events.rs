@@ -23,7 +23,7 @@ pub(crate) struct Events {
     /// Go on printing versions as they are committed
     #[arg(long)]
     follow: bool,
-    /// The table whose versions to print [default: the one in force]
+    /// The table whose versions to print [default: the current one]
     #[arg(long, value_name = "N")]
     schema_v: Option<u32>,
 }

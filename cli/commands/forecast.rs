@@ -1,10 +1,10 @@
-//! Dry runs: the services that rehearse one, and what it found.
+//! Dry runs: the services that carry one out, and what it found.
 
 use std::sync::Arc;
 
 use anyhow::Result;
-use weir_admin::{Admin, Asker, Cast, FateChange, Forecast, TableForecast};
 use weir_bus::Bus;
+use weir_commands::{Asker, Commands, DryRunServices, FateChange, Forecast, TableForecast};
 use weir_ledger::Datasets;
 
 use crate::{
@@ -19,8 +19,8 @@ const NAMED: usize = 12;
 pub(crate) const UNCHANGED: &str = "It was a dry run; nothing was changed.";
 
 /// Every service but the janitor, which changes no row.
-pub(crate) fn cast(datasets: &Datasets, bus: &Arc<dyn Bus>) -> Cast {
-    Cast::default()
+pub(crate) fn services(datasets: &Datasets, bus: &Arc<dyn Bus>) -> DryRunServices {
+    DryRunServices::default()
         .with(weir_ingestor::Ingestor::new(datasets.clone(), bus.clone()))
         .with(weir_validator::Validator::new(datasets.clone(), bus.clone()))
         .with(weir_quarantine::Quarantine::new(datasets.clone(), bus.clone()))
@@ -31,16 +31,16 @@ pub(crate) fn cast(datasets: &Datasets, bus: &Arc<dyn Bus>) -> Cast {
 
 /// Awaits a command. A dry run can be long, so it shows progress, and clears up after Ctrl-C.
 pub(crate) async fn awaited<T>(
-    admin: &Admin,
+    admin: &Commands,
     asker: &Asker,
-    command: impl Future<Output = weir_lake::Result<T>>,
+    command: impl Future<Output = weir_store::Result<T>>,
 ) -> Result<T> {
     let command = Box::pin(command);
     if !asker.dry_run {
         return Ok(command.await?);
     }
     tokio::select! {
-        outcome = progress::shown(admin.datasets().lake().meter(), "rehearsing", command) => Ok(outcome?),
+        outcome = progress::shown(admin.datasets().lake().meter(), "doing a dry run", command) => Ok(outcome?),
         Ok(()) = tokio::signal::ctrl_c() => Err(Exit::Failed.because("stopped, and nothing was changed")),
     }
 }

@@ -4,9 +4,9 @@ use std::{convert::Infallible, time::Duration};
 
 use anyhow::Result;
 use clap::Subcommand;
-use weir_admin::{GlueEntry, GlueOutcome};
-use weir_lake::IfAbsent;
+use weir_cloud::{GlueEntry, GlueOutcome};
 use weir_ledger::Datasets;
+use weir_store::IfAbsent;
 
 use crate::{
     commands::services::{interval, shutdown},
@@ -17,7 +17,7 @@ use crate::{
 
 #[derive(Subcommand)]
 pub(crate) enum Glue {
-    /// Point an entry at each dataset's table in force
+    /// Point an entry at each dataset's current table
     Sync {
         /// What goes before a domain, in the name of its database
         #[arg(long, env = "WEIR_GLUE_DATABASE_PREFIX", value_name = "TEXT")]
@@ -38,7 +38,7 @@ impl Glue {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let Self::Sync { database_prefix, dry_run, watch, sweep } = self;
         let datasets = globals.datasets(IfAbsent::Fail)?;
-        let glue = weir_admin::Glue::connect(environment(), &database_prefix.unwrap_or_default())
+        let glue = weir_cloud::Glue::connect(environment(), &database_prefix.unwrap_or_default())
             .map_err(|error| Exit::Mistake.because(error))?;
         if watch {
             shutdown()?.run_until_cancelled(keep_in_sync(&glue, &datasets, sweep)).await;
@@ -56,7 +56,7 @@ impl Glue {
     }
 }
 
-async fn keep_in_sync(glue: &weir_admin::Glue, datasets: &Datasets, pause: Duration) -> Infallible {
+async fn keep_in_sync(glue: &weir_cloud::Glue, datasets: &Datasets, pause: Duration) -> Infallible {
     tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
     loop {
         let entries = glue.sync(datasets, false).await;

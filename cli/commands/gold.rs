@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use clap::Args;
-use weir_admin::DiffRow;
+use weir_commit::{PendingRun, PendingRunState};
 use weir_dataset::DatasetName;
-use weir_ledger::{Candidate, CandidateState};
+use weir_reports::DiffRow;
 
 use crate::{
     commands::correct::Consent,
@@ -54,22 +54,24 @@ impl Run {
 }
 
 /// What holds a run, and the way out.
-pub(crate) fn held(name: &DatasetName, Candidate { run, state, .. }: &Candidate) -> String {
+pub(crate) fn held(name: &DatasetName, PendingRun { run, state, .. }: &PendingRun) -> String {
     match state {
-        CandidateState::Waiting => format!("run {run} waits for `weir approve {name} --run {run}`"),
-        CandidateState::Failed { checks } => format!("run {run} is held: {}", checks.join("; ")),
-        CandidateState::Broken { cause } => format!("run {run} failed: {cause}"),
+        PendingRunState::Waiting => {
+            format!("run {run} waits for `weir approve {name} --run {run}`")
+        }
+        PendingRunState::Failed { checks } => format!("run {run} is held: {}", checks.join("; ")),
+        PendingRunState::Broken { cause } => format!("run {run} failed: {cause}"),
     }
 }
 
-pub(crate) fn diff(diff: &weir_admin::Diff) -> String {
+pub(crate) fn diff(diff: &weir_reports::Diff) -> String {
     let name = &diff.dataset;
-    let Some(candidate) = &diff.candidate else {
+    let Some(pending_run) = &diff.pending_run else {
         return format!("{name} holds no run; version {} is published", diff.version);
     };
-    let title = format!("Run {} against version {} of {name}", candidate.run, diff.version);
+    let title = format!("Run {} against version {} of {name}", pending_run.run, diff.version);
     let mut text = heading(title) + "\n";
-    for (source, at) in &candidate.basis.sources {
+    for (source, at) in &pending_run.basis.sources {
         text += &format!("It read version {} of {source}.\n", at.version);
     }
     if !diff.rows.is_empty() {
@@ -88,6 +90,6 @@ pub(crate) fn diff(diff: &weir_admin::Diff) -> String {
         number(diff.rows_removed),
         number(diff.rows_published),
         if is_cut { "; --limit shows more" } else { "" },
-        printable(&held(name, candidate))
+        printable(&held(name, pending_run))
     )
 }

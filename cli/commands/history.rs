@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use clap::Args;
-use weir_admin::{AuditEntry, Version};
 use weir_dataset::DatasetName;
-use weir_ledger::Zone;
+use weir_journal::Zone;
+use weir_reports::{AuditEntry, Version};
 
 use crate::{
     context::Globals,
@@ -18,7 +18,7 @@ const GOLD: [&str; 7] =
 pub(crate) struct History {
     /// The dataset, as domain.dataset
     dataset: DatasetName,
-    /// The table whose versions to show [default: the one in force]
+    /// The table whose versions to show [default: the current one]
     #[arg(long, value_name = "N")]
     schema_v: Option<u32>,
     /// Show at most this many versions, and this many decisions [default: 20, or all with --json]

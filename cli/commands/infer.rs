@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use weir_admin::{Batch, DraftError};
+use weir_commands::{Batch, DraftError};
 use weir_dataset::DatasetName;
 
 use crate::{choice::Choice, context::Globals, exit::Exit, output::report, progress};

@@ -6,9 +6,9 @@ use anyhow::Result;
 use clap::Args;
 use console::style;
 use serde::Serialize;
-use weir_admin::{Batch, FileFate, Loaded, LoadedFile, RejectCount};
+use weir_commands::{Batch, FileFate, Loaded, LoadedFile, RejectCount};
 use weir_dataset::DatasetName;
-use weir_lake::IfAbsent;
+use weir_store::IfAbsent;
 use weir_worker::Settings;
 
 use crate::{
@@ -52,7 +52,7 @@ impl Load {
         let batches =
             Batch::sort(self.dataset, &self.files).map_err(|error| Exit::Mistake.because(error))?;
         let (datasets, bus) = (globals.datasets(IfAbsent::Create)?, globals.bus().await?);
-        let admin = weir_admin::Admin::new(datasets.clone(), bus.clone());
+        let admin = weir_commands::Commands::new(datasets.clone(), bus.clone());
         let (asker, mut loads) = (Signature::default().asker(), Vec::new());
         for batch in batches {
             let work = admin.load(Batch { source: source.clone(), ..batch }, &asker);
@@ -96,7 +96,7 @@ fn describe(globals: &Globals, loaded: &Loaded, choice: &Choice, paths: &[PathBu
         Some(section("Landed", landed(&loaded.files))),
         Some(status::dataset(status)),
         (!loaded.rejects.is_empty())
-            .then(|| section("Set aside", loaded.rejects.iter().flat_map(reject))),
+            .then(|| section("Rejected", loaded.rejects.iter().flat_map(reject))),
         Some(section("Next", next(globals, loaded, choice, paths))),
     ];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
@@ -155,7 +155,7 @@ fn next(globals: &Globals, loaded: &Loaded, choice: &Choice, paths: &[PathBuf]) 
         vec![comment("Query the table"), query(format!("SELECT * FROM {} LIMIT 10", relation("")))];
     if !loaded.rejects.is_empty() {
         let rejects = relation("__rejects");
-        lines.push(comment("See the rows that were set aside"));
+        lines.push(comment("See the rejected rows"));
         lines.push(query(format!("SELECT _source, line, reason FROM {rejects}")));
     }
     let is_refused = |file: &LoadedFile| matches!(file.fate, FileFate::Refused(_));
@@ -176,7 +176,7 @@ fn next(globals: &Globals, loaded: &Loaded, choice: &Choice, paths: &[PathBuf]) 
         lines.push(format!("weir apply {yaml}{lake}"));
     }
     if !loaded.rejects.is_empty() || loaded.files.iter().any(is_refused) {
-        lines.push(comment("Once the definition is changed, try again what was set aside"));
+        lines.push(comment("Once the definition is changed, try again what was rejected"));
         lines.push(format!("weir quarantine retry {name}{lake} && weir up --until-idle{lake}"));
     }
     lines.push(comment("Load more"));
@@ -190,9 +190,7 @@ fn shell_path(path: &std::path::Path) -> String {
     shell_word(&if path.starts_with('-') { format!("./{path}") } else { path })
 }
 
-/// Text as one word of a shell command.
+/// Text as one word of a shell command. Only a NUL cannot be quoted, and `printable` leaves none.
 fn shell_word(text: &str) -> String {
-    let is_plain = !text.is_empty()
-        && text.chars().all(|letter| letter.is_alphanumeric() || "-_./:=".contains(letter));
-    if is_plain { text.to_owned() } else { format!("'{}'", printable(text).replace('\'', r"'\''")) }
+    shlex::try_quote(&printable(text)).unwrap_or_default().into_owned()
 }

@@ -16,6 +16,7 @@ mod gold;
 mod history;
 mod infer;
 mod load;
+mod maintenance;
 mod nats;
 mod pin;
 mod policy;
@@ -26,7 +27,6 @@ mod sql;
 mod status;
 mod tables;
 mod trace;
-mod upkeep;
 mod web;
 
 use anyhow::Result;
@@ -59,12 +59,12 @@ pub(crate) enum Command {
     /// Show a dataset's versions and its audit trail
     History(history::History),
     /// Merge all the small files that can be merged
-    Compact(upkeep::Compact),
+    Compact(maintenance::Compact),
     /// Delete what nothing needs any more
-    Gc(upkeep::Gc),
+    Gc(maintenance::Gc),
     /// Follow a file to its rows, or a key back to its file
     Trace(trace::Trace),
-    /// Look at, mend and retry rows that are set aside
+    /// Look at, fix and retry rejected rows
     #[command(subcommand)]
     Quarantine(quarantine::Quarantine),
     /// Let through what waits for approval
@@ -81,12 +81,14 @@ pub(crate) enum Command {
     Backfill(correct::Backfill),
     /// Remove rows from the table. Bronze still holds them
     Delete(correct::Delete),
-    /// Put another schema_v in force
+    /// Make another schema_v the current one
     Promote(tables::Promote),
     /// Stop keeping an old schema_v up to date
     Retire(tables::Retire),
-    /// Build a lost table again from bronze, definitions and decisions
+    /// Make a table again from bronze, definitions and decisions
     Rebuild(tables::Target),
+    /// Bring a lake that an earlier Weir wrote to the present format
+    Upgrade(maintenance::Upgrade),
     /// Check that the store and the broker are fit for a lake
     Doctor,
     /// Prepare the broker for a deployment
@@ -165,6 +167,7 @@ impl Command {
             Self::Promote(command) => command.run(globals).await,
             Self::Retire(command) => command.run(globals).await,
             Self::Rebuild(command) => command.rebuild(globals).await,
+            Self::Upgrade(command) => command.run(globals).await,
             Self::Doctor => doctor::run(globals).await,
             Self::Nats(command) => command.run(globals).await,
             Self::Policy(command) => command.run(globals),

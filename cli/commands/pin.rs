@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use weir_admin::Pinned;
+use weir_commands::Pinned;
 use weir_dataset::DatasetName;
 
 use crate::{
@@ -56,7 +56,7 @@ impl Holder {
 
 impl Pin {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let (admin, name) = (globals.reader()?, &self.dataset);
+        let (admin, name) = (globals.offline()?, &self.dataset);
         if self.list {
             return report(globals, &admin.pins(name).await?, |pins| {
                 let row = |pin: &Pinned| {
@@ -77,7 +77,7 @@ impl Pin {
 impl Unpin {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let (name, holder) = (&self.dataset, self.holder.name());
-        let released = globals.reader()?.unpin(name, self.version, &holder).await?;
+        let released = globals.offline()?.unpin(name, self.version, &holder).await?;
         report(globals, &released, |released| {
             let holder = printable(&holder);
             if released.is_empty() {

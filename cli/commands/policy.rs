@@ -5,8 +5,8 @@ use clap::{
     Args, ValueEnum,
     builder::{PossibleValuesParser, TypedValueParser},
 };
-use weir_lake::IfAbsent;
-use weir_policy::{Aws, Policies, Role};
+use weir_cloud::policy::{Aws, Policies, Role};
+use weir_store::IfAbsent;
 
 use crate::{context::Globals, exit::Exit, output::print};
 

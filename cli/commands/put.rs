@@ -6,7 +6,7 @@ use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
 use weir_dataset::DatasetName;
-use weir_lake::IfAbsent;
+use weir_store::IfAbsent;
 
 use crate::{
     context::Globals,
@@ -26,7 +26,7 @@ pub(crate) struct Put {
 impl Put {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let (admin, name) = (globals.admin(IfAbsent::Create).await?, &self.dataset);
-        let is_registered = admin.datasets().get(name).find_catalog().await?.is_some();
+        let is_registered = admin.datasets().get(name).journal.find_catalog().await?.is_some();
         let landed = progress::shown(
             admin.datasets().lake().meter(),
             "landing files",

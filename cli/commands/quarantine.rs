@@ -5,9 +5,10 @@ use std::{fs::File, io, path::PathBuf};
 use anyhow::{Context, Result};
 use chrono::NaiveDate;
 use clap::{Args, Subcommand};
-use weir_admin::{Filter, Reject, RejectGroup, Rejects};
+use weir_commit::State;
 use weir_dataset::DatasetName;
-use weir_ledger::{Review, State};
+use weir_journal::Review;
+use weir_reports::{Filter, Reject, RejectGroup, Rejects};
 
 use crate::{
     commands::correct::{Consent, OneDelivery},
@@ -17,11 +18,11 @@ use crate::{
 
 #[derive(Subcommand)]
 pub(crate) enum Quarantine {
-    /// Count the rows that are set aside by reason, and list the first few
+    /// Count the rejected rows by reason, and list the first few
     List(Look),
-    /// Show rows that are set aside in full
+    /// Show rejected rows in full
     Show(Look),
-    /// Write quarantined rows as CSV, to mend in a spreadsheet
+    /// Write quarantined rows as CSV, to fix in a spreadsheet
     Export {
         #[command(flatten)]
         pick: Pick,
@@ -29,21 +30,21 @@ pub(crate) enum Quarantine {
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
     },
-    /// Judge quarantined rows, and refused files, again under the present definition
+    /// Validate quarantined rows, and refused files, again under the present definition
     Retry(Act),
-    /// Judge rows again with the values in an edited export
+    /// Validate rows again with the values in an edited export
     Fix {
         /// The dataset, as domain.dataset
         dataset: DatasetName,
         /// The edited export
         file: PathBuf,
-        /// The table that it was exported from [default: the one in force]
+        /// The table that it was exported from [default: the current one]
         #[arg(long, value_name = "N")]
         schema_v: Option<u32>,
         #[command(flatten)]
         consent: Consent,
     },
-    /// Set quarantined rows aside for good
+    /// Reject quarantined rows for good
     Condemn(Act),
     /// Put condemned rows back in quarantine. Needs --reason
     Revive(Act),
@@ -75,7 +76,7 @@ pub(crate) struct Pick {
     /// Only rows ingested on this day or earlier
     #[arg(long, value_name = "YYYY-MM-DD")]
     until: Option<NaiveDate>,
-    /// The table that set them aside [default: the one in force]
+    /// The table that rejected them [default: the current one]
     #[arg(long, value_name = "N")]
     schema_v: Option<u32>,
 }
@@ -194,19 +195,19 @@ async fn export(globals: &Globals, pick: &Pick, output: Option<PathBuf>) -> Resu
         return Ok(admin.export(name, &pick.filter(), io::stdout()).await.map(drop)?);
     };
     // Before the file is emptied, so that a mistyped name costs nobody their edits.
-    admin.datasets().get(name).catalog().await?;
+    admin.datasets().get(name).journal.catalog().await?;
     let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
     let rows = admin.export(name, &pick.filter(), file).await?;
     report(globals, &serde_json::json!({"file": path, "rows": rows}), |_| {
         format!(
-            "Wrote {} to {path}. Mend them, then run `weir quarantine fix {name} {path}`.",
+            "Wrote {} to {path}. Edit them, then run `weir quarantine fix {name} {path}`.",
             count(rows, "row"),
             path = path.display()
         )
     })
 }
 
-/// Rows that are set aside, counted by reason.
+/// Rejected rows, counted by reason.
 pub(crate) fn groups(groups: &[RejectGroup]) -> String {
     let line = |group: &RejectGroup| {
         let RejectGroup { state, rule, column, rows, example } = group.clone();
@@ -233,7 +234,7 @@ fn list(rejects: &Rejects) -> String {
         + "\n"
 }
 
-/// All that is known of a row that is set aside.
+/// All that is known of a rejected row.
 pub(crate) fn in_full(reject: &Reject) -> String {
     let Reject { file, line, attempt, definition, version, delivery, .. } = reject;
     let mut lines = vec![format!("{:10}{}", "text", reject.original)];

@@ -6,11 +6,11 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
-use weir_admin::Admin;
 use weir_bus::Bus;
-use weir_lake::IfAbsent;
 use weir_ledger::Datasets;
-use weir_worker::{Crew, Settings};
+use weir_reports::Reports;
+use weir_store::IfAbsent;
+use weir_worker::{Settings, Supervisor};
 
 use crate::{
     commands::{status, web},
@@ -79,13 +79,13 @@ enum ServiceName {
     Ingestor,
     /// Turns bronze into typed rows and rejects
     Validator,
-    /// Holds or clears deliveries, keeps rejected rows and carries out decisions
+    /// Approves or holds deliveries, and opens the circuit breaker
     Quarantine,
-    /// Merges cleared deliveries into a run
+    /// Merges approved deliveries into a run, and compacts small files
     Compactor,
     /// Computes gold tables by SQL
     Aggregator,
-    /// Commits runs and announces them
+    /// Commits runs, announces them and keeps the quarantine tables
     Publisher,
     /// Deletes what nothing needs
     Janitor,
@@ -93,24 +93,34 @@ enum ServiceName {
     Console,
 }
 
-fn crew(
+fn supervisor(
     datasets: &Datasets,
     bus: &Arc<dyn Bus>,
     settings: Settings,
     wanted: &[ServiceName],
-) -> Crew {
+) -> Supervisor {
     let services = ServiceName::value_variants().iter().filter(|service| wanted.contains(service));
-    services.fold(Crew::new(bus.clone(), settings), |crew, service| {
+    services.fold(Supervisor::new(bus.clone(), settings), |supervisor, service| {
         let (datasets, bus) = (datasets.clone(), bus.clone());
         match service {
-            ServiceName::Ingestor => crew.with(weir_ingestor::Ingestor::new(datasets, bus)),
-            ServiceName::Validator => crew.with(weir_validator::Validator::new(datasets, bus)),
-            ServiceName::Quarantine => crew.with(weir_quarantine::Quarantine::new(datasets, bus)),
-            ServiceName::Compactor => crew.with(weir_compactor::Compactor::new(datasets, bus)),
-            ServiceName::Aggregator => crew.with(weir_aggregator::Aggregator::new(datasets, bus)),
-            ServiceName::Publisher => crew.with(weir_publisher::Publisher::new(datasets, bus)),
-            ServiceName::Janitor => crew.with(weir_janitor::Janitor::new(datasets, bus)),
-            ServiceName::Console => crew,
+            ServiceName::Ingestor => supervisor.with(weir_ingestor::Ingestor::new(datasets, bus)),
+            ServiceName::Validator => {
+                supervisor.with(weir_validator::Validator::new(datasets, bus))
+            }
+            ServiceName::Quarantine => {
+                supervisor.with(weir_quarantine::Quarantine::new(datasets, bus))
+            }
+            ServiceName::Compactor => {
+                supervisor.with(weir_compactor::Compactor::new(datasets, bus))
+            }
+            ServiceName::Aggregator => {
+                supervisor.with(weir_aggregator::Aggregator::new(datasets, bus))
+            }
+            ServiceName::Publisher => {
+                supervisor.with(weir_publisher::Publisher::new(datasets, bus))
+            }
+            ServiceName::Janitor => supervisor.with(weir_janitor::Janitor::new(datasets, bus)),
+            ServiceName::Console => supervisor,
         }
     })
 }
@@ -145,8 +155,8 @@ pub(crate) async fn until_idle(
     settings: Settings,
 ) -> Result<()> {
     refuse_unsafe_store(datasets).await?;
-    let work =
-        crew(datasets, bus, settings, ServiceName::value_variants()).run_until_idle(shutdown()?);
+    let work = supervisor(datasets, bus, settings, ServiceName::value_variants())
+        .run_until_idle(shutdown()?);
     Ok(progress::shown(datasets.lake().meter(), "loading", work).await?)
 }
 
@@ -175,19 +185,20 @@ async fn until_stopped(
     let (datasets, stop) = (globals.datasets(if_absent)?, shutdown()?);
     let _traces = Traces::start(process_name(services))?;
     let bus = globals.bus().await?;
-    let crew = crew(&datasets, &bus, options.settings(), services);
-    let (health, metrics) = (crew.health(), Metrics::new(&datasets, &bus, crew.metrics()));
+    let supervisor = supervisor(&datasets, &bus, options.settings(), services);
+    let (health, metrics) =
+        (supervisor.health(), Metrics::new(&datasets, &bus, supervisor.metrics()));
     let runs = |service| services.contains(&service);
     let polling = runs(ServiceName::Ingestor).then(|| options.notifications.polling(bus.clone()));
     let _polling = polling.transpose()?.map(beside);
     let work = Box::pin(async {
         if only_looks {
             tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
-            return Ok(crew.run(stop).await?);
+            return Ok(supervisor.run(stop).await?);
         }
         stop.run_until_cancelled(refuse_unsafe_store(&datasets)).await.transpose()?;
         tracing::info!(lake = %datasets.lake().store().url(), "running; Ctrl-C stops");
-        let work = datasets.lake().recording_usage(crew.run(stop));
+        let work = datasets.lake().recording_usage(supervisor.run(stop));
         Ok(progress::shown(datasets.lake().meter(), "running", work).await?)
     });
     let Some(address) = options.listen.as_deref().filter(|address| !address.is_empty()) else {
@@ -217,7 +228,7 @@ impl Up {
         let (datasets, bus) = (globals.datasets(IfAbsent::Fail)?, globals.bus().await?);
         let _traces = Traces::start(process_name(ServiceName::value_variants()))?;
         until_idle(&datasets, &bus, self.options.settings()).await?;
-        report(globals, &Admin::new(datasets, bus).overview().await?, status::overview)
+        report(globals, &Reports::new(datasets, bus).overview().await?, status::overview)
     }
 }
 
@@ -231,7 +242,10 @@ impl Serve {
             return until_stopped(globals, &self.options, &self.services).await;
         }
         if globals.broker().is_none() {
-            return Err(Exit::Mistake.because("separate services meet on NATS; give --nats URL or WEIR_NATS, or run them all with `weir up`"));
+            return Err(Exit::Mistake.because(
+                "separate services meet on NATS; give --nats URL or WEIR_NATS, or run them all \
+                 with `weir up`",
+            ));
         }
         if globals.lake.is_none() {
             return Err(Exit::Mistake

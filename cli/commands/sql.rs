@@ -16,8 +16,8 @@ use arrow::{
 use chrono::{DateTime, Utc};
 use clap::{Args, ValueEnum};
 use futures::TryStreamExt;
-use weir_lake::IfAbsent;
 use weir_query::{Answer, Options, Pins, When};
+use weir_store::IfAbsent;
 
 use crate::{
     context::Globals,

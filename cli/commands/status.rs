@@ -3,9 +3,11 @@
 use anyhow::Result;
 use clap::Args;
 use console::style;
-use weir_admin::{GoldStatus, Overview, Unclaimed};
+use weir_commit::RowCounts;
 use weir_dataset::DatasetName;
-use weir_ledger::{Freshness, Hold, RowCounts};
+use weir_journal::Hold;
+use weir_ledger::Freshness;
+use weir_reports::{GoldStatus, Overview, Unclaimed};
 
 use crate::{
     commands::gold::held,
@@ -33,7 +35,7 @@ impl Status {
 }
 
 /// One dataset's ledger, and what needs attention.
-pub(crate) fn dataset(status: &weir_admin::Status) -> String {
+pub(crate) fn dataset(status: &weir_reports::Status) -> String {
     if let Some(status_of_gold) = &status.gold {
         return gold(status, status_of_gold);
     }
@@ -73,7 +75,7 @@ pub(crate) fn dataset(status: &weir_admin::Status) -> String {
     text + &notes(attention(status))
 }
 
-fn gold(status: &weir_admin::Status, gold: &GoldStatus) -> String {
+fn gold(status: &weir_reports::Status, gold: &GoldStatus) -> String {
     let mut text = format!("{}  {}\n", title(status), count(gold.rows, "row"));
     for (source, at) in &gold.sources {
         text += &format!("  last computed from version {} of {source}\n", at.version);
@@ -81,8 +83,8 @@ fn gold(status: &weir_admin::Status, gold: &GoldStatus) -> String {
     text + &notes(attention(status))
 }
 
-fn title(status: &weir_admin::Status) -> String {
-    let weir_admin::Status { dataset, schema_v, version, table_uri, .. } = status;
+fn title(status: &weir_reports::Status) -> String {
+    let weir_reports::Status { dataset, schema_v, version, table_uri, .. } = status;
     let at = time(status.committed_at);
     format!(
         "{}  schema_v {schema_v}, version {version}, {at} UTC\n{table_uri}\n\n",
@@ -103,8 +105,8 @@ fn span(seconds: u64) -> String {
 }
 
 /// A line for each dataset: who answers for it, and whether it is fresh.
-fn catalog(datasets: &[weir_admin::Status]) -> String {
-    let line = |status: &weir_admin::Status| {
+fn catalog(datasets: &[weir_reports::Status]) -> String {
+    let line = |status: &weir_reports::Status| {
         let Freshness { version, age_seconds, target_seconds, stale, .. } = status.freshness;
         vec![
             status.dataset.to_string(),
@@ -132,7 +134,7 @@ fn catalog(datasets: &[weir_admin::Status]) -> String {
 
 /// The catalog, the ledger of each silver dataset, and what needs attention.
 pub(crate) fn overview(overview: &Overview) -> String {
-    let line = |status: &weir_admin::Status| {
+    let line = |status: &weir_reports::Status| {
         let RowCounts { received, published, quarantined, condemned, withdrawn } =
             status.rows.counts;
         let counts = [received, published, quarantined, condemned, withdrawn, status.rows.pending];
@@ -155,7 +157,7 @@ pub(crate) fn overview(overview: &Overview) -> String {
             format!("{}\n{}", catalog(datasets), table(&header, delta.map(line)))
         }
     };
-    let named = |status: &weir_admin::Status| {
+    let named = |status: &weir_reports::Status| {
         attention(status)
             .into_iter()
             .map(|note| format!("{}: {note}", status.dataset))
@@ -187,15 +189,17 @@ fn unclaimed(Unclaimed { folder, dataset, files }: &Unclaimed) -> String {
     let files = files.map_or_else(|| "many files".to_owned(), |files| count(files, "file"));
     match dataset {
         Some(name) => format!(
-            "{folder}/ has {files} for the unknown dataset {name}; `weir apply` its definition to load them"
+            "{folder}/ has {files} for the unknown dataset {name}; `weir apply` its definition to \
+             load them"
         ),
         None => format!(
-            "{folder}/ has {files} that no dataset can take; move them to landing/DOMAIN/DATASET/, in lowercase"
+            "{folder}/ has {files} that no dataset can take; move them to \
+             landing/DOMAIN/DATASET/, in lowercase"
         ),
     }
 }
 
-fn attention(status: &weir_admin::Status) -> Vec<String> {
+fn attention(status: &weir_reports::Status) -> Vec<String> {
     let name = &status.dataset;
     let mut notes = Vec::from_iter(status.unlistable.iter().chain(&status.in_landing).cloned());
     if let Freshness { stale: true, age_seconds, target_seconds: Some(target), .. } =
@@ -214,9 +218,11 @@ fn attention(status: &weir_admin::Status) -> Vec<String> {
                 time(since)
             )
         }));
-        if let Some((candidate, schema_v)) = gold.candidate.as_ref().zip(gold.candidate_schema_v) {
+        if let Some((pending_run, schema_v)) =
+            gold.pending_run.as_ref().zip(gold.pending_run_schema_v)
+        {
             let table = (status.tables.len() > 1).then(|| format!("for schema_v {schema_v}, "));
-            notes.push(table.unwrap_or_default() + &held(name, candidate));
+            notes.push(table.unwrap_or_default() + &held(name, pending_run));
         }
         notes.extend(
             gold.approved
@@ -237,13 +243,21 @@ fn attention(status: &weir_admin::Status) -> Vec<String> {
     }
     if let Some(trip) = &status.breaker {
         let (rejected, received) = (number(trip.rejected), count(trip.received, "row"));
-        notes.push(format!("the circuit breaker is open: {rejected} of {received} failed on {}; `weir resume {name}` closes it", trip.reason));
+        notes.push(format!(
+            "the circuit breaker is open: {rejected} of {received} failed on {}; `weir resume \
+             {name}` closes it",
+            trip.reason
+        ));
     }
     for held in status.held.iter().take(HELD_FILES) {
-        let way_out = if held.hold == Hold::Breaker {
-            String::new()
-        } else {
-            format!("; `weir approve {name}` or `weir reject {name}`")
+        let way_out = match held.hold {
+            Hold::Breaker | Hold::Queued => String::new(),
+            Hold::Renumbered => format!(
+                "; declare `source` settings that divide it as before and run `weir approve \
+                 {name}`, or hand in a corrected file with `weir retract --replace-with`"
+            ),
+            Hold::Failed => format!("; `weir approve {name}` tries again"),
+            _ => format!("; `weir approve {name}` or `weir reject {name}`"),
         };
         notes.push(format!(
             "{} ({}) is held, as {}{way_out}",
@@ -262,7 +276,10 @@ fn attention(status: &weir_admin::Status) -> Vec<String> {
             .map(|refused| format!("{} was refused: {}", refused.file, refused.reason)),
     );
     if !status.refused.is_empty() {
-        notes.push(format!("once the definition is mended, `weir quarantine retry {name}` reads refused files again"));
+        notes.push(format!(
+            "once the definition is fixed, `weir quarantine retry {name}` reads refused files \
+             again"
+        ));
     }
     if !status.rescued.is_empty() {
         notes.push(format!(
@@ -272,7 +289,8 @@ fn attention(status: &weir_admin::Status) -> Vec<String> {
     }
     if !status.stopped.is_empty() {
         notes.push(format!(
-            "files have stopped bringing {}; for a new name, add it to `aliases` and run `weir backfill {name}`",
+            "files have stopped bringing {}; for a new name, add it to `aliases` and run `weir \
+             backfill {name}`",
             status.stopped.join(", ")
         ));
     }
@@ -297,11 +315,18 @@ fn attention(status: &weir_admin::Status) -> Vec<String> {
             ),
         };
         notes.extend(match (table.built, schema_v == status.schema_v) {
-            (false, _) if status.gold.is_some() => Some(format!("schema_v {schema_v} has yet to publish a run")),
+            (false, _) if status.gold.is_some() => {
+                Some(format!("schema_v {schema_v} has yet to publish a run"))
+            }
             (false, _) => Some(format!("schema_v {schema_v} is being built from bronze{ledger}")),
             (true, true) => None,
-            (true, false) if table.promoted => Some(format!("schema_v {schema_v} comes into force once it has caught up{ledger}")),
-            (true, false) => Some(format!("schema_v {schema_v} is kept up to date but is not in force{ledger}; `weir promote` or `weir retire` it")),
+            (true, false) if table.promoted => {
+                Some(format!("schema_v {schema_v} becomes current once it has caught up{ledger}"))
+            }
+            (true, false) => Some(format!(
+                "schema_v {schema_v} is kept up to date but is not current{ledger}; `weir \
+                 promote` or `weir retire` it"
+            )),
         });
     }
     notes

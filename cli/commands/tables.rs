@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use clap::Args;
-use weir_admin::{Admin, Asker, TableChange};
+use weir_commands::{Asker, Commands, Rebuilt, TableChange};
 use weir_dataset::DatasetName;
-use weir_lake::IfAbsent;
+use weir_publisher::Publisher;
+use weir_store::IfAbsent;
 
 use crate::{
     commands::{
@@ -13,6 +14,7 @@ use crate::{
     },
     context::{Globals, Signature},
     output::report,
+    progress,
 };
 
 #[derive(Args)]
@@ -33,12 +35,12 @@ impl Target {
         globals: &Globals,
         happens: &str,
         why_not: &str,
-        change: impl AsyncFn(&Admin, &DatasetName, &Asker) -> weir_lake::Result<TableChange>,
+        change: impl AsyncFn(&Commands, &DatasetName, &Asker) -> weir_store::Result<TableChange>,
     ) -> Result<()> {
         let (admin, asker) = (globals.admin(IfAbsent::Fail).await?, self.signature.asker());
         let change =
             forecast::awaited(&admin, &asker, change(&admin, &self.dataset, &asker)).await?;
-        report(globals, &change, |TableChange { dataset, schema_vs, forecast }| {
+        report(globals, &change, |TableChange { dataset, schema_vs, forecast, .. }| {
             let lines: String = schema_vs
                 .iter()
                 .map(|schema_v| format!("schema_v {schema_v} of {dataset} {happens}.\n"))
@@ -52,11 +54,33 @@ impl Target {
     }
 
     pub(crate) async fn rebuild(self, globals: &Globals) -> Result<()> {
-        let why_not = "every table has its log; to rebuild one, delete its folder first";
-        self.change(globals, "is built again", why_not, async |admin, name, asker| {
-            admin.rebuild(name, asker).await
+        let (admin, asker, name) =
+            (globals.admin(IfAbsent::Fail).await?, self.signature.asker(), &self.dataset);
+        let publisher = Publisher::new(admin.datasets().clone(), globals.bus().await?);
+        let work = admin.rebuild(name, &asker, async || publisher.publish(name).await);
+        let rebuilt =
+            progress::shown(admin.datasets().lake().meter(), "rebuilding", Box::pin(work)).await?;
+        report(globals, &rebuilt, |Rebuilt { change, in_place }| {
+            let line = |(schema_v, uri): (&u32, &String)| match (in_place, asker.dry_run) {
+                (true, false) => format!(
+                    "schema_v {schema_v} of {name} has new files, made from bronze, at {uri}\n"
+                ),
+                (true, true) => format!(
+                    "schema_v {schema_v} of {name} would get new files, made from bronze, at \
+                     {uri}\n"
+                ),
+                (false, _) => format!(
+                    "schema_v {schema_v} of {name} has lost its log, so it is built again at a \
+                     new address: {uri}\n"
+                ),
+            };
+            let lines: String = change.schema_vs.iter().zip(&change.table_uris).map(line).collect();
+            match (asker.dry_run, in_place) {
+                (true, _) => lines + &forecast::lines(change.forecast.as_ref()) + UNCHANGED,
+                (false, true) => lines,
+                (false, false) => lines + next_step(globals),
+            }
         })
-        .await
     }
 }
 
@@ -64,10 +88,10 @@ impl Target {
 pub(crate) struct Promote {
     #[command(flatten)]
     target: Target,
-    /// The table to put in force [default: the newest]
+    /// The table to make current [default: the newest]
     #[arg(long, visible_alias = "to", value_name = "N")]
     schema_v: Option<u32>,
-    /// Do so even if it refuses files that the table in force has, or has under half of the rows
+    /// Do so even if it refuses files that the current table has, or has under half of the rows
     #[arg(long)]
     force: bool,
 }
@@ -75,7 +99,7 @@ pub(crate) struct Promote {
 impl Promote {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let Self { target, schema_v, force } = self;
-        let happens = "comes into force once it has caught up";
+        let happens = "becomes current once it has caught up";
         target
             .change(
                 globals,

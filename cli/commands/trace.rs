@@ -3,9 +3,9 @@
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::{ArgGroup, Args};
-use weir_admin::{DeliveryTrace, KeyTrace, PassTrace};
+use weir_commit::Fate;
 use weir_dataset::DatasetName;
-use weir_ledger::Fate;
+use weir_reports::{DeliveryTrace, JobTrace, KeyTrace};
 
 use crate::{
     commands::{correct::OneDelivery, quarantine},
@@ -23,7 +23,7 @@ pub(crate) struct Trace {
     /// The row with this key. Give it once for each column of the key
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
     key: Vec<String>,
-    /// The table to look in [default: the one in force]
+    /// The table to look in [default: the current one]
     #[arg(long, value_name = "N")]
     schema_v: Option<u32>,
 }
@@ -84,7 +84,7 @@ fn delivery(trace: &DeliveryTrace) -> String {
     };
     known.push(("now", now));
 
-    let line = |pass: &PassTrace| {
+    let line = |pass: &JobTrace| {
         let rows = pass.account.rows;
         let counts = [rows.published, rows.quarantined, rows.condemned, rows.withdrawn].map(number);
         [
@@ -99,7 +99,7 @@ fn delivery(trace: &DeliveryTrace) -> String {
     };
     let header = [
         ">version",
-        "pass",
+        "operation",
         "run",
         ">definition",
         ">published",
@@ -116,7 +116,7 @@ fn delivery(trace: &DeliveryTrace) -> String {
 
 fn key(trace: &KeyTrace) -> String {
     let published = trace.row.as_ref().map(|row| {
-        let PassTrace { operation, version, committed_at, run, definition, code_version, .. } =
+        let JobTrace { operation, version, committed_at, run, definition, code_version, .. } =
             &row.pass;
         let mut known: Vec<_> = row.original.iter().map(|text| ("text", text.clone())).collect();
         known

@@ -4,8 +4,8 @@ use std::{env, net::SocketAddr, sync::Arc};
 
 use anyhow::Result;
 use axum::Router;
-use weir_admin::Admin;
 use weir_bus::Bus;
+use weir_commands::Commands;
 use weir_console::Access;
 use weir_ledger::Datasets;
 
@@ -23,7 +23,7 @@ pub(crate) fn console(
     let access =
         Access::new(address.ip(), Signature::default().asker().by, |name| env::var(name).ok())
             .map_err(|error| Exit::Mistake.because(error))?;
-    let admin = Admin::new(datasets.clone(), bus.clone()).with_rehearsals(forecast::cast);
+    let admin = Commands::new(datasets.clone(), bus.clone()).with_dry_runs(forecast::services);
     tracing::info!(url = %format_args!("http://{address}"), "open the console in a browser");
     Ok(weir_console::router(admin, access))
 }

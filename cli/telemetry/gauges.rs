@@ -8,9 +8,10 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use weir_admin::{Status, Vitals};
+use weir_commit::{PendingRunState, RowCounts};
 use weir_dataset::DatasetName;
-use weir_ledger::{CandidateState, Hold, RowCounts};
+use weir_journal::Hold;
+use weir_reports::{LakeGauges, Status};
 
 /// A gauge for each dataset, and for each value of at most one more label.
 struct Gauges(Family<Vec<(&'static str, String)>, Gauge>);
@@ -29,11 +30,11 @@ impl Gauges {
     }
 }
 
-/// Has `registry` report `vitals`, which were surveyed `at` some time.
-pub(super) fn register(registry: &mut Registry, vitals: &Vitals, at: DateTime<Utc>) {
+/// Has `registry` report `lake_gauges`, which were surveyed `at` some time.
+pub(super) fn register(registry: &mut Registry, lake_gauges: &LakeGauges, at: DateTime<Utc>) {
     let time = ConstGauge::new(at.timestamp());
     registry.register("survey_timestamp_seconds", "When the lake was last surveyed", time);
-    if let Some(letters) = vitals.dead_letters {
+    if let Some(letters) = lake_gauges.dead_letters {
         let letters = ConstGauge::new(letters as i64);
         registry.register("dead_letters", "Messages that services gave up on", letters);
     }
@@ -47,10 +48,10 @@ pub(super) fn register(registry: &mut Registry, vitals: &Vitals, at: DateTime<Ut
     let target = gauges("freshness_target_seconds", "How often it should have");
     let attention = gauges("attention", "Things that need a person");
 
-    for name in vitals.unreadable.keys() {
+    for name in lake_gauges.unreadable.keys() {
         attention.set(name, Some(("kind", "unreadable")), 1);
     }
-    for (status, queues) in &vitals.datasets {
+    for (status, queues) in &lake_gauges.datasets {
         let name = &status.dataset;
         for (fate, count) in fates(status) {
             rows.set(name, Some(("fate", fate)), count);
@@ -86,8 +87,8 @@ fn fates(status: &Status) -> Vec<(&'static str, u64)> {
 }
 
 fn needs(status: &Status) -> [(&'static str, u64); 5] {
-    let run = status.gold.as_ref().and_then(|gold| gold.candidate.as_ref());
-    let run_waits = run.map(|run| run.state == CandidateState::Waiting);
+    let run = status.gold.as_ref().and_then(|gold| gold.pending_run.as_ref());
+    let run_waits = run.map(|run| run.state == PendingRunState::Waiting);
     let held = status.held.iter().filter(|held| held.hold != Hold::Breaker).count() as u64;
     let others = u64::from(status.definition_waiting) + u64::from(run_waits == Some(true));
     [

@@ -21,10 +21,11 @@ use prometheus_client::{
     registry::Registry,
 };
 use tokio::sync::watch;
-use weir_admin::{Admin, Vitals};
 use weir_bus::Bus;
-use weir_lake::Requests;
+use weir_commands::Commands;
 use weir_ledger::Datasets;
+use weir_reports::LakeGauges;
+use weir_store::Requests;
 
 use super::gauges;
 
@@ -37,7 +38,7 @@ pub(crate) struct Metrics {
     bus: Arc<dyn Bus>,
     workers: weir_worker::Metrics,
     /// The latest survey of the lake, and its time.
-    surveyed: watch::Sender<Option<(Vitals, DateTime<Utc>)>>,
+    surveyed: watch::Sender<Option<(LakeGauges, DateTime<Utc>)>>,
 }
 
 impl Metrics {
@@ -56,11 +57,11 @@ impl Metrics {
 
     /// Keeps the gauges of the whole lake up to date, with a `pause` between surveys.
     pub(crate) async fn survey(self, pause: Duration) -> Infallible {
-        let admin = Admin::new(self.datasets.clone(), self.bus.clone());
+        let admin = Commands::new(self.datasets.clone(), self.bus.clone());
         loop {
             let began = self.datasets.lake().now();
-            match admin.vitals().await {
-                Ok(vitals) => drop(self.surveyed.send_replace(Some((vitals, began)))),
+            match admin.reports().lake_gauges().await {
+                Ok(lake_gauges) => drop(self.surveyed.send_replace(Some((lake_gauges, began)))),
                 Err(error) => tracing::warn!(%error, "cannot survey the lake for its gauges"),
             }
             tokio::time::sleep(pause).await;
@@ -87,8 +88,8 @@ impl Metrics {
         let is_up = ConstGauge::new(i64::from(self.bus.is_up()));
         registry.register("broker_up", "Whether the broker hands out messages", is_up);
 
-        if let Some((vitals, at)) = &*self.surveyed.borrow() {
-            gauges::register(&mut registry, vitals, *at);
+        if let Some((lake_gauges, at)) = &*self.surveyed.borrow() {
+            gauges::register(&mut registry, lake_gauges, *at);
         }
         registry
     }

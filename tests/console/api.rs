@@ -47,7 +47,7 @@ fn an_action_takes_exactly_the_rows_that_were_shown() {
     assert_eq!(act(&row("fix", 3), fix)["changes"], false);
     assert_eq!(act(&row("retry", 4), json!({}))["rows"], 1);
     let backlog = console.get("/api/v1/overview").by("viewer").value()["backlog"].take();
-    assert_eq!(backlog["quarantine"], 3);
+    assert_eq!(backlog["validator"], 3);
 
     lake.up();
     assert_eq!(lake.sql("SELECT id, amount FROM shop.orders"), ["3,7"]);

@@ -21,7 +21,7 @@ description = json.load(send(f"{URL}/api/v1/openapi.json"))
 validate(description)
 schemas = description["components"]["schemas"]
 for schema in schemas.values():
-    schema.setdefault("additionalProperties", False)
+    schema.setdefault("unevaluatedProperties", False)
 
 unused = set(schemas)
 uncalled = {(path, method) for path, methods in description["paths"].items() for method in methods}

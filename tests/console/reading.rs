@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use weir_admin::{Filter, Reject, Which};
-use weir_ledger::{Review, Search, State};
+use weir_commit::State;
+use weir_journal::Review;
+use weir_rejects::Search;
+use weir_reports::{Filter, Reject, Which};
 
 use super::ORDERS;
 use crate::support::{Rig, Verb};
@@ -18,7 +20,7 @@ fn all(state: State) -> Search {
 async fn browsed(rig: &Rig, search: Search) -> usize {
     let mut shown = Vec::new();
     loop {
-        let page = rig.admin.browse(&rig.name, &search, shown.len(), 3).await.unwrap();
+        let page = rig.admin.reports().browse(&rig.name, &search, shown.len(), 3).await.unwrap();
         shown.extend(page.rows);
         if shown.len() as u64 == page.total {
             break;
@@ -26,6 +28,7 @@ async fn browsed(rig: &Rig, search: Search) -> usize {
     }
     let mut listed = rig
         .admin
+        .reports()
         .rejects(&rig.name, &[search.state], &search.clone().into(), 100)
         .await
         .unwrap()
@@ -38,13 +41,13 @@ async fn browsed(rig: &Rig, search: Search) -> usize {
 }
 
 #[tokio::test]
-async fn pages_of_rejects_show_each_row_once_with_its_latest_verdict() {
+async fn pages_of_rejects_show_each_row_once_with_its_latest_reject_record() {
     let (rig, asker) = (Rig::with(ORDERS).await, Rig::asker());
     rig.load("id,item,amount\n1,a,X\"\n2,b,-1\n3,c,-2\n4,d,4\n4,d,4\nx,e,-3\n").await;
     rig.skip(DAY);
     rig.load("id,item,amount\n5,a,-1\n4,other,4\n6,b,y\n").await;
     let quarantined = all(State::Quarantined);
-    let page = rig.admin.browse(&rig.name, &quarantined, 0, 1).await.unwrap();
+    let page = rig.admin.reports().browse(&rig.name, &quarantined, 0, 1).await.unwrap();
     let (newest, commonest) = (page.rows[0].delivery, &page.groups[0]);
     assert_eq!((page.total, commonest.rule.as_str(), commonest.rows), (7, "min", 3));
 
@@ -89,7 +92,7 @@ async fn pages_of_deliveries_show_each_once_and_list_none() {
 
     let (mut shown, mut from) = (Vec::new(), None);
     loop {
-        let page = rig.admin.deliveries(&rig.name, from, 2).await.unwrap();
+        let page = rig.admin.reports().deliveries(&rig.name, from, 2).await.unwrap();
         shown.extend(page.deliveries);
         let Some(next) = page.next else { break };
         from = Some(next.parse().unwrap());
@@ -97,7 +100,7 @@ async fn pages_of_deliveries_show_each_once_and_list_none() {
     let states: Vec<_> = shown.iter().map(|it| (it.state, it.rows.counts.received)).collect();
     assert_eq!(states, [[("pending", 1); 3], [("loaded", 1); 3], [("loaded", 1); 3]].concat());
     assert_eq!(shown.iter().map(|it| &it.file).collect::<std::collections::BTreeSet<_>>().len(), 9);
-    assert!(!rig.store.requests().contains(&(Verb::List, rig.dataset().keys.deliveries())));
+    assert!(!rig.store.requests().contains(&(Verb::List, rig.dataset().keys.journal())));
 }
 
 #[tokio::test]
@@ -111,12 +114,12 @@ async fn volume_puts_each_commit_in_its_day() {
             rig.load(format!("id,item,amount\n{id},a,1\n{},b,-1\n", id + 1)).await;
         }
     }
-    let days = rig.admin.recent_volume(&rig.name, 4).await.unwrap().periods;
+    let days = rig.admin.reports().recent_volume(&rig.name, 4).await.unwrap().periods;
     let rows: Vec<_> = days.iter().map(|day| (day.rows.published, day.rows.quarantined)).collect();
     assert_eq!(rows, [(3, 3), (0, 0), (0, 0), (1, 1)]);
     assert_eq!(days[0].from.to_rfc3339(), "2026-03-02T00:00:00+00:00");
 
-    let life = rig.admin.volume(&rig.name).await.unwrap();
+    let life = rig.admin.reports().volume(&rig.name).await.unwrap();
     assert_eq!(
         (life.period_seconds, life.periods.iter().map(|it| it.rows.received).sum()),
         (21_600, 12_u64)

@@ -5,7 +5,7 @@
 use std::{collections::BTreeMap, fs, path::PathBuf, time::SystemTime};
 
 use serde_json::{Value, json};
-use weir_lake::{IfAbsent, Store};
+use weir_store::{IfAbsent, Store};
 use weir_testkit::Minio;
 
 use super::{correct, definition, file, lake, rows};
@@ -100,7 +100,7 @@ fn work_that_is_open_is_neither_counted_nor_taken_for_done() {
 }
 
 #[test]
-fn answers_at_the_gate_and_reviews_are_foreseen() {
+fn approvals_rejections_and_reviews_are_foreseen() {
     let lake = lake("approval: manual");
     lake.put("t", "a.csv", file(&["1 1 10", "2 1 x"]));
     lake.load("t", "b.csv", file(&["3 2 30"]));

@@ -16,12 +16,12 @@ fn no_correction_makes_a_table_or_its_gold_fresh() {
     let both = || ["t", "g"].map(|name| updated_at(&lake, name));
     let (loaded, version) = (both(), lake.status("t")["version"].to_string());
 
-    lake.write("mended.csv", lake.run(&["quarantine", "export", "t"]).replace(",x,", ",20,"));
+    lake.write("edited.csv", lake.run(&["quarantine", "export", "t"]).replace(",x,", ",20,"));
     lake.write("c.csv", file(&["4 1 41"]));
     lake.apply(&definition("rules: [{name: small, check: amount <> 30}]"));
     for command in [
         &["delete", "t", "--where", "id = 1"][..],
-        &["quarantine", "fix", "t", "mended.csv"],
+        &["quarantine", "fix", "t", "edited.csv"],
         &["backfill", "t"],
         &["retract", "t", "--file", "b.csv", "--replace-with", "c.csv"],
         &["retract", "t", "--file", "c.csv"],

@@ -210,7 +210,7 @@ fn a_column_that_stops_coming_in_an_append_raises_one_alert() {
 }
 
 #[test]
-fn a_replay_holds_only_what_is_held_in_the_table_in_force() {
+fn a_replay_holds_only_what_is_held_in_the_current_table() {
     let lake = lake("key: [id]\nwrite: {mode: snapshot, min_share: 0}");
     lake.load("t", "a.csv", full(0..20));
     lake.load("t", "b.csv", full(0..2));

@@ -1,9 +1,9 @@
 //! Corrections through the command line. The model test covers how they combine.
 
+mod approval;
 mod deliveries;
 mod dry_runs;
 mod freshness;
-mod gate;
 mod holds;
 mod overlaps;
 mod purge;

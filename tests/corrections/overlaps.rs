@@ -1,4 +1,4 @@
-//! Corrections that meet each other, the gate, or a second table.
+//! Corrections that meet each other, a hold, or a second table.
 
 use super::{correct, definition, file, lake, rows};
 use crate::support::{Lake, Ledger};
@@ -114,7 +114,7 @@ fn a_refused_file_comes_in_by_no_backfill_and_by_no_new_table_without_approval()
 }
 
 #[test]
-fn a_second_table_takes_what_the_one_in_force_took_and_no_more() {
+fn a_second_table_takes_what_the_current_one_took_and_no_more() {
     let lake = lake("");
     lake.put("t", "a.csv", file(&["1 1 10"]));
     lake.load("t", "a.csv", file(&["1 1 10"]));

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{correct, file, lake, rows};
 use crate::{
-    portability::fixtures,
+    portability::fixture,
     support::{Lake, Ledger},
 };
 
@@ -70,7 +70,7 @@ fn a_purge_leaves_no_text_in_any_log_checkpoint_or_merged_file() {
 }
 
 #[test]
-fn a_purge_of_many_rows_leaves_no_text_in_manifests_or_receipts() {
+fn a_purge_of_many_rows_leaves_no_text_in_manifests() {
     let lake = lake(&format!("{AT_ONCE}\nbreaker: {{same_error: 9999}}"));
     let many: Vec<String> = (0..3_000).map(|id| format!("{id} 1 Secret")).collect();
     lake.load("t", "a.csv", file(&Vec::from_iter(many.iter().map(String::as_str))));
@@ -83,8 +83,8 @@ fn a_purge_takes_the_text_of_a_fix_too() {
     let lake = lake(AT_ONCE);
     lake.load("t", "a.csv", file(&["1 1 x", "2 1 y"]));
     let export = lake.run(&["quarantine", "export", "t"]);
-    lake.write("mended.csv", export.replace(",x,", ",Secret,").replace(",y,", ",20,"));
-    correct(&lake, &["quarantine", "fix", "t", "mended.csv"]);
+    lake.write("edited.csv", export.replace(",x,", ",Secret,").replace(",y,", ",20,"));
+    correct(&lake, &["quarantine", "fix", "t", "edited.csv"]);
     purge(&lake, "t", &[]);
     assert_gone(&lake, "Secret");
     correct(&lake, &["backfill", "t"]);
@@ -107,11 +107,11 @@ fn a_snapshot_forgets_the_key_of_a_purged_row_unless_a_row_has_it() {
 }
 
 #[test]
-fn a_repair_takes_quoted_rows_out_of_the_statistics_of_an_old_lake() {
-    let lake = fixtures().remove(0);
+fn an_upgrade_takes_quoted_rows_out_of_the_statistics() {
+    let lake = fixture("format-1");
     let in_logs = || holders(&lake, "lots").iter().filter(|key| key.contains("_delta_log")).count();
-    assert!(in_logs() > 0 && lake.run(&["audit"]).contains("statistics quote rejected rows"));
-    lake.run(&["audit", "--repair"]);
+    assert!(in_logs() > 0);
+    lake.run(&["upgrade"]);
     assert_eq!(in_logs(), 0);
     assert!(!lake.run(&["audit", "--deep"]).contains("notice"));
     assert_eq!(lake.sql("SELECT count(*) FROM shop.orders__rejects"), ["2"]);

@@ -1,4 +1,4 @@
-//! The life of a row that is set aside.
+//! The life of a rejected row.
 
 use std::fs;
 
@@ -80,17 +80,17 @@ fn an_export_has_no_formula_and_reads_back_unchanged() {
 
     lake.write("same.csv", &export);
     assert_eq!(lake.json(&["quarantine", "fix", "t", "same.csv"])["changes"], false);
-    lake.write("mended.csv", export.replace(",'=bad,", ",5,"));
-    correct(&lake, &["quarantine", "fix", "t", "mended.csv"]);
+    lake.write("edited.csv", export.replace(",'=bad,", ",5,"));
+    correct(&lake, &["quarantine", "fix", "t", "edited.csv"]);
     assert_eq!(
         lake.json(&["sql", "SELECT note FROM t ORDER BY _row"]),
         json!(notes.map(|note| json!({"note": note})))
     );
     assert_eq!(lake.ledger("t"), Ledger::of(8, 0, 0));
-    let kept = lake.keys("bronze").into_iter().find(|key| key.ends_with("mended.csv")).unwrap();
+    let kept = lake.keys("bronze").into_iter().find(|key| key.ends_with("edited.csv")).unwrap();
     assert_eq!(
         fs::read(lake.root().join(kept)).unwrap(),
-        fs::read(lake.scratch().join("mended.csv")).unwrap()
+        fs::read(lake.scratch().join("edited.csv")).unwrap()
     );
 }
 
@@ -101,30 +101,30 @@ fn a_line_that_could_not_be_split_is_fixed_from_a_file_saved_in_another_dialect(
     let export = lake.run(&["quarantine", "export", "t"]);
     let reference = export.lines().nth(1).unwrap().split(',').next().unwrap();
     lake.write(
-        "mended.csv",
+        "edited.csv",
         format!("_weir_row;amount;id;day\r\n{reference};1000;2;2026-02-01\r\n"),
     );
-    correct(&lake, &["quarantine", "fix", "t", "mended.csv"]);
+    correct(&lake, &["quarantine", "fix", "t", "edited.csv"]);
     correct(&lake, &["backfill", "t"]);
     assert_eq!(rows(&lake), ["1 1 10", "2 2 1000", "3 1 30"]);
     assert!(lake.refuse(&["quarantine", "fix", "t", "a.csv"]).contains("weir quarantine export"));
 }
 
 #[test]
-fn two_people_mend_different_cells_of_one_export() {
+fn two_people_fix_different_cells_of_one_export() {
     let lake = lake("");
     lake.load("t", "a.csv", file(&["one 1 ten"]));
     let export = lake.run(&["quarantine", "export", "t"]);
     for (wrong, right) in [(",one,", ",1,"), (",ten,", ",10,")] {
-        lake.write("mended.csv", export.replacen(wrong, right, 1));
-        lake.run(&["quarantine", "fix", "t", "mended.csv"]);
+        lake.write("edited.csv", export.replacen(wrong, right, 1));
+        lake.run(&["quarantine", "fix", "t", "edited.csv"]);
     }
     lake.up();
     assert_eq!(rows(&lake), ["1 1 10"]);
 }
 
 #[test]
-fn a_refused_file_loads_once_the_definition_is_mended() {
+fn a_refused_file_loads_once_the_definition_is_fixed() {
     let lake = lake("");
     lake.load("t", "a.csv", "id,datum,amount\n1,2026-01-01,10\n");
     assert_eq!(lake.status("t")["files"]["refused"], 1);

@@ -49,10 +49,25 @@ fn corrected(source: &str, file: &str) -> Lake {
 }
 
 fn edit_records(lake: &Lake, folder: &str, edit: impl Fn(&mut serde_json::Map<String, Value>)) {
-    for path in lake.keys(folder).iter().map(|key| lake.root().join(key)) {
+    let is_record = |key: &&String| key.ends_with(".json") && !key.contains("_delta_log");
+    for path in lake.keys(folder).iter().filter(is_record).map(|key| lake.root().join(key)) {
         let mut record = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
         edit(&mut record);
         fs::write(path, Value::Object(record).to_string()).unwrap();
+    }
+}
+
+/// Empties every field that is called `name`, at any depth.
+fn forget(record: &mut serde_json::Map<String, Value>, name: &str) {
+    for (field, value) in record {
+        match value {
+            Value::Object(inner) if field == name => inner.clear(),
+            Value::Object(inner) => forget(inner, name),
+            Value::Array(items) => {
+                items.iter_mut().filter_map(Value::as_object_mut).for_each(|it| forget(it, name))
+            }
+            _ => {}
+        }
     }
 }
 
@@ -60,14 +75,14 @@ fn edit_records(lake: &Lake, folder: &str, edit: impl Fn(&mut serde_json::Map<St
 ///
 /// One lake has all that is recorded today, and the other has no divisions.
 fn by_an_earlier_reader(source: &str, file: &str) -> [Lake; 2] {
-    [&[][..], &["divisions", "seen"]].map(|unrecorded| {
+    ["", "divisions"].map(|unrecorded| {
         let lake = corrected(source, file);
-        edit_records(&lake, "control/catalog", |revision| {
+        edit_records(&lake, "control/catalog/default", |revision| {
             revision["text"] = definition("t", "").into();
         });
-        edit_records(&lake, "control", |record| {
-            record.retain(|it, _| !unrecorded.contains(&&**it))
-        });
+        for folder in ["control/decisions", "silver"] {
+            edit_records(&lake, folder, |record| forget(record, unrecorded));
+        }
         lake
     })
 }
@@ -87,7 +102,7 @@ fn a_file_is_read_as_it_was_if_what_is_detected_now_would_move_a_named_row() {
 }
 
 #[test]
-fn a_file_that_cannot_be_divided_as_it_was_is_kept_out_of_a_replay() {
+fn a_file_that_cannot_be_divided_as_it_was_is_held_in_a_replay() {
     for lake in by_an_earlier_reader("quote: none", &format!("name,n\n\"Ida,1\nJon\",1\n{PEOPLE}"))
     {
         let before = people(&lake, "t");
@@ -95,9 +110,9 @@ fn a_file_that_cannot_be_divided_as_it_was_is_kept_out_of_a_replay() {
         assert_eq!(people(&lake, "t"), before);
 
         let log = rebuild(&lake, &["t"]);
-        assert!(log.contains("a.csv was refused by schema_v 1 (renumbered)"), "{log}");
+        assert!(log.contains("a.csv is held in schema_v 1, as it would now be divided"), "{log}");
         assert_eq!(people(&lake, "t"), [""; 0]);
-        assert_eq!(lake.status("t")["refused"][0]["code"], "renumbered");
+        assert_eq!(lake.status("t")["held"][0]["held_by"], "renumbered");
         lake.run(&["audit"]);
     }
 }
@@ -106,10 +121,10 @@ fn a_file_that_cannot_be_divided_as_it_was_is_kept_out_of_a_replay() {
 fn a_new_table_takes_a_file_with_its_corrections_once_it_divides_it_alike() {
     let lake = corrected("quote: none", &format!("name,n\n\"Ida,1\nJon\",1\n{PEOPLE}"));
     lake.apply(&second("t", ""));
-    assert!(lake.up().contains("a.csv was refused by schema_v 2 (renumbered)"));
+    assert!(lake.up().contains("a.csv is held in schema_v 2"));
     assert!(lake.refuse(&["promote", "t"]).contains("it refuses a.csv"));
     lake.apply(&second("t", "quote: none"));
-    correct(&lake, &["quarantine", "retry", "t", "--schema-v", "2"]);
+    correct(&lake, &["approve", "t"]);
     assert_eq!(people(&lake, "t__v2"), people(&lake, "t"));
     assert_eq!(people(&lake, "t")[2..], CORRECTED);
 }
@@ -135,12 +150,12 @@ fn a_delete_that_is_given_while_a_backfill_waits_takes_the_row_that_was_seen() {
 }
 
 #[test]
-fn a_repeat_in_a_file_that_is_divided_otherwise_stays_aside_and_stops_nothing() {
+fn a_repeat_in_a_file_that_is_divided_otherwise_stays_rejected_and_stops_nothing() {
     let keyed = |source| definition("t", source) + "key: [name]";
     let lake = Lake::with(&keyed("quote: none"));
     lake.load("t", "a.csv", "name,n\nAnn,1\n");
     lake.load("t", "b.csv", "name,n\n\"Ida,1\nJon\",1\nAnn,2\nBob,3\n");
-    edit_records(&lake, "control/catalog", |revision| revision["text"] = keyed("").into());
+    edit_records(&lake, "control/catalog/default", |revision| revision["text"] = keyed("").into());
     assert!(correct(&lake, &["retract", "t", "--file", "a.csv"]).contains("renumbered"));
     assert_eq!(people(&lake, "t"), ["\"Ida 1", "Jon\" 1", "Bob 3"]);
     assert_eq!(lake.status("t")["decisions_pending"], 0);
@@ -164,12 +179,13 @@ const PACKED: [(&str, &str); 9] = [
 fn every_correction_of_the_first_release_stays_on_its_row_or_its_file_raises_an_alert() {
     let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/corrections/first-reader.tar.gz");
     let (lake, names) = (unpack(archive.as_ref()), PACKED.map(|(name, _)| name));
+    lake.run(&["upgrade"]);
     let before = names.map(|name| people(&lake, name));
     let check = |log: String, suffix: &str, keeps_rows: bool| {
         for (name, before) in names.iter().zip(&before) {
             let mut found = people(&lake, &format!("{name}{suffix}"));
             let file = format!("{name}.data");
-            if log.lines().any(|line| line.contains(&file) && line.contains("renumbered")) {
+            if log.lines().any(|line| line.contains(&file) && line.contains("into other rows")) {
                 assert!(!["plain", "czech", "listed"].contains(name), "{log}");
                 assert_eq!(found, if keeps_rows { &before[..] } else { &[] }, "{name}");
                 continue;

@@ -21,8 +21,8 @@ fn corrected() -> Lake {
     let lake = lake("");
     lake.put("t", "a.csv", file(&["1 1 10", "2 1 x", "3 1 3.5", "4 2 40"]));
     lake.load("t", "b.csv", file(&["5 1 50"]));
-    lake.write("mended.csv", lake.run(&["quarantine", "export", "t"]).replace(",x,", ",20,"));
-    lake.run(&["quarantine", "fix", "t", "mended.csv"]);
+    lake.write("edited.csv", lake.run(&["quarantine", "export", "t"]).replace(",x,", ",20,"));
+    lake.run(&["quarantine", "fix", "t", "edited.csv"]);
     lake.run(&["quarantine", "condemn", "t", "--line", "4"]);
     lake.run(&["retract", "t", "--file", "b.csv"]);
     correct(&lake, &["delete", "t", "--where", "amount = 40"]);
@@ -55,7 +55,7 @@ fn a_new_table_has_every_correction_and_is_promoted_back_and_forth() {
 
     correct(&lake, &["promote", "t", "--schema-v", "1"]);
     assert_eq!((latest(&lake), lake.ledger("t").quarantined), ((3, 1), 1));
-    assert!(lake.refuse(&["retire", "t", "--schema-v", "1"]).contains("in force"));
+    assert!(lake.refuse(&["retire", "t", "--schema-v", "1"]).contains("is current"));
 
     correct(&lake, &["rollback", "t", "--to", "1"]);
     assert_eq!(lake.sql("SELECT id FROM t__v2 WHERE id IN (1, 2, 4, 7) ORDER BY id"), ["1", "4"]);
@@ -68,7 +68,10 @@ fn a_lost_table_is_rebuilt_from_bronze_definitions_and_decisions() {
     let lake = corrected();
     let whole = |lake: &Lake| (lake.sql("SELECT * FROM t ORDER BY id"), lake.ledger("t"));
     let before = whole(&lake);
-    assert!(lake.run(&["rebuild", "t"]).contains("Nothing to do"));
+    let files = lake.keys("silver");
+    assert!(lake.run(&["rebuild", "t", "--dry-run"]).contains("would get new files"));
+    assert_eq!(lake.keys("silver"), files);
+    assert!(lake.run(&["rebuild", "t"]).contains("schema_v 1 of default.t has new files"));
     for zone in ["silver", "quarantine", "landing"] {
         fs::remove_dir_all(lake.root().join(zone)).unwrap();
     }
@@ -155,10 +158,7 @@ fn an_early_promotion_waits_until_refused_files_are_in_with_their_corrections() 
     correct(&lake, &["promote", "t"]);
     assert_eq!(latest(&lake), (1, 1));
     let status = lake.run(&["status", "t"]);
-    assert!(
-        status.contains("schema_v 2 cannot come into force, as it refuses old.csv"),
-        "{status}"
-    );
+    assert!(status.contains("schema_v 2 cannot become current, as it refuses old.csv"), "{status}");
 
     lake.apply(&people("{name: n, type: int64}", "schema_v: 2"));
     correct(&lake, &["quarantine", "retry", "t", "--schema-v", "2"]);
@@ -175,7 +175,7 @@ fn a_table_that_rejects_most_rows_comes_into_force_only_when_told() {
     lake.apply(&people("{name: n, type: int64, max: 3}", "schema_v: 2"));
     lake.up();
     assert!(
-        lake.refuse(&["promote", "t"]).contains("has published 4 rows, and the table in force 12")
+        lake.refuse(&["promote", "t"]).contains("has published 4 rows, and the current table 12")
     );
 }
 

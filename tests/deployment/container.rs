@@ -109,7 +109,7 @@ pub(super) fn assert_publishes(lake: &Lake) {
     lake.put(Payments::DATASET, "a.csv", payments.file(200));
     let count = format!("payments\n{}\n", payments.ledger().published);
     weir_testkit::wait_until_blocking("the file is in gold, and no work is open", || {
-        lake.keys("control/open").is_empty()
+        lake.keys("staging").is_empty()
             && lake.attempt(&["sql", "SELECT * FROM bank.count", "--format", "csv"]).stdout == count
     });
     payments.assert_loaded(lake);

@@ -103,7 +103,7 @@ fn with_nats_totals_stay_exact_as_validators_come_and_go_and_a_streams_leader_is
     let _validators = [(); 2].map(|()| serve(&["validator"]));
 
     wait_until_blocking("every row is decided and no work is open", || {
-        lake.keys("control/open").is_empty() && lake.ledger(Payments::DATASET) == payments.ledger()
+        lake.keys("staging").is_empty() && lake.ledger(Payments::DATASET) == payments.ledger()
     });
     payments.assert_loaded(&lake);
     lake.run(&["audit", "--deep"]);

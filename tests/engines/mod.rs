@@ -204,7 +204,7 @@ partition_by: [city, sold_on, paid]
             assert_eq!(sorted(lake.sql(&query)), ids, "{query}");
             (json!({"table": table, "columns": ["id"], "filter": filter}), ids)
         };
-        let set_aside = |(folder, state): (&str, &str)| {
+        let rejected_rows = |(folder, state): (&str, &str)| {
             let query = format!(
                 "SELECT _delivery_id, line, state FROM shop.sales__rejects WHERE state = '{state}'"
             );
@@ -226,7 +226,7 @@ partition_by: [city, sold_on, paid]
         }
         let mut quiz = vec![whole(&FILES)];
         quiz.extend(FILTERS.map(filtered));
-        quiz.extend([("rows", "quarantined"), ("condemned", "condemned")].map(set_aside));
+        quiz.extend([("rows", "quarantined"), ("condemned", "condemned")].map(rejected_rows));
         assert_engines_answer(&lake, quiz);
     }
 }

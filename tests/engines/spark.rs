@@ -1,4 +1,5 @@
-//! Spark 3.5, which is too large and slow for every run. It reads Parquet, as it has no Delta of its own.
+//! Spark 3.5, which is too large and slow for every run.
+//! It reads Parquet, as it has no Delta of its own.
 
 use std::process::Command;
 

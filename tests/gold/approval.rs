@@ -18,7 +18,7 @@ fn exactly_the_run_that_was_looked_at_is_published() {
     let second = held_run(&lake);
     assert!(lake.refuse(&["approve", "shop.monthly", "--run", &first]).contains(&second));
 
-    // Data that comes between the approval and its publication makes the next candidate.
+    // Data that comes between the approval and its publication makes the next pending run.
     lake.run(&["approve", "shop.monthly", "--run", &second, "--by", "controller"]);
     sell(&lake, "later.csv", "4,2026-02-28,a,1.00");
     assert_eq!(monthly(&lake), ["2026-01-01,1.15", "2026-02-01,2.20"]);

@@ -5,10 +5,9 @@ use std::time::Duration;
 use arrow::util::display::array_value_to_string;
 use futures::TryStreamExt;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use weir_admin::{DatasetFile, Waiting};
 use weir_aggregator::Aggregator;
+use weir_commands::{DatasetFile, Waiting};
 use weir_dataset::DatasetName;
-use weir_lake::keys::Entry;
 use weir_query::Sql;
 use weir_worker::Service;
 
@@ -97,7 +96,7 @@ async fn partial_refresh_equals_full_refresh_under_random_changes() {
     let stores =
         "name: shop.stores\ncolumns: [{name: store, type: string}, {name: region, type: string}]";
     let stores = rig.admin.datasets().get(&apply(&rig, stores.into()).await);
-    let key = weir_lake::keys::join(&stores.keys.landing(), "stores.csv").unwrap();
+    let key = weir_store::keys::join(&stores.keys.landing(), "stores.csv").unwrap();
     stores.store().put(&key, "store,region\na,north\nb,south\n".into()).await.unwrap();
     let mut names = Vec::new();
     for (n, (_, sql)) in QUERIES.iter().enumerate() {
@@ -120,7 +119,7 @@ async fn partial_refresh_equals_full_refresh_under_random_changes() {
         }
     }
     for (name, (may_be_partial, sql)) in names.iter().zip(QUERIES) {
-        let versions = rig.admin.history(name, None, 99).await.unwrap().versions;
+        let versions = rig.admin.reports().history(name, None, 99).await.unwrap().versions;
         let was_partial = versions.iter().flat_map(|it| &it.gold).any(|run| run.scope == "partial");
         assert_eq!(was_partial, may_be_partial, "seed {seed}: {sql}");
     }
@@ -138,8 +137,7 @@ async fn a_run_that_is_proposed_late_never_takes_gold_back() {
     // As if its aggregator paused just before it asked the publisher.
     let stalled = async || {
         rig.step(&["aggregator"]).await;
-        let (table, run) = gold.open_work().await.unwrap().proposals[0];
-        let key = gold.keys.entry(Entry::Proposal(table, run));
+        let key = weir_store::Path::from(rig.keys("staging/shop/monthly/proposed").await.remove(0));
         let proposal = gold.store().get(&key).await.unwrap().unwrap().bytes;
         gold.store().delete(vec![key.clone()]).await.unwrap();
         (key, proposal)
@@ -175,11 +173,11 @@ async fn a_held_run_and_a_rollback_outlast_the_janitor() {
             rig.step(&["publisher"]).await;
             Ok(())
         };
-        rig.admin.collect(&name, publish).await.unwrap();
+        weir_janitor::collect(&rig.admin.datasets().get(&name), publish).await.unwrap();
     };
     for id in 1..=2 {
         rig.load(format!("{HEADER}{id},2026-01-05,a,1.00\n")).await;
-        let run = rig.admin.diff(&name, 9).await.unwrap().candidate.unwrap().run;
+        let run = rig.admin.reports().diff(&name, 9).await.unwrap().pending_run.unwrap().run;
         rig.skip(Duration::from_hours(1));
         gc().await;
         rig.admin.approve(&name, &Waiting::Run(run), &asker).await.unwrap();

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use weir_admin::{Effect, FateChange, TableForecast};
-use weir_ledger::State;
+use weir_commands::{Effect, FateChange, TableForecast};
+use weir_commit::State;
 
 use super::{
     oracle::{self, Oracle},
@@ -21,7 +21,7 @@ pub(crate) struct Foresight {
 impl Foresight {
     pub(crate) async fn of(
         steward: &Steward,
-        dry_run: impl Future<Output = weir_lake::Result<Effect>>,
+        dry_run: impl Future<Output = weir_store::Result<Effect>>,
     ) -> Self {
         let store = steward.admin.datasets().lake().store();
         let changes = || (store.requests().writes, store.requests().deletes);

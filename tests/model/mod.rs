@@ -3,24 +3,23 @@
 //!
 //! `WEIR_SEEDS=100..200` runs other seeds.
 
+mod events;
 mod foresight;
 pub(crate) mod oracle;
+pub(crate) mod shape;
 pub(crate) mod steward;
 
 use std::{ops::Range, sync::Arc};
 
 use object_store::memory::InMemory;
 use tokio_util::sync::CancellationToken;
-use weir_admin::{Admin, Cast};
 use weir_bus::Bus;
-use weir_lake::{Lake, Store, keys::Keys};
+use weir_commands::{Commands, DryRunServices};
 use weir_ledger::Datasets;
-use weir_worker::{Crew, Settings};
+use weir_store::{Lake, Store};
+use weir_worker::{Settings, Supervisor};
 
-use self::{
-    oracle::Mode,
-    steward::{Steward, asker},
-};
+use self::{oracle::Mode, steward::Steward};
 
 const STEPS: usize = 25;
 
@@ -32,7 +31,7 @@ pub(crate) fn seeds(few: u64) -> Range<u64> {
 }
 
 /// One replica of every service.
-pub(crate) fn crew(datasets: &Datasets, bus: Arc<dyn Bus>, settings: Settings) -> Crew {
+pub(crate) fn supervisor(datasets: &Datasets, bus: Arc<dyn Bus>, settings: Settings) -> Supervisor {
     // With room for three rows, a compactor takes every key in turns.
     let lake = datasets.lake();
     let is_cramped = lake.random().is_multiple_of(2);
@@ -41,7 +40,7 @@ pub(crate) fn crew(datasets: &Datasets, bus: Arc<dyn Bus>, settings: Settings) -
     } else {
         datasets.clone()
     };
-    Crew::new(bus.clone(), settings)
+    Supervisor::new(bus.clone(), settings)
         .with(weir_ingestor::Ingestor::new(datasets.clone(), bus.clone()))
         .with(weir_validator::Validator::new(datasets.clone(), bus.clone()))
         .with(weir_quarantine::Quarantine::new(datasets.clone(), bus.clone()))
@@ -51,8 +50,8 @@ pub(crate) fn crew(datasets: &Datasets, bus: Arc<dyn Bus>, settings: Settings) -
         .with(weir_janitor::Janitor::new(datasets.clone(), bus))
 }
 
-fn cast(datasets: &Datasets, bus: &Arc<dyn Bus>) -> Cast {
-    Cast::default()
+fn services(datasets: &Datasets, bus: &Arc<dyn Bus>) -> DryRunServices {
+    DryRunServices::default()
         .with(weir_ingestor::Ingestor::new(datasets.clone(), bus.clone()))
         .with(weir_validator::Validator::new(datasets.clone(), bus.clone()))
         .with(weir_quarantine::Quarantine::new(datasets.clone(), bus.clone()))
@@ -61,18 +60,25 @@ fn cast(datasets: &Datasets, bus: &Arc<dyn Bus>) -> Cast {
 }
 
 async fn until_idle(steward: &Steward) {
-    let crew = crew(steward.admin.datasets(), weir_bus::in_process(), Settings::default());
-    let outcome = crew.run_until_idle(CancellationToken::new()).await;
+    let supervisor =
+        supervisor(steward.admin.datasets(), weir_bus::in_process(), Settings::default());
+    let outcome = supervisor.run_until_idle(CancellationToken::new()).await;
     outcome.unwrap_or_else(|error| panic!("{error}\n{}", steward.diary));
 }
 
 async fn matches_the_model(mode: Mode) {
     for seed in seeds(3) {
         let store = Store::new(Arc::new(InMemory::new()), "memory:///".parse().unwrap());
-        let admin = Admin::new(Datasets::new(Lake::new(store.clone())), weir_bus::in_process());
-        let mut steward =
-            Steward::begin(admin.with_rehearsals(cast), "shop.sales", mode, "", seed).await;
-        steward.rehearses = true;
+        let admin = Commands::new(Datasets::new(Lake::new(store)), weir_bus::in_process());
+        let mut steward = Steward::begin(
+            admin.with_dry_runs(services),
+            "shop.sales",
+            shape::Shape::plain(mode),
+            "",
+            seed,
+        )
+        .await;
+        steward.tries_first = true;
         for _ in 0..STEPS {
             steward.act().await;
             until_idle(&steward).await;
@@ -83,10 +89,9 @@ async fn matches_the_model(mode: Mode) {
         }
 
         // The whole history comes out the same from bronze, the definitions and the decisions.
-        let delta = store.list(&Keys::of(&steward.name).silver(1).parent().unwrap()).await.unwrap();
-        store.delete(delta.into_iter().map(|object| object.location).collect()).await.unwrap();
-        steward.diary += "rebuild\n";
-        steward.admin.rebuild(&steward.name, &asker()).await.unwrap();
+        steward.rebuild_in_place().await;
+        steward.check().await;
+        steward.rebuild().await;
         until_idle(&steward).await;
         steward.check().await;
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use weir_ledger::Hold;
+use weir_journal::Hold;
 
 use crate::support::Ledger;
 
@@ -43,10 +43,11 @@ pub(crate) struct Row {
     pub(crate) state: State,
     attempts: u32,
     /// The file of the row whose key it has.
-    clashes_with: Option<usize>,
-    /// The rule that last judged it, as a place in [`Oracle::limits`].
+    conflicts_with: Option<usize>,
+    /// The rule that last validated it, as a place in [`Oracle::limits`].
     rule: usize,
     was_deleted: bool,
+    is_purged: bool,
 }
 
 impl Row {
@@ -55,7 +56,7 @@ impl Row {
     }
 
     fn is_final(&self) -> bool {
-        self.state == State::Condemned && self.clashes_with.is_none()
+        self.state == State::Condemned && self.conflicts_with.is_none()
     }
 }
 
@@ -75,6 +76,7 @@ type At = (usize, usize);
 #[derive(Clone, Debug)]
 pub(crate) struct Oracle {
     pub(crate) mode: Mode,
+    pub(crate) has_key: bool,
     pub(crate) files: Vec<File>,
     /// The greatest amount that each definition allowed.
     pub(crate) limits: Vec<i64>,
@@ -82,7 +84,7 @@ pub(crate) struct Oracle {
 
 impl Oracle {
     pub(crate) fn new(mode: Mode, limit: i64) -> Self {
-        Self { mode, files: Vec::new(), limits: vec![limit] }
+        Self { mode, has_key: true, files: Vec::new(), limits: vec![limit] }
     }
 
     fn row(&self, (file, row): At) -> &Row {
@@ -110,7 +112,7 @@ impl Oracle {
         self.limits.len() - 1
     }
 
-    fn judge(&mut self, at: At, rule: usize, is_attempt: bool) {
+    fn validate(&mut self, at: At, rule: usize, is_attempt: bool) {
         let mut row = self.row(at).clone();
         let is_valid = self.is_valid(row.cells, rule);
         let meets_delete = row
@@ -119,7 +121,7 @@ impl Oracle {
             .is_some_and(|amount| self.files[at.0].deleted_amounts.contains(&amount));
         let is_deleted = row.was_deleted
             || (is_valid && (meets_delete || (row.cells.gone && self.mode == Mode::Upsert)));
-        if row.is_final() || (is_deleted && row.clashes_with.is_some()) {
+        if row.is_final() || (is_deleted && row.conflicts_with.is_some()) {
             return;
         }
         let others =
@@ -127,15 +129,15 @@ impl Oracle {
         let holder = others
             .into_iter()
             .find(|other| *other != at)
-            .filter(|_| self.mode == Mode::Append && is_valid && !is_deleted);
+            .filter(|_| self.mode == Mode::Append && self.has_key && is_valid && !is_deleted);
         row.attempts = if row.is_aside() { row.attempts + u32::from(is_attempt) } else { 1 };
-        (row.rule, row.clashes_with) = (rule, holder.map(|holder| holder.0));
+        (row.rule, row.conflicts_with) = (rule, holder.map(|holder| holder.0));
         row.state = match holder {
             _ if is_deleted => State::Hidden,
             None if is_valid => State::Published,
             Some(holder) if self.row(holder).cells == row.cells => State::Condemned,
             _ if row.attempts >= MAX_ATTEMPTS => {
-                row.clashes_with = None;
+                row.conflicts_with = None;
                 State::Condemned
             }
             _ => State::Quarantined,
@@ -146,25 +148,26 @@ impl Oracle {
     /// Loads a file, as a new delivery or in the place of another.
     pub(crate) fn load(&mut self, name: String, cells: &[Cells], replaces: Option<usize>) {
         let new = self.files.len();
-        let unjudged = |cells: &Cells| Row {
+        let unvalidated = |cells: &Cells| Row {
             cells: *cells,
             state: State::Hidden,
             attempts: 0,
-            clashes_with: None,
+            conflicts_with: None,
             rule: 0,
             was_deleted: false,
+            is_purged: false,
         };
         let order = replaces.map_or(new, |old| self.files[old].order);
         self.files.push(File {
             name,
-            rows: cells.iter().map(unjudged).collect(),
+            rows: cells.iter().map(unvalidated).collect(),
             withdrawn: false,
             rejected: false,
             order,
             deleted_amounts: Vec::new(),
         });
         replaces.into_iter().for_each(|old| self.files[old].withdrawn = true);
-        (0..cells.len()).for_each(|row| self.judge((new, row), self.rule(), false));
+        (0..cells.len()).for_each(|row| self.validate((new, row), self.rule(), false));
         replaces.into_iter().for_each(|old| self.retract(old));
     }
 
@@ -191,7 +194,7 @@ impl Oracle {
         !self.files.iter().any(|other| is_later(other) && !other.rows.is_empty() && !other.rejected)
     }
 
-    /// Takes in a file that a person turned down at the gate.
+    /// Takes in a held file that a person turned down.
     pub(crate) fn reject(&mut self, name: String, cells: &[Cells]) {
         self.load(name, cells, None);
         self.files.last_mut().into_iter().for_each(|it| (it.withdrawn, it.rejected) = (true, true));
@@ -199,7 +202,7 @@ impl Oracle {
 
     pub(crate) fn retract(&mut self, file: usize) {
         self.files[file].withdrawn = true;
-        let freed = self.rows(|_, row| row.clashes_with == Some(file));
+        let freed = self.rows(|_, row| row.conflicts_with == Some(file));
         let rules: Vec<usize> = freed
             .iter()
             .map(|at| {
@@ -211,12 +214,12 @@ impl Oracle {
                     .unwrap()
             })
             .collect();
-        freed.into_iter().zip(rules).for_each(|(at, rule)| self.judge(at, rule, false));
+        freed.into_iter().zip(rules).for_each(|(at, rule)| self.validate(at, rule, false));
     }
 
     pub(crate) fn retry(&mut self) {
         for at in self.rows(|_, row| row.state == State::Quarantined) {
-            self.judge(at, self.rule(), true);
+            self.validate(at, self.rule(), true);
         }
     }
 
@@ -226,20 +229,30 @@ impl Oracle {
             let cells = &mut self.files[file].rows[at.1].cells;
             let fixed = Cells { id: cells.id.or(Some(id)), amount: Some(amount), ..*cells };
             if std::mem::replace(cells, fixed) != fixed {
-                self.judge(at, self.rule(), true);
+                self.validate(at, self.rule(), true);
             }
         }
     }
 
     pub(crate) fn condemn(&mut self, file: usize) {
         for row in self.files[file].rows.iter_mut().filter(|row| row.state == State::Quarantined) {
-            (row.state, row.clashes_with) = (State::Condemned, None);
+            (row.state, row.conflicts_with) = (State::Condemned, None);
         }
     }
 
     pub(crate) fn revive(&mut self, file: usize) {
+        for row in self.files[file]
+            .rows
+            .iter_mut()
+            .filter(|row| row.state == State::Condemned && !row.is_purged)
+        {
+            (row.state, row.conflicts_with, row.attempts) = (State::Quarantined, None, 0);
+        }
+    }
+
+    pub(crate) fn purge(&mut self, file: usize) {
         for row in self.files[file].rows.iter_mut().filter(|row| row.state == State::Condemned) {
-            (row.state, row.clashes_with, row.attempts) = (State::Quarantined, None, 0);
+            (row.is_purged, row.conflicts_with) = (true, None);
         }
     }
 
@@ -277,9 +290,10 @@ impl Oracle {
             });
             waiting.len() > 1
                 || (shop.is_some()
-                    && !self.rows(|_, row| row.clashes_with == Some(at.0)).is_empty())
+                    && !self.rows(|_, row| row.conflicts_with == Some(at.0)).is_empty())
         };
         self.mode == Mode::Append
+            && self.has_key
             && self.to_backfill(shop).into_iter().filter(falls).any(is_contested)
     }
 
@@ -287,7 +301,7 @@ impl Oracle {
         let (aside, applied): (Vec<At>, Vec<At>) =
             self.to_backfill(shop).into_iter().partition(|at| self.row(*at).is_aside());
         for at in applied.into_iter().chain(aside) {
-            self.judge(at, self.rule(), false);
+            self.validate(at, self.rule(), false);
         }
     }
 
@@ -298,8 +312,15 @@ impl Oracle {
 
     /// The table's rows, each with its file.
     pub(crate) fn table(&self) -> Vec<(Cells, String)> {
+        let named = |at: At| (self.row(at).cells, self.files[at.0].name.clone());
         let mut by_key = BTreeMap::<Option<i64>, At>::new();
         match self.mode {
+            Mode::Append if !self.has_key => {
+                let published = self.rows(|_, row| row.state == State::Published);
+                let mut rows: Vec<_> = published.into_iter().map(named).collect();
+                rows.sort();
+                return rows;
+            }
             Mode::Append => by_key.extend(
                 self.rows(|_, row| row.state == State::Published)
                     .into_iter()
@@ -330,11 +351,11 @@ impl Oracle {
             }
         }
         let shown = by_key.into_values().filter(|at| self.row(*at).state == State::Published);
-        shown.map(|at| (self.row(at).cells, self.files[at.0].name.clone())).collect()
+        shown.map(named).collect()
     }
 
-    /// The rows that are set aside: their file, their place in it from 1, and whether condemned.
-    pub(crate) fn set_aside(&self) -> Vec<(String, u64, bool)> {
+    /// The rejected rows: their file, their place in it from 1, and whether condemned.
+    pub(crate) fn rejected_rows(&self) -> Vec<(String, u64, bool)> {
         let named = |at: At| {
             (self.files[at.0].name.clone(), at.1 as u64 + 1, self.row(at).state == State::Condemned)
         };

@@ -1,20 +1,26 @@
 //! Someone who does random things to a dataset, and the same things to the oracle.
 
-use std::fmt::Write;
+use std::{collections::BTreeMap, fmt::Write};
 
 use futures::TryStreamExt;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde::{Deserialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
-use weir_admin::{Admin, Asker, DatasetFile, Filter, Waiting, Which};
+use weir_commands::{Asker, Commands, DatasetFile, Waiting};
+use weir_commit::State;
 use weir_dataset::DatasetName;
-use weir_lake::keys::{self, Keys};
-use weir_ledger::{Hold, Review, State};
+use weir_journal::{Hold, Review};
+use weir_ledger::Dataset;
+use weir_rejects::RejectRecord;
+use weir_reports::{Filter, Which};
+use weir_store::keys::{self, Keys};
 use weir_table::{read_parts, rows};
 
 use super::{
     foresight::Foresight,
     oracle::{Cells, Mode, Oracle},
+    shape::{Sending, Shape},
 };
 use crate::support::Ledger;
 
@@ -23,14 +29,14 @@ const KEYS: i64 = 6;
 const AMOUNTS: i64 = 5;
 
 pub(crate) struct Steward {
-    pub(crate) admin: Admin,
+    pub(crate) admin: Commands,
     pub(crate) name: DatasetName,
     pub(crate) oracle: Oracle,
     /// What it did, for the message of a test that fails.
     pub(crate) diary: String,
     /// Whether it gives each correction as a dry run first, and foresees which files are held.
     /// Otherwise, somebody else must approve those.
-    pub(crate) rehearses: bool,
+    pub(crate) tries_first: bool,
     /// The file that must be held now: its name, bytes and cells, and why.
     held: Option<(String, (String, Vec<Cells>), Hold)>,
     /// Whether a file without memos was approved, and none with them has come since.
@@ -38,13 +44,20 @@ pub(crate) struct Steward {
     foresight: Option<Foresight>,
     /// More lines for the dataset file.
     settings: String,
-    random: StdRng,
+    pub(super) random: StdRng,
     scratch: TempDir,
     /// The bytes and cells of each file of the oracle.
-    sent: Vec<(String, Vec<Cells>)>,
+    pub(super) sent: Vec<(String, Vec<Cells>)>,
     landed: usize,
+    pub(super) shape: Shape,
+    pub(super) schema_v: u32,
+    /// The bytes under each name in landing.
+    pub(super) in_landing: BTreeMap<String, String>,
+    /// Whether a new `schema_v`, which knows one rule and no attempts, would end with
+    /// the same rows.
+    pub(super) is_replayed_alike: bool,
     /// The oracle as it stood at some versions.
-    past: Vec<(u64, Oracle)>,
+    pub(super) past: Vec<(u64, Oracle)>,
 }
 
 pub(crate) fn asker() -> Asker {
@@ -52,9 +65,9 @@ pub(crate) fn asker() -> Asker {
 }
 
 /// The rows of a dataset's newest version.
-pub(crate) async fn table<T: DeserializeOwned>(admin: &Admin, name: &DatasetName) -> Vec<T> {
+pub(crate) async fn table<T: DeserializeOwned>(admin: &Commands, name: &DatasetName) -> Vec<T> {
     let dataset = admin.datasets().get(name);
-    let delta = dataset.delta(dataset.table(None).await.unwrap());
+    let delta = dataset.delta(dataset.journal.table(None).await.unwrap());
     let version = delta.latest().await.unwrap();
     let batches = read_parts(
         dataset.store(),
@@ -65,20 +78,47 @@ pub(crate) async fn table<T: DeserializeOwned>(admin: &Admin, name: &DatasetName
     batches.iter().flat_map(|(_, batch)| rows::from_batch(batch).unwrap()).collect()
 }
 
+/// The rows that the current table has rejected, as the quarantine tables have them.
+pub(crate) async fn rejects(dataset: &Dataset) -> Vec<RejectRecord> {
+    dataset.doubt();
+    let (table, deliveries) = (
+        dataset.journal.table(None).await.unwrap(),
+        dataset.journal.all_deliveries().await.unwrap(),
+    );
+    let versions = deliveries.iter().map(|delivery| (delivery.id, u64::MAX)).collect();
+    let (rejected, mut all) = (
+        dataset.quarantine.rejected(&dataset.lake, table.no, &versions).await.unwrap(),
+        Vec::new(),
+    );
+    for delivery in deliveries {
+        let mut reject_records = rejected.of(delivery.id).reject_records().unwrap();
+        while let Some(record) = reject_records.next().await.unwrap() {
+            all.push(record);
+        }
+    }
+    all
+}
+
 impl Steward {
     pub(crate) async fn begin(
-        admin: Admin,
+        admin: Commands,
         name: &str,
-        mode: Mode,
+        shape: Shape,
         settings: &str,
         seed: u64,
     ) -> Self {
+        let mut oracle = Oracle::new(shape.mode, AMOUNTS - 2);
+        oracle.has_key = shape.has_key;
         let steward = Self {
             admin,
             name: name.parse().unwrap(),
-            oracle: Oracle::new(mode, AMOUNTS - 2),
-            diary: format!("seed {seed}, {mode:?}\n"),
-            rehearses: false,
+            oracle,
+            shape,
+            schema_v: 1,
+            in_landing: BTreeMap::new(),
+            is_replayed_alike: true,
+            diary: format!("seed {seed}, {shape:?}\n"),
+            tries_first: false,
             held: None,
             may_lack_memo: false,
             foresight: None,
@@ -93,12 +133,7 @@ impl Steward {
         steward
     }
 
-    async fn apply(&self) {
-        let write = match self.oracle.mode {
-            Mode::Append => "{mode: append}",
-            Mode::Upsert => "{mode: upsert, order_by: seq, delete_when: gone}",
-            Mode::Snapshot => "{mode: snapshot}",
-        };
+    pub(super) async fn apply(&self) {
         let text = format!(
             "name: {}
 columns:
@@ -108,25 +143,26 @@ columns:
   - {{name: amount, type: int64}}
   - {{name: gone, type: bool}}
   - {{name: memo, type: string}}
-key: [id]
-write: {write}
+schema_v: {}
 partition_by: [shop]
 rules: [{{name: small, check: amount <= {}}}]
-breaker: {{same_error: 1000000}}
-{}",
+{}{}",
             self.name,
+            self.schema_v,
             self.oracle.limits.last().unwrap(),
+            self.shape.settings(),
             self.settings
         );
         self.admin.apply(&[DatasetFile { label: "model".into(), text }], &asker()).await.unwrap();
+        self.admin.approve(&self.name, &Waiting::Definition, &asker()).await.unwrap();
     }
 
-    fn note(&mut self, what: impl std::fmt::Display) {
+    pub(super) fn note(&mut self, what: impl std::fmt::Display) {
         writeln!(self.diary, "{what}").unwrap();
     }
 
     /// A new file. Blank lines make its bytes unlike any other's, even if its rows are not.
-    fn invent(&mut self) -> (String, Vec<Cells>) {
+    pub(super) fn invent(&mut self) -> (String, Vec<Cells>) {
         let (random, is_upsert) = (&mut self.random, self.oracle.mode == Mode::Upsert);
         let (rows, has_memo) = (random.random_range(0..6), random.random_bool(0.7));
         let row = |_| Cells {
@@ -174,11 +210,36 @@ breaker: {{same_error: 1000000}}
         format!("{:04}.csv", self.landed)
     }
 
+    pub(super) async fn write(&mut self, name: &str, text: &str) {
+        self.note(format_args!("land {name}: {}", text.trim_end().replace('\n', " | ")));
+        let key = keys::join(&Keys::of(&self.name).landing(), name).unwrap();
+        self.admin.datasets().lake().store().put(&key, text.to_owned().into()).await.unwrap();
+        self.in_landing.insert(name.to_owned(), text.to_owned());
+    }
+
+    /// Lands a file with whatever must come with it, and gives the name that its rows have.
+    async fn send(&mut self, name: String, text: &str) -> String {
+        let (file, last) = match self.shape.sending {
+            Sending::Alone => (name, None),
+            Sending::WithMarker => {
+                (format!("{name}/part.csv"), Some((format!("{name}/_SUCCESS"), String::new())))
+            }
+            Sending::WithManifest => {
+                let sha256 = hex::encode(Sha256::digest(text));
+                let manifest = serde_json::json!({"files": [{"name": name, "size": text.len(), "sha256": sha256}]});
+                (name.clone(), Some((format!("{name}.manifest.json"), manifest.to_string())))
+            }
+        };
+        self.write(&file, text).await;
+        if let Some((name, text)) = last {
+            self.write(&name, &text).await;
+        }
+        file
+    }
+
     async fn land(&mut self, (text, cells): (String, Vec<Cells>)) {
         let name = self.next_name();
-        self.note(format_args!("land {name}: {}", text.trim_end().replace('\n', " | ")));
-        let key = keys::join(&Keys::of(&self.name).landing(), &name).unwrap();
-        self.admin.datasets().lake().store().put(&key, text.clone().into()).await.unwrap();
+        let name = self.send(name, &text).await;
         let came_before = self
             .sent
             .iter()
@@ -187,14 +248,14 @@ breaker: {{same_error: 1000000}}
         if came_before && self.oracle.mode == Mode::Append {
             return;
         }
-        match self.oracle.hold(&cells, self.may_lack_memo).filter(|_| self.rehearses) {
+        match self.oracle.hold(&cells, self.may_lack_memo).filter(|_| self.tries_first) {
             Some(hold) => self.held = Some((name, (text, cells), hold)),
             None => self.expect(name, (text, cells), None),
         }
     }
 
     /// Tells the oracle of a file that is loaded.
-    fn expect(
+    pub(super) fn expect(
         &mut self,
         name: String,
         (text, cells): (String, Vec<Cells>),
@@ -212,7 +273,7 @@ breaker: {{same_error: 1000000}}
     /// The services must be idle, and must have held no other.
     pub(crate) async fn answer(&mut self) -> bool {
         let (admin, name) = (self.admin.clone(), self.name.clone());
-        let status = admin.status(&name).await.unwrap();
+        let status = admin.reports().status(&name).await.unwrap();
         let found: Vec<_> = status.held.iter().map(|held| (&held.file, &held.hold)).collect();
         let expected = Vec::from_iter(self.held.iter().map(|(file, _, hold)| (file, hold)));
         assert_eq!(found, expected, "{}", self.diary);
@@ -246,24 +307,33 @@ breaker: {{same_error: 1000000}}
         self.land(self.render(cells)).await;
     }
 
-    /// Lands a new file while the services are at work.
-    ///
-    /// In an append a key goes to whichever row is published first, so there it has keys of its own.
-    pub(crate) async fn load_meanwhile(&mut self) {
+    /// A new file that may be loaded before or after others. In an append a key goes to whichever
+    /// row is published first, so there it has keys of its own.
+    pub(super) fn invent_apart(&mut self) -> (String, Vec<Cells>) {
         let (_, mut cells) = self.invent();
         let apart =
-            if self.oracle.mode == Mode::Append { KEYS * (self.landed as i64 + 1) } else { 0 };
+            if self.oracle.mode == Mode::Append { KEYS * (self.sent.len() as i64 + 2) } else { 0 };
         cells.iter_mut().for_each(|row| row.id = row.id.map(|id| id + apart));
-        self.load_rows(cells).await;
+        self.render(cells)
+    }
+
+    /// Lands a new file while the services are at work.
+    pub(crate) async fn load_meanwhile(&mut self) {
+        let file = self.invent_apart();
+        self.land(file).await;
     }
 
     /// Does one random thing. The services must have been idle since the last.
     pub(crate) async fn act(&mut self) {
-        let standing: Vec<usize> = (0..self.oracle.files.len())
+        let decided: Vec<usize> = (0..self.oracle.files.len())
             .filter(|file| !self.oracle.files[*file].withdrawn)
             .collect();
-        let Some(&file) = standing.choose(&mut self.random) else { return self.load().await };
+        let Some(&file) = decided.choose(&mut self.random) else { return self.load().await };
+        if self.shape.is_eventful && self.random.random_bool(0.4) {
+            return self.cause_event(file).await;
+        }
         match self.random.random_range(0..18) {
+            _ if !self.has_own_name(file) => self.load().await,
             0..=4 => self.load().await,
             5 => {
                 let again = self.sent.choose(&mut self.random).unwrap().clone();
@@ -275,9 +345,13 @@ breaker: {{same_error: 1000000}}
                 if self.oracle.limits.last() != Some(&limit) {
                     self.oracle.limits.push(limit);
                 }
+                self.is_replayed_alike = false;
                 self.apply().await;
             }
-            choice => self.correct(choice, file).await,
+            choice => {
+                self.is_replayed_alike &= matches!(choice, 11..=14);
+                self.correct(choice, file).await
+            }
         }
     }
 
@@ -290,7 +364,7 @@ breaker: {{same_error: 1000000}}
             (self.random.random_range(0..KEYS), self.random.random_range(0..AMOUNTS));
         macro_rules! once {
             ($command:expr) => {{
-                if self.rehearses {
+                if self.tries_first {
                     by.dry_run = true;
                     self.foresight = Some(Foresight::of(self, $command).await);
                     by.dry_run = false;
@@ -331,7 +405,9 @@ breaker: {{same_error: 1000000}}
                 let path = self.scratch.path().join(&new);
                 std::fs::write(&path, &text).unwrap();
                 twice!(admin.replace(&name, &which, &path, &by));
-                self.expect(new, (text, cells), Some(file));
+                let old = &self.oracle.files[file].name;
+                let folder = &old[..old.rfind('/').map_or(0, |slash| slash + 1)];
+                self.expect(format!("{folder}{new}"), (text, cells), Some(file));
             }
             13 => self.roll_back().await,
             14 => {
@@ -365,7 +441,7 @@ breaker: {{same_error: 1000000}}
     async fn roll_back(&mut self) {
         let Some((version, then)) = self.past.choose(&mut self.random).cloned() else { return };
         self.note(format_args!("roll back to {version}"));
-        if self.rehearses {
+        if self.tries_first {
             let by = Asker { dry_run: true, ..asker() };
             let dry_run = self.admin.rollback(&self.name, version, &by);
             self.foresight = Some(Foresight::of(self, dry_run).await);
@@ -380,7 +456,7 @@ breaker: {{same_error: 1000000}}
 
     async fn edited_export(&self, filter: &Filter, id: i64, amount: i64) -> std::path::PathBuf {
         let mut export = Vec::new();
-        self.admin.export(&self.name, filter, &mut export).await.unwrap();
+        self.admin.reports().export(&self.name, filter, &mut export).await.unwrap();
         let path = self.scratch.path().join("fixes.csv");
         let (mut rows, mut edited) =
             (csv::Reader::from_reader(&*export), csv::Writer::from_path(&path).unwrap());
@@ -394,12 +470,12 @@ breaker: {{same_error: 1000000}}
         path
     }
 
-    /// The table, the rows set aside and the ledger must be the oracle's. The services must be idle.
+    /// The table, the rejected rows and the ledger must be the oracle's. The services must be idle.
     pub(crate) async fn check(&mut self) {
         #[derive(Deserialize)]
         struct Found {
             id: Option<i64>,
-            shop: char,
+            shop: String,
             seq: i64,
             amount: Option<i64>,
             gone: bool,
@@ -411,25 +487,30 @@ breaker: {{same_error: 1000000}}
         let mut table: Vec<_> = found
             .into_iter()
             .map(|Found { id, shop, seq, amount, gone, memo, _source }| {
-                (Cells { id, shop, seq, amount, gone, has_memo: memo.is_some() }, _source)
+                (
+                    Cells {
+                        id,
+                        shop: shop.parse().unwrap(),
+                        seq,
+                        amount,
+                        gone,
+                        has_memo: memo.is_some(),
+                    },
+                    _source,
+                )
             })
             .collect();
         table.sort();
         assert_eq!(table, self.oracle.table(), "{diary}");
 
         let (dataset, mut aside) = (self.admin.datasets().get(name), Vec::new());
-        let delta = dataset.table(None).await.unwrap().no;
-        for delivery in dataset.arrival_ids().await.unwrap() {
-            let found = dataset.set_aside(delta, delivery, u64::MAX).await.unwrap();
-            let mut verdicts = found.verdicts().unwrap();
-            while let Some(verdict) = verdicts.next().await.unwrap() {
-                aside.push((verdict.id.source, verdict.id.row, verdict.state == State::Condemned));
-            }
+        for record in rejects(&dataset).await {
+            aside.push((record.source, record.row, record.state != State::Quarantined));
         }
         aside.sort();
-        assert_eq!(aside, self.oracle.set_aside(), "{diary}");
+        assert_eq!(aside, self.oracle.rejected_rows(), "{diary}");
 
-        let status = self.admin.status(name).await.unwrap();
+        let status = self.admin.reports().status(name).await.unwrap();
         let ledger: Ledger =
             serde_json::from_value(serde_json::to_value(status.rows).unwrap()).unwrap();
         assert_eq!((ledger, status.decisions_pending), (self.oracle.ledger(), 0), "{diary}");

@@ -6,7 +6,7 @@ mod webhook;
 
 use reqwest::{Client, Method, header::HeaderMap};
 use serde_json::Value;
-use weir_lake::{IfAbsent, Store, keys};
+use weir_store::{IfAbsent, Store, keys};
 use weir_testkit::{Port, wait_until_blocking};
 
 use crate::support::{Lake, Payments, Process};
@@ -66,7 +66,7 @@ impl Site {
     fn wait_until_loaded(&self) {
         wait_until_blocking("the files are loaded", || {
             self.lake.ledger(Payments::DATASET) == self.payments.ledger()
-                && self.lake.keys("control/open").is_empty()
+                && self.lake.keys("staging").is_empty()
         });
     }
 

@@ -37,7 +37,7 @@ fn every_senders_body_loads_the_file_that_it_names_and_no_other() {
     }
     site.wait_until_loaded();
     site.payments.assert_loaded(&site.lake);
-    assert_eq!(site.lake.keys("control/deliveries").len(), 1 + ARRIVALS.len());
+    assert_eq!(site.lake.files_received(Payments::DATASET), 1 + ARRIVALS.len() as u64);
 }
 
 #[test]

@@ -31,7 +31,8 @@ fn every_arn_is_in_the_partition_of_the_region() {
     }
 }
 
-/// Whether some role may put `key` with a request that has a precondition, or with one that has none.
+/// Whether some role may put `key` with a request that has a precondition, or with one
+/// that has none.
 fn may_put(policies: &Value, key: &str, is_conditional: bool) -> bool {
     let matches = |pattern: &Value| {
         let pattern = pattern.as_str().unwrap().strip_prefix("arn:aws:s3:::lake/").unwrap();
@@ -41,11 +42,7 @@ fn may_put(policies: &Value, key: &str, is_conditional: bool) -> bool {
             rest.and_then(|rest| pieces.try_fold(rest, |rest, it| Some(rest.split_once(it)?.1)));
         rest.is_some_and(|rest| rest.is_empty() || pattern.ends_with('*'))
     };
-    let roles = policies["roles"]
-        .as_object()
-        .unwrap()
-        .iter()
-        .filter(|(role, _)| *role != "administrator" || is_conditional);
+    let roles = policies["roles"].as_object().unwrap().iter();
     let only_if_absent = json!({"Null": {"s3:if-none-match": "false"}});
     roles
         .flat_map(|(_, policy)| policy["Statement"].as_array().unwrap())
@@ -120,6 +117,6 @@ rules = s3.get_bucket_lifecycle_configuration(Bucket='lake')['Rules']
 print(len(iam.list_policies(Scope='Local')['Policies']), len(rules))";
         let all = on_amazon("eu-west-1").to_string();
         let rules = lake.run(&["policy", "aws", "--lifecycle", "lake"]);
-        assert_eq!(moto.boto3(script, &[&all, &rules]), "13 11");
+        assert_eq!(moto.boto3(script, &[&all, &rules]), "14 10");
     }
 }

@@ -7,22 +7,22 @@ use futures::TryStreamExt;
 use rand::RngExt;
 use tokio::{task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
-use weir_admin::{Admin, Waiting};
+use weir_commands::{Commands, Waiting};
+use weir_compactor::{Effort, Merge};
 use weir_dataset::DatasetName;
-use weir_lake::{Error, Result};
 use weir_ledger::{Dataset, Pin};
+use weir_store::{Error, Result, TableNo};
 use weir_table::{read_parts, rows};
-use weir_upkeep::{Effort, Merge};
 use weir_worker::Settings;
 
 use super::{bus::Unreliable, store::Line, world::World};
-use crate::model::{crew, steward::asker};
+use crate::model::{steward::asker, supervisor};
 
 pub(super) const SWEEP: Duration = Duration::from_secs(20);
 
 /// Someone at a terminal, whose own requests never fail.
-pub(super) fn admin(world: &Arc<World>) -> Admin {
-    Admin::new(world.process(None, TimeDelta::zero()), Arc::new(Unreliable(world.clone())))
+pub(super) fn admin(world: &Arc<World>) -> Commands {
+    Commands::new(world.process(None, TimeDelta::zero()), Arc::new(Unreliable(world.clone())))
 }
 
 /// Runs one replica of every service, and a fresh one after each crash.
@@ -32,12 +32,12 @@ pub(super) fn start_replica(world: &Arc<World>, skew: TimeDelta, processes: &mut
         loop {
             let line = Arc::new(Line::new());
             let settings = Settings { sweep_interval: SWEEP, ..Settings::default() };
-            let crew = crew(
+            let supervisor = supervisor(
                 &world.process(Some(line.clone()), skew),
                 Arc::new(Unreliable(world.clone())),
                 settings,
             );
-            line.run_until_cancelled(crew.run(CancellationToken::new())).await;
+            line.run_until_cancelled(supervisor.run(CancellationToken::new())).await;
             sleep(world.up_to(5_000)).await;
         }
     });
@@ -49,11 +49,14 @@ pub(super) fn start_reader(world: &Arc<World>, name: DatasetName, processes: &mu
     processes.spawn(async move {
         loop {
             sleep(world.up_to(30_000)).await;
-            let line = Arc::new(Line::new());
+            let (line, before) = (Arc::new(Line::new()), tables(&world, &name).await);
             let dataset = world.process(Some(line.clone()), TimeDelta::zero()).get(&name);
             // A reader that crashes leaves its pin for good, which is no worse than a slow one.
             match line.run_until_cancelled(read_pinned(&world, &dataset)).await {
-                Some(Err(error)) if !error.is_transient() => {
+                // No pin outlasts the loss of its table.
+                Some(Err(error))
+                    if !error.is_transient() && tables(&world, &name).await == before =>
+                {
                     world.state().broken.push(format!("a pinned reader failed: {error}"))
                 }
                 _ => {}
@@ -62,8 +65,13 @@ pub(super) fn start_reader(world: &Arc<World>, name: DatasetName, processes: &mu
     });
 }
 
+async fn tables(world: &Arc<World>, name: &DatasetName) -> Vec<TableNo> {
+    let catalog = world.process(None, TimeDelta::zero()).get(name).journal.catalog().await.unwrap();
+    catalog.live().map(|table| table.no).collect()
+}
+
 async fn read_pinned(world: &World, dataset: &Dataset) -> Result<()> {
-    let table = dataset.table(None).await?;
+    let table = dataset.journal.table(None).await?;
     let delta = dataset.delta(table);
     let newest = delta.latest().await?.version;
     let version = newest.saturating_sub(world.state().random.random_range(0..3));
@@ -74,7 +82,11 @@ async fn read_pinned(world: &World, dataset: &Dataset) -> Result<()> {
     sleep(world.up_to(60_000)).await;
 
     let version = delta.log.version(version).await?;
-    let keys = Arc::new(version.metadata.schema()?.project(&[0]).unwrap());
+    let (schema, definition) =
+        (version.metadata.schema()?, dataset.journal.definition(table.definition).await?);
+    let unique = if definition.key.is_empty() { vec!["_delivery_id", "_row"] } else { vec!["id"] };
+    let unique: Vec<_> = unique.iter().map(|name| schema.index_of(name).unwrap()).collect();
+    let keys = Arc::new(schema.project(&unique).unwrap());
     let batches: Vec<_> =
         read_parts(dataset.store(), delta.parts(&version)?, &keys).try_collect().await?;
     let found: Vec<serde_json::Value> =
@@ -91,7 +103,7 @@ async fn read_pinned(world: &World, dataset: &Dataset) -> Result<()> {
 
 /// Proposes to merge all that can be merged, whatever the services are doing.
 pub(super) async fn propose_merge(dataset: &Dataset) {
-    let table = dataset.table(None).await.unwrap();
+    let table = dataset.journal.table(None).await.unwrap();
     let read = dataset.delta(table).latest().await.unwrap();
     if let Some(merge) = Merge::plan(dataset, table, &read, Effort::All).await.unwrap() {
         merge.propose(dataset, table, &read).await.unwrap();
@@ -101,25 +113,34 @@ pub(super) async fn propose_merge(dataset: &Dataset) {
 /// Waits until every file and decision of `name` has been seen through. A lake must drain.
 pub(super) async fn drained(
     world: &World,
-    admin: &Admin,
+    admin: &Commands,
     name: &DatasetName,
 ) -> Result<(), String> {
     let dataset = admin.datasets().get(name);
     for _ in 0..3_600 {
         sleep(Duration::from_secs(1)).await;
-        let work = world.keys(dataset.keys.open().as_ref());
-        // Which files are held depends on who was quicker, and the table in the end does not.
-        if work.iter().any(|key| key.as_ref().contains("/held/")) {
-            admin.approve(name, &Waiting::All, &asker()).await.unwrap();
+        let catalog = dataset.journal.catalog().await.unwrap();
+        let (mut is_done, mut holds) =
+            (catalog.pointer.table == catalog.promoted().unwrap().no, false);
+        for table in catalog.live() {
+            let work = dataset.open_work(table, 1).await.unwrap();
+            holds |= !dataset.held(&work.fold, table).await.unwrap().is_empty();
+            is_done &= work.jobs.is_empty()
+                && dataset.quarantine.has_followed(table.no, &work.version).await.unwrap();
         }
-        // What the janitor proposes changes no row, and with no grace it may never stop.
-        if work.iter().all(|key| key.as_ref().contains("/proposed/"))
-            && dataset.unrecorded(&dataset.landed().await.unwrap()).await.unwrap().is_empty()
-            && dataset.cursor(dataset.table(None).await.unwrap()).await.unwrap().decisions
-                == dataset.decisions.newest().await.unwrap()
-        {
-            return Ok(());
+        // Which files are held depends on who was quicker, and the table in the end does not.
+        if holds {
+            admin.approve(name, &Waiting::All, &asker()).await.unwrap();
+            admin.resume(name, &asker()).await.unwrap();
+        } else if is_done {
+            let (fold, landing) =
+                (dataset.journal.cached().await.unwrap(), dataset.landing().await.unwrap());
+            let landed = [landing.files, landing.markers].concat();
+            if dataset.unrecorded(&fold, &landed).await.unwrap().is_empty() {
+                return Ok(());
+            }
         }
     }
-    Err(format!("after an hour, this is still open: {:?}", world.keys("control/open/")))
+    let (status, staged) = (admin.reports().status(name).await.unwrap(), world.keys("staging/"));
+    Err(format!("after an hour, work is still open: {status:?}\n{staged:?}"))
 }

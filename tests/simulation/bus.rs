@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::{FutureExt, StreamExt, stream::BoxStream};
 use weir_bus::{Bus, BusError, DeadLetter, Delivery, Event, Topic};
+use weir_store::Result;
 
 use super::world::World;
 
@@ -16,7 +17,7 @@ impl Bus for Unreliable {
         let world = &self.0;
         if let Event::Published(published) = &event {
             let (state, version) =
-                (&mut *world.state(), |version| (published.dataset.clone(), version));
+                (&mut *world.state(), |version| (published.table_id.clone(), version));
             if published.version > 0 && !state.announced.contains(&version(published.version - 1)) {
                 state
                     .broken

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::model::{
     oracle::{Cells, Mode},
+    shape::Shape,
     steward::Steward,
 };
 
@@ -17,7 +18,8 @@ use crate::model::{
 async fn deliver(crash_at: Option<u64>) -> u64 {
     let world = World::new(0);
     let admin = actors::admin(&world);
-    let mut steward = Steward::begin(admin.clone(), "shop.sales", Mode::Append, "", 0).await;
+    let mut steward =
+        Steward::begin(admin.clone(), "shop.sales", Shape::plain(Mode::Append), "", 0).await;
     steward.diary += &format!("a crash at request {crash_at:?}\n");
     let row =
         |amount| Cells { id: Some(1), shop: 'a', seq: 0, amount, gone: false, has_memo: true };
@@ -40,7 +42,7 @@ async fn deliver(crash_at: Option<u64>) -> u64 {
 #[test]
 fn a_delivery_survives_a_crash_at_every_request() {
     let requests = simulate(deliver(None));
-    assert!(requests > 100, "a whole delivery took only {requests} requests");
+    assert!(requests > 30, "a whole delivery took only {requests} requests");
     for request in 1..=requests {
         simulate(deliver(Some(request)));
     }

@@ -10,7 +10,7 @@ use std::{
 
 use chrono::TimeDelta;
 use tokio::task::JoinSet;
-use weir_admin::DatasetFile;
+use weir_commands::DatasetFile;
 
 use super::{
     actors::{self, drained},
@@ -36,7 +36,7 @@ async fn deliver(mode: &str, fault: Option<(u64, Fault)>) -> u64 {
     let writes = Arc::new(AtomicU64::new(0));
     let counted = writes.clone();
     world.state().script = Some(Box::new(move |_, verb, key| {
-        let kinds = ["/intake/", "/deliveries/", "/hashes/", "/arrivals/"];
+        let kinds = ["bronze/", "control/journal/"];
         let is_counted = verb == "put" && kinds.iter().any(|kind| key.as_ref().contains(kind));
         let number = is_counted.then(|| counted.fetch_add(1, Ordering::Relaxed))?;
         fault.filter(|(at, _)| *at == number).map(|(_, fault)| fault)
@@ -49,8 +49,8 @@ async fn deliver(mode: &str, fault: Option<(u64, Fault)>) -> u64 {
     // On the simulation's clock, so that a paused replica has woken.
     tokio::time::sleep(Duration::from_secs(45)).await;
     drained(&world, &admin, &name).await.unwrap_or_else(|open| panic!("{mode} {fault:?}: {open}"));
-    let rows = admin.status(&name).await.unwrap().rows.counts;
-    let deliveries = dataset.deliveries(dataset.arrival_ids().await.unwrap()).await.unwrap();
+    let rows = admin.reports().status(&name).await.unwrap().rows.counts;
+    let deliveries = dataset.journal.all_deliveries().await.unwrap();
     assert_eq!((rows.received, rows.published, deliveries.len()), (3, 3, 1), "{mode} {fault:?}");
     writes.load(Ordering::Relaxed)
 }
@@ -60,7 +60,7 @@ fn the_parts_are_one_delivery_whichever_write_is_cut_short() {
     let pause = Fault::PauseBefore(Duration::from_secs(40));
     for (mode, fault) in [("snapshot", Fault::CrashAfter), ("append", pause)] {
         let writes = simulate(deliver(mode, None));
-        assert!(writes >= 10, "the intake took only {writes} writes");
+        assert!(writes >= 5, "the intake took only {writes} writes");
         for write in 0..writes {
             simulate(deliver(mode, Some((write, fault))));
         }

@@ -8,6 +8,7 @@ mod crashes;
 mod markers;
 mod races;
 mod store;
+mod upgrade;
 mod world;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -15,7 +16,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use chrono::TimeDelta;
 use rand::{RngExt, seq::IndexedRandom};
 use tokio::{task::JoinSet, time::sleep};
-use weir_admin::{Admin, DatasetFile};
+use weir_commands::{Commands, DatasetFile};
+use weir_commit::Latest;
 use weir_dataset::DatasetName;
 
 use self::{
@@ -23,8 +25,8 @@ use self::{
     world::{Odds, World},
 };
 use crate::model::{
-    oracle::Mode,
     seeds,
+    shape::Shape,
     steward::{Steward, asker},
 };
 
@@ -44,10 +46,15 @@ fn simulate<T>(future: impl Future<Output = T>) -> T {
         .block_on(future)
 }
 
-/// What a seed decides before it begins. Each has only some kinds of fault, so that none masks another.
+/// What a seed decides before it begins.
+/// Each has only some kinds of fault, so that none masks another.
 #[derive(Debug)]
 struct Scenario {
-    mode: Mode,
+    shape: Shape,
+    /// Whether an ETag is a hash of the content, as on S3.
+    hashes_etags: bool,
+    /// What the sizes are divided by at which work is done in another way.
+    shrinkage: u64,
     retention: &'static str,
     has_gold: bool,
     skews: Vec<TimeDelta>,
@@ -75,7 +82,9 @@ impl Scenario {
             "{versions: forever, grace: 30s}",
         ];
         Self {
-            mode: *[Mode::Append, Mode::Upsert, Mode::Snapshot].choose(random).unwrap(),
+            shape: Shape::draw(random),
+            hashes_etags: random.random_bool(0.5),
+            shrinkage: *[1, 1, 500, 100_000, 10_000_000].choose(random).unwrap(),
             retention: retentions.choose(random).unwrap(),
             has_gold: random.random_bool(0.3),
             skews: (0..random.random_range(2..=3))
@@ -84,7 +93,7 @@ impl Scenario {
                 })
                 .collect(),
             odds,
-            steps: random.random_range(2..=5),
+            steps: random.random_range(2..=7),
         }
     }
 }
@@ -93,9 +102,20 @@ impl Scenario {
 async fn play(seed: u64) -> blake3::Hash {
     let world = World::new(seed);
     let scenario = Scenario::draw(&world);
+    world.state().hashes_etags = scenario.hashes_etags;
+    world.state().shrinkage = scenario.shrinkage;
     let (admin, settings) = (actors::admin(&world), format!("retention: {}\n", scenario.retention));
-    let mut steward =
-        Steward::begin(admin.clone(), "shop.sales", scenario.mode, &settings, seed).await;
+    let landing =
+        if scenario.shape.clears_landing { ", landing: 0s, unique_names: true}" } else { "}" };
+    world.state().clears_landing = scenario.shape.clears_landing;
+    let mut steward = Steward::begin(
+        admin.clone(),
+        "shop.sales",
+        scenario.shape,
+        &settings.replace('}', landing),
+        seed,
+    )
+    .await;
     steward.diary += &format!("{scenario:?}\n");
     let name = steward.name.clone();
     if scenario.has_gold {
@@ -154,7 +174,7 @@ async fn play(seed: u64) -> blake3::Hash {
 }
 
 /// With the faults over, the lake must come to rest with every promise kept.
-async fn at_rest(world: &Arc<World>, admin: &Admin, steward: &Steward, has_gold: bool) {
+async fn at_rest(world: &Arc<World>, admin: &Commands, steward: &Steward, has_gold: bool) {
     let mut complaint = String::new();
     for _ in 0..60 {
         match unrest(world, admin, steward, has_gold).await {
@@ -176,15 +196,26 @@ async fn at_rest(world: &Arc<World>, admin: &Admin, steward: &Steward, has_gold:
 }
 
 /// What is still not as it must end up, if anything.
-async fn unrest(world: &World, admin: &Admin, steward: &Steward, has_gold: bool) -> Option<String> {
-    if let Some(key) = [world.keys("control/open/"), world.keys("staging/")].concat().first() {
+async fn unrest(
+    world: &World,
+    admin: &Commands,
+    steward: &Steward,
+    has_gold: bool,
+) -> Option<String> {
+    if let Some(key) = world.keys("staging/").first() {
         return Some(format!("{key} is left"));
     }
     for name in admin.datasets().names().await.unwrap() {
         let dataset = admin.datasets().get(&name);
-        let version =
-            dataset.delta(dataset.table(None).await.unwrap()).latest().await.unwrap().version;
-        if !world.state().announced.contains(&(name.to_string(), version)) {
+        let table = dataset.journal.table(None).await.unwrap();
+        let delta = dataset.delta(table);
+        let newest = delta.latest().await.unwrap();
+        let version = newest.version;
+        let pointer: Option<Latest> = dataset.store().read(delta.pointer_key()).await.unwrap();
+        if pointer.is_none_or(|pointer| pointer.table != table.no) {
+            return Some(format!("_LATEST.json of {name} does not name its current table"));
+        }
+        if !world.state().announced.contains(&(newest.metadata.id.clone(), version)) {
             return Some(format!("version {version} of {name} is not announced"));
         }
     }
@@ -193,7 +224,7 @@ async fn unrest(world: &World, admin: &Admin, steward: &Steward, has_gold: bool)
     }
     #[derive(serde::Deserialize)]
     struct Total {
-        shop: char,
+        shop: String,
         amount: i64,
     }
     let mut expected = BTreeMap::<char, i64>::new();
@@ -206,7 +237,7 @@ async fn unrest(world: &World, admin: &Admin, steward: &Steward, has_gold: bool)
     let mut found: Vec<_> = crate::model::steward::table(admin, &gold)
         .await
         .into_iter()
-        .map(|Total { shop, amount }| (shop, amount))
+        .map(|Total { shop, amount }| (shop.parse::<char>().unwrap(), amount))
         .collect();
     found.sort_unstable();
     (found != Vec::from_iter(expected.clone()))

@@ -4,10 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use chrono::TimeDelta;
 use object_store::path::Path;
-use weir_admin::{Admin, DatasetFile, Which};
+use weir_commands::{Commands, DatasetFile};
+use weir_commit::{Manifest, Purpose, RowCounts};
 use weir_dataset::DatasetName;
-use weir_lake::{Result, keys};
-use weir_ledger::{Dataset, Datasets, Manifest, Purpose, RowCounts};
+use weir_ledger::{Dataset, Datasets};
+use weir_reports::Which;
+use weir_store::{Result, keys};
 use weir_worker::Service;
 
 use super::{
@@ -15,12 +17,12 @@ use super::{
     store::Line,
     world::{Fault, World},
 };
-use crate::model::steward::{asker, table};
+use crate::model::steward::{asker, rejects, table};
 
 /// A dataset whose services take one turn at a time, when they are told to.
 struct Stage {
     world: Arc<World>,
-    admin: Admin,
+    admin: Commands,
     dataset: Arc<Dataset>,
 }
 
@@ -31,7 +33,7 @@ async fn turn(service: impl Service) -> Result<()> {
     Ok(())
 }
 
-async fn apply(admin: &Admin, settings: &str) {
+async fn apply(admin: &Commands, settings: &str) {
     let text = format!(
         "name: t\ncolumns: [{{name: id, type: int64}}, {{name: note, type: string}}]\n{settings}"
     );
@@ -81,7 +83,7 @@ impl Stage {
 
     async fn finish(&self) {
         for _ in 0..4 {
-            self.run("ingestor validator quarantine compactor publisher quarantine janitor").await;
+            self.run("ingestor validator quarantine compactor publisher janitor").await;
         }
     }
 
@@ -100,13 +102,12 @@ impl Stage {
         self.run("ingestor validator quarantine compactor").await;
     }
 
-    /// Takes the entries below `folder` out of the open index, as if their writer had been slow.
-    async fn hold_back(&self, folder: &str) -> Vec<(Path, bytes::Bytes)> {
+    /// Takes the objects with `text` in their keys out of staging, as if their writer
+    /// had been slow.
+    async fn hold_back(&self, text: &str) -> Vec<(Path, bytes::Bytes)> {
         let mut entries = Vec::new();
-        for key in self.world.keys("control/open/") {
-            if !key.as_ref().contains(&format!("/{folder}/")) {
-                continue;
-            }
+        for key in self.world.keys("staging/").into_iter().filter(|key| key.as_ref().contains(text))
+        {
             entries
                 .push((key.clone(), self.dataset.store().get(&key).await.unwrap().unwrap().bytes));
             self.dataset.store().delete(vec![key]).await.unwrap();
@@ -122,13 +123,13 @@ impl Stage {
 
     /// A run that read the newest version, and so far changes nothing.
     async fn manifest(&self, purpose: Purpose) -> Manifest {
-        let table = self.dataset.table(None).await.unwrap();
+        let table = self.dataset.journal.table(None).await.unwrap();
         let run =
             self.dataset.lake.fresh_run(self.dataset.delta(table).latest().await.unwrap().version);
         Manifest::new(
             run,
             table,
-            &self.dataset.definition(table.definition).await.unwrap(),
+            &self.dataset.journal.definition(table.definition).await.unwrap(),
             purpose,
             (),
         )
@@ -137,7 +138,8 @@ impl Stage {
 
     async fn publish(&self, manifest: &Manifest) {
         self.dataset
-            .propose(&self.dataset.delta(self.dataset.table(None).await.unwrap()), manifest)
+            .staging
+            .propose(&self.dataset.delta(self.dataset.journal.table(None).await.unwrap()), manifest)
             .await
             .unwrap();
         self.run("publisher").await;
@@ -155,25 +157,16 @@ impl Stage {
     }
 
     async fn counts(&self) -> RowCounts {
-        self.admin.status(&self.dataset.name).await.unwrap().rows.counts
-    }
-
-    async fn verdicts(&self) -> u64 {
-        let (table, mut verdicts) = (self.dataset.table(None).await.unwrap().no, 0);
-        for delivery in self.dataset.arrival_ids().await.unwrap() {
-            verdicts +=
-                self.dataset.set_aside(table, delivery, u64::MAX).await.unwrap().rows().len();
-        }
-        verdicts
+        self.admin.reports().status(&self.dataset.name).await.unwrap().rows.counts
     }
 }
 
 #[test]
-fn bytes_that_were_claimed_are_loaded_though_their_file_has_gone() {
+fn bytes_that_no_entry_names_are_no_reason_to_call_a_file_a_repeat() {
     simulate(async {
         let stage = Stage::new("").await;
         stage.land("a.csv", "1").await;
-        stage.stop_at("ingestor", "control/deliveries/").await;
+        stage.stop_at("ingestor", "control/journal/").await;
         stage.dataset.store().delete(stage.world.keys("landing/")).await.unwrap();
         stage.land("again.csv", "1").await;
         stage.finish().await;
@@ -182,7 +175,7 @@ fn bytes_that_were_claimed_are_loaded_though_their_file_has_gone() {
 }
 
 #[test]
-fn a_file_that_lands_after_an_apply_is_judged_by_it_however_slow_the_ingestor() {
+fn a_file_that_lands_after_an_apply_is_validated_by_it_however_slow_the_ingestor() {
     simulate(async {
         let stage = Stage::new("").await;
         let mut pause = Some(Fault::PauseBefore(Duration::from_secs(60)));
@@ -202,7 +195,7 @@ fn a_file_that_lands_after_an_apply_is_judged_by_it_however_slow_the_ingestor() 
 }
 
 #[test]
-fn the_entry_of_a_closed_pass_does_not_take_the_next_pass_with_it() {
+fn the_staging_of_a_closed_job_does_not_take_that_of_the_next_with_it() {
     simulate(async {
         let stage = Stage::new("").await;
         stage.propose("a.csv", "1").await;
@@ -212,13 +205,13 @@ fn the_entry_of_a_closed_pass_does_not_take_the_next_pass_with_it() {
             .retract(&stage.dataset.name, &Which::File("a.csv".into()), &asker())
             .await
             .unwrap();
-        stage.run("quarantine janitor validator quarantine compactor publisher").await;
+        stage.run("validator janitor quarantine compactor publisher").await;
         assert_eq!(stage.counts().await.withdrawn, 1);
     });
 }
 
 #[test]
-fn a_pass_that_two_runs_hold_is_committed_once() {
+fn a_job_that_two_runs_hold_is_committed_once() {
     simulate(async {
         let stage = Stage::new("").await;
         stage.propose("a.csv", "1").await;
@@ -231,26 +224,82 @@ fn a_pass_that_two_runs_hold_is_committed_once() {
 }
 
 #[test]
-fn nobody_commits_past_a_version_that_lacks_its_receipts() {
+fn a_version_is_exported_though_no_proposal_asks_for_it() {
     simulate(async {
         let stage = Stage::new("").await;
         stage.propose("a.csv", "1").await;
-        stage.stop_at("publisher", "control/receipts/").await;
+        stage.stop_at("publisher", "_SUCCESS").await;
+        stage.hold_back("proposed").await;
         stage.finish().await;
         assert_eq!((stage.ids().await, stage.counts().await.received), (vec![1], 1));
-        assert_eq!(stage.world.keys("control/receipts/").len(), 1);
+        assert_eq!(
+            stage
+                .world
+                .keys("silver/")
+                .iter()
+                .filter(|key| key.filename() == Some("_SUCCESS"))
+                .count(),
+            1
+        );
     });
 }
 
 #[test]
-fn a_version_is_settled_though_no_proposal_asks_for_it() {
+fn bytes_that_come_back_under_a_name_with_their_old_etag_are_loaded_again() {
+    simulate(async {
+        let stage = Stage::new("write: {mode: snapshot, min_share: 0}").await;
+        stage.world.state().hashes_etags = true;
+        for id in [5, 0, 5] {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            stage.land("stock.csv", &id.to_string()).await;
+            stage.finish().await;
+            assert_eq!(stage.ids().await, [id]);
+        }
+    });
+}
+
+#[test]
+fn a_version_of_a_name_that_a_slow_ingestor_records_last_does_not_stand_beside_the_newest() {
+    simulate(async {
+        let stage = Stage::new("write: {same_name: replace}").await;
+        let put = async |id: &str| {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let name = format!("{}/a.csv", stage.dataset.lake.fresh_put());
+            stage.land(&name, id).await;
+            keys::join(&stage.dataset.keys.landing(), &name).unwrap()
+        };
+        put("1").await;
+        stage.finish().await;
+        let [_, newest] = [put("2").await, put("3").await];
+        let ingestor =
+            weir_ingestor::Ingestor::new(stage.admin.datasets().clone(), weir_bus::in_process());
+        let landed = weir_proto::Landed {
+            dataset: stage.dataset.name.to_string(),
+            keys: vec![newest.into()],
+        };
+        ingestor.step(&ingestor.tasks(&landed.into()).unwrap()[0]).await.unwrap();
+        stage.finish().await;
+        assert_eq!(stage.ids().await, [3]);
+    });
+}
+
+#[test]
+fn a_publisher_that_is_paused_across_a_rebuild_does_not_commit_in_the_new_table() {
     simulate(async {
         let stage = Stage::new("").await;
         stage.propose("a.csv", "1").await;
-        stage.stop_at("publisher", "control/receipts/").await;
-        stage.hold_back("proposed").await;
-        stage.run("publisher").await;
-        assert_eq!(stage.world.keys("control/receipts/").len(), 1);
+        let mut pause = Some(Fault::PauseBefore(Duration::from_secs(60)));
+        stage.world.state().script = Some(Box::new(move |_, verb: &str, key: &Path| {
+            pause.take_if(|_| verb == "put" && key.as_ref().contains("_delta_log"))
+        }));
+        let meanwhile = async {
+            tokio::time::sleep(Duration::from_secs(30)).await;
+            stage.dataset.store().delete(stage.world.keys("silver/")).await.unwrap();
+            stage.admin.rebuild(&stage.dataset.name, &asker(), async || Ok(())).await.unwrap();
+        };
+        _ = tokio::join!(stage.attempt("publisher"), meanwhile);
+        stage.finish().await;
+        assert_eq!(stage.ids().await, [1]);
     });
 }
 
@@ -259,7 +308,7 @@ fn two_runs_that_each_found_a_key_free_do_not_both_add_it() {
     simulate(async {
         let stage = Stage::new("key: [id]").await;
         stage.propose("a.csv", "1").await;
-        let first = [stage.hold_back("proposed").await, stage.hold_back("passes").await].concat();
+        let first = stage.hold_back("proposed").await;
         stage.propose("b.csv", "1 2").await;
         stage.let_in(first).await;
         stage.finish().await;
@@ -299,7 +348,7 @@ fn a_restore_is_not_put_on_top_of_a_version_that_it_did_not_read() {
         stage.admin.apply(&[DatasetFile { label: "g".into(), text }], &asker()).await.unwrap();
         stage.propose("a.csv", "1").await;
         stage.run("publisher aggregator publisher").await;
-        let first = stage.admin.status(&gold).await.unwrap().version;
+        let first = stage.admin.reports().status(&gold).await.unwrap().version;
 
         stage.propose("b.csv", "2").await;
         stage.run("publisher aggregator publisher").await;
@@ -327,7 +376,9 @@ fn a_run_from_behind_the_fence_is_computed_again() {
         let stage = Stage::new("").await;
         stage.propose("a.csv", "1").await;
         let slow = stage.hold_back("proposed").await;
-        stage.publish(&stage.manifest(Purpose::Expire { fence: 1, horizon: 0 }).await).await;
+        stage
+            .publish(&stage.manifest(Purpose::Expire { fence: 1, oldest_retained: 0 }).await)
+            .await;
         stage.let_in(slow).await;
         // Its files are still there, but a janitor may be about to delete them.
         stage.run("publisher").await;
@@ -342,18 +393,22 @@ fn rejects_and_repeats_outlast_the_janitor_until_the_quarantine_tables_have_them
     simulate(async {
         let stage = Stage::new("key: [id]\nretention: {versions: 0s, grace: 0s}").await;
         stage.propose("a.csv", "1 x 1").await;
-        stage.run("publisher janitor publisher janitor publisher janitor").await;
+        for _ in 0..3 {
+            stage.stop_at("publisher", "quarantine/").await;
+            stage.run("janitor").await;
+        }
         // Nowhere else are they safe: what a run's folder holds is kept only while a log names it.
-        assert_eq!(
-            stage
-                .world
-                .keys("staging/")
+        let staged = stage.world.keys("staging/");
+        assert!(
+            [".rejects.", ".verdicts."]
                 .iter()
-                .filter(|key| key.as_ref().contains(".verdicts."))
-                .count(),
-            2
+                .all(|it| staged.iter().any(|key| key.as_ref().contains(it))),
+            "{staged:?}"
         );
         stage.finish().await;
-        assert_eq!((stage.verdicts().await, stage.world.keys("staging/")), (2, vec![]));
+        assert_eq!(
+            (rejects(&stage.dataset).await.len(), stage.world.keys("staging/")),
+            (2, vec![])
+        );
     });
 }

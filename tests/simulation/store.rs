@@ -66,7 +66,9 @@ impl Wire {
     }
 
     fn dated(&self, object: ObjectMeta) -> ObjectMeta {
-        ObjectMeta { last_modified: self.world.state().written[&object.location], ..object }
+        let state = self.world.state();
+        let e_tag = state.hashes.get(&object.location).cloned().or(object.e_tag);
+        ObjectMeta { last_modified: state.written[&object.location], e_tag, ..object }
     }
 
     async fn write(&self, key: &Path, bytes: PutPayload, how: PutOptions) -> Result<PutResult> {
@@ -75,7 +77,14 @@ impl Wire {
         let reply = self.world.objects.put_opts(key, bytes.clone(), how).await?;
         let now = self.world.now();
         self.world.state().written.insert(key.clone(), now);
-        if overwrites && (is_permanent(key) || key.as_ref().contains("/part-")) {
+        if key.as_ref().starts_with("landing/") && self.world.state().hashes_etags {
+            let hash = blake3::hash(&bytes::Bytes::from(bytes.clone())).to_string();
+            self.world.state().hashes.insert(key.clone(), hash);
+        }
+        if overwrites
+            && self.line.is_some()
+            && (is_permanent(key) || key.as_ref().contains("/part-"))
+        {
             self.world.state().broken.push(format!("{key} was overwritten"));
         }
         if is_commit(key) {
@@ -88,6 +97,10 @@ impl Wire {
     fn check_commit(&self, key: &Path, entry: bytes::Bytes) {
         let root = key.as_ref().split_once("/_delta_log/").unwrap().0;
         let state = &mut *self.world.state();
+        // A paused publisher can still write where a log was lost, but that makes no table.
+        if !state.written.contains_key(&format!("{root}/_delta_log/{:020}.json", 0).into()) {
+            return;
+        }
         for action in serde_json::Deserializer::from_slice(&entry)
             .into_iter::<serde_json::Value>()
             .map(Result::unwrap)
@@ -114,7 +127,8 @@ impl Wire {
     }
 
     async fn remove(&self, key: &Path) -> Result<()> {
-        if is_permanent(key) {
+        let may_go = key.as_ref().starts_with("landing/") && self.world.state().clears_landing;
+        if self.line.is_some() && is_permanent(key) && !may_go {
             self.world.state().broken.push(format!("{key} was deleted"));
         }
         self.world.state().written.remove(key);
@@ -127,14 +141,8 @@ fn is_commit(key: &Path) -> bool {
 }
 
 fn is_permanent(key: &Path) -> bool {
-    let folders = [
-        "landing/",
-        "bronze/",
-        "control/catalog/",
-        "control/deliveries/",
-        "control/decisions/",
-        "control/receipts/",
-    ];
+    let folders =
+        ["landing/", "bronze/", "control/journal/", "control/catalog/", "control/decisions/"];
     is_commit(key) || folders.iter().any(|folder| key.as_ref().starts_with(folder))
 }
 
@@ -146,6 +154,16 @@ impl ObjectStore for Wire {
 
     async fn get_opts(&self, key: &Path, how: GetOptions) -> Result<GetResult> {
         let get = async {
+            let mut how = how;
+            let hash = self.world.state().hashes.get(key).cloned();
+            if let Some(hash) = hash
+                && how.if_match.take().is_some_and(|wanted| wanted != hash)
+            {
+                return Err(Error::Precondition {
+                    path: key.to_string(),
+                    source: "other bytes".into(),
+                });
+            }
             let reply = self.world.objects.get_opts(key, how).await?;
             Ok(GetResult { meta: self.dated(reply.meta), ..reply })
         };

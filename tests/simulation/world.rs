@@ -11,8 +11,8 @@ use object_store::{memory::InMemory, path::Path};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::Instant;
 use weir_bus::{Bus, Topic};
-use weir_lake::{Lake, Store};
 use weir_ledger::Datasets;
+use weir_store::{Lake, Store};
 
 use super::store::{Line, Wire};
 
@@ -55,6 +55,11 @@ pub(super) struct World {
 pub(super) struct State {
     pub(super) random: StdRng,
     pub(super) odds: Odds,
+    pub(super) hashes_etags: bool,
+    pub(super) shrinkage: u64,
+    pub(super) clears_landing: bool,
+    /// The hash of each object in landing.
+    pub(super) hashes: BTreeMap<Path, String>,
     pub(super) script: Option<Script>,
     /// How many requests workers have made.
     pub(super) requests: u64,
@@ -63,7 +68,7 @@ pub(super) struct State {
     /// When each object was last written, by the bucket's own clock.
     pub(super) written: BTreeMap<Path, DateTime<Utc>>,
     pub(super) subscriptions: BTreeSet<(&'static str, Topic)>,
-    /// The versions that the broker has taken a `Published` for, by dataset.
+    /// The versions that the broker has taken a `Published` for, by their table's id.
     pub(super) announced: BTreeSet<(String, u64)>,
     /// The promises that were seen broken.
     pub(super) broken: Vec<String>,
@@ -73,11 +78,15 @@ pub(super) struct State {
 impl World {
     /// A world with no faults yet. The runtime's clock must be paused.
     pub(super) fn new(seed: u64) -> Arc<Self> {
-        weir_lake::compute_on_this_thread();
+        weir_store::compute_on_this_thread();
         let began = Instant::now();
         let state = State {
             random: StdRng::seed_from_u64(seed),
             odds: Odds::default(),
+            hashes_etags: false,
+            shrinkage: 1,
+            clears_landing: false,
+            hashes: BTreeMap::new(),
             script: None,
             requests: 0,
             trace: blake3::Hasher::new(),
@@ -119,7 +128,8 @@ impl World {
         let store =
             Store::new(Arc::new(Wire { world: self.clone(), line }), "memory:///".parse().unwrap());
         let (world, seed) = (self.clone(), self.state().random.random());
-        Datasets::new(Lake::with(store, Arc::new(move || world.now() + skew), seed))
+        let lake = Lake::with(store, Arc::new(move || world.now() + skew), seed);
+        Datasets::new(lake.with_thresholds_divided(self.state().shrinkage))
     }
 
     /// Counts a worker's request, and says what befalls it.

@@ -8,7 +8,7 @@ use std::{
 
 use serde_json::Value;
 use tempfile::TempDir;
-use weir_lake::{IfAbsent, ObjectMeta, Store, keys};
+use weir_store::{IfAbsent, ObjectMeta, Store, keys};
 use weir_testkit::Minio;
 
 /// A lake, and a folder for the files that a test hands to it.
@@ -179,6 +179,12 @@ impl Lake {
     #[track_caller]
     pub(crate) fn status(&self, dataset: &str) -> Value {
         self.json(&["status", dataset])
+    }
+
+    /// How many files of a dataset are in its journal.
+    #[track_caller]
+    pub(crate) fn files_received(&self, dataset: &str) -> u64 {
+        self.status(dataset)["files"]["received"].as_u64().unwrap()
     }
 
     /// A dataset's ledger, which must balance.

@@ -9,18 +9,21 @@ use std::{
 };
 
 use futures::TryStreamExt;
-use weir_admin::{Admin, Asker, Collected, DatasetFile};
 use weir_bus::Bus;
+use weir_commands::{Asker, Commands, DatasetFile};
+use weir_commit::{DeltaTable, DeltaVersion};
 use weir_dataset::DatasetName;
-use weir_lake::{Lake, Result, Store, keys};
-use weir_ledger::{Dataset, Datasets, DeltaTable, DeltaVersion, TableEntry};
+use weir_janitor::Collected;
+use weir_journal::TableEntry;
+use weir_ledger::{Dataset, Datasets};
+use weir_store::{Lake, Result, Store, keys};
 use weir_worker::{Progress, Service};
 
 use super::watched::Watched;
 
 pub(crate) struct Rig {
     pub(crate) store: Watched,
-    pub(crate) admin: Admin,
+    pub(crate) admin: Commands,
     pub(crate) name: DatasetName,
     bus: Arc<dyn Bus>,
     /// Counts the files that were landed and the processes that were started.
@@ -46,7 +49,7 @@ impl Rig {
     pub(crate) async fn with(definition: &str) -> Self {
         let (store, bus) = (Watched::default(), weir_bus::in_process());
         store.set_time("2026-03-01T00:00:00Z".parse().unwrap());
-        let admin = Admin::new(process(&store, 0), bus.clone());
+        let admin = Commands::new(process(&store, 0), bus.clone());
         let file = DatasetFile { label: "dataset.yaml".into(), text: definition.into() };
         let name = admin.apply(&[file], &Self::asker()).await.unwrap().remove(0).dataset;
         Self { store, admin, name, bus, serial: AtomicU64::new(1) }
@@ -59,7 +62,7 @@ impl Rig {
     /// From here on, nothing that was read before is remembered.
     pub(crate) fn restart(&mut self) {
         let seed = self.serial.fetch_add(1, Ordering::Relaxed);
-        self.admin = Admin::new(process(&self.store, seed), self.bus.clone());
+        self.admin = Commands::new(process(&self.store, seed), self.bus.clone());
     }
 
     pub(crate) fn skip(&self, time: Duration) {
@@ -71,7 +74,7 @@ impl Rig {
     }
 
     pub(crate) async fn table(&self) -> TableEntry {
-        self.dataset().table(None).await.unwrap()
+        self.dataset().journal.table(None).await.unwrap()
     }
 
     pub(crate) async fn delta(&self) -> Arc<DeltaTable> {
@@ -150,17 +153,24 @@ impl Rig {
     }
 
     async fn publish(&self) -> Result<()> {
-        self.step(&["publisher"]).await;
-        Ok(())
+        weir_publisher::Publisher::new(self.admin.datasets().clone(), self.bus.clone())
+            .publish(&self.name)
+            .await
+    }
+
+    /// Has a janitor do what it does after a commit, and no more.
+    pub(crate) async fn clear_staging(&self) {
+        let janitor = weir_janitor::Janitor::new(self.admin.datasets().clone(), self.bus.clone());
+        janitor.step(&weir_janitor::Task::Close(self.name.clone())).await.unwrap();
     }
 
     /// `weir compact`.
     pub(crate) async fn compact(&self) {
-        self.admin.compact(&self.name, async || self.publish().await).await.unwrap();
+        weir_compactor::compact(&self.dataset(), async || self.publish().await).await.unwrap();
     }
 
     /// `weir gc`.
     pub(crate) async fn gc(&self) -> Collected {
-        self.admin.collect(&self.name, async || self.publish().await).await.unwrap()
+        weir_janitor::collect(&self.dataset(), async || self.publish().await).await.unwrap()
     }
 }

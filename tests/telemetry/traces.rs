@@ -72,7 +72,7 @@ fn with_minio_with_nats_one_trace_leads_from_a_notification_to_gold_and_tells_no
         cloud.minio.upload(&format!("landing/hr/people/{age}.csv"), file.as_bytes());
         wait_until_blocking("the file is in gold", || {
             lake.sql("SELECT oldest FROM hr.ages") == [age.to_string()]
-                && lake.keys("control/open").is_empty()
+                && lake.keys("staging").is_empty()
         });
         spans.extend(received(&collector));
         if let Some(last) = spans.iter().find(|span| ancestry(&spans, span) == path) {

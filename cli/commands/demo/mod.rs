@@ -42,13 +42,13 @@ impl Demo {
 
         tour.step("Run the services. Every row that came is accounted for")?;
         tour.up().await?;
-        let ledger = tour.admin().status(&name).await?;
+        let ledger = tour.admin().reports().status(&name).await?;
         tour.show(&format!("status {name}"), &status::dataset(&ledger))?;
 
         tour.step("Query the Delta table")?;
         tour.sql(BY_CURRENCY).await?;
 
-        tour.step("See what was set aside, and why")?;
+        tour.step("See what was rejected, and why")?;
         tour.sql(REJECTS).await?;
 
         tour.step("Add gold tables, each a query that Weir keeps up to date")?;

@@ -9,10 +9,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use console::style;
-use weir_admin::{Admin, Asker, DatasetFile, Waiting};
 use weir_bus::Bus;
+use weir_commands::{Asker, Commands, DatasetFile, Waiting};
 use weir_dataset::DatasetName;
-use weir_lake::IfAbsent;
+use weir_store::IfAbsent;
 use weir_worker::Settings;
 
 use crate::{
@@ -28,7 +28,7 @@ const SAMPLES: &str = "samples";
 
 pub(super) struct Tour {
     folder: PathBuf,
-    admin: Admin,
+    admin: Commands,
     bus: Arc<dyn Bus>,
     steps: u32,
     is_silent: bool,
@@ -41,13 +41,13 @@ impl Tour {
         let lake = Some(folder.display().to_string());
         let datasets = Globals { lake, ..globals.clone() }.datasets(IfAbsent::Create)?;
         let bus = weir_bus::in_process();
-        let admin = Admin::new(datasets, bus.clone());
+        let admin = Commands::new(datasets, bus.clone());
         let tour = Self { folder, admin, bus, steps: 0, is_silent: globals.json };
         tour.say(format!("This demo makes a small lake in {}.", tour.folder.display()))?;
         Ok(tour)
     }
 
-    pub(super) fn admin(&self) -> &Admin {
+    pub(super) fn admin(&self) -> &Commands {
         &self.admin
     }
 
@@ -93,7 +93,7 @@ impl Tour {
 
     /// Shows the run that a gold dataset holds, and approves it.
     pub(super) async fn approve(&self, dataset: &DatasetName) -> Result<()> {
-        let diff = self.admin.diff(dataset, usize::MAX).await?;
+        let diff = self.admin.reports().diff(dataset, usize::MAX).await?;
         self.show(&format!("diff {dataset}"), &gold::diff(&diff))?;
         self.admin.approve(dataset, &Waiting::All, &asker()).await?;
         self.show(&format!("approve {dataset}"), "")

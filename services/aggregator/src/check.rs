@@ -9,8 +9,8 @@ use datafusion::{
     prelude::DataFrame,
 };
 use weir_dataset::{Definition, Otherwise, Rule};
-use weir_lake::{Error, Result};
 use weir_query::{Relation, Sql, failure};
+use weir_store::{Error, Result};
 
 use crate::turn::Turn;
 
@@ -25,7 +25,7 @@ impl<'a> RowChecks<'a> {
         Self(definition.rules.iter().map(|rule| (rule, 0)).collect())
     }
 
-    pub(crate) fn judge(&mut self, batch: &RecordBatch) -> Result<()> {
+    pub(crate) fn validate(&mut self, batch: &RecordBatch) -> Result<()> {
         for (rule, broken) in &mut self.0 {
             let result = rule.check.evaluate(batch).map_err(Error::internal)?;
             *broken += (result.values.as_boolean().false_count() + result.errors.len()) as u64;
@@ -47,7 +47,8 @@ impl<'a> RowChecks<'a> {
     }
 }
 
-/// The failures of the key and the assertions, on the table that `sql` has under the dataset's name.
+/// The failures of the key and the assertions, on the table that `sql` has under
+/// the dataset's name.
 pub(crate) async fn table(turn: &Turn<'_>, sql: &Sql) -> Result<Vec<String>> {
     let mut failed = Vec::new();
     let key = &turn.definition.key;

@@ -1,19 +1,21 @@
-//! `current/`: the table in force as plain Hive-partitioned Parquet.
+//! `current/`: the current table as plain Hive-partitioned Parquet.
 //!
 //! A partition is one file whose name never changes, so one write replaces it. The file is labelled
-//! with what it was made of, so whatever a crashed or paused replica leaves is put right by the next
-//! look.
+//! with what it was made of, so whatever a crashed or paused replica leaves is put right by
+//! the next look.
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
 use arrow::datatypes::{Fields, Schema, SchemaRef};
+use parking_lot::{Mutex, MutexGuard};
 use weir_dataset::DatasetName;
-use weir_lake::{ObjectMeta, Path, Result, each, keys};
-use weir_ledger::{Catalog, Dataset};
+use weir_journal::Catalog;
+use weir_ledger::Dataset;
 use weir_query::Pins;
+use weir_store::{ObjectMeta, Path, Result, each, keys};
 use weir_table::{HiveFolders, Metadata, Part, Partition, plain};
 use weir_worker::Progress;
 
@@ -46,11 +48,12 @@ impl Exporter {
         catalog: &Catalog,
     ) -> Result<Progress> {
         let (store, folder) = (dataset.store(), dataset.keys.current());
-        // The listing first: a newer version's copies, made meanwhile, are then not taken for stale.
+        // The listing first: a newer version's copies, made meanwhile, are then not
+        // taken for stale.
         let mut listed = store.list(&folder).await?;
         listed.retain(|file| name(&file.location).starts_with(STEM));
-        let table = dataset.in_force(catalog).await?;
-        let definition = dataset.definition(table.definition).await?;
+        let table = catalog.current()?;
+        let definition = dataset.journal.definition(table.definition).await?;
         let log = dataset.delta(table);
         let version = log.latest().await?;
 
@@ -108,7 +111,7 @@ impl Exporter {
     }
 
     fn remembered(&self) -> MutexGuard<'_, HashMap<DatasetName, Labels>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 }
 

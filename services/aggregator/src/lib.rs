@@ -19,14 +19,15 @@ mod turn;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
-use weir_lake::Result;
-use weir_ledger::Datasets;
+use weir_ledger::{Datasets, Sweeps};
+use weir_store::Result;
 use weir_worker::{Malformed, Progress, Service, dataset_of};
 
 use crate::{current::Exporter, turn::Turn};
@@ -40,16 +41,23 @@ pub struct Aggregator {
     /// The gold datasets that read each dataset, as far as steps have seen. Sweeps find the rest.
     readers: Mutex<Readers>,
     current: Exporter,
+    sweeps: Sweeps,
 }
 
 impl Aggregator {
     /// An aggregator for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus, readers: Mutex::default(), current: Exporter::default() }
+        Self {
+            sweeps: Sweeps::new(datasets.clone()),
+            datasets,
+            bus,
+            readers: Mutex::default(),
+            current: Exporter::default(),
+        }
     }
 
     fn readers(&self) -> MutexGuard<'_, Readers> {
-        self.readers.lock().unwrap_or_else(PoisonError::into_inner)
+        self.readers.lock()
     }
 }
 
@@ -70,18 +78,28 @@ impl Service for Aggregator {
     }
 
     async fn sweep(&self) -> Result<Vec<DatasetName>> {
-        self.datasets.names().await
+        self.sweeps.due().await
     }
 
     async fn step(&self, name: &DatasetName) -> Result<Progress> {
         let dataset = self.datasets.get(name);
-        let Some(catalog) = dataset.find_catalog().await?.filter(|catalog| catalog.is_gold())
+        // A dataset never changes its zone, so one that is known to be silver costs no request.
+        if dataset
+            .journal
+            .catalog_of(&*dataset.journal.cached().await?)
+            .await?
+            .is_some_and(|it| !it.is_gold())
+        {
+            return Ok(Progress::Nothing);
+        }
+        let Some(catalog) =
+            dataset.journal.find_catalog().await?.filter(|catalog| catalog.is_gold())
         else {
             return Ok(Progress::Nothing);
         };
         let mut progress = self.current.export(&dataset, &catalog).await?;
         for table in catalog.live() {
-            for source in dataset.sources(table.definition).await? {
+            for source in dataset.journal.sources(table.definition).await? {
                 self.readers().entry(source).or_default().insert(name.clone());
             }
             progress = progress.and(Turn::take(self, &dataset, table).await?);

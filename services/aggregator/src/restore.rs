@@ -5,10 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use object_store::ObjectStoreExt;
-use weir_lake::{Error, Path, Result, Store, each, keys};
-use weir_ledger::{Manifest, Purpose, Restore, TableEntry};
+use weir_commit::{Manifest, Purpose, Restore};
+use weir_journal::TableEntry;
 use weir_query::Pins;
+use weir_store::{Error, Result, each, keys};
 use weir_table::Folders;
 
 use crate::turn::Turn;
@@ -22,7 +22,8 @@ pub(crate) async fn manifest(turn: &Turn<'_>, restore: Restore) -> Result<Manife
 
     // Only the manifest of the run that wrote a file has its checksum.
     let runs: BTreeSet<_> = wanted.iter().filter_map(|key| Some(keys.in_run(key)?.0)).collect();
-    let written = each(runs, |run| log.manifest(run)).await?.into_iter().flat_map(|run| run.adds);
+    let written =
+        each(runs, |run| log.manifest(run)).await?.into_iter().flat_map(|run| run.adds.clone());
     let written: BTreeMap<_, _> = written.map(|file| (file.stored.key.clone(), file)).collect();
 
     let id = turn.dataset.lake.fresh_run(turn.read.version);
@@ -38,33 +39,16 @@ pub(crate) async fn manifest(turn: &Turn<'_>, restore: Restore) -> Result<Manife
     let pins = Pins::new(format!("run {id} of {}", turn.dataset.name));
     pins.during(async {
         pins.pin(turn.dataset, turn.table, restore.version).await?;
-        copy(
-            turn.dataset.store(),
-            wanted.iter().zip(adds.iter().map(|it| &it.stored.key)).collect(),
-        )
-        .await
+        each(0..adds.len(), |n| turn.dataset.store().copy_within(&wanted[n], &adds[n].stored.key))
+            .await
     })
     .await?;
     // The columns that the table has: new ones are for a run to bring.
     let table = TableEntry { definition: turn.read.commit.note.definition, ..turn.table };
-    let definition = turn.dataset.definition(table.definition).await?;
+    let definition = turn.dataset.journal.definition(table.definition).await?;
     Ok(Manifest {
         adds,
         removes: now.keys().filter(|path| !then.contains_key(*path)).cloned().collect(),
         ..Manifest::new(id, table, &definition, Purpose::Restore(restore), ())?
     })
-}
-
-/// Copies the first key of each pair to the second, within the store.
-async fn copy(store: &Store, pairs: Vec<(&Path, &Path)>) -> Result<()> {
-    let copy = |place: usize| {
-        let (from, to) = pairs[place];
-        async move {
-            store.objects().copy(from, to).await.map_err(|cause| match cause {
-                object_store::Error::NotFound { .. } => Error::Missing { key: from.clone() },
-                cause => store.failure("copy", from, cause),
-            })
-        }
-    };
-    each(0..pairs.len(), copy).await.map(drop)
 }

@@ -7,10 +7,10 @@ use arrow::{
     error::ArrowError,
 };
 use futures::TryStreamExt;
+use weir_commit::{Basis, Manifest, Purpose, Refresh};
 use weir_dataset::{arrow_type, check_years};
-use weir_lake::{Error, Result, RunId};
-use weir_ledger::{Basis, Manifest, Purpose, Refresh};
 use weir_query::{Answer, File, Options, Relation, Sql};
+use weir_store::{Error, Result, RunId};
 use weir_table::FileWriter;
 
 use crate::{
@@ -100,7 +100,8 @@ async fn require_columns(turn: &Turn<'_>, sql: &Sql) -> Result<()> {
         let (name, stored) = (&column.name, column.column_type);
         if !outputs.iter().any(|it| it.0 == *name && arrow_type(it.1) == arrow_type(stored)) {
             return Err(Error::Invalid(format!(
-                "over the tables in force, the query gives no column {name} of type {stored}; `weir promote` the source that it was written for, or CAST the column"
+                "over the current tables, the query gives no column {name} of type {stored}; \
+                 `weir promote` the source that it was written for, or CAST the column"
             )));
         }
     }
@@ -116,11 +117,12 @@ async fn write(
     let (schema, most) = (turn.definition.table_schema(), turn.definition.limits.partitions);
     while let Some(batch) = answer.batches.try_next().await? {
         let batch = stored(&batch, &schema, &turn.definition.partition_columns())?;
-        rows.judge(&batch)?;
+        rows.validate(&batch)?;
         writer.write(&batch).await?;
         if writer.partitions().len() > most {
             return Err(Error::Invalid(format!(
-                "the query fills more than {most} partitions; partition by a column with fewer values"
+                "the query fills more than {most} partitions; partition by a column with fewer \
+                 values"
             )));
         }
     }

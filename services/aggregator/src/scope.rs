@@ -28,7 +28,7 @@ const PLACE: &str = "its place";
 
 /// The part of a gold table that a run computes.
 pub(crate) struct Scope {
-    /// See [`weir_ledger::Refresh::partitions`].
+    /// See [`weir_commit::Refresh::partitions`].
     pub(crate) partitions: Option<BTreeSet<Partition>>,
     /// The source, by its place, of which only these partitions are to be read.
     pub(crate) narrowed: Option<(usize, BTreeSet<Partition>)>,

@@ -3,9 +3,11 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use chrono::{DateTime, Utc};
+use weir_commit::{Basis, DeltaVersion, SourceVersion};
 use weir_dataset::{DatasetName, Definition};
-use weir_lake::{Result, each};
-use weir_ledger::{Basis, Dataset, Datasets, DeltaVersion, Latest, SourceVersion, TableEntry};
+use weir_journal::TableEntry;
+use weir_ledger::{Dataset, Datasets};
+use weir_store::{Result, each};
 use weir_table::Partition;
 
 use crate::turn::Turn;
@@ -13,7 +15,7 @@ use crate::turn::Turn;
 /// Past this many commits, a full run is cheaper than finding out what each one changed.
 const COMMITS: u64 = 2_000;
 
-/// The newest version of the table that is in force for one source.
+/// The newest version of one source's current table.
 pub(crate) struct Source {
     pub(crate) dataset: Arc<Dataset>,
     pub(crate) table: TableEntry,
@@ -40,30 +42,28 @@ pub(crate) enum Change {
 
 /// Every source; or `None` while one is being built or waits for its first run, and so lacks rows.
 pub(crate) async fn open(turn: &Turn<'_>) -> Result<Option<Vec<Source>>> {
-    let names = turn.dataset.sources(turn.table.definition).await?;
+    let names = turn.dataset.journal.sources(turn.table.definition).await?;
     let sources = each(&names, |name| Source::open(&turn.service.datasets, name)).await?;
     Ok(sources.into_iter().collect())
 }
 
 /// When any of `sources` last had new data, if one has.
-pub(crate) async fn data_at(sources: &[Source]) -> Result<Option<DateTime<Utc>>> {
-    let of = |it: &'_ Source| (it.dataset.delta(it.table), it.version.clone());
-    let tables: Vec<_> = sources.iter().map(of).collect();
-    let found = each(&tables, |(delta, version)| delta.new_data(version)).await?;
-    Ok(found.iter().filter(|data| data.version > 0).map(|data| data.at).max())
+pub(crate) fn data_at(sources: &[Source]) -> Option<DateTime<Utc>> {
+    let found = sources.iter().map(|source| source.version.commit.note.new_data);
+    found.filter(|data| data.version > 0).map(|data| data.at).max()
 }
 
 /// Whether a gold table that has no run yet has something to compute, and so is not truly empty.
 async fn has_rows_upstream(datasets: &Datasets, gold: &Dataset, table: TableEntry) -> Result<bool> {
-    let mut names = Vec::from_iter(gold.sources(table.definition).await?);
+    let mut names = Vec::from_iter(gold.journal.sources(table.definition).await?);
     while let Some(name) = names.pop() {
         let source = datasets.get(&name);
-        let table = source.table(None).await?;
+        let table = source.journal.table(None).await?;
         if source.delta(table).latest().await?.commit.note.rows_version > 0 {
             return Ok(true);
         }
         if table.is_gold() {
-            names.extend(source.sources(table.definition).await?);
+            names.extend(source.journal.sources(table.definition).await?);
         }
     }
     Ok(false)
@@ -81,11 +81,11 @@ pub(crate) async fn due(
         let is_wanted = has_rows || basis.request > 0;
         return Ok(if is_wanted { Due::Now("it is the first run".into()) } else { Due::No });
     };
-    if !turn.definition.computes_as(&*turn.dataset.definition(last.definition).await?) {
+    if !turn.definition.computes_as(&*turn.dataset.journal.definition(last.definition).await?) {
         return Ok(Due::Now("the definition changed".into()));
     }
     if basis.request > last.request {
-        let decision = turn.dataset.gold_decisions.get(basis.request).await?;
+        let (_, decision) = turn.dataset.journal.decision(basis.request).await?;
         return Ok(Due::Now(format!("{} ran `weir {}`", decision.act.by, decision.action.name())));
     }
     let mut changes = Vec::new();
@@ -99,22 +99,18 @@ pub(crate) async fn due(
 impl Source {
     async fn open(datasets: &Datasets, name: &DatasetName) -> Result<Option<Self>> {
         let dataset = datasets.get(name);
-        let catalog = dataset.catalog().await?;
-        let key = dataset.latest_key(catalog.promoted()?);
-        let Some(latest) = dataset.store().read::<Latest>(&key).await? else { return Ok(None) };
+        let catalog = dataset.journal.catalog().await?;
+        // A table that is rebuilt becomes current only once it has replayed everything.
+        let latest = catalog.pointer;
         let Some(table) = catalog.numbered(latest.table) else { return Ok(None) };
-        // The cursor first, or a replay that ended between the two would pass for part of `version`.
-        let has_replayed =
-            table.is_original() || table.is_gold() || dataset.cursor(table).await?.built;
         let version = dataset.delta(table).latest().await?;
         let awaits_run = table.is_gold() && version.commit.note.lineage.is_empty();
-        if !has_replayed
-            || (awaits_run
-                && (!table.is_original() || has_rows_upstream(datasets, &dataset, table).await?))
+        if awaits_run
+            && (!table.is_original() || has_rows_upstream(datasets, &dataset, table).await?)
         {
             return Ok(None);
         }
-        let definition = dataset.definition(table.definition).await?;
+        let definition = dataset.journal.definition(table.definition).await?;
         Ok(Some(Self { dataset, table, definition, version, epoch: latest.epoch }))
     }
 
@@ -125,7 +121,7 @@ impl Source {
 
     async fn since(&self, then: Option<&SourceVersion>) -> Result<Option<Change>> {
         let Some(then) = then.filter(|then| then.epoch == self.epoch) else {
-            return Ok(Some(Change::Anywhere("has another table in force")));
+            return Ok(Some(Change::Anywhere("has another current table")));
         };
         let last = self.version.commit.note.rows_version;
         if last > then.version + COMMITS {

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use weir_lake::Result;
-use weir_ledger::GoldAction;
+use weir_journal::{Action, GoldAction};
+use weir_store::{Result, each};
 
 use crate::turn::Turn;
 
@@ -32,21 +32,26 @@ pub(crate) async fn reason(turn: &Turn<'_>, decisions: u64) -> Stop {
 
 async fn look(turn: &Turn<'_>, decisions: u64) -> Result<Option<Stop>> {
     let Turn { dataset, table, definition, gold, .. } = *turn;
-    let catalog = dataset.catalog().await?;
+    let catalog = dataset.journal.catalog().await?;
     let Some(now) = catalog.live().find(|now| now.no == table.no) else {
         return Ok(Some(Stop::Outdated));
     };
-    let now = dataset.definition(now.definition).await?;
+    let now = dataset.journal.definition(now.definition).await?;
     if !now.computes_as(definition)
         || now.gold.as_ref().is_some_and(|it| it.timeout != gold.timeout)
     {
         return Ok(Some(Stop::Outdated));
     }
     // Not a refresh: one that is asked for more often than the run takes would never let it end.
-    let since = dataset.gold_decisions.after(decisions).await?;
+    let since = each(decisions + 1..=dataset.journal.cached().await?.decision_count(), |n| {
+        dataset.journal.decision(n)
+    })
+    .await?;
     Ok(since.into_iter().find_map(|(_, decision)| match decision.action {
-        GoldAction::Cancel => Some(Stop::Cancelled(decision.act.by.clone())),
-        GoldAction::Rollback { table: no, .. } if no == table.no => Some(Stop::Outdated),
+        Action::Gold(GoldAction::Cancel) => Some(Stop::Cancelled(decision.act.by.clone())),
+        Action::Gold(GoldAction::Rollback { table: no, .. }) if no == table.no => {
+            Some(Stop::Outdated)
+        }
         _ => None,
     }))
 }

@@ -1,14 +1,14 @@
 //! What one gold table needs now.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use weir_commit::{Basis, DeltaTable, DeltaVersion, Manifest, PendingRunState, Purpose, Refresh};
 use weir_dataset::{Approval, Definition, Gold};
-use weir_lake::{Error, LEASE_PAUSE, Result, RunId, each};
-use weir_ledger::{
-    Basis, Candidate, CandidateState, Dataset, DeltaTable, DeltaVersion, Manifest, TableEntry,
-};
+use weir_journal::TableEntry;
+use weir_ledger::Dataset;
 use weir_proto::Proposed;
 use weir_query::Pins;
+use weir_store::{Error, LEASE_PAUSE, Result, RunId, each};
 use weir_worker::{Progress, alert, wake};
 
 use crate::{
@@ -38,28 +38,32 @@ impl Turn<'_> {
         dataset: &Arc<Dataset>,
         table: TableEntry,
     ) -> Result<Progress> {
-        // Whatever is proposed now would be declined once that run is committed.
-        if dataset.open_work().await?.proposals.iter().any(|(no, _)| *no == table.no) {
-            return Ok(Progress::Blocked(PAUSE));
-        }
-        let definition = &*dataset.definition(table.definition).await?;
+        let waiting = dataset.staging.proposals(table.no).await?;
+        let definition = &*dataset.journal.definition(table.definition).await?;
         let gold = definition.gold.as_ref().ok_or_else(|| Error::internal("gold with no query"))?;
         let log = dataset.delta(table);
         // The table first, decisions and sources second: so none is older than what it shows.
         let read = log.latest().await?;
+        // Whatever is proposed now would be declined once that run is committed.
+        if waiting.iter().any(|(_, run)| Some(*run) != read.commit.note.run) {
+            return Ok(Progress::Blocked(PAUSE));
+        }
         Turn { service, dataset, table, definition, gold, log, read }.advance().await
     }
 
     async fn advance(&self) -> Result<Progress> {
-        let steering = self.dataset.steering(self.table, &self.read).await?;
-        if let Some(rollback) = steering.rollback {
+        let gold_decisions = self.dataset.gold_decisions(self.table, &self.read).await?;
+        if let Some(rollback) = gold_decisions.rollback {
             return self.propose(&restore::manifest(self, rollback).await?).await;
         }
-        if steering.paused {
+        if gold_decisions.paused {
             return Ok(Progress::Nothing);
         }
-        let candidate = self.dataset.candidate(self.table, &self.read).await?;
-        if let Some(run) = steering.approved {
+        let pending_run = self
+            .dataset
+            .pending_run(&*self.dataset.journal.cached().await?, self.table, &self.read)
+            .await?;
+        if let Some(run) = gold_decisions.approved {
             let manifest = self.log.manifest(run).await?;
             match self.require_files(&manifest).await {
                 Ok(()) => return self.propose(&manifest).await,
@@ -75,12 +79,12 @@ impl Turn<'_> {
         let basis = Basis {
             definition: self.table.definition,
             sources: sources.iter().map(|it| (it.dataset.name.clone(), it.at())).collect(),
-            request: steering.request,
+            request: gold_decisions.request,
             at: self.dataset.lake.now(),
-            data_at: source::data_at(&sources).await?,
+            data_at: source::data_at(&sources),
         };
         let published = self.read.commit.note.lineage.basis.as_ref();
-        let held = candidate.map(|candidate| candidate.basis);
+        let held = pending_run.map(|pending_run| pending_run.basis);
         let last = held.as_ref().or(published);
         if last.is_some_and(|last| basis.is_behind(last)) {
             return Ok(Progress::Blocked(PAUSE));
@@ -96,7 +100,7 @@ impl Turn<'_> {
         if held.is_some() {
             due = source::due(self, &sources, &basis, published).await?;
         }
-        self.refresh(&sources, basis, due, steering.decisions).await
+        self.refresh(&sources, basis, due, gold_decisions.decisions).await
     }
 
     /// What is left of the least interval.
@@ -137,9 +141,18 @@ impl Turn<'_> {
 
     async fn end(&self, run: RunId, basis: &Basis, ended: Ended) -> Result<Progress> {
         let name = &self.dataset.name;
-        let (state, kind, what) = match ended {
+        let (manifest, state, kind, what) = match ended {
             Ended::Broken(cause) => (
-                CandidateState::Broken { cause },
+                {
+                    let refresh = Refresh {
+                        basis: basis.clone(),
+                        partitions: None,
+                        why: String::new(),
+                        warnings: BTreeMap::new(),
+                    };
+                    Manifest::new(run, self.table, self.definition, Purpose::Refresh(refresh), ())?
+                },
+                PendingRunState::Broken { cause },
                 "query_failed",
                 format!("failed, so the last good version stays; `weir status {name}` says why"),
             ),
@@ -147,21 +160,22 @@ impl Turn<'_> {
                 if failed.is_empty() && self.definition.approval == Approval::Auto {
                     return self.propose(&manifest).await;
                 }
-                self.dataset.store().offer(&self.log.log.keys().manifest(run), &*manifest).await?;
+
                 if failed.is_empty() {
                     let what =
                         format!("waits for `weir approve {name}`; `weir diff {name}` shows it");
-                    (CandidateState::Waiting, "approval_needed", what)
+                    (*manifest, PendingRunState::Waiting, "approval_needed", what)
                 } else {
                     let what =
                         format!("is held, so the last good version stays: {}", failed.join("; "));
-                    (CandidateState::Failed { checks: failed }, "check_failed", what)
+                    (*manifest, PendingRunState::Failed { checks: failed }, "check_failed", what)
                 }
             }
         };
-        // The alert first: a crash between the two then repeats it, where otherwise it would be lost.
+        // The alert first: a crash between the two then repeats it, where otherwise it
+        // would be lost.
         alert(&*self.service.bus, name, kind, format!("run {run} of {name} {what}")).await;
-        self.dataset.hold(self.table, &Candidate { run, basis: basis.clone(), state }).await?;
+        self.dataset.hold(self.table, &Manifest { held: Some(state), ..manifest }, basis).await?;
         Ok(Progress::Worked)
     }
 
@@ -178,7 +192,7 @@ impl Turn<'_> {
     }
 
     async fn propose(&self, manifest: &Manifest) -> Result<Progress> {
-        self.dataset.propose(&self.log, manifest).await?;
+        self.dataset.staging.propose(&self.log, manifest).await?;
         let (dataset, run) = (self.dataset.name.to_string(), manifest.run.to_string());
         wake(&*self.service.bus, Proposed { dataset, schema_v: self.table.schema_v, run }).await;
         Ok(Progress::Worked)

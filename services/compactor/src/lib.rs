@@ -1,48 +1,41 @@
 //! The compactor: staging to a silver run.
 //!
-//! It takes all of a table's cleared passes in one run, so that commits batch up under load and a
-//! lone file goes straight through. Whatever the passes are for, a run is made in the same way:
-//!
-//! 1. `select` chooses the passes.
-//! 2. `scope` finds the rows that they displace, and `rivals` those that may share a key.
-//! 3. `plan` reads just those, through `scan`, sorts them by key, and has `resolve` say which row gets each key.
-//! 4. `clash` gives repeats and conflicts their verdicts.
-//! 5. `rewrite` takes in the staged files, and writes again those that lose a row.
-//!
-//! It also merges the small files that those runs leave.
+//! `merge` takes all of a table's approved jobs in one run, so that commits batch up under load and
+//! a lone file goes straight through. `compact` joins the small files that those runs leave.
 
-mod clash;
-mod plan;
-mod resolve;
-mod rewrite;
-mod rivals;
-mod row;
-mod run;
-mod scan;
-mod scope;
-mod select;
-mod spots;
+mod compact;
+mod merge;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::{DatasetName, WriteMode};
-use weir_lake::{Error, LEASE_PAUSE, Result, RunId};
-use weir_ledger::{Dataset, Datasets, OpenWork, TableEntry};
+use weir_journal::TableEntry;
+use weir_ledger::{Dataset, Datasets, OpenWork, Sweeps};
 use weir_proto::Proposed;
-use weir_upkeep::{Effort, Merge};
+use weir_store::{Error, JobId, LEASE_PAUSE, Result, RunId, keys::Step};
 use weir_worker::{Malformed, Progress, Service, dataset_of, wake};
 
+pub use crate::compact::{
+    Effort, Merge,
+    all::{Compacted, compact},
+    files_when_merged,
+};
 use crate::{
-    rivals::Remembered,
-    run::Run,
-    select::{Committed, Selection},
+    compact::merge_history,
+    merge::{key_matches::Remembered, run::Run, select},
 };
 
 /// How soon to look again when waiting for another service, whose message should come first.
-const PAUSE: Duration = Duration::from_secs(5);
+const PAUSE: Duration = Duration::from_secs(1);
 
 /// The compactor service.
 pub struct Compactor {
@@ -51,13 +44,20 @@ pub struct Compactor {
     /// One merge at a time, so that a slot is always free for loads.
     merging: Semaphore,
     remembered: Remembered,
-    committed: Committed,
+    sweeps: Sweeps,
+    /// The job of each dataset that a message has just called approved.
+    hinted: Mutex<BTreeMap<DatasetName, JobId>>,
+    /// The last job of each dataset that this process has proposed.
+    /// Its message may come after that.
+    proposed: Mutex<BTreeMap<DatasetName, JobId>>,
+    /// The datasets whose quarantine tables have not been looked at since the last sweep.
+    swept: Mutex<BTreeSet<DatasetName>>,
 }
 
 /// A piece of the service's work.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Task {
-    /// Make runs of a dataset's cleared passes.
+    /// Make runs of a dataset's approved jobs.
     Load(DatasetName),
     /// Merge a dataset's small files, beside its loads.
     Merge(DatasetName),
@@ -76,11 +76,14 @@ impl Compactor {
     /// A compactor for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
         Self {
+            remembered: Remembered::within(datasets.lake().memory()),
+            sweeps: Sweeps::new(datasets.clone()),
             datasets,
             bus,
             merging: Semaphore::new(1),
-            remembered: Remembered::default(),
-            committed: Committed::default(),
+            hinted: Mutex::default(),
+            proposed: Mutex::default(),
+            swept: Mutex::default(),
         }
     }
 
@@ -91,16 +94,16 @@ impl Compactor {
         &self,
         dataset: &Dataset,
         table: TableEntry,
-        work: &OpenWork,
+        hinted: Option<JobId>,
     ) -> Result<Progress> {
-        if is_waiting(work, table) {
-            return Ok(Progress::Blocked(PAUSE));
-        }
-        let has_loaded = !dataset.delta(table).latest().await?.commit.note.deliveries.is_empty();
-        if has_loaded && let progress @ Progress::Worked = self.merge(dataset, table).await? {
+        let has_loaded = !dataset.delta(table).recent().await?.commit.note.deliveries.is_empty();
+        if has_loaded
+            && let progress @ (Progress::Worked | Progress::Blocked(_)) =
+                self.merge(dataset, table).await?
+        {
             return Ok(progress);
         }
-        match self.load(dataset, table, work).await? {
+        match self.load(dataset, table, hinted).await? {
             Progress::Nothing => self.merge(dataset, table).await,
             progress => Ok(progress),
         }
@@ -110,50 +113,79 @@ impl Compactor {
         &self,
         dataset: &Dataset,
         table: TableEntry,
-        work: &OpenWork,
+        hinted: Option<JobId>,
     ) -> Result<Progress> {
-        // A second run would have the same passes, and be declined.
-        if is_waiting(work, table) {
-            return Ok(Progress::Blocked(PAUSE));
-        }
-        let definition = dataset.definition(table.definition).await?;
-        let delta = dataset.delta(table);
-        let read = delta.latest().await?;
-        let committed = self.committed.among(dataset, table, &read, work);
-        if let Some(rest) = select::rest(&read, work, dataset.lake.now()) {
-            return Ok(Progress::Later(rest));
-        }
-        let Selection { passes, waits } =
-            select::select(dataset, table, &definition, work, &committed).await?;
+        let (delta, definition) =
+            (dataset.delta(table), dataset.journal.definition(table.definition).await?);
+        let work = dataset.open_work_in(table, delta.recent().await?, OpenWork::WINDOW).await?;
+        let (read, jobs) = (&work.version, select::select(dataset, &definition, &work).await?);
         // A gold table gets new columns only with a run that has passed its checks.
         let has_new_columns = !table.is_gold()
             && read.commit.note.definition < table.definition
             && read.metadata.schema()? != definition.table_schema();
-        if passes.is_empty() && !has_new_columns {
-            return Ok(if waits { Progress::Blocked(PAUSE) } else { Progress::Nothing });
+        if jobs.is_empty() && !has_new_columns {
+            // Another replica may get the message that ends the wait of a job which is approved.
+            let waits = work
+                .jobs
+                .iter()
+                .any(|job| dataset.staging.cached(job.id, Step::Approved).is_some());
+            return Ok(if waits { blocked(dataset) } else { Progress::Nothing });
         }
-
-        let id = dataset.lake.fresh_run(read.version);
-        let mut run =
-            Run::open(dataset, table, id, &delta, &read, passes, &self.remembered).await?;
+        let rest = select::rest_after(
+            read.commit.note.deliveries.len(),
+            dataset.lake.now() - read.commit.at,
+        );
+        if let Some(rest) = rest.filter(|_| jobs.len() < work.jobs.len()) {
+            return Ok(Progress::Later(rest));
+        }
+        // No run has a lone job that was approved just now. Any other may wait for the publisher.
+        if !matches!(&jobs[..], [only] if Some(only.job) == hinted) {
+            // The proposals first, the table second: a run that has left the one is then
+            // in the other.
+            let (waiting, newest) =
+                (dataset.staging.proposals(table.no).await?, delta.latest().await?);
+            if newest.version > read.version {
+                return Ok(Progress::Again);
+            } else if waiting.iter().any(|(_, run)| Some(*run) != read.commit.note.run) {
+                return Ok(blocked(dataset));
+            }
+        }
+        // The journal may have been read further meanwhile, and no job may have newer columns
+        // than the run.
+        let table =
+            dataset.journal.catalog_of(&work.fold).await?.and_then(|it| it.numbered(table.no));
+        let Some(table) = table else { return Ok(Progress::Nothing) };
+        let work = OpenWork { table, ..work };
+        self.proposed.lock().extend(jobs.last().map(|last| (dataset.name.clone(), last.job)));
+        let mut run = Run::open(dataset, &delta, &work, jobs, &self.remembered).await?;
         let _room = dataset.lake.memory().for_step(run.rewritable_bytes()).await;
-        let staged_bytes = run.staged_bytes();
-        let work = async { dataset.propose(&delta, &run.build().await?).await.map(|()| id) };
-        let lease = dataset.keys.lease(&format!("run.{}", table.no));
-        let made = dataset.lake.leased(&lease, staged_bytes, Box::pin(work)).await;
-        self.hand_over(dataset, table, read.version, made).await
+        let (id, staged_bytes) = (run.id, run.staged_bytes());
+        let propose =
+            async { dataset.staging.propose(&delta, &run.build().await?).await.map(|()| id) };
+        let made =
+            dataset.lake.leased(&dataset.run_lease(table), staged_bytes, Box::pin(propose)).await;
+        self.hand_over(dataset, table, work.version.version, made).await
+    }
+
+    /// Compacts the quarantine tables.
+    async fn merge_rejects(&self, dataset: &Dataset) -> Result<Progress> {
+        let mut has_worked = false;
+        for (table, _) in dataset.quarantine.tables() {
+            has_worked |= merge_history(dataset, table, Effort::Tiers).await?.is_some();
+        }
+        Ok(Progress::of(has_worked))
     }
 
     async fn merge(&self, dataset: &Dataset, table: TableEntry) -> Result<Progress> {
-        let read = dataset.delta(table).latest().await?;
+        let read = dataset.delta(table).recent().await?;
         let Some(merge) = Merge::plan(dataset, table, &read, Effort::Tiers).await? else {
             return Ok(Progress::Nothing);
         };
         // Files that a waiting run removes would be merged in vain. The version first, the
         // proposals second, the version again: a run that has left the one is then in the other.
-        let waiting = dataset.proposed(&dataset.open_work().await?, table).await?;
+        let waiting = dataset.staging.proposed(table.no, &dataset.delta(table)).await?;
         if waiting.iter().any(|run| !run.removes.is_empty()) {
-            return Ok(Progress::Blocked(PAUSE));
+            return Ok(blocked(dataset));
         }
         if !merge.applies_to(&*dataset.delta(table).latest().await?) {
             return Ok(Progress::Again);
@@ -191,13 +223,15 @@ impl Compactor {
     }
 }
 
-fn is_waiting(work: &OpenWork, table: TableEntry) -> bool {
-    work.proposals.iter().any(|(no, _)| *no == table.no)
+/// The next look, which is soon, takes nothing for granted.
+fn blocked(dataset: &Dataset) -> Progress {
+    dataset.doubt();
+    Progress::Blocked(PAUSE)
 }
 
 /// Whether an ordinary load of `table` rewrites files that it has.
 async fn loads_rewrite(dataset: &Dataset, table: TableEntry) -> Result<bool> {
-    Ok(dataset.definition(table.definition).await?.write.mode != WriteMode::Append)
+    Ok(dataset.journal.definition(table.definition).await?.write.mode != WriteMode::Append)
 }
 
 fn both(dataset: DatasetName) -> [Task; 2] {
@@ -213,34 +247,48 @@ impl Service for Compactor {
 
     fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
         let dataset = dataset_of(event)?;
+        self.datasets.hear(&dataset, event);
         Ok(match event {
-            Event::Published(_) | Event::Declined(_) => both(dataset).into(),
+            Event::Published(_) | Event::Declined(_) => {
+                // Jobs that this replica never heard of may have waited for that commit.
+                self.datasets.get(&dataset).journal.watermark.doubt();
+                both(dataset).into()
+            }
+            Event::Cleared(cleared) => {
+                self.hinted.lock().extend(cleared.pass.parse().map(|job| (dataset.clone(), job)));
+                vec![Task::Load(dataset)]
+            }
             _ => vec![Task::Load(dataset)],
         })
     }
 
     async fn sweep(&self) -> Result<Vec<Task>> {
-        Ok(self.datasets.names().await?.into_iter().flat_map(both).collect())
+        let names = self.sweeps.due().await?;
+        self.swept.lock().extend(names.iter().cloned());
+        Ok(names.into_iter().flat_map(both).collect())
     }
 
     async fn step(&self, task: &Task) -> Result<Progress> {
         let (Task::Load(name) | Task::Merge(name)) = task;
-        let dataset = self.datasets.get(name);
-        // The open work first, the catalog second: then no pass is pinned to a definition that is
-        // newer than the one whose columns the run writes.
-        let work = match task {
-            Task::Load(_) => Some(dataset.open_work_in_turn().await?),
-            Task::Merge(_) => None,
+        let (dataset, loads) = (self.datasets.get(name), matches!(task, Task::Load(_)));
+        let hinted = loads.then(|| self.hinted.lock().remove(name)).flatten();
+        let hinted = hinted.filter(|job| self.proposed.lock().get(name) != Some(job));
+        let fold =
+            if loads { dataset.journal.recent().await? } else { dataset.journal.cached().await? };
+        let Some(catalog) = dataset.journal.catalog_of(&fold).await? else {
+            return Ok(Progress::Nothing);
         };
-        let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
         let mut progress = Progress::Nothing;
         for table in catalog.live() {
-            progress = progress.and(match (&work, loads_rewrite(&dataset, table).await?) {
-                (Some(work), true) => self.load_or_merge(&dataset, table, work).await?,
-                (Some(work), false) => self.load(&dataset, table, work).await?,
-                (None, false) => self.merge(&dataset, table).await?,
-                (None, true) => Progress::Nothing,
+            progress = progress.and(match (loads, loads_rewrite(&dataset, table).await?) {
+                (true, true) => Box::pin(self.load_or_merge(&dataset, table, hinted)).await?,
+                (true, false) => Box::pin(self.load(&dataset, table, hinted)).await?,
+                (false, false) => self.merge(&dataset, table).await?,
+                (false, true) => Progress::Nothing,
             });
+        }
+        if !loads && !catalog.is_gold() && self.swept.lock().remove(name) {
+            progress = progress.and(self.merge_rejects(&dataset).await?);
         }
         Ok(progress)
     }

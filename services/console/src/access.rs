@@ -5,12 +5,13 @@ use std::net::IpAddr;
 use axum::http::{HeaderMap, HeaderName};
 use chrono::{DateTime, Utc};
 use ipnet::IpNet;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{failure::Failure, tokens::Tokens};
 
 /// What a person may do. They may have several.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Role {
     /// Sees what is published, and counts of the rest.
@@ -37,7 +38,7 @@ impl Role {
 }
 
 /// Whoever made a request.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub(crate) struct Person {
     /// Their name in the audit trail.
     pub(crate) name: String,
@@ -100,13 +101,16 @@ impl Access {
         let is_open = tokens.is_none() && proxy.is_none();
         if is_open && !is_loopback {
             return Err(AccessError(format!(
-                "the console needs authentication to listen on {ip}; set WEIR_CONSOLE_TOKENS or WEIR_CONSOLE_PROXY_HEADER, or listen on 127.0.0.1"
+                "the console needs authentication to listen on {ip}; set WEIR_CONSOLE_TOKENS or \
+                 WEIR_CONSOLE_PROXY_HEADER, or listen on 127.0.0.1"
             )));
         }
         let hosts = list(setting("WEIR_CONSOLE_HOSTS").map(|hosts| hosts.to_lowercase()));
         if is_open && !hosts.is_empty() {
             return Err(AccessError(
-                "WEIR_CONSOLE_HOSTS lets others reach the console, so it needs authentication; set WEIR_CONSOLE_TOKENS or WEIR_CONSOLE_PROXY_HEADER".into(),
+                "WEIR_CONSOLE_HOSTS lets others reach the console, so it needs authentication; \
+                 set WEIR_CONSOLE_TOKENS or WEIR_CONSOLE_PROXY_HEADER"
+                    .into(),
             ));
         }
         let local = is_open.then(|| Person { name: local_user, roles: Role::ALL.to_vec() });
@@ -135,14 +139,22 @@ impl Proxy {
             return Ok(None);
         }
         let header = header.and_then(|header| header.trim().parse().ok()).ok_or_else(|| {
-            AccessError("WEIR_CONSOLE_PROXY_HEADER must name the header in which the proxy names a person, such as X-Forwarded-Email".into())
+            AccessError(
+                "WEIR_CONSOLE_PROXY_HEADER must name the header in which the proxy names a \
+                 person, such as X-Forwarded-Email"
+                    .into(),
+            )
         })?;
         let network = |text: &String| {
             text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
         };
         let from: Option<Vec<_>> = list(from).iter().map(network).collect();
         let from = from.filter(|from| !from.is_empty()).ok_or_else(|| {
-            AccessError("WEIR_CONSOLE_PROXY_FROM must list the addresses of the proxy, such as 127.0.0.1,10.2.0.0/24".into())
+            AccessError(
+                "WEIR_CONSOLE_PROXY_FROM must list the addresses of the proxy, such as \
+                 127.0.0.1,10.2.0.0/24"
+                    .into(),
+            )
         })?;
         Ok(Some(Self { header, from, stewards: list(stewards), approvers: list(approvers) }))
     }

@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use weir_admin::{Admin, Asker, Effect, Filter, Waiting, Which};
+use weir_commands::{Asker, Commands, Effect, Waiting};
 use weir_dataset::DatasetName;
-use weir_lake::{DeliveryId, RunId};
-use weir_ledger::Review;
+use weir_journal::Review;
+use weir_reports::{Filter, Which};
+use weir_store::{DeliveryId, RunId};
 
 use crate::{
     call::{Call, pairs},
@@ -54,7 +55,7 @@ impl Signed {
 /// An action that a known person asks for on a known dataset.
 pub(crate) struct Asked<'c> {
     call: &'c Call,
-    admin: &'c Admin,
+    admin: &'c Commands,
     name: DatasetName,
     asker: Asker,
     cells: BTreeMap<String, String>,
@@ -125,7 +126,7 @@ pub(crate) async fn resume(
     Asked { admin, name, asker, .. }: &Asked<'_>,
     Opening { trip }: Opening,
 ) -> Result<Effect> {
-    let now = admin.status(name).await?.breaker;
+    let now = admin.reports().status(name).await?.breaker;
     if let Some((_, now)) = trip.zip(now).filter(|(seen, now)| *seen != now.number) {
         let why = format!("the breaker of {name} has opened again, on {}; look first", now.reason);
         return Err(Failure::new(StatusCode::CONFLICT, why));
@@ -159,7 +160,7 @@ impl Seen {
         match (self.run, self.delivery, self.definition) {
             (Some(run), None, None) => Ok(Waiting::Run(run)),
             (None, Some(id), None) => Ok(Waiting::Delivery(Which::Delivery(id))),
-            (None, None, Some(seen)) => match admin.proposed_definition(name).await? {
+            (None, None, Some(seen)) => match admin.reports().proposed_definition(name).await? {
                 Some(now) if now.revision != seen => Err(Failure::new(
                     StatusCode::CONFLICT,
                     format!(

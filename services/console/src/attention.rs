@@ -1,9 +1,12 @@
 //! What needs a person, most urgent first.
 
+use schemars::JsonSchema;
 use serde::Serialize;
-use weir_admin::{GivenUp, Overview, Status};
+use weir_commit::PendingRunState;
 use weir_dataset::DatasetName;
-use weir_ledger::{CandidateState, Freshness, Hold};
+use weir_journal::Hold;
+use weir_ledger::Freshness;
+use weir_reports::{GivenUp, Overview, Status};
 
 use crate::pages::show::Figure;
 
@@ -11,7 +14,7 @@ use crate::pages::show::Figure;
 const REFUSED_FILES: usize = 3;
 
 /// In order of urgency.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Kind {
     Unreadable,
@@ -75,7 +78,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub(crate) struct Notice {
     pub(crate) kind: Kind,
     pub(crate) dataset: Option<DatasetName>,
@@ -101,11 +104,17 @@ pub(crate) fn of_lake(overview: &Overview, letters: Option<&[GivenUp]>) -> Vec<N
         note(Kind::Unclaimed, format!("{}/ has {files} that no dataset takes.", folder.folder));
     }
     match letters {
-        None => note(Kind::Broker, "NATS does not answer, so dead letters cannot be listed. Services find work at their sweeps.".into()),
+        None => note(
+            Kind::Broker,
+            "NATS does not answer, so dead letters cannot be listed. Services find work at their \
+             sweeps."
+                .into(),
+        ),
         Some(all @ [.., GivenUp { service, error }]) => note(
             Kind::DeadLetters,
             format!(
-                "The services gave up on {}, which “weir dead-letters retry” sends again. The latest, from the {service}: {error}",
+                "The services gave up on {}, which “weir dead-letters retry” sends again. The \
+                 latest, from the {service}: {error}",
                 (all.len() as u64).of("message")
             ),
         ),
@@ -137,8 +146,8 @@ pub(crate) fn of_dataset(status: &Status) -> Vec<Notice> {
         );
     }
     if let Some(gold) = &status.gold {
-        match gold.candidate.as_ref().map(|candidate| &candidate.state) {
-            Some(CandidateState::Waiting) => {
+        match gold.pending_run.as_ref().map(|pending_run| &pending_run.state) {
+            Some(PendingRunState::Waiting) => {
                 note(Kind::Approval, "/approvals", "A new run has passed its checks.".into())
             }
             Some(_) => note(

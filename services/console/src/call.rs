@@ -7,9 +7,9 @@ use axum::{
     http::{HeaderMap, StatusCode, Uri},
 };
 use serde::de::DeserializeOwned;
-use weir_admin::Admin;
+use weir_commands::Commands;
 use weir_dataset::DatasetName;
-use weir_lake::DeliveryId;
+use weir_store::DeliveryId;
 
 use crate::{
     Console,
@@ -35,7 +35,7 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub(crate) fn admin(&self) -> &Admin {
+    pub(crate) fn admin(&self) -> &Commands {
         &self.console.admin
     }
 

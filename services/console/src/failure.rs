@@ -1,7 +1,7 @@
 //! Why a request was not met.
 
 use axum::http::StatusCode;
-use weir_lake::Error;
+use weir_store::Error;
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -29,7 +29,7 @@ impl Failure {
         Self::new(StatusCode::NOT_FOUND, message)
     }
 
-    pub(crate) fn internal(cause: impl Into<weir_lake::BoxError>) -> Self {
+    pub(crate) fn internal(cause: impl Into<weir_store::BoxError>) -> Self {
         Error::internal(cause).into()
     }
 }

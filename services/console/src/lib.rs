@@ -1,6 +1,6 @@
 //! The console: pages on which people see a lake and act on it, and the same as JSON.
 //!
-//! It holds no state. Every answer comes from [`weir_admin`], as those of the commands do, and
+//! It holds no state. Every answer comes from [`weir_reports`], as those of the commands do, and
 //! `routes.rs` lists every address with the role that it needs.
 
 mod access;
@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use axum::Router;
 use tokio::sync::Semaphore;
-use weir_admin::Admin;
+use weir_commands::Commands;
 
 pub use crate::access::{Access, AccessError};
 
@@ -31,7 +31,7 @@ const REQUESTS: usize = 16;
 const QUERIES: usize = 2;
 
 struct Console {
-    admin: Admin,
+    admin: Commands,
     access: Access,
     requests: Arc<Semaphore>,
     queries: Semaphore,
@@ -40,7 +40,7 @@ struct Console {
 /// The console's pages and API.
 ///
 /// Serve it with [`axum::extract::ConnectInfo`] for a `SocketAddr`, or no proxy is ever trusted.
-pub fn router(admin: Admin, access: Access) -> Router {
+pub fn router(admin: Commands, access: Access) -> Router {
     let (requests, queries) = (Arc::new(Semaphore::new(REQUESTS)), Semaphore::new(QUERIES));
     route::router(Arc::new(Console { admin, access, requests, queries }), routes::all())
 }

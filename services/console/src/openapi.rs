@@ -1,30 +1,31 @@
-//! The OpenAPI description. Its paths come from the routes, and its answers from `answers.json`.
+//! The OpenAPI description. It is derived from the routes, and from the types that they
+//! take and give.
 
-use schemars::{JsonSchema, Schema, generate::SchemaSettings};
-use serde_json::{Value, json};
+use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
+use serde_json::{Map, Value, json};
 
 use crate::{
     call::Call,
-    failure::{Failure, Result},
+    failure::Result,
     reads::Plain,
-    route::Route,
+    route::{Error, Route},
     routes,
 };
 
-/// The schema of each answer. A test holds them to what the API gives, field by field.
-const ANSWERS: &str = include_str!("../assets/answers.json");
+/// Gives the schema of an answer, and leaves those of its parts with the generator.
+type Answer = fn(&mut SchemaGenerator) -> Schema;
 
 /// What the description says of one route.
 pub(crate) struct Operation {
     summary: &'static str,
     query: Schema,
     body: Option<Schema>,
-    /// The name of its answer's schema; `None` for CSV.
-    answer: Option<&'static str>,
+    /// `None` for CSV.
+    answer: Option<Answer>,
 }
 
 impl Operation {
-    pub(crate) fn new<Q: JsonSchema>(summary: &'static str, answer: Option<&'static str>) -> Self {
+    pub(crate) fn new<Q: JsonSchema>(summary: &'static str, answer: Option<Answer>) -> Self {
         Self { summary, query: schema::<Q>(), body: None, answer }
     }
 
@@ -32,7 +33,7 @@ impl Operation {
         Self { body: Some(schema::<B>()), ..self }
     }
 
-    fn describe(&self, route: &Route) -> Value {
+    fn describe(&self, route: &Route, schemas: &mut SchemaGenerator) -> Value {
         let named =
             route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
         let in_path = named.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}));
@@ -40,16 +41,17 @@ impl Operation {
         let in_query = fields.map(|(name, schema)| {
             json!({"name": name, "in": "query", "description": schema["description"], "schema": schema})
         });
-        let of = |name: &str| json!({"application/json": {"schema": {"$ref": format!("#/components/schemas/{name}")}}});
-        let answer =
-            self.answer.map_or_else(|| json!({"text/csv": {"schema": {"type": "string"}}}), of);
+        let mut of = |answer: Answer| json!({"application/json": {"schema": answer(schemas)}});
+        let answer = self
+            .answer
+            .map_or_else(|| json!({"text/csv": {"schema": {"type": "string"}}}), &mut of);
         let mut described = json!({
             "summary": self.summary,
             "x-roles": route.roles,
             "parameters": in_path.chain(in_query).collect::<Vec<_>>(),
             "responses": {
                 "200": {"description": "The answer", "content": answer},
-                "default": {"description": "Why the request was not met", "content": of("Error")},
+                "default": {"description": "Why the request was not met", "content": of(SchemaGenerator::subschema_for::<Error>)},
             },
         });
         if let Some(body) = &self.body {
@@ -69,14 +71,18 @@ fn schema<T: JsonSchema>() -> Schema {
     settings.into_generator().into_root_schema_for::<T>()
 }
 
-pub(crate) async fn describe(_: &Call, _: Plain) -> Result<Value> {
-    let mut paths = json!({});
+pub(crate) async fn describe(_: &Call, _: Plain) -> Result<Map<String, Value>> {
+    let settings = SchemaSettings::draft2020_12()
+        .for_serialize()
+        .with(|it| it.definitions_path = "/components/schemas".into());
+    let (mut paths, mut schemas) = (json!({}), settings.into_generator());
     for route in routes::all() {
         if let Some(operation) = &route.operation {
-            paths[&route.path][route.method.as_str().to_lowercase()] = operation.describe(&route);
+            paths[&route.path][route.method.as_str().to_lowercase()] =
+                operation.describe(&route, &mut schemas);
         }
     }
-    Ok(json!({
+    let described = json!({
         "openapi": "3.1.0",
         "info": {
             "title": "Weir",
@@ -87,9 +93,10 @@ pub(crate) async fn describe(_: &Call, _: Plain) -> Result<Value> {
         "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": serde_json::from_str::<Value>(ANSWERS).map_err(Failure::internal)?,
+            "schemas": schemas.take_definitions(true),
         },
-    }))
+    });
+    Ok(described.as_object().cloned().unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -20,13 +20,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
-use weir_admin::{
-    Approvals, Backlog, Deliveries, Description, Excerpt, Filter, History, Journey, Overview,
-    RejectPage, Rules, Sources, Status, Storage, Volume,
-};
+use weir_commit::State;
 use weir_dataset::DatasetName;
-use weir_lake::{DeliveryId, each};
-use weir_ledger::{RowId, Search, State, Zone};
+use weir_journal::{RowId, Zone};
+use weir_rejects::Search;
+use weir_reports::{
+    Approvals, Backlog, Deliveries, Description, Excerpt, Filter, History, Overview, RejectPage,
+    Rules, Sources, Status, Storage, Timeline, Volume,
+};
+use weir_store::{DeliveryId, each};
 
 use crate::{
     access::{Person, Role},
@@ -57,7 +59,7 @@ pub(crate) async fn me(call: &Call, _: Plain) -> Result<Person> {
     call.person().cloned()
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct Home {
     pub(crate) attention: Vec<Notice>,
     pub(crate) datasets: Vec<Status>,
@@ -68,13 +70,14 @@ pub(crate) struct Home {
 pub(crate) async fn home(call: &Call, _: Plain) -> Result<Home> {
     let admin = call.admin();
     let (overview, letters) =
-        tokio::join!(admin.overview(), timeout(BROKER_TIME, admin.given_up()));
+        tokio::join!(admin.reports().overview(), timeout(BROKER_TIME, admin.reports().given_up()));
     let overview = overview?;
     let loaded = overview.datasets.iter().filter(|status| status.gold.is_none());
     let recent = each(loaded, |Status { dataset, .. }| async move {
-        Ok((dataset.clone(), admin.recent_volume(dataset, RECENT_DAYS).await?))
+        Ok((dataset.clone(), admin.reports().recent_volume(dataset, RECENT_DAYS).await?))
     });
-    let (recent, backlog) = futures::try_join!(recent, admin.backlog(&overview.datasets))?;
+    let (recent, backlog) =
+        futures::try_join!(recent, admin.reports().backlog(&overview.datasets))?;
     Ok(Home {
         attention: attention::of_lake(&overview, letters.ok().and_then(Result::ok).as_deref()),
         datasets: overview.datasets,
@@ -84,14 +87,14 @@ pub(crate) async fn home(call: &Call, _: Plain) -> Result<Home> {
 }
 
 pub(crate) async fn overview(call: &Call, _: Plain) -> Result<Overview> {
-    Ok(call.admin().overview().await?)
+    Ok(call.admin().reports().overview().await?)
 }
 
 pub(crate) async fn status(call: &Call, _: Plain) -> Result<Status> {
-    Ok(call.admin().status(&call.dataset().await?).await?)
+    Ok(call.admin().reports().status(&call.dataset().await?).await?)
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub(crate) struct Details {
     pub(crate) description: Description,
     pub(crate) rules: Rules,
@@ -104,13 +107,16 @@ pub(crate) struct Details {
 pub(crate) async fn details(call: &Call, _: Plain) -> Result<Details> {
     let (admin, name) = (call.admin(), &call.dataset().await?);
     let (description, rules, lineage, storage) = futures::try_join!(
-        admin.describe(name),
-        admin.rules(name),
-        admin.lineage(name),
-        admin.storage(name)
+        admin.reports().describe(name),
+        admin.reports().rules(name),
+        admin.reports().lineage(name),
+        admin.reports().storage(name)
     )?;
-    let volume =
-        if description.zone == Zone::Silver { Some(admin.volume(name).await?) } else { None };
+    let volume = if description.zone == Zone::Silver {
+        Some(admin.reports().volume(name).await?)
+    } else {
+        None
+    };
     Ok(Details { description, rules, lineage, storage, volume })
 }
 
@@ -128,7 +134,8 @@ impl Latest {
 }
 
 pub(crate) async fn history(call: &Call, latest: Latest) -> Result<History> {
-    let mut history = call.admin().history(&call.dataset().await?, None, latest.limit()).await?;
+    let mut history =
+        call.admin().reports().history(&call.dataset().await?, None, latest.limit()).await?;
     if !call.person()?.is_any(Role::INSPECTORS) {
         // A condition often quotes the very value that was to be removed.
         for entry in history.decisions.iter_mut().filter(|entry| entry.action == "delete") {
@@ -150,18 +157,23 @@ pub(crate) struct Listing {
 pub(crate) async fn deliveries(call: &Call, Listing { from, file }: Listing) -> Result<Deliveries> {
     let (admin, name) = (call.admin(), call.dataset().await?);
     Ok(match file {
-        Some(file) => admin.deliveries_named(&name, &file, PAGE).await?,
-        None => admin.deliveries(&name, from.map(|from| from.parse()).transpose()?, PAGE).await?,
+        Some(file) => admin.reports().deliveries_named(&name, &file, PAGE).await?,
+        None => {
+            admin
+                .reports()
+                .deliveries(&name, from.map(|from| from.parse()).transpose()?, PAGE)
+                .await?
+        }
     })
 }
 
-pub(crate) async fn delivery(call: &Call, _: Plain) -> Result<Journey> {
+pub(crate) async fn delivery(call: &Call, _: Plain) -> Result<Timeline> {
     let (name, id) = (call.dataset().await?, call.delivery()?);
-    let journey = call.admin().journey(&name, id).await?;
-    journey.ok_or_else(|| Failure::not_found(format!("{name} has taken in no delivery {id}")))
+    let timeline = call.admin().reports().timeline(&name, id).await?;
+    timeline.ok_or_else(|| Failure::not_found(format!("{name} has taken in no delivery {id}")))
 }
 
-/// Picks among the rows that are set aside. With no parameter, it picks all that are quarantined.
+/// Picks among the rejected rows. With no parameter, it picks all that are quarantined.
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Pick {
@@ -184,7 +196,7 @@ pub(crate) struct Pick {
     file: Option<String>,
     /// Only to act on one row: its place in that file.
     row: Option<u64>,
-    /// Only to act: the `attempt` at which the rows were seen. One judged since is left alone.
+    /// Only to act: the `attempt` at which the rows were seen. One validated since is left alone.
     attempt: Option<u32>,
     /// Only to retry or condemn: the `rows` of the dry run. Any other number is refused.
     count: Option<u64>,
@@ -212,7 +224,8 @@ impl Pick {
         self.page.map_or(1, |page| page.get() as usize)
     }
 
-    /// The rows to act on. What cannot be heeded is refused, so that no action takes more than was meant.
+    /// The rows to act on. What cannot be heeded is refused, so that no action takes more
+    /// than was meant.
     pub(crate) fn filter(&self) -> Result<Filter> {
         if self.condemned || self.page.is_some() {
             return Err(Failure::invalid(
@@ -239,19 +252,23 @@ pub(crate) async fn rejects(call: &Call, pick: Pick) -> Result<RejectPage> {
         ));
     }
     let name = call.dataset().await?;
-    if call.admin().datasets().get(&name).catalog().await?.is_gold() {
+    if call.admin().datasets().get(&name).journal.catalog().await?.is_gold() {
         return Err(Failure::not_found(format!(
             "{name} is computed by a query, and has no quarantine"
         )));
     }
-    Ok(call.admin().browse(&name, &pick.search()?, (pick.page() - 1) * PAGE, PAGE).await?)
+    Ok(call
+        .admin()
+        .reports()
+        .browse(&name, &pick.search()?, (pick.page() - 1) * PAGE, PAGE)
+        .await?)
 }
 
 /// It goes by way of a temporary file, so that a failure is an error and not a short download.
 pub(crate) async fn export(call: &Call, pick: Pick) -> Result<Response> {
     let (name, mut file) =
         (call.dataset().await?, tempfile::tempfile().map_err(Failure::internal)?);
-    let rows = call.admin().export(&name, &pick.filter()?, BufWriter::new(&file)).await?;
+    let rows = call.admin().reports().export(&name, &pick.filter()?, BufWriter::new(&file)).await?;
     file.rewind().map_err(Failure::internal)?;
     tracing::info!(dataset = %name, by = call.person()?.name, rows, "exported quarantined rows");
     let headers = [
@@ -263,13 +280,14 @@ pub(crate) async fn export(call: &Call, pick: Pick) -> Result<Response> {
 }
 
 pub(crate) async fn approvals(call: &Call, _: Plain) -> Result<Approvals> {
-    Ok(call.admin().approvals(&call.dataset().await?).await?)
+    Ok(call.admin().reports().approvals(&call.dataset().await?).await?)
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Sql {
-    /// One SELECT, of 10,000 bytes at most. It may run for 10 seconds, and gives 1,000 rows at most.
+    /// One SELECT, of 10,000 bytes at most.
+    /// It may run for 10 seconds, and gives 1,000 rows at most.
     query: String,
 }
 
@@ -283,7 +301,7 @@ pub(crate) async fn query(call: &Call, sql: &str) -> Result<Excerpt> {
             "the query is over {SQL_BYTES} bytes long; shorten it, or use `weir sql`"
         )));
     }
-    if call.admin().reads_unpublished(sql)? {
+    if call.admin().reports().reads_unpublished(sql)? {
         call.person()?.require(Role::INSPECTORS)?;
     }
     let _turn = call.console.queries.try_acquire().map_err(|_| {
@@ -293,7 +311,8 @@ pub(crate) async fn query(call: &Call, sql: &str) -> Result<Excerpt> {
         )
     })?;
     let excerpt =
-        timeout(Duration::from_secs(SQL_SECONDS), call.admin().query(sql, SQL_ROWS)).await;
+        timeout(Duration::from_secs(SQL_SECONDS), call.admin().reports().query(sql, SQL_ROWS))
+            .await;
     Ok(excerpt.map_err(|_| {
         Failure::invalid(format!(
             "the query was stopped after {SQL_SECONDS} seconds; narrow it, or use `weir sql`"

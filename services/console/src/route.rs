@@ -11,9 +11,8 @@ use axum::{
     routing,
 };
 use futures::{FutureExt, future::LocalBoxFuture};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, SchemaGenerator};
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::json;
 use tokio::{runtime::Handle, sync::oneshot};
 
 use crate::{
@@ -38,6 +37,13 @@ pub(crate) trait Answers<Q, T>:
 
 impl<Q, T, F: AsyncFn(&Call, Q) -> Result<T> + Copy + Send + Sync + 'static> Answers<Q, T> for F {}
 
+/// Why a request was not met.
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct Error {
+    /// The cause and the way out.
+    error: String,
+}
+
 pub(crate) struct Route {
     pub(crate) method: Method,
     pub(crate) path: String,
@@ -61,17 +67,17 @@ impl Route {
         Self { method, path: path.to_owned(), roles, operation: None, handler }
     }
 
-    /// A route below `/api/v1`, whose JSON has the schema called `schema`.
-    pub(crate) fn api<Q: DeserializeOwned + JsonSchema, T: Serialize>(
+    /// A route below `/api/v1`, which answers with JSON.
+    pub(crate) fn api<Q: DeserializeOwned + JsonSchema, T: Serialize + JsonSchema>(
         method: Method,
         path: &str,
         roles: &'static [Role],
-        (summary, schema): (&'static str, &'static str),
+        summary: &'static str,
         answer: impl Answers<Q, T>,
     ) -> Self {
         let as_json = async move |call: &Call, query: Q| answer(call, query).await.map(Json);
         Self::new(method, &format!("/api/v1{path}"), roles, as_json)
-            .described(Operation::new::<Q>(summary, Some(schema)))
+            .described(Operation::new::<Q>(summary, Some(SchemaGenerator::subschema_for::<T>)))
     }
 
     pub(crate) fn described(self, operation: Operation) -> Self {
@@ -167,7 +173,7 @@ fn refusal(call: &Call, route: &Route, failure: &Failure) -> Response {
         );
     }
     let mut response = if call.is_api() {
-        Json(json!({"error": failure.message})).into_response()
+        Json(Error { error: failure.message.to_string() }).into_response()
     } else {
         pages::refusal(call, &route.method, failure)
     };

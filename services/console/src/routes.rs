@@ -52,18 +52,18 @@ fn pages() -> Vec<Route> {
 fn reads() -> Vec<Route> {
     let export = Operation::new::<reads::Pick>("Quarantined rows as CSV, as `weir quarantine export` writes it", None);
     vec![
-        Route::api(GET, "/openapi.json", OPEN, ("This description", "OpenApi"), openapi::describe),
-        Route::api(GET, "/me", ANY_ROLE, ("Who is asking", "Person"), reads::me),
-        Route::api(GET, "/overview", ANY_ROLE, ("What needs attention, every dataset, and the backlog", "Home"), reads::home),
-        Route::api(POST, "/sql", ANY_ROLE, ("The first rows of one SELECT", "Excerpt"), reads::sql).taking::<reads::Sql>(),
-        Route::api(GET, "/datasets", ANY_ROLE, ("As `weir status --json`", "Overview"), reads::overview),
-        Route::api(GET, "/datasets/{dataset}", ANY_ROLE, ("As `weir status DATASET --json`", "Status"), reads::status),
-        Route::api(GET, "/datasets/{dataset}/details", ANY_ROLE, ("Schema, rules, lineage, storage and volume", "Details"), reads::details),
-        Route::api(GET, "/datasets/{dataset}/history", ANY_ROLE, ("As `weir history --json`", "History"), reads::history),
-        Route::api(GET, "/datasets/{dataset}/deliveries", ANY_ROLE, ("A page of deliveries, newest first", "Deliveries"), reads::deliveries),
-        Route::api(GET, "/datasets/{dataset}/deliveries/{delivery}", ANY_ROLE, ("A delivery's balance, files and path", "Journey"), reads::delivery),
-        Route::api(GET, "/datasets/{dataset}/quarantine", INSPECTOR, ("A page of the rows that are set aside", "RejectPage"), reads::rejects),
-        Route::api(GET, "/datasets/{dataset}/approvals", INSPECTOR, ("What waits for approval, and what it would change", "Approvals"), reads::approvals),
+        Route::api(GET, "/openapi.json", OPEN, "This description", openapi::describe),
+        Route::api(GET, "/me", ANY_ROLE, "Who is asking", reads::me),
+        Route::api(GET, "/overview", ANY_ROLE, "What needs attention, every dataset, and the backlog", reads::home),
+        Route::api(POST, "/sql", ANY_ROLE, "The first rows of one SELECT", reads::sql).taking::<reads::Sql>(),
+        Route::api(GET, "/datasets", ANY_ROLE, "As `weir status --json`", reads::overview),
+        Route::api(GET, "/datasets/{dataset}", ANY_ROLE, "As `weir status DATASET --json`", reads::status),
+        Route::api(GET, "/datasets/{dataset}/details", ANY_ROLE, "Schema, rules, lineage, storage and volume", reads::details),
+        Route::api(GET, "/datasets/{dataset}/history", ANY_ROLE, "As `weir history --json`", reads::history),
+        Route::api(GET, "/datasets/{dataset}/deliveries", ANY_ROLE, "A page of deliveries, newest first", reads::deliveries),
+        Route::api(GET, "/datasets/{dataset}/deliveries/{delivery}", ANY_ROLE, "A delivery's balance, files and path", reads::delivery),
+        Route::api(GET, "/datasets/{dataset}/quarantine", INSPECTOR, "A page of the rejected rows", reads::rejects),
+        Route::api(GET, "/datasets/{dataset}/approvals", INSPECTOR, "What waits for approval, and what it would change", reads::approvals),
         Route::new(GET, "/api/v1/datasets/{dataset}/quarantine/export", STEWARD, reads::export).described(export),
     ]
 }
@@ -71,9 +71,9 @@ fn reads() -> Vec<Route> {
 #[rustfmt::skip]
 fn actions() -> Vec<Route> {
     [
-        action("quarantine/fix", STEWARD, Verb::Fix, "Judge one quarantined row again, with other values", actions::fix),
-        action("quarantine/retry", STEWARD, Verb::Retry, "Judge quarantined rows and refused files again", actions::retry),
-        action("quarantine/condemn", STEWARD, Verb::Condemn, "Set quarantined rows aside for good", actions::condemn),
+        action("quarantine/fix", STEWARD, Verb::Fix, "Validate one quarantined row again, with other values", actions::fix),
+        action("quarantine/retry", STEWARD, Verb::Retry, "Validate quarantined rows and refused files again", actions::retry),
+        action("quarantine/condemn", STEWARD, Verb::Condemn, "Reject quarantined rows for good", actions::condemn),
         action("deliveries/{delivery}/retract", STEWARD, Verb::Retract, "Withdraw a delivery", actions::retract),
         action("resume", STEWARD, Verb::Resume, "Close the circuit breaker, or end the pause of a gold dataset", actions::resume),
         action("cancel", STEWARD, Verb::Cancel, "Stop a gold dataset's query while it runs", actions::cancel),
@@ -103,6 +103,6 @@ fn action<Q: DeserializeOwned + JsonSchema>(
     };
     [
         Route::new(POST, &path, roles, by_form),
-        Route::api(POST, &path, roles, (summary, "Effect"), by_api).taking::<Signed>(),
+        Route::api(POST, &path, roles, summary, by_api).taking::<Signed>(),
     ]
 }

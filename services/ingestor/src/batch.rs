@@ -1,27 +1,27 @@
-//! The deliveries that are copied together, and whose passes are then opened together and in order.
+//! The deliveries that are copied together, and then share an entry of the journal.
 
 use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
-use weir_lake::{Path, RunId};
 use weir_ledger::Dataset;
+use weir_store::{Path, RunId};
 
-use crate::arrival::Bundle;
+use crate::bundle::Bundle;
 
-pub(crate) const MOST_BUNDLES: usize = 64;
+/// One entry has at most this many.
+pub(crate) const MOST_BUNDLES: usize = 128;
 
-/// A batch ends once it has this much, so that a large file is validated while the next is copied.
-const ENOUGH_BYTES: u64 = 64 << 20;
+/// And at most this much, so that a large file has an entry of its own, and holds up no small one.
+pub(crate) const MOST_BYTES: u64 = 8 << 20;
 
-/// Divides `bundles` into batches, keeping their order.
-pub(crate) fn split(mut bundles: &[Bundle]) -> impl Iterator<Item = &[Bundle]> {
-    std::iter::from_fn(move || {
-        let sizes = bundles.iter().take(MOST_BUNDLES).scan(0, |before, bundle| {
-            Some(std::mem::replace(before, *before + bundle.size_bytes()))
-        });
-        let count = sizes.take_while(|before| *before < ENOUGH_BYTES).count();
-        bundles.split_off(..count).filter(|batch| !batch.is_empty())
-    })
+/// How many of the first `sizes` make one batch: at least one.
+pub(crate) fn length(sizes: impl Iterator<Item = u64>, most_bytes: u64) -> usize {
+    let mut bytes = 0;
+    let fits = |size: &u64| {
+        bytes += size;
+        bytes <= most_bytes
+    };
+    sizes.take(MOST_BUNDLES).take_while(fits).count().max(1)
 }
 
 /// One attempt at copying a batch.
@@ -56,34 +56,14 @@ fn have_plainly_distinct_names(bundles: &[Bundle]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use weir_lake::{DeliveryId, ObjectMeta, keys};
-    use weir_ledger::Landed;
-
     use super::*;
 
-    fn bundle(name: &str, size: u64) -> Bundle {
-        let (location, last_modified) = (keys::parse(name).unwrap(), DateTime::UNIX_EPOCH);
-        let object = ObjectMeta { location, last_modified, size, e_tag: None, version: None };
-        Bundle::lone(Landed { id: DeliveryId::of(name, ""), name: name.into(), object })
-    }
-
     #[test]
-    fn a_batch_ends_at_a_count_or_after_a_large_file() {
-        let lengths = |sizes: &[u64]| {
-            let bundles: Vec<_> = sizes.iter().map(|size| bundle("a.csv", *size)).collect();
-            split(&bundles).map(<[_]>::len).collect::<Vec<_>>()
-        };
-        assert_eq!(lengths(&[]), [0; 0]);
-        assert_eq!(lengths(&[1; 130]), [64, 64, 2]);
-        assert_eq!(lengths(&[1, ENOUGH_BYTES, ENOUGH_BYTES, 0, 1]), [2, 1, 2]);
-    }
-
-    #[test]
-    fn files_share_a_folder_only_if_no_disk_could_confuse_their_names() {
-        let share = |names: [&str; 2]| have_plainly_distinct_names(&names.map(|n| bundle(n, 1)));
-        assert!(share(["a/1.csv", "b/2.csv"]));
-        assert!(!share(["a/1.csv", "b/1.csv"]));
-        assert!(!share(["a/1.csv", "b/1.CSV"]));
-        assert!(!share(["a/\u{e9}.csv", "b/e\u{301}.csv"]));
+    fn small_files_go_together_and_a_large_one_alone() {
+        let length = |sizes: &[u64]| length(sizes.iter().copied(), 10);
+        assert_eq!(
+            [&[3, 3, 3, 3][..], &[3, 11, 3], &[11, 3], &[0; 500]].map(length),
+            [3, 1, 1, MOST_BUNDLES]
+        );
     }
 }

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
 use tokio::runtime::Handle;
 use weir_dataset::Definition;
-use weir_lake::{Error, Lake, ObjectMeta, Path, Result, Store, Stored, ahead, blocking};
 use weir_ledger::{Landed, Tee};
 use weir_reader::{Input, Origin, added_by_origin};
+use weir_store::{Error, Lake, ObjectMeta, Path, Result, Store, Stored, ahead, blocking};
 
 const PIECE_BYTES: u64 = 4 << 20;
 const PIECES_AHEAD: usize = 2;
@@ -38,7 +38,7 @@ pub(crate) async fn copy(
 ) -> Result<Option<Stored>> {
     let gauge = lake
         .meter()
-        .begin(format!("copying {}", weir_lake::keys::split_put(&file.name).1), file.object.size);
+        .begin(format!("copying {}", weir_store::keys::split_put(&file.name).1), file.object.size);
     let mut upload = lake.store().upload(key);
     let whole = async {
         let mut pieces = std::pin::pin!(pieces(lake, file));

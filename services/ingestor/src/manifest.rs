@@ -1,27 +1,20 @@
 //! Producers' manifests: which parts each names, and whether they are all there and whole.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::{Mutex, PoisonError},
-};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
-use futures::TryStreamExt;
-use md5::Md5;
 use serde::Deserialize;
-use sha2::{Digest, Sha256};
-use weir_lake::{DeliveryId, Result, keys};
-use weir_ledger::{Arrival, Dataset, Landed};
+use weir_ledger::{Dataset, Landed};
 use weir_reader::Refusal;
+use weir_store::{ArrivalId, Result, keys};
 
 use crate::{
-    arrival::{Bundle, Contents, Part},
-    copy::pieces,
+    bundle::{Bundle, Contents, Part},
+    look::{Digests, Look},
 };
 
 const ENDING: &str = ".manifest.json";
 const MANIFEST_BYTES: u64 = 8 << 20;
-const REMEMBERED_DIGESTS: usize = 10_000;
 
 #[derive(Debug, Deserialize)]
 struct Manifest {
@@ -38,45 +31,17 @@ struct Promise {
     rows: Option<u64>,
 }
 
-/// The checksums of parts, so that waiting for one part does not read the others again and again.
-#[derive(Default)]
-pub(crate) struct Digests(Mutex<BTreeMap<DeliveryId, [String; 2]>>);
-
-impl Digests {
-    /// SHA-256 and MD5, or `None` if the file changed meanwhile.
-    async fn of(&self, dataset: &Dataset, file: &Landed) -> Result<Option<[String; 2]>> {
-        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(digests) = known().get(&file.id) {
-            return Ok(Some(digests.clone()));
-        }
-        let (mut sha256, mut md5) = (Sha256::new(), Md5::new());
-        let mut pieces = std::pin::pin!(pieces(&dataset.lake, file));
-        while let Some(piece) = pieces.try_next().await? {
-            let Some(bytes) = piece else { return Ok(None) };
-            sha256.update(&bytes);
-            md5.update(&bytes);
-        }
-        let digests = [hex::encode(sha256.finalize()), hex::encode(md5.finalize())];
-        let mut known = known();
-        if known.len() == REMEMBERED_DIGESTS {
-            known.clear();
-        }
-        known.insert(file.id, digests.clone());
-        Ok(Some(digests))
-    }
-}
-
 /// The deliveries that the `new` arrivals complete, given all that has `landed`.
 pub(crate) async fn bundles(
-    dataset: &Dataset,
+    look: &Look<'_>,
     landed: &[Landed],
     new: &[Landed],
-    digests: &Digests,
 ) -> Result<Vec<Bundle>> {
-    let new: HashSet<DeliveryId> = new.iter().map(|file| file.id).collect();
+    let new: HashSet<ArrivalId> = new.iter().map(|file| file.id).collect();
     let (manifests, parts): (Vec<&Landed>, Vec<&Landed>) =
         landed.iter().partition(|file| file.name.ends_with(ENDING));
     let any_new_part = parts.iter().any(|part| new.contains(&part.id));
+    let Look { dataset, digests, .. } = *look;
     let mut search = Search { dataset, parts: HashMap::new(), new: &new, digests };
     for part in parts {
         search.parts.entry(keys::split_put(&part.name).1).or_default().push(part);
@@ -86,37 +51,40 @@ pub(crate) async fn bundles(
     let mut bundles = Vec::new();
     for manifest in fresh {
         let contents = search.contents(manifest).await?;
-        bundles.extend(contents.map(|contents| Bundle::of_manifest(manifest.clone(), contents)));
+        bundles.extend(
+            contents.map(|contents| Bundle { head: manifest.clone(), contents: Some(contents) }),
+        );
     }
     // A refused manifest gets another go only when a part that no other names makes it whole. The
     // newest goes first, or a delivery that was sent three times would load twice.
     for manifest in old.into_iter().rev().filter(|_| any_new_part) {
-        if !was_refused(dataset, manifest).await? {
+        if !was_refused(look, manifest).await? {
             continue;
         }
         let Some(contents) = search.contents(manifest).await? else { continue };
         let taken: HashSet<_> =
             bundles.iter().flat_map(Bundle::files).map(|file| file.id).collect();
-        let mends = |part: &Part| new.contains(&part.landed.id) && !taken.contains(&part.landed.id);
-        if contents.refusal.is_none() && contents.parts.iter().any(mends) {
-            bundles.push(Bundle::of_manifest(manifest.clone(), contents));
+        let repairs =
+            |part: &Part| new.contains(&part.landed.id) && !taken.contains(&part.landed.id);
+        if contents.refusal.is_none() && contents.parts.iter().any(repairs) {
+            bundles.push(Bundle { head: manifest.clone(), contents: Some(contents) });
         }
     }
     Ok(bundles)
 }
 
-async fn was_refused(dataset: &Dataset, manifest: &Landed) -> Result<bool> {
-    let Some(Arrival::Part { of }) = dataset.arrival(manifest.id).await? else { return Ok(false) };
-    Ok(
-        matches!(dataset.arrival(of).await?, Some(Arrival::Delivery(delivery)) if delivery.refusal.is_some()),
-    )
+async fn was_refused(look: &Look<'_>, manifest: &Landed) -> Result<bool> {
+    let journal = &look.dataset.journal;
+    let last = journal.last_arrival(look.fold, &manifest.name).await?;
+    let Some(id) = last.and_then(|last| last.delivery) else { return Ok(false) };
+    Ok(journal.delivery(id).await?.refusal.is_some())
 }
 
 struct Search<'a> {
     dataset: &'a Dataset,
     /// By their producer's name for them, oldest first.
     parts: HashMap<&'a str, Vec<&'a Landed>>,
-    new: &'a HashSet<DeliveryId>,
+    new: &'a HashSet<ArrivalId>,
     digests: &'a Digests,
 }
 
@@ -174,7 +142,8 @@ impl Search<'_> {
         manifest: &Landed,
         promise: &Promise,
     ) -> Result<Option<(&Landed, Option<String>)>> {
-        // Beside the manifest; and `weir put` gives each file a folder of its own, which is ignored.
+        // Beside the manifest; and `weir put` gives each file a folder of its own,
+        // which is ignored.
         let folder = keys::split_put(&manifest.name)
             .1
             .rsplit_once('/')
@@ -186,7 +155,8 @@ impl Search<'_> {
         let mut faulty = None;
         for part in candidates {
             let fault = if part.object.size == promise.size {
-                let Some([sha256, md5]) = self.digests.of(self.dataset, part).await? else {
+                let Some([sha256, md5]) = self.digests.promised(&self.dataset.lake, part).await?
+                else {
                     return Ok(None);
                 };
                 let differs = |promised: &Option<String>, found: &str| {

@@ -2,32 +2,33 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use futures::TryStreamExt;
 use weir_dataset::{Definition, SameName, WriteMode};
-use weir_lake::{DeliveryId, Path, PutId, Result, each, keys};
-use weir_ledger::{Arrival, Dataset, Landed, Landing, layout};
+use weir_journal::{Arrival, layout};
+use weir_ledger::{Dataset, Landed, Landing};
+use weir_store::{ArrivalId, Path, PutId, Result, each, keys};
 
 use crate::{
-    arrival::{Bundle, Contents, Part},
-    copy::pieces,
-    sighting::{self, Sighting},
+    bundle::{Bundle, Contents, Part, arrival},
+    look::{Copies, Found, Look},
 };
 
 /// The deliveries that the `new` files and the new `markers` make, in their order.
 pub(crate) async fn bundles(
-    dataset: &Dataset,
-    definition: &Definition,
+    look: &Look<'_>,
     landing: &Landing,
     new: &[Landed],
     markers: &[Landed],
-) -> Result<Vec<Bundle>> {
-    let is_new: HashSet<DeliveryId> = new.iter().map(|file| file.id).collect();
-    let (mut bundles, mut taken) = (Vec::new(), HashSet::new());
+    copies: Copies,
+) -> Result<Found> {
+    let (definition, mut found, mut taken) = (look.definition, Found::default(), HashSet::new());
+    let is_new: HashSet<ArrivalId> = new.iter().map(|file| file.id).collect();
     let mut below = below(definition, landing, markers);
     for marker in markers {
         let files = below.remove(&marker.id).unwrap_or_default();
-        let closing = Closing { dataset, definition, marker, files: &files, is_new: &is_new };
-        let mut contents = closing.contents().await?;
+        let last = look.dataset.journal.last_arrival(look.fold, &marker.name).await?;
+        let closing =
+            Closing { look, marker, last, files: &files, is_new: &is_new, copies: &copies };
+        let (mut contents, unchanged) = closing.contents().await?;
         let sources: HashSet<&str> = contents.parts.iter().map(|part| &*part.name).collect();
         let is_sent_again = |file: &&Landed| {
             closing.replaces()
@@ -36,15 +37,32 @@ pub(crate) async fn bundles(
                 && sources.contains(file.source())
                 && !landing.markers.iter().any(|other| other.put() == file.put())
         };
-        let earlier: Vec<_> = new.iter().filter(is_sent_again).map(|file| file.id).collect();
+        let earlier: Vec<_> = new.iter().filter(is_sent_again).cloned().collect();
         contents.superseded.extend(earlier);
         taken.extend(files.iter().filter(|file| closes(marker, file)).map(|file| file.id));
-        bundles.push(Bundle { id: marker.id, head: marker.clone(), contents: Some(contents) });
+        taken.extend(unchanged.iter().map(|copy| copy.id));
+        if contents.parts.is_empty() {
+            // A copy is made in any order, and its files must not pass for ones that
+            // were written again.
+            let at =
+                unchanged.iter().map(|copy| copy.at).fold(marker.object.last_modified, Ord::max);
+            let delivery = closing.last.and_then(|last| last.delivery);
+            found.passed_over.push(Arrival { at, delivery, ..arrival(marker) });
+        } else {
+            found.bundles.push(Bundle { head: marker.clone(), contents: Some(contents) });
+        }
+        found.passed_over.extend(unchanged);
     }
-    let is_lone = |file: &&Landed| !taken.contains(&file.id) && !file.waits_for_marker(definition);
-    bundles.extend(new.iter().filter(is_lone).cloned().map(Bundle::lone));
-    bundles.sort_by(|a, b| a.head.rank().cmp(&b.head.rank()));
-    Ok(bundles)
+    for file in
+        new.iter().filter(|file| !taken.contains(&file.id) && !file.waits_for_marker(definition))
+    {
+        match copies.get(&file.id) {
+            Some(copy) => found.passed_over.push(copy.clone()),
+            None => found.bundles.push(Bundle::lone(file.clone())),
+        }
+    }
+    found.bundles.sort_by(|a, b| a.head.rank().cmp(&b.head.rank()));
+    Ok(found)
 }
 
 /// The files below each of the `new` markers, and below no marker that is nearer to them.
@@ -52,7 +70,7 @@ fn below<'l>(
     definition: &Definition,
     landing: &'l Landing,
     new: &[Landed],
-) -> HashMap<DeliveryId, Vec<&'l Landed>> {
+) -> HashMap<ArrivalId, Vec<&'l Landed>> {
     let mut below = HashMap::<_, Vec<_>>::new();
     if new.is_empty() {
         return below;
@@ -64,7 +82,7 @@ fn below<'l>(
         let folder = if whole(marker).is_some() { "" } else { layout::split(marker.source()).0 };
         markers.entry((whole(marker), folder)).or_default().push(marker);
     }
-    let new: HashSet<DeliveryId> = new.iter().map(|marker| marker.id).collect();
+    let new: HashSet<ArrivalId> = new.iter().map(|marker| marker.id).collect();
     // A file that is taken alone one day must be so every day, to take the place of its namesake.
     let replaces = definition.write.same_name == SameName::Replace;
     for file in landing.files.iter().filter(|file| !replaces || file.waits_for_marker(definition)) {
@@ -89,108 +107,62 @@ fn closes(marker: &Landed, file: &Landed) -> bool {
 
 /// A new marker, and the files below it.
 struct Closing<'a> {
-    dataset: &'a Dataset,
-    definition: &'a Definition,
+    look: &'a Look<'a>,
     marker: &'a Landed,
+    /// The marker that had its name before.
+    last: Option<Arrival>,
     files: &'a [&'a Landed],
-    is_new: &'a HashSet<DeliveryId>,
+    is_new: &'a HashSet<ArrivalId>,
+    copies: &'a Copies,
 }
 
 impl Closing<'_> {
     /// Whether a delivery takes the place of the one before, so that it needs each of its parts.
     fn replaces(&self) -> bool {
-        let write = &self.definition.write;
+        let write = &self.look.definition.write;
         write.mode == WriteMode::Snapshot || write.same_name == SameName::Replace
     }
 
-    async fn contents(&self) -> Result<Contents> {
-        let last = sighting::last(self.dataset, &self.marker.name).await?;
-        let fresh = each(self.files, |file| self.if_fresh(file, last.as_ref())).await?;
-        let fresh = self.without_copies(fresh.into_iter().flatten().collect(), last).await?;
+    /// What it closes, and the files below it that only have a new ETag.
+    async fn contents(&self) -> Result<(Contents, Vec<Arrival>)> {
+        let mut fresh: Vec<&Landed> =
+            self.files.iter().copied().filter(|file| self.is_fresh(file)).collect();
+        let mut unchanged = Vec::new();
+        if !self.replaces() || self.is_as_before(&fresh).await? {
+            unchanged.extend(fresh.iter().filter_map(|file| self.copies.get(&file.id).cloned()));
+            fresh.retain(|file| {
+                self.is_new.contains(&file.id) && !self.copies.contains_key(&file.id)
+            });
+        }
         let (mut parts, mut superseded) = (BTreeMap::new(), Vec::new());
         for file in fresh.into_iter().filter(|file| closes(self.marker, file)) {
             // Where deliveries add up, a second file of one name waits for the next marker.
-            if !self.replaces() && parts.contains_key(file.source()) {
-                continue;
+            if self.replaces() || !parts.contains_key(file.source()) {
+                superseded.extend(parts.insert(file.source().to_owned(), file.clone()));
             }
-            superseded.extend(parts.insert(file.source().to_owned(), file).map(|older| older.id));
         }
         let part = |(name, landed)| Part { name, landed, promised_rows: None };
-        Ok(Contents {
-            parts: parts.into_iter().map(part).collect(),
-            superseded,
-            ..Contents::default()
-        })
+        let parts = parts.into_iter().map(part).collect();
+        Ok((Contents { parts, superseded, ..Contents::default() }, unchanged))
     }
 
-    /// The file as an arrival that no other delivery has, if it is one.
-    async fn if_fresh(&self, file: &Landed, last: Option<&Sighting>) -> Result<Option<Landed>> {
-        let (written, closed) = (file.object.last_modified, last.and_then(|last| last.at));
-        if self.is_new.contains(&file.id) {
-            return Ok(Some(file.clone()));
-        } else if closed.is_some_and(|closed| written <= closed) {
-            return Ok(None);
-        }
-        if self.dataset.arrival(file.id).await? == Some(Arrival::Part { of: self.marker.id }) {
-            return Ok(Some(file.clone()));
-        }
+    /// Whether no earlier marker has closed this version of `file`.
+    fn is_fresh(&self, file: &Landed) -> bool {
         // On S3, a part that is written again with the same bytes has the ETag that it had.
-        let is_rewritten =
-            closed.is_some() && self.replaces() && file.waits_for_marker(self.definition);
-        let id = DeliveryId::of(&file.name, &format!("{} {written}", file.id));
-        let is_free = is_rewritten
-            && self
-                .dataset
-                .arrival(id)
-                .await?
-                .is_none_or(|it| it == Arrival::Part { of: self.marker.id });
-        Ok(is_free.then(|| Landed { id, ..file.clone() }))
+        let is_later = self.last.as_ref().is_some_and(|last| last.at < file.object.last_modified);
+        self.is_new.contains(&file.id)
+            || (is_later && self.replaces() && file.waits_for_marker(self.look.definition))
     }
 
-    /// Records the files that only have a new ETag, as in a lake that was copied, and gives the rest.
-    ///
-    /// A copy is made in any order, so this goes for files that are newer than the marker too.
-    async fn without_copies(
-        &self,
-        fresh: Vec<Landed>,
-        last: Option<Sighting>,
-    ) -> Result<Vec<Landed>> {
-        let originals = each(&fresh, |file| self.original(file)).await?;
-        if self.replaces() {
-            let Some(last) = last.filter(|_| originals.iter().all(Option::is_some)) else {
-                return Ok(fresh);
-            };
-            let sources: HashSet<&str> = self.files.iter().map(|file| file.source()).collect();
-            let before = self.dataset.delivery(last.id).await?;
-            if !before.files.iter().all(|file| sources.contains(&*file.source)) {
-                return Ok(fresh);
-            }
-            // First, or a file that is recorded below would pass for one that was written again.
-            let at = fresh.iter().map(|file| file.object.last_modified).max().max(last.at);
-            sighting::note(self.dataset, &self.marker.name, Sighting { at, ..last }).await?;
-        }
-        let copies = fresh.iter().zip(&originals).filter_map(|(file, of)| Some((file.id, (*of)?)));
-        let copies: Vec<_> = copies.collect();
-        each(copies, |(id, of)| self.dataset.record_arrival(id, Arrival::Copy { of })).await?;
-        Ok(fresh
-            .into_iter()
-            .zip(originals)
-            .filter_map(|(file, of)| of.is_none().then_some(file))
-            .collect())
-    }
-
-    /// The last arrival under the file's name, if it had the same bytes.
-    async fn original(&self, file: &Landed) -> Result<Option<DeliveryId>> {
-        let last = sighting::last(self.dataset, &file.name).await?;
-        let Some(last) = last.filter(|last| last.id != file.id) else { return Ok(None) };
-        let _room = self.dataset.lake.memory().for_copy(file.object.size).await;
-        let mut hash = Box::<blake3::Hasher>::default();
-        let mut pieces = std::pin::pin!(pieces(&self.dataset.lake, file));
-        while let Some(piece) = pieces.try_next().await? {
-            let Some(bytes) = piece else { return Ok(None) };
-            hash.update(&bytes);
-        }
-        Ok((hash.finalize().to_hex().as_str() == last.hash).then(|| last.original()))
+    /// Whether the folder holds just what the last marker closed.
+    async fn is_as_before(&self, fresh: &[&Landed]) -> Result<bool> {
+        let is_old =
+            |file: &&Landed| !self.is_new.contains(&file.id) || self.copies.contains_key(&file.id);
+        let last = self.last.as_ref().and_then(|last| last.delivery);
+        let Some(last) = last.filter(|_| fresh.iter().all(is_old)) else { return Ok(false) };
+        let sources: HashSet<&str> = self.files.iter().map(|file| file.source()).collect();
+        let before = self.look.dataset.journal.delivery(last).await?;
+        Ok(before.files.iter().all(|file| sources.contains(&*file.source)))
     }
 }
 

@@ -5,8 +5,8 @@ use std::{convert::Infallible, fmt::Display, time::Duration};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 use tokio::time::sleep;
-use weir_aws::Client;
 use weir_bus::{Bus, BusError, Event};
+use weir_cloud::aws::Client;
 
 /// The most that SQS allows of each.
 const BATCH: usize = 10;
@@ -40,9 +40,9 @@ impl Queue {
     pub fn open(
         url: &str,
         settings: impl IntoIterator<Item = (String, String)>,
-    ) -> weir_lake::Result<Self> {
+    ) -> weir_store::Result<Self> {
         let client = Client::sqs(url, settings)
-            .map_err(|error| weir_lake::Error::Invalid(error.to_string()))?;
+            .map_err(|error| weir_store::Error::Invalid(error.to_string()))?;
         Ok(Self { client, url: url.to_owned() })
     }
 

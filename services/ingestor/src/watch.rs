@@ -14,9 +14,9 @@ use notify::{
     Event, EventKind, RecommendedWatcher, RecursiveMode, Watcher,
     event::{AccessKind, AccessMode, CreateKind, ModifyKind},
 };
-use weir_lake::{Store, keys};
+use weir_store::{Store, keys};
 
-use crate::Look;
+use crate::Task;
 
 /// Hints past this many are dropped. The looks already asked for will find their files too.
 const PENDING_HINTS: usize = 1024;
@@ -32,7 +32,7 @@ struct Hint {
 }
 
 /// A look at each dataset in whose landing something happens. Without a watcher, sweeps find it.
-pub(crate) fn landing(store: &Store) -> BoxStream<'static, Look> {
+pub(crate) fn landing(store: &Store) -> BoxStream<'static, Task> {
     let Some(root) = store.local_path(&keys::landing()) else { return stream::pending().boxed() };
     let (sender, hints) = mpsc::channel(PENDING_HINTS);
     match watch(&root, sender) {
@@ -67,12 +67,12 @@ fn watch(root: &Path, mut hints: mpsc::Sender<Hint>) -> notify::Result<Recommend
 }
 
 /// The dataset that `path` is in, or all those in it if it is the folder of a domain.
-fn looks(root: &Path, path: &Path) -> Vec<Look> {
+fn looks(root: &Path, path: &Path) -> Vec<Task> {
     let mut folders = path.strip_prefix(root).into_iter().flatten();
     match (folders.next(), folders.next()) {
         (Some(domain), Some(name)) => {
             let dataset = format!("{}.{}", domain.display(), name.display());
-            dataset.parse().map(Look::all).into_iter().collect()
+            dataset.parse().map(Task::all).into_iter().collect()
         }
         (Some(_), None) => {
             let datasets = std::fs::read_dir(path).into_iter().flatten().flatten();

@@ -5,10 +5,10 @@
 
 use std::{collections::HashSet, fs, os::unix::fs::PermissionsExt, path::PathBuf, time::Duration};
 
-use weir_lake::{Lake, Result, blocking, keys};
 use weir_ledger::Landed;
+use weir_store::{Lake, Result, blocking, keys};
 
-use crate::arrival::Bundle;
+use crate::bundle::Bundle;
 
 /// How long a file must go unchanged. This is all that guards against a writer on another machine.
 pub(crate) const QUIET: Duration = Duration::from_secs(2);
@@ -40,7 +40,7 @@ pub(crate) async fn finished(
     let state = |file: &Landed| match doubtful(file) {
         None => Unready::None,
         Some(path) if open.contains(&path.canonicalize().unwrap_or_default()) => Unready::Open,
-        // A time far ahead comes from a wrong clock, and waiting would not mend it.
+        // A time far ahead comes from a wrong clock, and waiting would not fix it.
         Some(_)
             if (lake.now() - file.object.last_modified)
                 .abs()

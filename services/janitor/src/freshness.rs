@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use weir_bus::Bus;
-use weir_lake::{Result, TableNo};
-use weir_ledger::{Catalog, Dataset};
+use weir_journal::Catalog;
+use weir_ledger::Dataset;
+use weir_store::{Result, TableNo};
 use weir_worker::alert;
 
 const KIND: &str = "stale";
@@ -17,15 +18,19 @@ struct Alerted {
     version: u64,
 }
 
-weir_lake::records!(Alerted);
+weir_store::records!(Alerted);
 
-/// Raises an alert if the table in force has missed its target: once, until it has been fresh again.
+/// Raises an alert if the current table has missed its target: once, until it has been fresh again.
 pub(crate) async fn watch(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) -> Result<()> {
-    if dataset.definition(catalog.promoted()?.definition).await?.freshness.is_none() {
+    if dataset.journal.definition(catalog.promoted()?.definition).await?.freshness.is_none() {
         return Ok(());
     }
-    let table = dataset.in_force(catalog).await?;
-    let freshness = dataset.freshness(table, &*dataset.delta(table).latest().await?).await?;
+    let table = catalog.current()?;
+    let delta = dataset.delta(table);
+    if !dataset.freshness(table, &*delta.recent().await?).await?.stale {
+        return Ok(());
+    }
+    let freshness = dataset.freshness(table, &*delta.latest().await?).await?;
     let (key, now) =
         (dataset.keys.alerted(KIND), Alerted { table: table.no, version: freshness.version });
     if !freshness.stale
@@ -35,7 +40,8 @@ pub(crate) async fn watch(dataset: &Dataset, bus: &dyn Bus, catalog: &Catalog) -
     }
     let target = Duration::from_secs(freshness.target_seconds.unwrap_or_default());
     let message = format!(
-        "{name} has had no new data since {} UTC, and its freshness target is {}; `weir status {name}` shows what waits",
+        "{name} has had no new data since {} UTC, and its freshness target is {}; `weir status \
+         {name}` shows what waits",
         freshness.updated_at.format("%Y-%m-%d %H:%M:%S"),
         humantime::format_duration(target),
         name = dataset.name

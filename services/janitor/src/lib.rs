@@ -1,28 +1,31 @@
 //! The janitor: deletes what nothing needs.
 //!
-//! It clears away each pass as it closes. Less often, because that lists whole tables, it collects
+//! It clears away each job as it closes. Less often, because that lists whole tables, it collects
 //! everything else. `docs/deletion.md` walks through the protocol and its races.
 
 mod freshness;
+mod gc;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
-use weir_lake::Result;
-use weir_ledger::{Dataset, Datasets};
+use weir_journal::Catalog;
+use weir_ledger::{Dataset, Datasets, Sweeps};
 use weir_proto::{Proposed, Swept};
-use weir_upkeep::{Closed, Expired, Garbage, Look, Sweep};
-use weir_worker::{Malformed, Progress, Rests, Service, dataset_of, wake};
+use weir_store::Result;
+use weir_worker::{Debounce, Malformed, Progress, Service, dataset_of, wake};
 
-/// How soon to look again at a committed pass whose verdicts are still being copied.
+use crate::gc::{Closed, Expired, Removable};
+pub use crate::gc::{
+    Garbage, Reason, Sweep,
+    all::{Collected, collect, garbage},
+};
+
+/// How soon to look again at a committed job whose reject records are still being copied.
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// The time between collections of a dataset, unless its grace period is shorter.
@@ -33,9 +36,8 @@ pub struct Janitor {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
     stages: Mutex<BTreeMap<DatasetName, Stage>>,
-    closing: Rests,
-    /// The datasets whose closed passes have not been looked for since the last sweep.
-    swept: Mutex<BTreeSet<DatasetName>>,
+    closing: Debounce,
+    sweeps: Sweeps,
 }
 
 /// How far the collection of a dataset has come. This only paces the work.
@@ -49,7 +51,7 @@ enum Stage {
 /// A piece of the service's work.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Task {
-    /// Clear away a dataset's closed passes.
+    /// Clear away a dataset's closed jobs.
     Close(DatasetName),
     /// Collect the rest of a dataset's garbage, if that is due.
     Collect(DatasetName),
@@ -58,7 +60,7 @@ pub enum Task {
 impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Close(dataset) => write!(f, "the closed passes of {dataset}"),
+            Self::Close(dataset) => write!(f, "the closed jobs of {dataset}"),
             Self::Collect(dataset) => write!(f, "the garbage of {dataset}"),
         }
     }
@@ -68,11 +70,11 @@ impl Janitor {
     /// A janitor for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
         Self {
+            sweeps: Sweeps::new(datasets.clone()),
             datasets,
             bus,
             stages: Mutex::default(),
-            closing: Rests::default(),
-            swept: Mutex::default(),
+            closing: Debounce::default(),
         }
     }
 
@@ -80,19 +82,31 @@ impl Janitor {
         if let Some(later) = self.closing.too_soon(&dataset.name) {
             return Ok(later);
         }
-        let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
-        freshness::watch(dataset, &*self.bus, &catalog).await?;
-        let is_swept = locked(&self.swept).remove(&dataset.name);
-        let look = if is_swept { Look::Thorough } else { Look::Quick };
-        let closed = Closed::of(dataset, &catalog, look).await?;
+        let closed = Closed::of(dataset).await?;
         let progress = self.delete(dataset, &closed.garbage).await?;
+        let fold = dataset.journal.recent().await?;
+        dataset.journal.write_checkpoint(&fold).await?;
+        let catalog = dataset.journal.catalog_of(&fold).await?;
+        for table in catalog
+            .iter()
+            .flat_map(Catalog::live)
+            .filter(|table| !table.is_gold())
+            .collect::<Vec<_>>()
+        {
+            let delta = dataset.delta(table);
+            delta.write_index(delta.recent().await?.version).await?;
+        }
         self.closing.rest(&dataset.name);
         Ok(progress.and(if closed.closing { Progress::Blocked(PAUSE) } else { Progress::Nothing }))
     }
 
     async fn collect(&self, dataset: &Dataset) -> Result<Progress> {
-        let Some(catalog) = dataset.find_catalog().await? else { return Ok(Progress::Nothing) };
-        let grace = dataset.definition(catalog.promoted()?.definition).await?.retention.grace;
+        let Some(catalog) = dataset.journal.recent_catalog().await? else {
+            return Ok(Progress::Nothing);
+        };
+        freshness::watch(dataset, &*self.bus, &catalog).await?;
+        let grace =
+            dataset.journal.definition(catalog.promoted()?.definition).await?.retention.grace;
         let stage = self.stages().get(&dataset.name).copied();
         if matches!(stage, Some(Stage::Done(at)) if at.elapsed() < grace.min(COLLECT_EVERY)) {
             return Ok(Progress::Nothing);
@@ -102,6 +116,12 @@ impl Janitor {
             let (dataset, count) = (&dataset.name, sweep.strays.len());
             tracing::warn!(%dataset, count, %first, "leaving alone objects that Weir did not write");
         }
+        let landed = Removable::of(dataset).await?;
+        if let Some(why) = &landed.kept {
+            tracing::warn!(dataset = %dataset.name, "{why}");
+        }
+        let removed = Box::pin(landed.remove(dataset)).await?;
+        self.tell(dataset, &removed).await;
         let progress = self.delete(dataset, &sweep.garbage).await?;
         // A busy table always has more that could expire, and that can wait for the next round.
         let has_reaped = stage == Some(Stage::Expiring) && progress == Progress::Worked;
@@ -119,26 +139,26 @@ impl Janitor {
     }
 
     async fn delete(&self, dataset: &Dataset, garbage: &[Garbage]) -> Result<Progress> {
-        if garbage.is_empty() {
-            return Ok(Progress::Nothing);
-        }
         Garbage::delete(dataset, garbage).await?;
+        self.tell(dataset, garbage).await;
+        Ok(Progress::of(!garbage.is_empty()))
+    }
+
+    async fn tell(&self, dataset: &Dataset, garbage: &[Garbage]) {
+        if garbage.is_empty() {
+            return;
+        }
         let swept = Swept {
             dataset: dataset.name.to_string(),
             objects: garbage.len() as u64,
             bytes: garbage.iter().map(|object| object.size_bytes).sum(),
         };
         wake(&*self.bus, swept).await;
-        Ok(Progress::Worked)
     }
 
     fn stages(&self) -> MutexGuard<'_, BTreeMap<DatasetName, Stage>> {
-        locked(&self.stages)
+        self.stages.lock()
     }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[async_trait]
@@ -148,16 +168,19 @@ impl Service for Janitor {
     const TOPICS: &'static [Topic] = &[Topic::Published];
 
     fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
-        Ok(vec![Task::Close(dataset_of(event)?)])
+        let dataset = dataset_of(event)?;
+        self.datasets.hear(&dataset, event);
+        Ok(vec![Task::Close(dataset)])
     }
 
     async fn sweep(&self) -> Result<Vec<Task>> {
-        let both = |name: DatasetName| [Task::Close(name.clone()), Task::Collect(name)];
-        let names = self.datasets.names().await?;
-        locked(&self.swept).extend(names.iter().cloned());
-        // Last, or a quick look could begin a rest in between, and put the thorough one off.
+        let tasks = |(name, is_due): (DatasetName, bool)| {
+            is_due.then(|| Task::Close(name.clone())).into_iter().chain([Task::Collect(name)])
+        };
+        let datasets = self.sweeps.all().await?;
+        // Last, or a step could begin a debounce interval in between, and put this one off.
         self.closing.end();
-        Ok(names.into_iter().flat_map(both).collect())
+        Ok(datasets.into_iter().flat_map(tasks).collect())
     }
 
     async fn step(&self, task: &Task) -> Result<Progress> {

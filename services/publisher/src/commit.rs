@@ -1,131 +1,77 @@
 //! The commit protocol.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
-use bytes::Bytes;
 use weir_bus::Bus;
-use weir_lake::{Result, RunId, each};
-use weir_ledger::{
-    Dataset, DeltaNote, DeltaTable, DeltaVersion, Fate, Lineage, Manifest, Outcome, PassKind,
-    Purpose, Receipt, TableEntry,
+use weir_commit::{
+    Decline, DeltaNote, DeltaVersion, Fate, Lineage, Manifest, OperationKind, Outcome, Purpose,
 };
+use weir_journal::{Fold, TableEntry};
+use weir_ledger::Dataset;
+use weir_store::{Error, Path, Result, RunId, each};
 use weir_table::{Add, Commit};
 use weir_worker::alert;
 
-use crate::{
-    absences, new_data,
-    rules::{self, Decline, Found},
-};
+use crate::{absences, new_data};
 
 /// A commit remembers at most this many undeclared fields, and this many refused deliveries.
 const REMEMBERED: usize = 100;
 
 /// Makes `run` the next version, or says why it must be computed again. It is never forced.
-///
-/// It gives a version that has the run. `settled` is the last version known to be settled.
 pub(crate) async fn commit(
     dataset: &Dataset,
     bus: &dyn Bus,
     table: TableEntry,
     run: RunId,
-    settled: &mut u64,
-) -> Result<Result<Arc<DeltaVersion>, Decline>> {
-    let (store, delta) = (dataset.store(), dataset.delta(table));
-    let (key, success) = (delta.log.keys().manifest(run), delta.log.keys().success(run));
-    let (manifest, mut read) =
-        futures::try_join!(store.read::<Manifest>(&key), dataset.latest_of_whole_log(table))?;
-    let Some(manifest) = manifest else { return Ok(Err(Decline::Missing(key))) };
+) -> Result<Result<(), Decline>> {
+    let delta = dataset.delta(table);
+    delta.log.watermark.hear(run.read_version);
+    let (manifest, read) = futures::join!(delta.manifest(run), delta.recent());
+    let (manifest, mut read) = match manifest {
+        Err(Error::Missing { key }) => return Ok(Err(Decline::Missing(key))),
+        manifest => (manifest?, read?),
+    };
+    dataset.journal.watermark.hear(manifest.applies.journal);
+    let (sizes, fold) = futures::try_join!(sizes(dataset, &manifest), dataset.journal.recent())?;
     loop {
-        // Nobody commits past an unsettled version. So from here on, receipts and `_SUCCESS` marks
-        // tell the whole truth up to `read`; and if there is a later version, the create fails.
-        settle(dataset, &delta, &read, settled).await?;
-        let (mark, found) = futures::try_join!(store.head(&success), look(dataset, &manifest))?;
-        if mark.is_some() {
-            return delta.latest().await.map(Ok);
+        // If there is a later version than `read`, the create fails, and this is checked again.
+        let checked = weir_commit::check(&manifest, &read, &sizes);
+        if (checked.is_err() || manifest.applies.jobs.is_empty())
+            && delta.version_of(run, &read).await?.is_some()
+        {
+            return Ok(Ok(()));
+        } else if checked.is_err() {
+            return Ok(checked);
         }
-        if let Err(decline) = rules::check(&manifest, &read, &found) {
-            return Ok(Err(decline));
-        }
-        let mut entry = entry(dataset, table, &manifest, &read).await?;
+        let mut entry = entry(dataset, &fold, table, &manifest, &read).await?;
         let (known, alerts) =
-            absences::after(dataset, table, entry.note.absences, &manifest.passes).await?;
+            absences::after(dataset, &fold, table, entry.note.absences, &manifest.outcomes).await?;
         entry.note.absences = known;
-        // The alert first: a crash between the two then repeats it, where otherwise it would be lost.
+        // The alert first: a crash between the two then repeats it, where otherwise it
+        // would be lost.
         for message in alerts {
             alert(bus, &dataset.name, "column_stopped", message).await;
         }
         if let Some(committed) = delta.log.commit(&read, entry).await? {
             tracing::info!(%run, version = committed.version, "committed");
-            write_receipts(dataset, &delta, &committed, manifest).await?;
-            *settled = committed.version;
-            return Ok(Ok(committed));
+            return Ok(Ok(()));
         }
         read = delta.latest().await?;
     }
 }
 
-/// Writes a receipt for each pass of a version, unless that is done, and says whether it did.
-pub(crate) async fn settle(
-    dataset: &Dataset,
-    delta: &DeltaTable,
-    version: &DeltaVersion,
-    settled: &mut u64,
-) -> Result<bool> {
-    let Some(run) = version.commit.note.run.filter(|_| version.version != *settled) else {
-        return Ok(false);
-    };
-    let is_unsettled = dataset.store().head(&delta.log.keys().success(run)).await?.is_none();
-    if is_unsettled {
-        write_receipts(dataset, delta, version, delta.manifest(run).await?).await?;
-    }
-    *settled = version.version;
-    Ok(is_unsettled)
-}
-
-async fn write_receipts(
-    dataset: &Dataset,
-    delta: &DeltaTable,
-    version: &DeltaVersion,
-    manifest: Manifest,
-) -> Result<()> {
-    let (store, commit, run) = (dataset.store(), &version.commit, manifest.run);
-    let receipt = |outcome| {
-        dataset.give_receipt(Receipt {
-            version: version.version,
-            committed_at: commit.at,
-            run,
-            verdicts_version: commit.note.verdicts_version,
-            outcome,
-        })
-    };
-    each(manifest.passes, receipt).await?;
-    // Last: whoever sees this mark takes the receipts for complete.
-    store.put(&delta.log.keys().success(run), Bytes::new()).await
-}
-
-/// Looks up what the rules need to know besides the log.
-async fn look(dataset: &Dataset, manifest: &Manifest) -> Result<Found> {
-    let store = dataset.store();
-    let passes = manifest
-        .passes
-        .iter()
-        .flat_map(|outcome| outcome.pass.id.previous().into_iter().chain([outcome.pass.id]));
-    let receipts = each(passes.collect::<Vec<_>>(), |pass| async move {
-        Ok(store.head(&dataset.keys.receipt(pass)).await?.map(|_| pass))
-    });
-    let sizes = each(manifest.files().collect::<Vec<_>>(), |file| async move {
-        Ok(store.head(&file.stored.key).await?.map(|object| (object.location, object.size)))
-    });
-    let (receipts, sizes) = futures::try_join!(receipts, sizes)?;
-    Ok(Found {
-        receipts: receipts.into_iter().flatten().collect(),
-        sizes: sizes.into_iter().flatten().collect(),
-    })
+/// The size of each file of `manifest` that is there.
+async fn sizes(dataset: &Dataset, manifest: &Manifest) -> Result<BTreeMap<Path, u64>> {
+    let found =
+        each(Vec::from_iter(manifest.files()), |file| dataset.store().head(&file.stored.key))
+            .await?;
+    Ok(found.into_iter().flatten().map(|object| (object.location, object.size)).collect())
 }
 
 /// The log entry that puts `manifest` on top of `read`.
 async fn entry(
     dataset: &Dataset,
+    fold: &Fold,
     table: TableEntry,
     manifest: &Manifest,
     read: &DeltaVersion,
@@ -140,28 +86,33 @@ async fn entry(
     };
     let changes_data = manifest.purpose != Purpose::Compact;
     let changes_files =
-        !manifest.adds.is_empty() || !removed.is_empty() || manifest.reserve.is_some();
-    let has_verdicts = manifest.passes.iter().any(|outcome| !outcome.verdicts.is_empty());
-    let corrections = manifest
-        .passes
-        .iter()
-        .map(|outcome| &outcome.pass)
-        .filter(|pass| pass.kind != PassKind::Load);
-
+        !manifest.adds.is_empty() || !removed.is_empty() || manifest.superseded_files.is_some();
+    let has_rejects = manifest.outcomes.iter().any(|outcome| !outcome.reject_records.is_empty());
     let definition = before.definition.max(manifest.definition);
-    let columns = dataset.definition(definition).await?;
+    let columns = dataset.journal.definition(definition).await?;
     let mut rescued = before.rescued.clone();
     rescued.extend(
         manifest
-            .passes
+            .outcomes
             .iter()
             .flat_map(|outcome| outcome.detected.values())
             .flat_map(|file| file.rescued.clone()),
     );
     let mut refused = before.refused.clone();
-    for Outcome { pass, account, .. } in &manifest.passes {
-        refused.retain(|id| *id != pass.id.delivery);
-        refused.extend(matches!(account.fate, Fate::Refused(_)).then_some(pass.id.delivery));
+    for Outcome { operation, account, .. } in &manifest.outcomes {
+        refused.retain(|id| *id != operation.delivery);
+        refused.extend(matches!(account.fate, Fate::Refused(_)).then_some(operation.delivery));
+    }
+    let breaker = &dataset.journal.definition(table.definition).await?.breaker;
+    let mut window = before.window.at(breaker, now, fold.resumed_at);
+    let is_new = |it: &&Outcome| {
+        it.job.entry > fold.began(table) && it.operation.kind == OperationKind::Load
+    };
+    for Outcome { job, account, reasons, .. } in manifest.outcomes.iter().filter(is_new) {
+        // What a resume lets through was counted before it.
+        if !fold.is_decision(job.entry) {
+            window.add(breaker, now, job.entry, account.rows.received, reasons);
+        }
     }
     let lineage = before.lineage.clone();
     let note = DeltaNote {
@@ -175,18 +126,23 @@ async fn entry(
         refused: refused.split_off(refused.len().saturating_sub(REMEMBERED)),
         absences: before.absences.clone(),
         run: Some(manifest.run),
-        deliveries: manifest.passes.iter().map(|outcome| outcome.pass.id.delivery).collect(),
-        decisions: corrections.map(|pass| pass.decision).collect(),
+        deliveries: manifest.outcomes.iter().map(|outcome| outcome.operation.delivery).collect(),
+        applied: before.applied.and(&manifest.applies, version),
+        journal: before.journal.max(manifest.applies.journal),
+        window,
         rows_added: manifest.adds.iter().map(|file| file.rows).sum(),
         rows_removed: removed.iter().map(|file| file.stats().num_records).sum(),
         definition,
-        totals: manifest.passes.iter().fold(before.totals, |totals, outcome| {
+        totals: manifest.outcomes.iter().fold(before.totals, |totals, outcome| {
             totals.replace(outcome.before, outcome.account.tally())
         }),
         rows_version: if changes_data && changes_files { version } else { before.rows_version },
-        new_data: Some(new_data::after(dataset, table, manifest, read, now).await?),
-        verdicts_version: if has_verdicts { version } else { before.verdicts_version },
-        reserve: manifest.reserve.as_ref().map_or(before.reserve, |_| Some(manifest.run)),
+        new_data: new_data::after(dataset, table, manifest, read, now).await?,
+        rejects_version: if has_rejects { version } else { before.rejects_version },
+        superseded_files: manifest
+            .superseded_files
+            .as_ref()
+            .map_or(before.superseded_files, |_| Some(manifest.run)),
         rescued: rescued
             .into_iter()
             .filter(|field| columns.column_for(field).is_none())
@@ -195,8 +151,8 @@ async fn entry(
     };
 
     let mut commit = Commit::new(now, manifest.operation(), note);
-    if let Purpose::Expire { fence, horizon } = manifest.purpose {
-        commit.txns = read.raise(fence, horizon);
+    if let Purpose::Expire { fence, oldest_retained } = manifest.purpose {
+        commit.txns = read.raise(fence, oldest_retained);
     }
     commit.metadata = Some(read.metadata.with_columns(&columns.table_schema())?)
         .filter(|metadata| *metadata != read.metadata);

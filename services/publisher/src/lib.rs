@@ -1,130 +1,239 @@
 //! The publisher: run to table version. It is the only service that writes a silver or gold log.
 //!
-//! `docs/commits.md` walks through the protocol and its races.
+//! `commit` is the protocol, `export` is all that follows from the log, `promote` makes a table
+//! current, and `schedule` wakes the jobs that waited for a commit.
 
 mod absences;
-mod announce;
 mod commit;
-mod latest;
+mod export;
 mod new_data;
-mod rules;
+mod promote;
+mod schedule;
 
 use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
 };
 
 use async_trait::async_trait;
+use futures::{
+    StreamExt,
+    channel::mpsc,
+    stream::{self, BoxStream},
+};
+use parking_lot::Mutex;
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
-use weir_lake::{Result, RunId, TableNo, keys::Entry};
-use weir_ledger::{Dataset, Datasets, DeltaVersion, TableEntry};
-use weir_proto::Declined;
-use weir_worker::{Malformed, Progress, Rests, Service, dataset_of, wake};
+use weir_journal::TableEntry;
+use weir_ledger::{Dataset, Datasets, OpenWork, Sweeps};
+use weir_proto::{Declined, Ingested};
+use weir_store::{JobId, Result, RunId, TableNo};
+use weir_worker::{Debounce, Malformed, Progress, Service, dataset_of, wake};
+
+use crate::export::versions::Cursor;
 
 /// The publisher service.
 pub struct Publisher {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
+    sweeps: Sweeps,
+    /// The runs that messages have named, by dataset. Without any, the proposals are listed.
+    hinted: Mutex<BTreeMap<DatasetName, Vec<(u32, RunId)>>>,
     known: Mutex<BTreeMap<(DatasetName, TableNo), Known>>,
-    /// The pointer's version is only a hint, and some stores take one write a second to an object.
-    pointing: Rests,
+    /// Nobody waits for the slow exports, and some stores take one write a second to an object.
+    exporting: Debounce,
+    exports: mpsc::UnboundedSender<Task>,
+    hints: Mutex<Option<mpsc::UnboundedReceiver<Task>>>,
 }
 
 /// What this process has done for a table since its last sweep, and so need not look up.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Known {
-    /// The last version that it settled, or found settled.
-    settled: u64,
-    /// The last version that it announced.
-    announced: Option<u64>,
+    /// How far its versions are exported, once its log has been found whole.
+    cursor: Option<Cursor>,
+    /// The jobs that it has woken a validator for.
+    woken: BTreeSet<JobId>,
+}
+
+/// A piece of the service's work.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Task {
+    /// Commit a dataset's runs, and announce them.
+    Commit(DatasetName),
+    /// Do the rest of what follows from its commits.
+    Export(DatasetName),
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Commit(dataset) => write!(f, "{dataset}"),
+            Self::Export(dataset) => write!(f, "the exports of {dataset}"),
+        }
+    }
 }
 
 impl Publisher {
     /// A publisher for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus, known: Mutex::default(), pointing: Rests::default() }
+        let ((exports, hints), sweeps) = (mpsc::unbounded(), Sweeps::new(datasets.clone()));
+        let (hinted, known, exporting) = Default::default();
+        Self {
+            datasets,
+            bus,
+            sweeps,
+            hinted,
+            known,
+            exporting,
+            exports,
+            hints: Mutex::new(Some(hints)),
+        }
     }
 
-    fn known(&self) -> MutexGuard<'_, BTreeMap<(DatasetName, TableNo), Known>> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Commits or declines every run that is proposed for a dataset, and does all that follows.
+    pub async fn publish(&self, name: &DatasetName) -> Result<()> {
+        self.datasets.get(name).doubt();
+        self.exporting.end();
+        Box::pin(self.commit(name)).await?;
+        Box::pin(self.export(name)).await.map(drop)
     }
 
-    /// Commits or declines each of `runs`, announces what is new, and gives the newest version.
-    async fn publish(
+    fn with_known<T>(
         &self,
         dataset: &Dataset,
         table: TableEntry,
-        runs: Vec<RunId>,
-    ) -> Result<(Arc<DeltaVersion>, Progress)> {
-        let (delta, bus, id) = (dataset.delta(table), &*self.bus, (dataset.name.clone(), table.no));
-        let mut known = self.known().get(&id).copied().unwrap_or_default();
-        let mut committed = None;
-        for &run in &runs {
-            let outcome = commit::commit(dataset, bus, table, run, &mut known.settled).await?;
+        change: impl FnOnce(&mut Known) -> T,
+    ) -> T {
+        change(self.known.lock().entry((dataset.name.clone(), table.no)).or_default())
+    }
+
+    async fn commit(&self, name: &DatasetName) -> Result<Progress> {
+        let (dataset, hinted) =
+            (&*self.datasets.get(name), self.hinted.lock().remove(name).unwrap_or_default());
+        let Some(catalog) = dataset.journal.recent_catalog().await? else {
+            return Ok(Progress::Nothing);
+        };
+        let mut progress = Progress::Nothing;
+        for table in catalog.live() {
+            let (delta, bus) = (dataset.delta(table), &*self.bus);
+            // Taken out, so that the step after one that failed looks at everything.
+            let cursor = self.with_known(dataset, table, |known| known.cursor.take());
+            let mut runs: Vec<_> = hinted
+                .iter()
+                .filter(|(of, _)| *of == table.schema_v)
+                .map(|(_, run)| *run)
+                .collect();
+            if hinted.is_empty() || cursor.is_none() {
+                runs = dataset
+                    .staging
+                    .proposals(table.no)
+                    .await?
+                    .into_iter()
+                    .map(|(_, run)| run)
+                    .collect();
+            }
+            if cursor.is_none() {
+                delta.latest_of_whole_log().await?;
+            }
+            for &run in &runs {
+                if let Err(reason) = Box::pin(commit::commit(dataset, bus, table, run))
+                    .await?
+                    .map_err(|it| it.to_string())
+                {
+                    tracing::info!(%run, reason, "declined a run");
+                    dataset.store().delete(vec![dataset.keys.proposal(table.no, run)]).await?;
+                    let (dataset, run) = (name.to_string(), run.to_string());
+                    wake(bus, Declined { dataset, schema_v: table.schema_v, run, reason }).await;
+                }
+            }
+            let (cursor, exported) =
+                export::versions::export(dataset, bus, table, &*delta.recent().await?, cursor)
+                    .await?;
             dataset
                 .store()
-                .delete(vec![dataset.keys.entry(Entry::Proposal(table.no, run))])
+                .delete(runs.iter().map(|run| dataset.keys.proposal(table.no, *run)).collect())
                 .await?;
-            committed = outcome.as_ref().ok().cloned();
-            if let Err(reason) = outcome.map_err(|reason| reason.to_string()) {
-                tracing::info!(%run, reason, "declined a run");
-                let (dataset, run) = (dataset.name.to_string(), run.to_string());
-                wake(bus, Declined { dataset, schema_v: table.schema_v, run, reason }).await;
+            self.with_known(dataset, table, |known| known.cursor = Some(cursor));
+            if !runs.is_empty() {
+                _ = self.exports.unbounded_send(Task::Export(name.clone()));
             }
+            progress = progress.and(Progress::of(!runs.is_empty())).and(exported);
         }
-        let newest = match committed {
-            Some(version) => version,
-            None => delta.latest().await?,
+        Ok(progress)
+    }
+
+    async fn export(&self, name: &DatasetName) -> Result<Progress> {
+        if let Some(later) = self.exporting.too_soon(name) {
+            return Ok(later);
+        }
+        let (dataset, bus) = (&*self.datasets.get(name), &*self.bus);
+        let Some(catalog) = dataset.journal.recent_catalog().await? else {
+            return Ok(Progress::Nothing);
         };
-        // A publisher that died after its commit left no proposal that says so.
-        let worked =
-            commit::settle(dataset, &delta, &newest, &mut known.settled).await? || !runs.is_empty();
-        let announced =
-            announce::announce(dataset, bus, table, &newest, worked, &mut known.announced).await?;
-        self.known().insert(id, known);
-        Ok((newest, Progress::of(worked).and(announced)))
+        let (mut progress, mut is_awaited) = (Progress::Nothing, false);
+        for table in catalog.live().filter(|table| !table.is_gold()) {
+            let version = dataset.delta(table).recent().await?;
+            progress = progress
+                .and(Progress::of(export::rejects::export(dataset, bus, table, &version).await?));
+            let work = dataset.open_work_in(table, version, OpenWork::WINDOW).await?;
+            for job in
+                self.with_known(dataset, table, |known| schedule::due(&work, &mut known.woken))
+            {
+                wake(bus, Ingested { dataset: name.to_string(), pass: job.to_string() }).await;
+            }
+            is_awaited |= schedule::is_awaited(&work);
+        }
+        let (has_promoted, is_behind) = promote::promote(dataset, bus, &catalog).await?;
+        let has_pointed = export::latest::export(dataset).await?;
+        progress = progress.and(Progress::of(has_promoted || has_pointed));
+        if is_awaited || is_behind {
+            // Another replica may make the commit that ends the wait.
+            dataset.doubt();
+            return Ok(progress.and(Progress::Blocked(schedule::PAUSE)));
+        }
+        self.exporting.rest(name);
+        Ok(progress)
     }
 }
 
 #[async_trait]
 impl Service for Publisher {
-    type Task = DatasetName;
+    type Task = Task;
     const NAME: &'static str = "publisher";
     const TOPICS: &'static [Topic] = &[Topic::Proposed, Topic::Decided];
 
-    fn tasks(&self, event: &Event) -> Result<Vec<DatasetName>, Malformed> {
-        if matches!(event, Event::Decided(_)) {
-            self.pointing.end();
-        }
-        Ok(vec![dataset_of(event)?])
+    fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
+        let dataset = dataset_of(event)?;
+        self.datasets.hear(&dataset, event);
+        let Event::Proposed(proposed) = event else {
+            self.exporting.end();
+            return Ok(vec![Task::Commit(dataset.clone()), Task::Export(dataset)]);
+        };
+        let run = proposed.run.parse().map_err(Malformed::new)?;
+        self.hinted.lock().entry(dataset.clone()).or_default().push((proposed.schema_v, run));
+        Ok(vec![Task::Commit(dataset)])
     }
 
-    async fn sweep(&self) -> Result<Vec<DatasetName>> {
-        // A sweep takes nothing for granted, and so mends what was lost from the bucket.
-        self.known().clear();
-        self.pointing.end();
-        self.datasets.names().await
+    async fn sweep(&self) -> Result<Vec<Task>> {
+        let names = self.sweeps.due().await?;
+        // A sweep takes nothing for granted, and so repairs what was lost from the bucket.
+        self.known.lock().retain(|(name, _), _| !names.contains(name));
+        self.exporting.end();
+        Ok(names
+            .into_iter()
+            .flat_map(|name| [Task::Commit(name.clone()), Task::Export(name)])
+            .collect())
     }
 
-    async fn step(&self, name: &DatasetName) -> Result<Progress> {
-        let dataset = self.datasets.get(name);
-        let (catalog, proposals) = futures::try_join!(dataset.find_catalog(), dataset.proposals())?;
-        let Some(catalog) = catalog else { return Ok(Progress::Nothing) };
-        let (mut progress, mut versions) = (Progress::Nothing, BTreeMap::new());
-        for table in catalog.live() {
-            let runs = proposals.iter().filter(|(no, _)| *no == table.no).map(|(_, run)| *run);
-            let (newest, published) = self.publish(&dataset, table, runs.collect()).await?;
-            versions.insert(table.no, newest.version);
-            progress = progress.and(published);
+    async fn step(&self, task: &Task) -> Result<Progress> {
+        match task {
+            Task::Commit(name) => Box::pin(self.commit(name)).await,
+            Task::Export(name) => Box::pin(self.export(name)).await,
         }
-        // A promotion waits for the pointer, so there is no rest while there are several tables.
-        let rest = self.pointing.too_soon(name).filter(|_| versions.len() == 1);
-        if let Some(later) = rest {
-            return Ok(if progress == Progress::Worked { progress } else { progress.and(later) });
-        }
-        let pointed = latest::point(&dataset, &*self.bus, &catalog, &versions).await?;
-        self.pointing.rest(name);
-        Ok(progress.and(pointed))
+    }
+
+    fn hints(&self) -> BoxStream<'static, Task> {
+        stream::iter(self.hints.lock().take()).flatten().boxed()
     }
 }

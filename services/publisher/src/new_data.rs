@@ -1,10 +1,10 @@
 //! Which commits make a table fresh.
 
 use chrono::{DateTime, Utc};
-use weir_lake::{Result, each};
-use weir_ledger::{
-    Basis, Dataset, DeltaVersion, Fate, Manifest, NewData, Outcome, PassKind, Purpose, TableEntry,
-};
+use weir_commit::{Basis, DeltaVersion, Fate, Manifest, NewData, OperationKind, Outcome, Purpose};
+use weir_journal::TableEntry;
+use weir_ledger::Dataset;
+use weir_store::{Result, each};
 
 /// When `table` will last have had new data, once `manifest` is committed on top of `read`.
 pub(crate) async fn after(
@@ -14,16 +14,16 @@ pub(crate) async fn after(
     read: &DeltaVersion,
     now: DateTime<Utc>,
 ) -> Result<NewData> {
-    let before = dataset.delta(table).new_data(read).await?;
+    let before = read.commit.note.new_data;
     let has_had_any = before.version > 0;
     let came_at = match &manifest.purpose {
         Purpose::Refresh(refresh) => {
             of_refresh(&refresh.basis, read.commit.note.lineage.basis.as_ref(), now)
         }
-        _ if manifest.adds.is_empty() && manifest.reserve.is_none() => None,
+        _ if manifest.adds.is_empty() && manifest.superseded_files.is_none() => None,
         _ => {
-            let came_at = |outcome| of_pass(dataset, table, outcome, has_had_any, now);
-            each(&manifest.passes, came_at).await?.into_iter().flatten().max()
+            let came_at = |outcome| of_outcome(dataset, table, outcome, has_had_any, now);
+            each(&manifest.outcomes, came_at).await?.into_iter().flatten().max()
         }
     };
     Ok(match came_at.filter(|at| !has_had_any || *at > before.at || *at == now) {
@@ -40,10 +40,10 @@ fn of_refresh(basis: &Basis, last: Option<&Basis>, now: DateTime<Utc>) -> Option
 
 /// Rows are new when they are first loaded. Those that are corrected or replayed are as old as
 /// their file.
-async fn of_pass(
+async fn of_outcome(
     dataset: &Dataset,
     table: TableEntry,
-    Outcome { pass, account, before, .. }: &Outcome,
+    Outcome { operation, account, before, .. }: &Outcome,
     has_had_any: bool,
     now: DateTime<Utc>,
 ) -> Result<Option<DateTime<Utc>>> {
@@ -51,12 +51,12 @@ async fn of_pass(
     if account.fate != Fate::Loaded || is_all_rejected || before.rows.published > 0 {
         return Ok(None);
     }
-    if pass.kind == PassKind::Load && table.is_original() {
+    if operation.kind == OperationKind::Load && table.is_original() {
         return Ok(Some(now));
     }
-    let delivery = dataset.delivery(pass.id.delivery).await?;
-    Ok(match pass.kind {
-        PassKind::Load if !table.began_after(&delivery) => Some(now),
+    let delivery = dataset.journal.delivery(operation.delivery).await?;
+    Ok(match operation.kind {
+        OperationKind::Load if !table.began_after(&delivery) => Some(now),
         _ if delivery.by_hand && has_had_any => None,
         _ => Some(delivery.ingested_at),
     })

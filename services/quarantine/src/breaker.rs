@@ -1,138 +1,89 @@
 //! The circuit breaker: stops a dataset when many rows fail in the same way.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use chrono::{DateTime, DurationRound, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use weir_bus::Bus;
-use weir_dataset::Breaker;
-use weir_lake::{DeliveryId, Result, Seen};
-use weir_ledger::{BreakerState, Dataset, Staged, Trip};
+use weir_commit::Window;
+use weir_dataset::Definition;
+use weir_journal::{Catalog, Entry, Fold, Trip};
+use weir_ledger::{Dataset, Job, OpenWork, Staged, StagedJob};
+use weir_store::Result;
 use weir_worker::alert;
 
-/// The window is counted in this many slices, which bounds the record's size.
-const SLICES: i32 = 60;
+/// The rows in the breaker's window: those that are committed, and those of open jobs.
+pub(crate) struct Count {
+    /// `None` in a table that the breaker does not go by.
+    window: Option<Window>,
+    definition: Arc<Definition>,
+    fold: Arc<Fold>,
+    began: u64,
+    now: DateTime<Utc>,
+}
 
-/// Counts `deliveries`, each only once, forgets those that are `gone`, and says if it is open.
-///
-/// `seen` is its record as the step found it.
-pub(crate) async fn count(
-    dataset: &Dataset,
-    bus: &dyn Bus,
-    settings: &Breaker,
-    seen: Option<Seen>,
-    deliveries: &[(DeliveryId, &Staged)],
-    gone: &BTreeSet<DeliveryId>,
-) -> Result<bool> {
-    if deliveries.is_empty() {
-        return Ok(dataset.open_breaker().await?.is_some());
+impl Count {
+    pub(crate) async fn new(dataset: &Dataset, catalog: &Catalog, work: &OpenWork) -> Result<Self> {
+        let (promoted, now, fold) = (catalog.promoted()?, dataset.lake.now(), work.fold.clone());
+        let definition = dataset.journal.definition(promoted.definition).await?;
+        let window = work.version.commit.note.window.at(&definition.breaker, now, fold.resumed_at);
+        Ok(Self {
+            window: (work.table == promoted).then_some(window),
+            definition,
+            began: fold.began(work.table),
+            fold,
+            now,
+        })
     }
-    let now = dataset.lake.now();
-    let change = |before: Option<BreakerState>| async move {
-        let before = before.unwrap_or_default();
-        let mut state = before.clone();
-        if let Some(trip) = &state.open
-            && dataset.is_resumed(trip).await?
-        {
-            (state.open, state.received, state.rejected) = Default::default();
+
+    /// Counts the deliveries of a job, if they are new.
+    pub(crate) fn add(&mut self, job: &Job, staged: &StagedJob) {
+        let is_new = !job.is_decision() && job.id.entry > self.began;
+        let Some(window) = self.window.as_mut().filter(|_| is_new) else { return };
+        for Staged { account, reasons, .. } in &staged.staged {
+            window.add(
+                &self.definition.breaker,
+                self.now,
+                job.id.entry,
+                account.rows.received,
+                reasons,
+            );
         }
-        state.counted.retain(|id| !gone.contains(id));
-        for (id, staged) in deliveries {
-            if state.counted.insert(*id) {
-                add(&mut state, settings, now, staged.account.rows.received, &staged.reasons);
-            }
-        }
-        if let Some((reason, rejected, received)) =
-            worst(&state, settings).filter(|_| state.open.is_none())
-        {
-            state.trips += 1;
-            let decisions = dataset.decisions.newest().await?;
-            state.open =
-                Some(Trip { number: state.trips, at: now, reason, rejected, received, decisions });
-        }
-        state.changes += u64::from(state != before);
-        Ok(state)
-    };
-    let key = dataset.keys.breaker();
-    let before: Option<BreakerState> = seen.as_ref().map(|seen| seen.record(&key)).transpose()?;
-    let after = dataset.store().update_from(&key, seen, change).await?;
-    // No write has shown that `seen` still holds, and another replica may have opened it since.
-    if before.as_ref() == Some(&after) {
-        return Ok(dataset.open_breaker().await?.is_some());
     }
-    let open = after.open;
-    if let Some(Trip { reason, rejected, received, .. }) =
-        open.as_ref().filter(|trip| trip.at == now)
-    {
+
+    /// Opens the breaker if the rejects of the job that was `staged` have made the count too high.
+    pub(crate) async fn trip_if_due(
+        &self,
+        dataset: &Dataset,
+        bus: &dyn Bus,
+        staged: &StagedJob,
+    ) -> Result<()> {
+        let is_counted = staged.job.entry > self.fold.resumed_at.max(self.began)
+            && staged.staged.iter().any(|it| !it.reasons.is_empty());
+        let worst = self
+            .window
+            .as_ref()
+            .filter(|_| is_counted)
+            .and_then(|it| it.worst(&self.definition.breaker));
+        let Some((reason, rejected, received)) = worst else { return Ok(()) };
         let name = &dataset.name;
         let message = format!(
-            "the circuit breaker opened, as {rejected} of {received} rows failed on {reason}; deliveries wait for `weir resume {name}`"
+            "the circuit breaker opened, as {rejected} of {received} rows failed on {reason}; \
+             deliveries wait for `weir resume {name}`"
         );
-        alert(bus, name, "breaker", message).await;
-    }
-    Ok(open.is_some())
-}
-
-fn add(
-    state: &mut BreakerState,
-    settings: &Breaker,
-    now: DateTime<Utc>,
-    received: u64,
-    reasons: &BTreeMap<String, u64>,
-) {
-    let window = TimeDelta::from_std(settings.window).unwrap_or(TimeDelta::MAX);
-    let slice = now.duration_trunc(window / SLICES).unwrap_or(now);
-    state.received.retain(|start, _| now - *start <= window);
-    state.rejected.retain(|start, _| now - *start <= window);
-    *state.received.entry(slice).or_default() += received;
-    for (reason, rows) in reasons {
-        *state.rejected.entry(slice).or_default().entry(reason.clone()).or_default() += rows;
-    }
-}
-
-/// The reason that opens the breaker, if one does, with its rows and all rows in the window.
-fn worst(state: &BreakerState, settings: &Breaker) -> Option<(String, u64, u64)> {
-    let mut totals = BTreeMap::<&String, u64>::new();
-    for (reason, rows) in state.rejected.values().flatten() {
-        *totals.entry(reason).or_default() += rows;
-    }
-    let received: u64 = state.received.values().sum();
-    let (reason, rejected) = totals.into_iter().max_by_key(|(_, rows)| *rows)?;
-    (rejected > settings.same_error && rejected as f64 > settings.min_share * received as f64)
-        .then(|| (reason.clone(), rejected, received))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Whether deliveries of (minute, rows, reason, rejected rows) open the breaker.
-    fn opens(settings: &Breaker, deliveries: &[(i64, u64, &str, u64)]) -> bool {
-        let mut state = BreakerState::default();
-        for &(minute, rows, reason, rejected) in deliveries {
-            let now = DateTime::UNIX_EPOCH + TimeDelta::minutes(minute);
-            add(&mut state, settings, now, rows, &[(reason.to_owned(), rejected)].into());
+        let trip = Trip {
+            number: self.fold.trips + 1,
+            at: self.now,
+            reason,
+            rejected,
+            received,
+            decisions: self.fold.decision_count(),
+        };
+        let is_stale = |now: &Fold| now.breaker.is_some() || now.trips != self.fold.trips;
+        if self.fold.breaker.is_none()
+            && dataset.journal.append_unless(Entry::Trip(trip), is_stale).await?
+        {
+            alert(bus, name, "breaker", message).await;
         }
-        worst(&state, settings).is_some()
-    }
-
-    #[test]
-    fn it_takes_more_than_the_count_for_one_reason() {
-        let default = Breaker::default();
-        assert!(!opens(&default, &[(0, 200, "a", 100)]));
-        assert!(opens(&default, &[(0, 200, "a", 101)]));
-        assert!(!opens(&default, &[(0, 200, "a", 60), (1, 200, "b", 60)]));
-        assert!(opens(&default, &[(0, 200, "a", 60), (59, 200, "a", 60)]));
-    }
-
-    #[test]
-    fn failures_older_than_the_window_are_forgotten() {
-        assert!(!opens(&Breaker::default(), &[(0, 200, "a", 60), (61, 200, "a", 60)]));
-    }
-
-    #[test]
-    fn a_small_share_opens_it_only_with_no_least_share() {
-        let few_of_many = [(0, 1_000_000, "a", 1_000)];
-        assert!(!opens(&Breaker::default(), &few_of_many));
-        assert!(opens(&Breaker { min_share: 0.0, ..Breaker::default() }, &few_of_many));
+        Ok(())
     }
 }

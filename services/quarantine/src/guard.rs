@@ -1,19 +1,15 @@
 //! Keeps a cut-off snapshot, or a header that has lost a column, from wiping out stored values.
 //!
 //! A load is compared with the table as the deliveries before it leave it. Most are harmless
-//! whatever those do, and pass at once. The others wait until those are committed.
+//! whatever those do, and are approved at once. The others wait until those are committed.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
+use weir_commit::{DeltaVersion, Fate, OperationKind, absent_from_headers, superseded_files::Mark};
 use weir_dataset::{Definition, WriteMode};
-use weir_lake::{PassId, Result, each, keys::Step};
-use weir_ledger::{
-    Action, Dataset, Decision, Delivery, DeltaVersion, Dossier, Fate, Hold, OpenWork, Staged,
-    Standing, TableEntry, absent_from_headers, reserve::Mark,
-};
+use weir_journal::{Delivery, Hold, TableEntry};
+use weir_ledger::{Dataset, Staged};
+use weir_store::Result;
 use weir_table::{Add, DataFile, Part};
 
 use crate::loss::{Comparison, marked};
@@ -52,8 +48,11 @@ struct Ahead {
 
 impl Ahead {
     fn add(&mut self, staged: Option<&Staged>, is_approved: bool) {
-        // A replacement gets its rows by a decision.
-        let Some(staged) = staged.filter(|staged| staged.account.fate != Fate::Deferred) else {
+        // A replacement gets its rows by a decision, and a correction may do anything.
+        let is_known = |it: &&Staged| {
+            it.account.fate != Fate::Deferred && it.operation.kind == OperationKind::Load
+        };
+        let Some(staged) = staged.filter(is_known) else {
             return self.has_unknown = true;
         };
         if staged.account.fate != Fate::Loaded {
@@ -79,102 +78,45 @@ impl Ahead {
     }
 }
 
-/// Looks at the loads that are at the gate of one table. They must come in delivery order.
+/// Looks at the loads of one table. They must come in the order of the journal.
 pub(crate) struct Guard<'a> {
     dataset: &'a Dataset,
     table: TableEntry,
     version: Arc<DeltaVersion>,
-    decisions: &'a [(u64, Arc<Decision>)],
-    /// Whether a decision is about to change the table.
-    is_correcting: bool,
-    /// The loads that have yet to reach the gate or have passed it, and are not in `ahead` yet.
-    elsewhere: VecDeque<(Arc<Delivery>, Option<Staged>)>,
     ahead: Ahead,
 }
 
 impl<'a> Guard<'a> {
-    pub(crate) async fn new(
-        dataset: &'a Dataset,
-        table: TableEntry,
-        work: &OpenWork,
-        decisions: &'a [(u64, Arc<Decision>)],
-    ) -> Result<Self> {
-        let load = |(id, step): (PassId, Step)| async move {
-            // An entry that a paused worker brought back is never going to be committed.
-            if dataset.closes_at(id).await?.is_some() {
-                return Ok(None);
-            }
-            Ok(match step {
-                Step::Cleared => (dataset.dossier(id, step).await?)
-                    .map(|Dossier { delivery, staged, .. }| (delivery, Some(staged))),
-                _ => Some((dataset.delivery(id.delivery).await?, None)),
-            })
-        };
-        let open = [Step::Opened, Step::Cleared]
-            .into_iter()
-            .flat_map(|step| work.at_step(step).into_iter().map(move |id| (id, step)))
-            .filter(|(id, _)| id.table == table.no && id.n == 0);
-        let open = each(open.collect::<Vec<_>>(), load).await?;
-        let intakes = dataset.intakes(work).await?.into_iter();
-        let intakes = intakes.filter(|it| work.reached(PassId::first(it.id, table.no)).is_none());
-        let mut elsewhere: Vec<_> =
-            open.into_iter().flatten().chain(intakes.map(|it| (it.into(), None))).collect();
-        elsewhere.sort_by(|(a, _), (b, _)| a.rank().cmp(&b.rank()));
-
-        // The receipts and the cursor first, the table second: what they show as done is then in it.
-        let cursor = dataset.cursor(table).await?;
-        let version = dataset.delta(table).latest().await?;
-        let pending = decisions.get(cursor.decisions as usize..).unwrap_or_default();
-        // A backfill can take long, and both that and a replay wait for loads themselves.
-        let is_backfill =
-            |(_, it): &(u64, Arc<Decision>)| matches!(it.action, Action::Backfill { .. });
-        let is_correcting = cursor.built && !pending.is_empty() && !pending.iter().any(is_backfill);
-        let (elsewhere, ahead) = (elsewhere.into(), Ahead::default());
-        Ok(Self { dataset, table, version, decisions, is_correcting, elsewhere, ahead })
+    pub(crate) fn new(dataset: &'a Dataset, table: TableEntry, version: Arc<DeltaVersion>) -> Self {
+        Self { dataset, table, version, ahead: Ahead::default() }
     }
 
-    /// Takes in a load that is not held: with what it will commit, if that is known.
-    pub(crate) fn follow(&mut self, delivery: &Delivery, staged: Option<&Staged>) {
-        self.ahead.add(staged, Standing::of(delivery.id, self.decisions).approved);
+    /// Takes in work that is not held: with what it will commit, if that is known.
+    pub(crate) fn follow(&mut self, staged: Option<&Staged>, is_approved: bool) {
+        self.ahead.add(staged, is_approved);
     }
 
-    /// What the load of `delivery` would do. `held` is what was found before.
+    /// What the load of `delivery` would do.
     pub(crate) async fn examine(
-        &mut self,
+        &self,
         definition: &Definition,
         delivery: &Delivery,
         staged: &Staged,
-        held: Option<&Hold>,
     ) -> Result<Finding> {
         let absences = self.version.commit.note.absences.as_ref();
-        let is_approved = |column: &str| {
-            absences.and_then(|it| it.columns.get(column)).is_some_and(|absence| absence.approved)
-        };
+        let is_approved = |column: &str| absences.is_some_and(|it| it.is_approved(column));
         let lacking: Vec<&str> = absent_from_headers(&staged.detected)
             .into_iter()
             .filter(|it| !is_approved(it))
             .collect();
-        // It stays held though later files make it harmless, as they could be withdrawn.
-        match held {
-            Some(hold @ Hold::Shrink { .. }) => return Ok(Finding::Harmful(hold.clone())),
-            Some(hold @ Hold::LostColumn { .. }) if !lacking.is_empty() => {
-                return Ok(Finding::Harmful(hold.clone()));
-            }
-            _ => {}
-        }
         let is_snapshot = definition.write.mode == WriteMode::Snapshot;
         let may_shrink = is_snapshot && definition.write.min_share > 0.0;
         if !may_shrink && lacking.is_empty() {
             return Ok(Finding::Harmless);
         }
 
-        while let Some((earlier, staged)) =
-            self.elsewhere.pop_front_if(|(other, _)| other.rank() < delivery.rank())
-        {
-            self.follow(&earlier, staged.as_ref());
-        }
         let awaits_values = !lacking.is_empty() && self.ahead.bears_on(&lacking);
-        if self.is_correcting || self.ahead.has_unknown || awaits_values {
+        if self.ahead.has_unknown || awaits_values {
             return Ok(Finding::Unknown);
         }
         let mut finding = Finding::Harmless;
@@ -249,13 +191,19 @@ impl<'a> Guard<'a> {
     /// Whether a later snapshot already says what the table is.
     async fn is_superseded(&self, definition: &Definition, delivery: &Delivery) -> Result<bool> {
         let dataset = self.dataset;
-        let reserve = dataset.delta(self.table).reserve(&self.version).await?;
+        let superseded_files = dataset.delta(self.table).superseded_files(&self.version).await?;
         let with = |mark| {
-            marked(dataset, definition, reserve.marks.iter().map(DataFile::part).collect(), mark)
+            marked(
+                dataset,
+                definition,
+                superseded_files.marks.iter().map(DataFile::part).collect(),
+                mark,
+            )
         };
         let mut whole = &with(Mark::Snapshot).await? - &with(Mark::AllKept).await?;
         whole.retain(|id| !delivery.replaces.contains(id));
         Ok(dataset
+            .journal
             .deliveries(whole)
             .await?
             .last()

@@ -1,113 +1,104 @@
-//! The quarantine service: all that stands between a validated pass and the people who answer for it.
+//! The quarantine service: all that stands between a validated job and the people who
+//! answer for it.
 //!
-//! - `gate` clears passes, or holds them for a person. `guard` finds those that would wipe out values.
-//! - `follow` copies the verdicts of each commit into the quarantine tables.
-//! - `plan` turns people's decisions into passes.
+//! - `approval` goes through a table's jobs, and approves each delivery or holds it for a person.
+//! - `ruling` says which, as a plain function.
+//! - `guard` and `loss` find the deliveries that would wipe out values, and `breaker` a run
+//!   of bad files.
+//! - `recheck` ends the holds whose cause has gone.
+//! - `replace` has new bytes under an old name take the place of the old ones.
 
+mod alerts;
+mod approval;
 mod breaker;
-mod follow;
-mod gate;
 mod guard;
 mod loss;
-mod plan;
-mod purge;
-mod replay;
-mod reseat;
+mod recheck;
+mod replace;
+mod ruling;
 
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
-use weir_lake::Result;
-use weir_ledger::Datasets;
-use weir_worker::{Malformed, Progress, Rests, Service, dataset_of};
+use weir_ledger::{Datasets, Sweeps};
+use weir_store::{JobId, Result};
+use weir_worker::{Malformed, Progress, Service, dataset_of};
+
+use crate::approval::Approval;
 
 /// The quarantine service.
 pub struct Quarantine {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
-    following: Rests,
-}
-
-/// A piece of the service's work.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Task {
-    /// Clear or hold a dataset's validated passes.
-    Gate(DatasetName),
-    /// Catch up with a dataset's commits, and then with its decisions.
-    Follow(DatasetName),
-}
-
-impl fmt::Display for Task {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Gate(dataset) => write!(f, "the gate of {dataset}"),
-            Self::Follow(dataset) => write!(f, "the verdicts and decisions of {dataset}"),
-        }
-    }
+    sweeps: Sweeps,
+    /// The jobs that a message has just called validated, and that no replica has likely seen.
+    hinted: Mutex<BTreeSet<(DatasetName, JobId)>>,
+    /// The datasets in which a job or a hold waits for a commit.
+    blocked: Mutex<BTreeSet<DatasetName>>,
 }
 
 impl Quarantine {
     /// A quarantine service for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
-        Self { datasets, bus, following: Rests::default() }
+        Self {
+            sweeps: Sweeps::new(datasets.clone()),
+            datasets,
+            bus,
+            hinted: Mutex::default(),
+            blocked: Mutex::default(),
+        }
     }
-
-    async fn follow(&self, name: &DatasetName) -> Result<Progress> {
-        if let Some(later) = self.following.too_soon(name) {
-            return Ok(later);
-        }
-        let (dataset, bus) = (&*self.datasets.get(name), &*self.bus);
-        // A gold dataset has neither verdicts nor decisions, and this service may not read its log.
-        let catalog = dataset.find_catalog().await?.filter(|catalog| !catalog.is_gold());
-        let Some(catalog) = catalog else { return Ok(Progress::Nothing) };
-        let (mut worked, mut is_correcting) = (false, false);
-        for table in catalog.live() {
-            worked |= follow::follow(dataset, bus, table).await?;
-            let advance = plan::Planner { dataset, bus, table }.advance().await?;
-            worked |= advance.worked;
-            is_correcting |= !advance.is_done;
-        }
-        // The next stage of a correction waits for this step. Loads do not.
-        if !is_correcting {
-            self.following.rest(name);
-        }
-        Ok(Progress::of(worked))
-    }
-}
-
-fn both(dataset: DatasetName) -> [Task; 2] {
-    [Task::Gate(dataset.clone()), Task::Follow(dataset)]
 }
 
 #[async_trait]
 impl Service for Quarantine {
-    type Task = Task;
+    type Task = DatasetName;
     const NAME: &'static str = "quarantine";
     const TOPICS: &'static [Topic] = &[Topic::Validated, Topic::Published, Topic::Decided];
 
-    fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
+    fn tasks(&self, event: &Event) -> Result<Vec<DatasetName>, Malformed> {
         let dataset = dataset_of(event)?;
-        Ok(match event {
-            Event::Validated(_) => vec![Task::Gate(dataset)],
-            Event::Published(_) => vec![Task::Follow(dataset)],
-            _ => {
-                self.following.end();
-                both(dataset).into()
+        self.datasets.hear(&dataset, event);
+        match event {
+            Event::Validated(it) => {
+                self.hinted.lock().extend(it.pass.parse().map(|job| (dataset.clone(), job)))
             }
-        })
-    }
-
-    async fn sweep(&self) -> Result<Vec<Task>> {
-        self.following.end();
-        Ok(self.datasets.names().await?.into_iter().flat_map(both).collect())
-    }
-
-    async fn step(&self, task: &Task) -> Result<Progress> {
-        match task {
-            Task::Gate(name) => gate::gate(&self.datasets.get(name), &*self.bus).await,
-            Task::Follow(name) => self.follow(name).await,
+            Event::Published(_) if !self.blocked.lock().contains(&dataset) => return Ok(Vec::new()),
+            _ => {}
         }
+        Ok(vec![dataset])
+    }
+
+    async fn sweep(&self) -> Result<Vec<DatasetName>> {
+        self.sweeps.due().await
+    }
+
+    async fn step(&self, name: &DatasetName) -> Result<Progress> {
+        let (dataset, bus) = (&*self.datasets.get(name), &*self.bus);
+        let hinted =
+            &self.hinted.lock().extract_if(.., |(of, _)| of == name).map(|(_, job)| job).collect();
+        if self.blocked.lock().remove(name) {
+            dataset.doubt();
+        }
+        // A gold dataset has no jobs, and this service may not read its log.
+        let catalog = dataset.journal.recent_catalog().await?.filter(|catalog| !catalog.is_gold());
+        let Some(catalog) = &catalog else { return Ok(Progress::Nothing) };
+        let (mut progress, mut tables) = (Progress::Nothing, Vec::from_iter(catalog.live()));
+        tables.sort_by_key(|table| table.schema_v != catalog.pointer.schema_v);
+        for table in tables {
+            let (has_worked, waits) =
+                Box::pin(Approval { dataset, bus, catalog, table, hinted }.run()).await?;
+            progress = progress.and(Progress::of(has_worked));
+            if waits {
+                self.blocked.lock().insert(name.clone());
+                progress = progress.and(Progress::Blocked(approval::PAUSE));
+            }
+        }
+        let (rechecked, may_end) = recheck::recheck(dataset, bus, catalog).await?;
+        self.blocked.lock().extend(may_end.then(|| name.clone()));
+        Ok(progress.and(rechecked))
     }
 }

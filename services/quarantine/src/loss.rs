@@ -9,13 +9,11 @@ use arrow::{
 };
 use bytes::{Buf, BufMut};
 use futures::TryStreamExt;
+use weir_commit::superseded_files::{MARK, Mark, marks_schema};
 use weir_dataset::{Definition, system};
-use weir_lake::{BoxError, DeliveryId, Error, Result};
-use weir_ledger::{
-    Dataset, Staged,
-    reserve::{MARK, Mark, marks_schema},
-};
+use weir_ledger::{Dataset, Staged};
 use weir_spill::{Cursor, Sorter, Spill};
+use weir_store::{BoxError, DeliveryId, Error, Result};
 use weir_table::{DataFile, Part, read_parts};
 
 /// Where a row is from.

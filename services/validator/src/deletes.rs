@@ -8,15 +8,16 @@ use arrow::{
     datatypes::Schema,
 };
 use weir_dataset::{Column, Definition, sql::Expression};
-use weir_lake::{Error, Result};
-use weir_ledger::{Action, Decision, Fixes, ReadSettings, RowSet, delete_condition, identities};
+use weir_journal::{Action, Decision, RowSet, TableEntry, delete_condition, identities};
+use weir_ledger::{Dataset, Fixes, ReadSettings};
 use weir_reader::Refusal;
+use weir_store::{Error, Result};
 
 use crate::{
-    job::Job,
     lineage::Lineage,
     numbering,
     read::{Reading, Wanted},
+    work::Work,
 };
 
 /// The condition of a delete, on the rows of one table.
@@ -30,6 +31,23 @@ impl Condition {
     /// `sql` on the columns that it was written for.
     fn of(definition: &Definition, sql: &str) -> Option<Self> {
         delete_condition(definition, sql).ok().map(Self::from)
+    }
+
+    /// The condition `sql` of `decision` on the columns that `table` has `now`, if they can take
+    /// it; and whether it then means the very rows that the person would have found.
+    pub(crate) async fn of_decision(
+        dataset: &Dataset,
+        table: TableEntry,
+        now: &Definition,
+        decision: &Decision,
+        sql: &str,
+    ) -> Result<(Option<Self>, bool)> {
+        let seen = dataset.journal.table_seen(decision).await?;
+        let (then, is_own) =
+            (dataset.journal.definition(seen.definition).await?, seen.schema_v == table.schema_v);
+        let ours = if is_own { Self::of(now, sql) } else { Self::translated(&then, now, sql) };
+        let is_exact = ours.as_ref().is_some_and(|it| is_own || it.reads_the_same(&then, now));
+        Ok((ours, is_exact))
     }
 
     /// `sql`, which was written for `then`, on the columns that have taken their place `now`.
@@ -103,39 +121,39 @@ pub(crate) struct Deletes {
 impl Deletes {
     /// Takes in `decision` if it is a delete, or says why the job's table cannot follow it.
     ///
-    /// `settings` are those that the pass reads by, if it reads the delivery.
+    /// `settings` are those that the job reads by, if it reads the delivery.
     pub(crate) async fn add(
         &mut self,
-        job: &Job<'_>,
+        work: &Work<'_>,
         decision: &Decision,
         fixes: &Fixes,
         settings: Option<&ReadSettings>,
     ) -> Result<Option<Refusal>> {
         let Action::Delete { condition: sql, .. } = &decision.action else { return Ok(None) };
-        let (seen, now) = (job.dataset.table_seen(decision).await?, &job.definition);
-        let then = job.dataset.definition(seen.definition).await?;
-        let is_own = seen.schema_v == job.table.schema_v;
-        let ours =
-            if is_own { Condition::of(now, sql) } else { Condition::translated(&then, now, sql) };
+        let (ours, is_exact) =
+            Condition::of_decision(work.dataset, work.table, &work.definition, decision, sql)
+                .await?;
         let is_applied = ours.is_some();
-        let is_exact = ours.as_ref().is_some_and(|it| is_own || it.reads_the_same(&then, now));
         self.conditions.extend(ours);
         if is_exact {
             return Ok(None);
         }
-        let theirs = ReadSettings::new(then);
-        let found = meeting(job, &theirs, sql, fixes).await?;
+        let seen = work.dataset.journal.table_seen(decision).await?;
+        let theirs = ReadSettings::new(work.dataset.journal.definition(seen.definition).await?);
+        let found = meeting(work, &theirs, sql, fixes).await?;
         let settings = match settings {
             Some(settings) => Some(settings.clone()),
-            None => numbering::own_settings(job).await?,
+            None => numbering::own_settings(work).await?,
         };
         match found.zip(settings) {
-            Some((rows, ours)) if numbering::agree(job, [&theirs, &ours], &rows).await? => {
+            Some((rows, ours)) if numbering::agree(work, [&theirs, &ours], &rows).await? => {
                 self.rows |= &rows;
             }
             _ if is_applied => {}
             _ => {
-                let message = "a `weir delete` reads columns that this definition lacks, and the rows that it means cannot be found without them; declare those columns, or replace the file";
+                let message = "a `weir delete` reads columns that this definition lacks, and the \
+                               rows that it means cannot be found without them; declare those \
+                               columns, or replace the file";
                 return Ok(Some(Refusal::new("delete", message)));
             }
         }
@@ -143,26 +161,27 @@ impl Deletes {
     }
 }
 
-/// The delivery's rows, valid or not, that meet the condition `sql` as `settings` read them, if they can.
+/// The delivery's rows, valid or not, that meet the condition `sql` as `settings` read them,
+/// if they can.
 pub(crate) async fn meeting(
-    job: &Job<'_>,
+    work: &Work<'_>,
     settings: &ReadSettings,
     sql: &str,
     fixes: &Fixes,
 ) -> Result<Option<RowSet>> {
     let mut found = RowSet::default();
-    for file in &job.delivery.files {
+    for file in &work.delivery.files {
         let definition = settings.of(&file.source);
         let Some(condition) = Condition::of(definition, sql) else { return Ok(None) };
-        let bronze = job.input(file).await?;
+        let bronze = work.input(file).await?;
         bronze.verify().await?;
-        let (lake, wanted) = (&job.dataset.lake, Wanted::of(&file.source, None, fixes));
+        let (lake, wanted) = (&work.dataset.lake, Wanted::of(&file.source, None, fixes));
         let Ok(mut reading) =
             Reading::begin(lake, bronze.input, definition.clone(), wanted).await?
         else {
             return Ok(None);
         };
-        let mut lineage = Lineage::of(&job.delivery, &file.source, definition);
+        let mut lineage = Lineage::of(&work.delivery, &file.source, definition);
         loop {
             let rows = match reading.next().await? {
                 Ok(Some(chunk)) => lineage.add_to(&chunk.rows)?,

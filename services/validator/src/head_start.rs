@@ -1,113 +1,107 @@
-//! Judges a large file while an ingestor in this process still copies it to bronze.
+//! Validates a large file while an ingestor in this process still copies it to bronze.
 //!
-//! The result is only remembered. It counts if the pass that is then opened is the one that was
-//! expected, and its file in bronze is that very copy. Otherwise the pass is done afresh.
+//! The result is only remembered, and its files lie under entry 0, which is no job. It counts
+//! if the operation that is then planned is the one that was expected, on that very copy. Its
+//! files are then copied to the job's own folder, so the janitor may delete what is left under
+//! entry 0 by age.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::{DateTime, TimeDelta, Utc};
-use weir_lake::{PassId, Path, Result};
-use weir_ledger::{Arrival, Copying, Dataset, Datasets, Delivery, Pass, Staged};
+use parking_lot::Mutex;
+use weir_commit::{Operation, OperationKind};
+use weir_journal::Delivery;
+use weir_ledger::{Copying, Dataset, Staged};
+use weir_store::{DeliveryId, JobId, Result, TableNo, each};
 
-use crate::{Task, job::Job};
+use crate::{
+    job::{Job, Planned},
+    work::Work,
+};
 
-/// How long a result waits for its pass. Giving one up loses only time.
+/// How long a result waits for its job. Giving one up loses only time.
 const PATIENCE: TimeDelta = TimeDelta::minutes(30);
 
+/// What was staged ahead, if it came to anything. It is locked until that is known.
+type Made = Arc<tokio::sync::Mutex<Option<(Arc<Delivery>, Staged)>>>;
+
+/// When that was begun, and for which table.
+type Begun = (DateTime<Utc>, TableNo, Made);
+
 #[derive(Default)]
-pub(crate) struct HeadStarts(Mutex<BTreeMap<Task, State>>);
-
-enum State {
-    Due(Arc<Copying>),
-    Made(Box<Made>),
-}
-
-/// What was staged for a pass that was expected.
-struct Made {
-    pass: Pass,
-    delivery: Arc<Delivery>,
-    folder: Path,
-    staged: Staged,
-    at: DateTime<Utc>,
+pub(crate) struct HeadStarts {
+    due: Mutex<BTreeMap<DeliveryId, Arc<Copying>>>,
+    made: Mutex<BTreeMap<DeliveryId, Begun>>,
 }
 
 impl HeadStarts {
-    fn states(&self) -> MutexGuard<'_, BTreeMap<Task, State>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Notes that a copy has begun.
+    pub(crate) fn expect(&self, copy: Arc<Copying>) {
+        self.due.lock().insert(copy.delivery.id, copy);
     }
 
-    /// Notes that a copy has begun, and gives the task of its pass.
-    pub(crate) async fn expect(&self, datasets: &Datasets, copy: Arc<Copying>) -> Result<Task> {
-        let catalog = datasets.get(&copy.dataset).catalog_at(copy.delivery.catalog).await?;
-        let pass = PassId::first(copy.delivery.id, catalog.promoted()?.no);
-        let task = Task { dataset: copy.dataset.clone(), pass };
-        self.states().entry(task.clone()).or_insert(State::Due(copy));
-        Ok(task)
-    }
-
-    /// Does the work of `task`, whose pass is not open, if its file is being copied.
-    pub(crate) async fn make(&self, dataset: &Dataset, task: &Task) -> Result<()> {
-        let is_due = |_: &Task, state: &mut State| matches!(state, State::Due(_));
-        let due = self.states().extract_if(task.clone()..=task.clone(), is_due).next();
-        let Some((_, State::Due(copy))) = due else { return Ok(()) };
-        let _room = dataset.lake.memory().for_step(copy.delivery.size_bytes()).await;
-        if copy.is_out_of_reach() || dataset.arrival(copy.delivery.id).await?.is_some() {
+    /// Validates the delivery `id` as it is copied, unless its job has come first.
+    pub(crate) async fn make(&self, dataset: &Dataset, id: DeliveryId) -> Result<()> {
+        let Some(copy) = self.due.lock().get(&id).cloned() else { return Ok(()) };
+        let (delivery, made) = (copy.delivery.clone(), Made::default());
+        let table = dataset.journal.catalog_at(delivery.catalog).await?.promoted()?;
+        let _room = dataset.lake.memory().for_step(delivery.size_bytes()).await;
+        let mut result = made.lock().await;
+        self.made.lock().insert(id, (dataset.lake.now(), table.no, made.clone()));
+        if self.due.lock().remove(&id).is_none() || copy.is_out_of_reach() {
             return Ok(());
         }
-        let job =
-            Job::ahead(dataset, task.pass, copy.delivery.clone(), dataset.passing(copy)).await?;
-        match Box::pin(job.run()).await {
-            Ok(staged) => {
-                let (Job { pass, delivery, folder, .. }, at) = (job, dataset.lake.now());
-                let made = Made { pass, delivery, folder, staged, at };
-                self.states().insert(task.clone(), State::Made(made.into()));
-                Ok(())
-            }
-            Err(error) => {
-                tracing::debug!(%error, "a file will be judged from bronze instead");
-                discard(dataset, &job.folder).await
-            }
-        }
-    }
-
-    /// What was staged ahead for `job`, if it is just what the job would stage.
-    pub(crate) fn take(&self, task: &Task, job: &Job<'_>) -> Option<Staged> {
-        let State::Made(made) = self.states().remove(task)? else { return None };
-        let (expected, found) = (&made.delivery, &job.delivery);
-        let holds = made.pass == job.pass
-            && (found.ingested_at, found.catalog) == (expected.ingested_at, expected.catalog)
-            && (&found.refusal, found.repeat_of) == (&None, None)
-            && matches!(&found.files[..], [file] if file.stored.key == expected.files[0].stored.key);
-        holds.then_some(made.staged)
-    }
-
-    /// Deletes what was staged for passes that did not come, as when a file changed meanwhile.
-    pub(crate) async fn sweep(&self, datasets: &Datasets) -> Result<()> {
-        let tasks: Vec<Task> = self.states().keys().cloned().collect();
-        for task in tasks {
-            let dataset = datasets.get(&task.dataset);
-            let arrival = dataset.arrival(task.pass.delivery).await?;
-            let is_none = arrival.is_some_and(|it| !matches!(it, Arrival::Delivery(_)));
-            let is_over = |_: &Task, state: &mut State| match state {
-                State::Made(made) => is_none || dataset.lake.now() - made.at > PATIENCE,
-                State::Due(_) => is_none,
-            };
-            let over = self.states().extract_if(task.clone()..=task, is_over).next();
-            if let Some((_, State::Made(made))) = over {
-                discard(&dataset, &made.folder).await?;
-            }
+        let job = Job::empty(dataset, table, JobId { table: table.no, entry: 0, part: 0 });
+        let operation =
+            Operation { delivery: id, kind: OperationKind::Load, definition: table.definition };
+        let (history, rows) = Default::default();
+        let planned = Planned { place: 0, operation, delivery: delivery.clone(), history, rows };
+        let work = Work { landed: Some(dataset.passing(copy)), ..Work::new(&job, &planned).await? };
+        let staged = async {
+            let staged = Box::pin(work.run()).await?;
+            futures::try_join!(job.packs[0].finish(), job.packs[1].finish()).map(|_| staged)
+        };
+        match staged.await {
+            Ok(staged) => *result = Some((delivery, staged)),
+            Err(error) => tracing::debug!(%error, "a file will be validated from bronze instead"),
         }
         Ok(())
     }
-}
 
-async fn discard(dataset: &Dataset, folder: &Path) -> Result<()> {
-    // Loose files lie beside the folder.
-    let staged = dataset.store().list(&dataset.keys.staging()).await?.into_iter();
-    let ours =
-        staged.map(|object| object.location).filter(|it| it.as_ref().starts_with(folder.as_ref()));
-    dataset.store().delete(ours.collect()).await
+    /// What was staged ahead for `work`, if it is just what that would stage.
+    pub(crate) async fn take(&self, work: &Work<'_>) -> Result<Option<Staged>> {
+        let (dataset, found) = (work.dataset, &work.delivery);
+        self.due.lock().remove(&found.id);
+        let is_ours = |_: &DeliveryId, (_, table, _): &mut (_, TableNo, _)| *table == work.table.no;
+        let Some((_, (.., made))) =
+            self.made.lock().extract_if(found.id..=found.id, is_ours).next()
+        else {
+            return Ok(None);
+        };
+        let Some((expected, mut staged)) = made.lock().await.take() else { return Ok(None) };
+        let holds = staged.operation == work.operation
+            && found.catalog == expected.catalog
+            && (&found.refusal, found.repeat_of) == (&None, None);
+        let mut moves = BTreeMap::new();
+        let Staged { rows, marks, reject_records, quotes, .. } = &mut staged;
+        for file in [rows, marks, reject_records, quotes].into_iter().flatten() {
+            for stored in [&mut file.stored].into_iter().chain(&mut file.index) {
+                let to = dataset.keys.restaged(&stored.key, work.job.id);
+                moves.insert(std::mem::replace(&mut stored.key, to.clone()), to);
+            }
+        }
+        let store = dataset.store();
+        let copied =
+            each(moves.iter().filter(|_| holds).collect::<Vec<_>>(), |(from, to)| async move {
+                Ok(store.copy_within(from, to).await.is_ok())
+            })
+            .await?;
+        store.delete(moves.into_keys().collect()).await?;
+        Ok((holds && !copied.contains(&false)).then_some(staged))
+    }
+
+    /// Forgets the results whose jobs did not come, as when a file changed meanwhile.
+    pub(crate) fn sweep(&self, now: DateTime<Utc>) {
+        self.made.lock().retain(|_, (at, ..)| now - *at < PATIENCE);
+    }
 }

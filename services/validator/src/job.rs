@@ -1,222 +1,293 @@
-//! One pass, with what it needs to know, and the choice of what to do for it.
+//! One job: gathers what its operations need, with one read for them all, and stages each.
 
-use std::sync::Arc;
-
-use weir_dataset::{Approval, Definition};
-use weir_lake::{
-    Error, PassId, Path, Result,
-    keys::{Entry, Step},
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
 };
-use weir_ledger::{
-    Account, Action, Bronze, BronzeFile, Dataset, Decision, Delivery, Dossier, Fate, Outcome, Pass,
-    PassKind, Receipt, Scope, SetAside, Staged, Standing, TableEntry,
-};
-use weir_reader::{Input, Refusal};
-use weir_table::FileWriter;
 
-use crate::{judge, restore, review};
+use futures::{StreamExt, TryStreamExt, stream};
+use weir_commit::{Account, Fate, History, Operation, OperationKind, Partial};
+use weir_journal::{Action, Decision, Decisions, Delivery, RowSet, TableEntry};
+use weir_ledger::{Dataset, FAILED, OpenWork, Staged, StagedJob};
+use weir_reader::Refusal;
+use weir_rejects::Rejected;
+use weir_store::{DeliveryId, Error, JobId, Result};
+use weir_table::Pack;
 
+use crate::{head_start::HeadStarts, plan, stored, work::Work};
+
+/// How many deliveries of a job are validated at once. Large ones take turns at the memory.
+const AT_ONCE: usize = 8;
+
+/// One operation, and what it starts from.
+pub(crate) struct Planned {
+    pub(crate) place: usize,
+    pub(crate) operation: Operation,
+    pub(crate) delivery: Arc<Delivery>,
+    pub(crate) history: History,
+    /// Rows that were found for it: those to try again, to compute again or to delete.
+    pub(crate) rows: RowSet,
+}
+
+/// What the operations of a job share.
 pub(crate) struct Job<'a> {
     pub(crate) dataset: &'a Dataset,
     pub(crate) table: TableEntry,
-    pub(crate) pass: Pass,
-    pub(crate) delivery: Arc<Delivery>,
-    pub(crate) definition: Arc<Definition>,
-    /// Where this attempt stages its files.
-    pub(crate) folder: Path,
-    /// The delivery's one file, if it is not in bronze yet.
-    landed: Option<Arc<dyn Input>>,
-}
-
-/// Where the delivery stood before a pass that is not its first.
-pub(crate) struct Before {
-    pub(crate) account: Account,
-    pub(crate) set_aside: SetAside,
-    /// The decision that the pass carries out.
+    pub(crate) id: JobId,
     pub(crate) decision: Option<Arc<Decision>>,
-}
-
-impl Before {
-    /// The result of a pass that changes nothing.
-    pub(crate) fn unchanged(self) -> Staged {
-        Staged::bare(self.account, Scope::Nothing)
-    }
-
-    /// The same, for a pass that could not do what it was for.
-    pub(crate) fn passed_over(&self, why: Refusal) -> Staged {
-        Staged { passed_over: Some(why), ..Staged::bare(self.account.clone(), Scope::Nothing) }
-    }
-
-    pub(crate) fn action(&self) -> Option<&Action> {
-        self.decision.as_ref().map(|decision| &decision.action)
-    }
+    /// Every decision so far that bears on its deliveries, later ones too.
+    pub(crate) decisions: Decisions,
+    pub(crate) rejected: Rejected,
+    pub(crate) planned: Vec<Planned>,
+    stops_at: Option<usize>,
+    /// Where the accepted rows of small deliveries go, and where the rest of their files do.
+    pub(crate) packs: [Pack; 2],
 }
 
 impl<'a> Job<'a> {
-    /// The pass `id`, unless it needs no validating.
-    pub(crate) async fn open(dataset: &'a Dataset, id: PassId) -> Result<Option<Self>> {
-        let validated = dataset.keys.entry(Entry::Pass(id, Step::Validated));
-        let found = futures::try_join!(
-            dataset.dossier(id, Step::Opened),
-            dataset.store().head(&validated),
-            dataset.closes_at(id)
-        )?;
-        let (Some(Dossier { pass, delivery, staged: () }), None, None) = found else {
-            return Ok(None);
-        };
-        // A load needs nothing that a later revision has, and one into a retired table does no harm.
-        let recent = dataset.recent_catalog().await?.filter(|_| id.n == 0);
-        let table = match recent.and_then(|catalog| catalog.numbered(id.table)) {
-            None => dataset.catalog().await?.numbered(id.table),
-            table => table,
-        };
-        let Some(table) = table else { return Ok(None) };
-        Self::new(dataset, table, pass, delivery).await.map(Some)
+    pub(crate) fn empty(dataset: &'a Dataset, table: TableEntry, id: JobId) -> Self {
+        let folder = dataset.keys.staged(id, dataset.lake.fresh_run(0));
+        let packs = ["rows", "rejects"].map(|name| Pack::new(dataset.store(), &folder, name));
+        let (decision, decisions, rejected, planned, stops_at) = Default::default();
+        Self { dataset, table, id, decision, decisions, rejected, planned, stops_at, packs }
     }
 
-    /// Records what was `staged`, unless another worker was first.
-    pub(crate) async fn record(&self, staged: Staged) -> Result<()> {
-        let key = self.dataset.keys.entry(Entry::Pass(self.pass.id, Step::Validated));
-        let dossier = Dossier { pass: self.pass.clone(), delivery: self.delivery.clone(), staged };
-        self.dataset.store().offer(&key, &dossier).await.map(drop)
-    }
-
-    /// The pass `id`, which is expected to load `delivery` once its file, `landed`, is in bronze.
-    pub(crate) async fn ahead(
-        dataset: &'a Dataset,
-        id: PassId,
-        delivery: Arc<Delivery>,
-        landed: Arc<dyn Input>,
-    ) -> Result<Self> {
-        let table = dataset.catalog_at(delivery.catalog).await?.numbered(id.table);
-        let table = table.ok_or_else(|| Error::internal(format!("pass {id} has no table")))?;
-        let pass = dataset.load_of(&delivery, table).await?;
-        Ok(Self { landed: Some(landed), ..Self::new(dataset, table, pass, delivery).await? })
-    }
-
-    async fn new(
-        dataset: &'a Dataset,
-        table: TableEntry,
-        pass: Pass,
-        delivery: Arc<Delivery>,
-    ) -> Result<Self> {
-        let mut definition = dataset.definition(pass.definition).await?;
-        if definition.cutoff.is_some() && pass.kind != PassKind::Retry {
-            // A period that closed after the delivery came must not take its rows out again.
-            let then = dataset.catalog_at(delivery.catalog).await?;
-            let then = then.with_schema_v(table.schema_v).map_or_else(|| then.promoted(), Ok)?;
-            let then = dataset.definition(then.definition).await?;
-            definition = Arc::new(definition.with_cutoff_no_later_than(&then));
+    /// The job `id`, unless it is not open or must wait for earlier ones.
+    pub(crate) async fn open(dataset: &'a Dataset, id: JobId) -> Result<Option<Self>> {
+        let fold = dataset.journal.recent().await?;
+        let table = dataset.journal.catalog_of(&fold).await?.and_then(|it| it.numbered(id.table));
+        let Some(table) = table.filter(|_| id.entry <= fold.end) else { return Ok(None) };
+        let mut job = Self::empty(dataset, table, id);
+        // A load needs nothing of its table, so one that is done is only known by what is at hand.
+        let version = dataset.delta(table).log.cached();
+        let applied = version.map(|it| it.commit.note.applied.clone()).unwrap_or_default();
+        let mut open =
+            dataset.job(&fold, table, id.entry, &applied).await?.filter(|_| !applied.has(id));
+        if id.part > 0 || open.as_ref().is_some_and(weir_ledger::Job::is_decision) {
+            let mut work = dataset.open_work(table, 1).await?;
+            open = work.jobs.pop().filter(|first| first.id == id);
+            if open.as_ref().is_some_and(weir_ledger::Job::is_decision) {
+                let is_ready = dataset.quarantine.has_followed(table.no, &work.version).await?;
+                return if is_ready {
+                    job.plan_decision(&work).await.map(|()| Some(job))
+                } else {
+                    Ok(None)
+                };
+            }
         }
-        let folder = dataset.keys.staged(pass.id, dataset.lake.fresh_run(0));
-        Ok(Self { dataset, table, pass, delivery, definition, folder, landed: None })
+        let Some(loads) = open.and_then(|open| open.loads) else { return Ok(None) };
+        for (place, delivery) in loads {
+            let definition = dataset.journal.definition_then(table, delivery.catalog).await?;
+            let operation =
+                Operation { delivery: delivery.id, kind: OperationKind::Load, definition };
+            job.planned.push(Planned {
+                place,
+                operation,
+                delivery,
+                history: History::default(),
+                rows: RowSet::default(),
+            });
+        }
+        if id.entry < fold.began(table) {
+            job.decisions = dataset.journal.decisions_on(&fold, &job.ids()).await?;
+        }
+        Ok(Some(job))
     }
 
-    /// The bytes of one of the delivery's files.
-    pub(crate) async fn input(&self, file: &BronzeFile) -> Result<Bronze> {
-        let mut bronze = match &self.landed {
-            // These very bytes are being hashed for the record.
-            Some(landed) => Bronze::verified(landed.clone()),
-            None => self.dataset.bronze(file, "validating").await?,
-        };
-        bronze.input = self.delivery.origin(&file.source).of(bronze.input);
-        Ok(bronze)
+    fn ids(&self) -> Vec<DeliveryId> {
+        self.planned.iter().map(|planned| planned.delivery.id).collect()
     }
 
-    /// What the decisions that the pass heeds add up to.
-    pub(crate) async fn standing(&self) -> Result<Standing> {
-        let decisions = self.dataset.decisions.range(1..=self.pass.decision).await?;
-        Ok(Standing::of(self.delivery.id, &decisions))
+    pub(crate) fn size_bytes(&self) -> u64 {
+        self.planned.iter().map(|planned| planned.delivery.size_bytes()).sum()
     }
 
-    /// A writer of staged rows.
-    pub(crate) fn writer(&self, stem: &'static str) -> FileWriter {
-        let partitions = self.definition.partition_columns();
-        let writer = FileWriter::new(&self.dataset.lake, self.folder.clone(), stem, partitions);
-        writer.staging(&[]).with_index(self.definition.key_schema())
+    async fn plan_decision(&mut self, work: &OpenWork) -> Result<()> {
+        let journal = &self.dataset.journal;
+        let partial = work
+            .version
+            .commit
+            .note
+            .applied
+            .partial
+            .as_ref()
+            .filter(|it| it.entry == self.id.entry);
+        let decision = journal.decision_at(self.id.entry).await?;
+        let decision =
+            decision.ok_or_else(|| Error::internal(format!("job {} has no decision", self.id)))?;
+        match partial {
+            Some(partial) if !partial.freed.is_empty() => {
+                self.stops_at = Some(partial.done).filter(|done| *done < decision.deliveries.len());
+                Box::pin(self.plan_duplicates(work, partial)).await?;
+            }
+            _ => Box::pin(self.plan_part(work, decision, partial.map_or(0, |it| it.done))).await?,
+        }
+        self.decisions = journal.decisions_on(&work.fold, &self.ids()).await?;
+        Ok(())
     }
 
-    pub(crate) async fn run(&self) -> Result<Staged> {
-        let id = self.pass.id;
-        let Some(receipt) = self.dataset.receipt_before(id).await? else {
-            return self.load().await;
-        };
-        let set_aside = self.dataset.set_aside(id.table, id.delivery, receipt.version).await?;
-        let decision = match self.pass.kind {
-            PassKind::Reseat => None,
-            _ => Some(self.dataset.decisions.get(self.pass.decision).await?),
-        };
-        let before = Before { account: receipt.outcome.account, set_aside, decision };
-        let swaps = matches!(before.action(), Some(Action::Retract { .. }));
-        let retries = matches!(before.action(), Some(Action::Retry { .. }));
-        match (self.pass.kind, &before.account.fate) {
-            (PassKind::Withdraw, _) => review::withdraw(self, before).await,
-            (PassKind::Restore { as_after }, _) => restore::restore(self, before, as_after).await,
-            (PassKind::Replace, Fate::Deferred) if swaps => judge::judge(self, Some(before)).await,
-            (PassKind::Replace, Fate::Refused(_)) if retries && self.delivery.refusal.is_none() => {
-                let is_replayed =
-                    before.decision.as_ref().is_some_and(|it| self.is_older(it.catalog));
-                match is_replayed && self.refused_before().await?.is_some() {
-                    true => Ok(before.unchanged()),
-                    false => judge::judge(self, Some(before)).await,
+    /// Plans what `decision` asks of its deliveries from the one at `first` on.
+    async fn plan_part(
+        &mut self,
+        work: &OpenWork,
+        decision: Arc<Decision>,
+        first: usize,
+    ) -> Result<()> {
+        let (dataset, table, action) = (self.dataset, self.table, &decision.action);
+        let (journal, lake, is_whole) =
+            (&dataset.journal, &dataset.lake, plan::is_one_commit(action));
+        let most =
+            if is_whole { usize::MAX } else { lake.threshold(plan::PART_DELIVERIES) as usize };
+        let mut named: Vec<_> =
+            decision.deliveries.iter().copied().enumerate().skip(first).take(most).collect();
+        let mut end = first + named.len();
+        let definition = journal.definition_then(table, decision.catalog).await?;
+        let ids: Vec<_> = named.iter().map(|(_, id)| *id).collect();
+        let mut found = stored::concerned(dataset, work, &decision, definition, &ids).await?;
+        if let Some(found) = found.as_ref().filter(|_| matches!(action, Action::Delete { .. })) {
+            named.retain(|(_, id)| found.contains_key(id) || !action.rows_of(*id).is_empty());
+        }
+        let ids: Vec<_> = named.iter().map(|(_, id)| *id).collect();
+        let deliveries: BTreeMap<_, _> =
+            journal.deliveries(ids.clone()).await?.into_iter().map(|it| (it.id, it)).collect();
+        let (mut histories, mut bytes) =
+            (dataset.delta(table).histories(&work.version, &ids).await?, 0);
+        for (place, id) in named {
+            let (Some(delivery), Some(history)) =
+                (deliveries.get(&id).cloned(), histories.remove(&id))
+            else {
+                continue;
+            };
+            let Some(kind) = plan::operation(action, self.id.entry, &delivery, &history) else {
+                continue;
+            };
+            if !is_whole && bytes > plan::PART_BYTES {
+                end = place;
+                break;
+            }
+            bytes += delivery.size_bytes();
+            let mut operation = Operation { delivery: id, kind, definition };
+            if kind == OperationKind::Load {
+                // It is loaded as it was shown, unless it was held for what that
+                // definition cannot read.
+                let held = dataset.held_in(&work.fold, table, delivery.entry).await?;
+                if !held.get(&id).is_some_and(|held| held.hold.is_fault()) {
+                    operation.definition = journal.definition_then(table, delivery.catalog).await?;
                 }
             }
-            (PassKind::Review, Fate::Loaded) => review::review(self, before).await,
-            (PassKind::Delete, Fate::Loaded) => review::delete(self, before).await,
-            (_, Fate::Loaded) => judge::judge(self, Some(before)).await,
-            _ => Ok(before.unchanged()),
+            let rows = found.as_mut().and_then(|found| found.remove(&id)).unwrap_or_default();
+            self.planned.push(Planned { place, operation, delivery, history, rows });
         }
-    }
-
-    async fn load(&self) -> Result<Staged> {
-        let fate = match &*self.delivery {
-            Delivery { refusal: Some(refusal), .. } => Fate::Refused(refusal.clone()),
-            Delivery { repeat_of: Some(of), .. } => Fate::Repeat { of: *of },
-            Delivery { by_hand: true, .. } => Fate::Deferred,
-            // Under manual approval the gate asks a person instead.
-            _ if self.definition.approval == Approval::Auto
-                && let Some(refusal) = self.refused_before().await? =>
-            {
-                Fate::Refused(refusal)
-            }
-            _ => return judge::judge(self, None).await,
+        (self.stops_at, self.decision) =
+            (Some(end).filter(|end| *end < decision.deliveries.len()), Some(decision.clone()));
+        let has_any = |it: &&Planned| {
+            it.history.account().is_some_and(|it| it.rows.quarantined + it.rows.condemned > 0)
         };
-        Ok(self.without_rows(fate))
+        let versions = self
+            .planned
+            .iter()
+            .filter(has_any)
+            .map(|it| (it.delivery.id, work.version.version))
+            .collect();
+        self.rejected = dataset.quarantine.rejected(lake, table.no, &versions).await?;
+        Ok(())
     }
 
-    /// Whether what happened at this `revision` of the catalog came before the table's `schema_v`.
-    pub(crate) fn is_older(&self, revision: u32) -> bool {
-        revision < self.table.first_definition
+    /// The deliveries that may have a duplicate of a row of one of `holders`, and
+    /// their rejected rows.
+    async fn duplicates_of(
+        &self,
+        holders: &BTreeSet<DeliveryId>,
+    ) -> Result<(Vec<DeliveryId>, Rejected)> {
+        let Dataset { quarantine, lake, .. } = self.dataset;
+        let ids = quarantine.in_conflict_with(holders).await?;
+        let versions = ids.iter().map(|id| (*id, u64::MAX)).collect();
+        Ok((Vec::from_iter(ids), quarantine.rejected(lake, self.table.no, &versions).await?))
     }
 
-    /// Why the delivery stood refused when the table's `schema_v` began, if it did.
-    ///
-    /// Its producer may long have sent it again, so only a new retry reads it.
-    async fn refused_before(&self) -> Result<Option<Refusal>> {
-        if !self.is_older(self.delivery.catalog) {
-            return Ok(None);
+    /// Plans to let repeats and conflicts take the keys that the part before has freed.
+    async fn plan_duplicates(&mut self, work: &OpenWork, partial: &Partial) -> Result<()> {
+        let (ids, rejected) = self.duplicates_of(&partial.freed.keys().copied().collect()).await?;
+        let mut histories = self.dataset.delta(self.table).histories(&work.version, &ids).await?;
+        for delivery in self.dataset.journal.deliveries(ids).await? {
+            // These rows were good under the definition that validated them, so they keep it.
+            let freed = rejected.of(delivery.id).freed_by(&partial.freed, partial.version).await?;
+            let Some((rows, definition)) = freed else { continue };
+            let operation = Operation {
+                delivery: delivery.id,
+                kind: OperationKind::RetryDuplicates,
+                definition,
+            };
+            let history = histories.remove(&delivery.id).unwrap_or_default();
+            self.planned.push(Planned { place: partial.done, operation, delivery, history, rows });
         }
-        let old = self.dataset.catalog_at(self.table.first_definition - 1).await?.promoted()?;
-        let mut refusal = None;
-        for Receipt { outcome, .. } in self.dataset.receipts(self.delivery.id, old.no).await? {
-            let Outcome { pass, account, .. } = outcome;
-            if pass.id.n == 0
-                || self.is_older(self.dataset.decisions.get(pass.decision).await?.catalog)
-            {
-                match account.fate {
-                    Fate::Refused(why) => refusal = Some(why),
-                    Fate::Loaded => return Ok(None),
-                    _ => {}
+        self.rejected = rejected;
+        Ok(())
+    }
+
+    /// Those of its deliveries that have the key of a row which stays rejected.
+    async fn contested(&self) -> Result<BTreeSet<DeliveryId>> {
+        let loaded = self.planned.iter().filter(|planned| planned.history.account().is_some());
+        let loaded: BTreeSet<DeliveryId> = loaded.map(|planned| planned.delivery.id).collect();
+        if loaded.is_empty()
+            || !self.dataset.journal.definition(self.table.definition).await?.has_key_conflicts()
+        {
+            return Ok(BTreeSet::new());
+        }
+        let leaves = |it: &&Planned| {
+            matches!(
+                it.operation.kind,
+                OperationKind::Withdraw | OperationKind::Restore { undone: Some(_) }
+            )
+        };
+        let leaving: BTreeSet<DeliveryId> =
+            self.planned.iter().filter(leaves).map(|it| it.delivery.id).collect();
+        let (ids, rejected) = self.duplicates_of(&loaded).await?;
+        let staying = ids.into_iter().filter(|id| !leaving.contains(id));
+        let holders = staying.flat_map(|id| Vec::from_iter(rejected.of(id).holders()));
+        Ok(holders.filter(|holder| loaded.contains(holder)).collect())
+    }
+
+    /// Stages every operation. On its `last_try`, a load that fails is handed on as such.
+    pub(crate) async fn run(&self, head_starts: &HeadStarts, last_try: bool) -> Result<StagedJob> {
+        let stage = |place: usize| async move {
+            let planned = &self.planned[place];
+            let work = Work::new(self, planned).await?;
+            let staged = match head_starts.take(&work).await? {
+                Some(staged) => Ok(staged),
+                None => {
+                    let _room =
+                        self.dataset.lake.memory().for_step(planned.delivery.size_bytes()).await;
+                    Box::pin(work.run()).await
                 }
+            };
+            let staged = match staged {
+                Err(error)
+                    if last_try
+                        && !error.is_transient()
+                        && planned.operation.kind == OperationKind::Load =>
+                {
+                    let delivery = planned.operation.delivery;
+                    tracing::error!(%delivery, %error, "a delivery keeps failing, and is held");
+                    work.without_rows(Fate::Refused(Refusal::new(FAILED, "it keeps failing")))
+                }
+                staged => staged?,
+            };
+            let before = planned.history.account().map(Account::tally).unwrap_or_default();
+            Ok(Staged { place: planned.place, before, ..staged })
+        };
+        let staged =
+            stream::iter(0..self.planned.len()).map(stage).buffered(AT_ONCE).try_collect().await;
+        let [rows, rejects] = &self.packs;
+        let staged = match staged {
+            Ok(staged) => staged,
+            Err(error) => {
+                futures::join!(rows.abandon(), rejects.abandon());
+                return Err(error);
             }
-        }
-        Ok(refusal.map(|why| Refusal {
-            message: format!("in schema_v {}, {}", old.schema_v, why.message),
-            ..why
-        }))
-    }
-
-    pub(crate) fn without_rows(&self, fate: Fate) -> Staged {
-        Staged::bare(Account::without_rows(fate, self.delivery.file_count()), Scope::Nothing)
+        };
+        let (contested, ..) =
+            futures::try_join!(Box::pin(self.contested()), rows.finish(), rejects.finish())?;
+        Ok(StagedJob { job: self.id, staged, stops_at: self.stops_at, contested, held: Vec::new() })
     }
 }

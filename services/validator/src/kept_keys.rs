@@ -12,15 +12,17 @@ use arrow::{
     row::{OwnedRow, RowConverter, SortField},
 };
 use futures::TryStreamExt;
-use weir_dataset::{Definition, WriteMode};
-use weir_lake::{Error, Result};
-use weir_ledger::{
-    RowId, RowSet, SetAside, State, identities, of_delivery,
-    reserve::{MARK, Mark, marks_schema},
+use weir_commit::{
+    State,
+    superseded_files::{MARK, Mark, marks_schema},
 };
+use weir_dataset::{Definition, WriteMode};
+use weir_journal::{RowId, RowSet, identities, of_delivery};
+use weir_rejects::RejectedRows;
+use weir_store::{Error, Result};
 use weir_table::{DataFile, read_parts};
 
-use crate::{job::Job, stage::Stage};
+use crate::{stage::Stage, work::Work};
 
 /// Whether rejected rows leave marks.
 pub(crate) fn are_marked(definition: &Definition) -> bool {
@@ -34,33 +36,33 @@ pub(crate) fn filtered(rows: &RecordBatch, set: &RowSet, inside: bool) -> Result
 }
 
 /// The marks that `rows` of the delivery have now.
-async fn marks_of(job: &Job<'_>, rows: &RowSet) -> Result<Vec<RecordBatch>> {
-    let delta = job.dataset.delta(job.table);
-    let files = delta.reserve(&*delta.latest().await?).await?.marks;
+async fn marks_of(work: &Work<'_>, rows: &RowSet) -> Result<Vec<RecordBatch>> {
+    let delta = work.dataset.delta(work.table);
+    let files = delta.superseded_files(&*delta.latest().await?).await?.marks;
     let parts = files.iter().map(DataFile::part).collect();
-    let mut batches = read_parts(job.dataset.store(), parts, &marks_schema(&job.definition));
+    let mut batches = read_parts(work.dataset.store(), parts, &marks_schema(&work.definition));
     let mut marks = Vec::new();
     while let Some((_, batch)) = batches.try_next().await? {
-        marks.push(filtered(&of_delivery(&batch, job.delivery.id)?, rows, true)?);
+        marks.push(filtered(&of_delivery(&batch, work.delivery.id)?, rows, true)?);
     }
     Ok(marks)
 }
 
 /// The purged rows whose mark is gone, and must not come back.
-pub(crate) async fn forgotten(job: &Job<'_>, set_aside: &SetAside) -> Result<RowSet> {
-    let mut purged = set_aside.rows_where(|state| state == State::Purged);
-    if purged.is_empty() || !are_marked(&job.definition) {
+pub(crate) async fn forgotten(work: &Work<'_>, rejected_rows: &RejectedRows) -> Result<RowSet> {
+    let mut purged = rejected_rows.rows_where(|state| state == State::Purged);
+    if purged.is_empty() || !are_marked(&work.definition) {
         return Ok(RowSet::default());
     }
-    for marks in marks_of(job, &purged).await? {
+    for marks in marks_of(work, &purged).await? {
         identities(&marks).for_each(|(_, source, row)| _ = purged.remove(source, row));
     }
     Ok(purged)
 }
 
 /// Stages again those marks of the `purged` rows that the table cannot do without.
-pub(crate) async fn restage(job: &Job<'_>, stage: &mut Stage<'_>, purged: &RowSet) -> Result<()> {
-    let Some(schema) = job.definition.key_schema() else { return Ok(()) };
+pub(crate) async fn restage(work: &Work<'_>, stage: &mut Stage<'_>, purged: &RowSet) -> Result<()> {
+    let Some(schema) = work.definition.key_schema() else { return Ok(()) };
     let fields = schema.fields().iter().map(|field| SortField::new(field.data_type().clone()));
     let converter = RowConverter::new(fields.collect()).map_err(Error::internal)?;
     let keys = |rows: &RecordBatch| {
@@ -68,17 +70,17 @@ pub(crate) async fn restage(job: &Job<'_>, stage: &mut Stage<'_>, purged: &RowSe
             schema.fields().iter().map(|it| rows[it.name().as_str()].clone()).collect();
         converter.convert_columns(&columns).map_err(Error::internal)
     };
-    let marks = marks_of(job, purged).await?;
+    let marks = marks_of(work, purged).await?;
     let mut unstored = HashSet::<OwnedRow>::new();
     for marks in &marks {
         unstored.extend(keys(marks)?.iter().map(|key| key.owned()));
     }
 
-    let delta = job.dataset.delta(job.table);
+    let delta = work.dataset.delta(work.table);
     let version = delta.latest().await?;
     let mut parts = delta.parts(&version)?;
-    parts.extend(delta.reserve(&version).await?.superseded.iter().map(DataFile::part));
-    let mut stored = read_parts(job.dataset.store(), parts, &schema);
+    parts.extend(delta.superseded_files(&version).await?.superseded.iter().map(DataFile::part));
+    let mut stored = read_parts(work.dataset.store(), parts, &schema);
     while !unstored.is_empty()
         && let Some((_, rows)) = stored.try_next().await?
     {

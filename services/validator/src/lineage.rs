@@ -3,8 +3,8 @@
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use chrono::SecondsFormat;
 use weir_dataset::{Definition, system};
-use weir_lake::{Error, Result};
-use weir_ledger::Delivery;
+use weir_journal::Delivery;
+use weir_store::{Error, Result};
 use weir_table::{Partition, conform};
 
 pub(crate) struct Lineage {

@@ -6,9 +6,10 @@ use roaring::RoaringTreemap;
 use tokio::sync::{Mutex, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 use weir_dataset::Definition;
-use weir_lake::{Error, Lake, Result, blocking, cores};
-use weir_ledger::{Fixes, RowSet, refusal};
-use weir_reader::{Chunk, Detected, Division, Input, ReadError, Reader, Refusal, Unjudged};
+use weir_journal::RowSet;
+use weir_ledger::{Fixes, refusal};
+use weir_reader::{Chunk, Detected, Division, Input, ReadError, Reader, Refusal, Unvalidated};
+use weir_store::{Error, Lake, Result, blocking, cores};
 
 /// One chunk may be ahead for each this many bytes that a step may hold.
 const BYTES_PER_CHUNK: usize = 12 << 20;
@@ -80,7 +81,7 @@ impl Reading {
     }
 }
 
-/// Chunks are split in turn and judged at once, each on the thread that has its text in cache.
+/// Chunks are split in turn and validated at once, each on the thread that has its text in cache.
 async fn start_chunks(reader: Arc<Mutex<Reader>>, sender: mpsc::Sender<Coming>) {
     while let Ok(place) = sender.reserve().await {
         let mut reader = reader.clone().lock_owned().await;
@@ -90,7 +91,7 @@ async fn start_chunks(reader: Arc<Mutex<Reader>>, sender: mpsc::Sender<Coming>) 
         let chunk = blocking(move || {
             let rows = reader.split();
             drop(reader);
-            Ok(rows.map(|rows| rows.and_then(Unjudged::judge)))
+            Ok(rows.map(|rows| rows.and_then(Unvalidated::validate)))
         });
         place.send(AbortOnDropHandle::new(tokio::spawn(chunk)));
     }

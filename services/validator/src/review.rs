@@ -1,51 +1,46 @@
-//! The passes that move rows without judging them: withdrawals, reviews and deletes.
+//! The operations that move rows without validating them: withdrawals, reviews and deletes.
 
-use arrow::array::RecordBatch;
 use futures::TryStreamExt;
-use weir_lake::Result;
-use weir_ledger::{
-    Action, ReadSettings, Review, RowSet, Scope, Staged, State, Verdict, reserve::Mark,
-};
+use weir_commit::{State, superseded_files::Mark};
+use weir_journal::{Action, Review, RowSet};
+use weir_ledger::{ReadSettings, Scope, Staged};
 use weir_reader::{Original, Reason};
-use weir_table::Partition;
+use weir_rejects::RejectRecord;
+use weir_store::Result;
 
 use crate::{
     deletes::Deletes,
-    job::{Before, Job},
-    kept_keys, numbering, restore,
+    kept_keys, numbering,
     stage::Stage,
+    work::{Before, Work},
 };
 
-pub(crate) async fn withdraw(job: &Job<'_>, before: Before) -> Result<Staged> {
-    let mut stage = Stage::new(job);
-    stage.move_on(before.set_aside.verdicts()?, State::Withdrawn).await?;
+pub(crate) async fn withdraw(work: &Work<'_>, before: Before) -> Result<Staged> {
+    let mut stage = Stage::new(work);
+    stage.move_on(before.rejected_rows.reject_records()?, State::Withdrawn).await?;
     stage.finish(before.account.withdrawn(), Scope::Delivery).await
 }
 
-pub(crate) async fn delete(job: &Job<'_>, before: Before) -> Result<Staged> {
+pub(crate) async fn delete(work: &Work<'_>, before: Before) -> Result<Staged> {
     let Some(decision) = &before.decision else { return Ok(before.unchanged()) };
-    let mut rows = decision.action.rows_of(job.delivery.id);
-    if !Box::pin(numbering::are_in_place(job, decision, &rows)).await? {
+    let mut rows = decision.action.rows_of(work.delivery.id);
+    if !Box::pin(numbering::are_in_place(work, decision, &rows)).await? {
         rows = RowSet::default();
     }
-    // Another table, or an earlier decision, may have let in rows that the person did not see.
-    let fixes = job.dataset.fixes(job.delivery.id, &job.standing().await?).await?;
+    let fixes = work.dataset.fixes(work.delivery.id, &work.decided()).await?;
     let mut deletes = Deletes::default();
-    if let Some(refusal) = Box::pin(deletes.add(job, decision, &fixes, None)).await? {
+    if let Some(refusal) = Box::pin(deletes.add(work, decision, &fixes, None)).await? {
         return Ok(before.passed_over(refusal));
     }
     rows |= &deletes.rows;
-    for condition in &deletes.conditions {
-        let meet = |rows: &RecordBatch| Ok(condition.meets(rows)?.iter().collect());
-        rows |= &restore::stored_rows(job, &Partition::new(), meet).await?;
-    }
-    let published = &rows - &before.set_aside.rows();
-    let mut stage = Stage::new(job);
+    rows |= work.rows;
+    let published = &rows - &before.rejected_rows.rows();
+    let mut stage = Stage::new(work);
     stage.mark_ids(Mark::Erase, &published).await?;
     stage.finish(before.account, Scope::Rows).await
 }
 
-pub(crate) async fn review(job: &Job<'_>, before: Before) -> Result<Staged> {
+pub(crate) async fn review(work: &Work<'_>, before: Before) -> Result<Staged> {
     let Some(decision) = &before.decision else { return Ok(before.unchanged()) };
     let action @ &Action::Review { review, schema_v, .. } = &decision.action else {
         return Ok(before.unchanged());
@@ -56,54 +51,61 @@ pub(crate) async fn review(job: &Job<'_>, before: Before) -> Result<Staged> {
         Review::Purge => (State::Condemned, State::Purged),
     };
     // What a person threw out of one table stays out of the others, whatever they made of it.
-    let forced = schema_v != job.table.schema_v && review != Review::Revive;
+    let forced = schema_v != work.table.schema_v && review != Review::Revive;
 
-    let named = action.rows_of(job.delivery.id);
-    let published = if forced { &named - &before.set_aside.rows() } else { RowSet::default() };
+    let named = action.rows_of(work.delivery.id);
+    let published = if forced { &named - &before.rejected_rows.rows() } else { RowSet::default() };
     let settings = match published.is_empty() {
-        true => Some(ReadSettings::new(job.definition.clone())),
-        false => Box::pin(numbering::own_settings(job)).await?,
+        true => Some(ReadSettings::new(work.definition.clone())),
+        false => Box::pin(numbering::own_settings(work)).await?,
     };
-    let are_in_place = Box::pin(numbering::are_in_place(job, decision, &named)).await?;
+    let are_in_place = Box::pin(numbering::are_in_place(work, decision, &named)).await?;
     let Some(settings) = settings.filter(|_| are_in_place) else {
         return Ok(before.passed_over(numbering::refusal()));
     };
 
-    let (mut stage, mut account) = (Stage::new(job), before.account.clone());
-    let mut enter = |verdict: Verdict| {
-        account.rows.shift(verdict.previous_state.unwrap_or(State::Published), to);
+    let (mut stage, mut account) = (Stage::new(work), before.account.clone());
+    let mut enter = |record: RejectRecord| {
+        account.rows.shift(record.previous_state.unwrap_or(State::Published), to);
         match review {
-            Review::Condemn => verdict,
-            Review::Revive => Verdict { attempt: 0, ..verdict },
-            Review::Purge => verdict.blanked(),
+            Review::Condemn => record,
+            Review::Revive => RejectRecord { attempt: 0, ..record },
+            Review::Purge => record.blanked(),
         }
     };
-    let (mut verdicts, mut moved) = (before.set_aside.verdicts_on(&named)?, RowSet::default());
-    while let Some(was) = verdicts.next().await? {
+    let (mut reject_records, mut moved) =
+        (before.rejected_rows.records_on(&named)?, RowSet::default());
+    while let Some(was) = reject_records.next().await? {
         if was.state == from || (forced && was.state != State::Purged) {
-            moved.insert(&was.id.source, was.id.row);
-            stage.verdicts.write(enter(was.then(to))).await?;
+            moved.insert(&was.source, was.row);
+            stage.reject_records.write(enter(was.then(to))).await?;
         }
     }
 
-    let mut originals = job.dataset.originals(&job.delivery, &settings, &published);
+    let mut originals = work.dataset.originals(&work.delivery, &settings, &published);
     while let Some((source, row)) = originals.try_next().await? {
-        let first = condemned_elsewhere(job, source, row)?;
-        stage.verdicts.write(enter(Verdict { state: to, ..first })).await?;
+        let first = condemned_elsewhere(work, source, row)?;
+        stage.reject_records.write(enter(RejectRecord { state: to, ..first })).await?;
     }
-    // A pass that displaces any rows displaces the marks of all that it has verdicts on.
-    let loses_marks = review == Review::Purge && kept_keys::are_marked(&job.definition);
+    // An operation that displaces any rows also displaces the marks of every row for which it
+    // has a reject record.
+    let loses_marks = review == Review::Purge && kept_keys::are_marked(&work.definition);
     if loses_marks {
-        kept_keys::restage(job, &mut stage, &moved).await?;
+        kept_keys::restage(work, &mut stage, &moved).await?;
     }
     let displaces = loses_marks || !published.is_empty();
     stage.finish(account, if displaces { Scope::Rows } else { Scope::Nothing }).await
 }
 
-/// The first verdict on a row that a person condemned in another table.
-pub(crate) fn condemned_elsewhere(job: &Job<'_>, source: &str, row: Original) -> Result<Verdict> {
+/// The first reject record for a row that a person condemned in another table.
+pub(crate) fn condemned_elsewhere(
+    work: &Work<'_>,
+    source: &str,
+    row: Original,
+) -> Result<RejectRecord> {
     let message = "it was condemned in another schema_v".to_owned();
     let reasons = [Reason { rule: "condemned".into(), column: None, message }];
-    let first = Verdict::first(&job.delivery, source, row, &reasons, job.pass.definition)?;
-    Ok(Verdict { state: State::Condemned, ..first })
+    let first =
+        RejectRecord::first(&work.delivery, source, row, &reasons, work.operation.definition)?;
+    Ok(RejectRecord { state: State::Condemned, ..first })
 }

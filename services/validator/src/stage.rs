@@ -1,45 +1,48 @@
-//! The files that one attempt at a pass writes to staging.
+//! The files that one attempt at a job writes to staging.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use futures::{FutureExt, future::OptionFuture};
+use weir_commit::{Account, State, superseded_files::Mark};
 use weir_dataset::system;
-use weir_lake::{Error, Result};
-use weir_ledger::{
-    Account, RowId, RowSet, Scope, Staged, State, VerdictWriter, Verdicts, reserve::Mark,
-};
+use weir_journal::{RowId, RowSet};
+use weir_ledger::{Scope, Staged};
+use weir_rejects::{RecordWriter, RejectRecords};
+use weir_store::{Error, Result};
 use weir_table::FileWriter;
 
-use crate::{doubles::Doubles, job::Job};
+use crate::{duplicates::Duplicates, work::Work};
 
 /// Rows are marked this many at a time.
 const MARKED_ROWS: usize = 8_192;
 
 pub(crate) struct Stage<'a> {
-    job: &'a Job<'a>,
+    work: &'a Work<'a>,
     pub(crate) rows: FileWriter,
-    pub(crate) doubles: Option<Doubles<'a>>,
+    pub(crate) duplicates: Option<Duplicates<'a>>,
     pub(crate) marks: FileWriter,
-    pub(crate) verdicts: VerdictWriter,
+    pub(crate) reject_records: RecordWriter,
 }
 
 impl<'a> Stage<'a> {
-    pub(crate) fn new(job: &'a Job<'a>) -> Self {
-        let (lake, folder) = (&job.dataset.lake, &job.folder);
+    pub(crate) fn new(work: &'a Work<'a>) -> Self {
+        let (lake, folder) = (&work.dataset.lake, &work.folder);
         Self {
-            job,
-            rows: job.writer("rows"),
-            doubles: None,
-            marks: FileWriter::new(lake, folder.clone(), "marks", Vec::new()).staging(&[]),
-            verdicts: VerdictWriter::new(lake, folder.clone(), "verdicts"),
+            work,
+            rows: work.writer("rows"),
+            duplicates: None,
+            marks: FileWriter::new(lake, folder.clone(), "marks", Vec::new())
+                .staging(&work.job.packs[1], &[]),
+            reject_records: RecordWriter::new(lake, folder.clone(), "verdicts", &work.job.packs[1]),
         }
     }
 
     /// About how many partitions have had a row.
     pub(crate) fn partitions(&self) -> usize {
-        let doubles = self.doubles.as_ref().map_or(0, |doubles| doubles.rows.partitions().len());
-        self.rows.partitions().len().max(doubles)
+        let duplicates =
+            self.duplicates.as_ref().map_or(0, |duplicates| duplicates.rows.partitions().len());
+        self.rows.partitions().len().max(duplicates)
     }
 
     /// Stages `mark` for each of `rows`.
@@ -47,13 +50,17 @@ impl<'a> Stage<'a> {
         if rows.num_rows() == 0 {
             return Ok(());
         }
-        self.marks.write(&mark.on(rows, &self.job.definition)?).await
+        self.marks.write(&mark.on(rows, &self.work.definition)?).await
     }
 
-    /// Stages verdicts that move the rows of `verdicts` on to `state`.
-    pub(crate) async fn move_on(&mut self, mut verdicts: Verdicts, state: State) -> Result<()> {
-        while let Some(verdict) = verdicts.next().await? {
-            self.verdicts.write(verdict.then(state)).await?;
+    /// Stages reject records that move the rows of `reject_records` on to `state`.
+    pub(crate) async fn move_on(
+        &mut self,
+        mut reject_records: RejectRecords,
+        state: State,
+    ) -> Result<()> {
+        while let Some(record) = reject_records.next().await? {
+            self.reject_records.write(record.then(state)).await?;
         }
         Ok(())
     }
@@ -69,7 +76,7 @@ impl<'a> Stage<'a> {
     }
 
     fn identities(&self, ids: &[RowId]) -> Result<RecordBatch> {
-        let delivery = self.job.delivery.id.to_string();
+        let delivery = self.work.delivery.id.to_string();
         let columns: [(&str, ArrayRef); 3] = [
             (
                 system::DELIVERY_ID,
@@ -88,23 +95,36 @@ impl<'a> Stage<'a> {
     }
 
     pub(crate) async fn finish(self, account: Account, scope: Scope) -> Result<Staged> {
-        let of_doubles = self.doubles.iter().flat_map(|doubles| doubles.rows.partitions());
-        let partitions = self.rows.partitions().chain(of_doubles).cloned().collect();
-        let doubles = self.doubles.map(|doubles| Box::pin(doubles.finish()));
-        let doubles = OptionFuture::from(doubles).map(Option::transpose);
-        let (mut rows, doubles, marks, verdicts) = futures::try_join!(
+        let of_duplicates =
+            self.duplicates.iter().flat_map(|duplicates| duplicates.rows.partitions());
+        let partitions = self.rows.partitions().chain(of_duplicates).cloned().collect();
+        let duplicates = self.duplicates.map(|duplicates| Box::pin(duplicates.finish()));
+        let duplicates = OptionFuture::from(duplicates).map(Option::transpose);
+        let (mut rows, duplicates, marks, reject_records) = futures::try_join!(
             Box::pin(self.rows.finish()),
-            doubles,
+            duplicates,
             self.marks.finish(),
-            self.verdicts.finish()
+            self.reject_records.finish()
         )?;
-        let (doubles, quotes) = doubles.unwrap_or_default();
-        rows.extend(doubles);
-        Ok(Staged { rows, partitions, marks, verdicts, quotes, ..Staged::bare(account, scope) })
+        let (duplicates, quotes) = duplicates.unwrap_or_default();
+        rows.extend(duplicates);
+        Ok(Staged {
+            rows,
+            partitions,
+            marks,
+            reject_records,
+            quotes,
+            ..Staged::bare(self.work.operation, account, scope)
+        })
     }
 
     pub(crate) async fn abandon(self) {
-        let doubles = OptionFuture::from(self.doubles.map(Doubles::abandon));
-        futures::join!(self.rows.abandon(), doubles, self.marks.abandon(), self.verdicts.abandon());
+        let duplicates = OptionFuture::from(self.duplicates.map(Duplicates::abandon));
+        futures::join!(
+            self.rows.abandon(),
+            duplicates,
+            self.marks.abandon(),
+            self.reject_records.abandon()
+        );
     }
 }

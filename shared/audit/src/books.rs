@@ -1,25 +1,22 @@
-//! Commits, manifests, receipts and running totals all tell the same story.
+//! Commits, manifests and running totals all tell the same story.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use weir_lake::{DeliveryId, PassId, Path, Result, each};
-use weir_ledger::{
-    Account, DeltaNote, DeltaTable, DeltaVersion, Manifest, Outcome, Receipt, RowCounts, Tally,
+use weir_commit::{
+    Account, DeltaNote, DeltaTable, DeltaVersion, Manifest, Outcome, RowCounts, Tally,
 };
+use weir_store::{DeliveryId, JobId, Result};
 use weir_table::Commit;
 
-use crate::{
-    Severity,
-    report::{Auditor, Repair, intact},
-};
+use crate::report::Auditor;
 
 /// Where a delivery stands, by the manifests.
 pub(crate) struct Page {
-    /// How many of its passes are committed.
-    pub(crate) passes: u32,
+    /// The last job that had an outcome for it.
+    job: JobId,
     pub(crate) account: Account,
-    /// The last version that had verdicts on its rows.
-    pub(crate) verdicts_version: u64,
+    /// The last version that had reject records for its rows.
+    pub(crate) rejects_version: u64,
 }
 
 /// The ledger of one table, worked out again.
@@ -55,7 +52,7 @@ impl Books {
         let (keys, version) = (delta.log.keys(), before.version + 1);
         let added =
             commit.adds.iter().map(|file| file.part(keys.root())).collect::<Result<Vec<_>>>()?;
-        let deliveries = manifest.passes.iter().map(|outcome| &outcome.pass.id.delivery);
+        let deliveries = manifest.outcomes.iter().map(|outcome| &outcome.operation.delivery);
         let is_the_run = Some(manifest.run) == commit.note.run
             && manifest.adds.iter().map(|file| file.part()).eq(added)
             && deliveries.eq(&commit.note.deliveries);
@@ -67,20 +64,32 @@ impl Books {
         let (entry, totals) = (keys.commit(version), commit.note.totals);
         if !balances(totals.rows) {
             auditor.damage(&entry, "its ledger does not balance");
-        } else if !adds_up(before.commit.note.totals, &manifest.passes, totals) {
+        } else if !adds_up(before.commit.note.totals, &manifest.outcomes, totals) {
             auditor.damage(
                 &entry,
                 "its totals do not follow from the version before and its manifest",
             );
         }
+        let applied = &before.commit.note.applied;
+        if manifest.applies.jobs.iter().any(|it| applied.has(it.job))
+            || applied.and(&manifest.applies, version) != commit.note.applied
+        {
+            auditor.damage(
+                &entry,
+                "its applied entries do not follow from the version before and its manifest",
+            );
+        }
         if manifest.run.read_version < before.fence() {
             auditor.damage(&entry, "it commits a run from behind the fence");
         }
-        for outcome in &manifest.passes {
+        for outcome in &manifest.outcomes {
             if let Some(problem) = self.turn(outcome, version).filter(|_| !self.has_gap) {
                 auditor.damage(
                     &keys.manifest(manifest.run),
-                    format_args!("pass {} {problem}", outcome.pass.id),
+                    format_args!(
+                        "job {} on delivery {} {problem}",
+                        outcome.job, outcome.operation.delivery
+                    ),
                 );
             }
         }
@@ -88,16 +97,15 @@ impl Books {
     }
 
     fn turn(&mut self, outcome: &Outcome, version: u64) -> Option<&'static str> {
-        let PassId { delivery, n, .. } = outcome.pass.id;
-        let (passes, tally, earlier) = self
-            .pages
-            .get(&delivery)
-            .map(|page| (page.passes, page.account.tally(), page.verdicts_version))
+        let (job, delivery) = (outcome.job, outcome.operation.delivery);
+        let page = self.pages.get(&delivery);
+        let (last, tally, earlier) = page
+            .map(|it| (Some(it.job), it.account.tally(), it.rejects_version))
             .unwrap_or_default();
-        let verdicts_version = if outcome.verdicts.is_empty() { earlier } else { version };
-        let account = outcome.account.clone();
-        self.pages.insert(delivery, Page { passes: n + 1, account, verdicts_version });
-        if n != passes {
+        let rejects_version = if outcome.reject_records.is_empty() { earlier } else { version };
+        self.pages
+            .insert(delivery, Page { job, account: outcome.account.clone(), rejects_version });
+        if last >= Some(job) {
             Some("is committed twice, or out of turn")
         } else if outcome.before != tally {
             Some("does not begin where the one before it ended")
@@ -105,68 +113,4 @@ impl Books {
             (!balances(outcome.account.rows)).then_some("does not account for every row")
         }
     }
-
-    /// Whether the pass `id` is committed.
-    pub(crate) fn has(&self, id: PassId) -> bool {
-        self.pages.get(&id.delivery).is_some_and(|page| id.n < page.passes)
-    }
-}
-
-/// A version that must have its receipts and its mark, unless it is the newest.
-pub(crate) struct Settlement {
-    pub(crate) receipts: Vec<Receipt>,
-    pub(crate) success: Path,
-    pub(crate) is_marked: bool,
-    pub(crate) is_newest: bool,
-}
-
-impl Settlement {
-    /// The receipts that committing `manifest` as `version` leaves.
-    pub(crate) fn receipts(version: &DeltaVersion, manifest: Manifest) -> Vec<Receipt> {
-        let receipt = |outcome| Receipt {
-            version: version.version,
-            committed_at: version.commit.at,
-            run: manifest.run,
-            verdicts_version: version.commit.note.verdicts_version,
-            outcome,
-        };
-        manifest.passes.into_iter().map(receipt).collect()
-    }
-
-    /// Checks them all, several at a time.
-    pub(crate) async fn check(auditor: &mut Auditor<'_>, settlements: Vec<Self>) -> Result<()> {
-        let dataset = auditor.dataset;
-        let ids = settlements.iter().flat_map(|it| &it.receipts).map(|it| it.outcome.pass.id);
-        let read = |id| async move { Ok((id, intact(dataset.receipt(id).await)?)) };
-        let stored: BTreeMap<_, _> =
-            each(ids.collect::<BTreeSet<_>>(), read).await?.into_iter().collect();
-        for Self { receipts, success, is_marked, is_newest } in settlements {
-            let severity =
-                if is_newest && !is_marked { Severity::Notice } else { Severity::Damage };
-            for receipt in receipts {
-                let id = receipt.outcome.pass.id;
-                let problem = match &stored[&id] {
-                    Some(found) if agree(found, &receipt) => continue,
-                    Some(_) => "it does not say what the log says",
-                    None => "it is missing or cannot be read",
-                };
-                auditor.derived(
-                    severity,
-                    &dataset.keys.receipt(id),
-                    problem,
-                    Repair::Receipt(receipt.into()),
-                );
-            }
-            if !is_marked {
-                auditor.derived(severity, &success, "it is missing", Repair::Success);
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The log keeps a time to the millisecond, and the publisher that made it knew it more closely.
-fn agree(found: &Receipt, expected: &Receipt) -> bool {
-    found.committed_at.timestamp_millis() == expected.committed_at.timestamp_millis()
-        && Receipt { committed_at: expected.committed_at, ..found.clone() } == *expected
 }

@@ -1,28 +1,19 @@
 //! Every delivery's bytes are in bronze.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use weir_lake::{CONCURRENT_REQUESTS, Error, Path, Result, Store, Stored, each};
-use weir_ledger::{Action, Arrival, Delivery};
+use weir_journal::Action;
+use weir_store::{CONCURRENT_REQUESTS, Error, Path, Result, Store, Stored};
 
-use crate::{Depth, report::Auditor};
+use crate::{Depth, journal::Said, report::Auditor};
 
 /// A checksum is taken over this many bytes at a time.
 const CHUNK_BYTES: u64 = 4 << 20;
 
-/// Checks the files of every delivery and every fix, and gives the deliveries.
-pub(crate) async fn check(auditor: &mut Auditor<'_>) -> Result<Vec<Arc<Delivery>>> {
-    let dataset = auditor.dataset;
-    let mut deliveries = Vec::new();
-    let read = |id| async move { Ok(dataset.arrival(id).await) };
-    for arrival in each(dataset.arrival_ids().await?, read).await? {
-        if let Some(Some(Arrival::Delivery(delivery))) = auditor.readable(arrival)? {
-            deliveries.push(delivery);
-        }
-    }
-    let decisions = dataset.decisions.after(0).await;
-    let decisions = auditor.readable(decisions)?.unwrap_or_default();
+/// Checks the files of every delivery and every fix.
+pub(crate) async fn check(auditor: &mut Auditor<'_>, said: &Said) -> Result<()> {
+    let (dataset, Said { deliveries, decisions, .. }) = (auditor.dataset, said);
     let fixes = decisions.iter().flat_map(|(_, decision)| match &decision.action {
         Action::Fix { file, cells, .. } => file.iter().chain(cells).collect(),
         _ => Vec::new(),
@@ -47,7 +38,7 @@ pub(crate) async fn check(auditor: &mut Auditor<'_>) -> Result<Vec<Arc<Delivery>
         }
     }
     auditor.report.deliveries = deliveries.len() as u64;
-    Ok(deliveries)
+    Ok(())
 }
 
 /// What is wrong with a file that was written with `size_bytes`, and is listed with `found`.

@@ -5,17 +5,18 @@
 
 mod books;
 mod bronze;
+mod journal;
 mod log;
+mod reject_records;
 mod report;
 mod rows;
 mod table;
-mod verdicts;
 
-use weir_lake::Result;
 use weir_ledger::{Dataset, Datasets};
+use weir_store::Result;
 
 pub use crate::report::{Depth, Finding, Report, Severity};
-use crate::{report::Auditor, verdicts::Verdicts};
+use crate::{reject_records::RejectRecords, report::Auditor};
 
 /// Audits a dataset, which must be registered.
 ///
@@ -31,14 +32,16 @@ pub async fn audit(dataset: &Dataset, depth: Depth) -> Result<Report> {
 
 async fn examine(auditor: &mut Auditor<'_>) -> Result<()> {
     let dataset = auditor.dataset;
-    let catalog = dataset.catalog().await?;
-    let revisions = dataset.revisions.range(1..=catalog.revision.into()).await;
-    auditor.readable(revisions)?;
-    let deliveries = bronze::check(auditor).await?;
-    let verdicts = Verdicts::check(auditor).await?;
+    // This is where a lake of an older format says so.
+    auditor.readable(dataset.journal.latest().await)?;
+    let Some(said) = journal::check(auditor).await? else { return Ok(()) };
+    let catalog = dataset.journal.catalog().await?;
+    bronze::check(auditor, &said).await?;
+    let reject_records = RejectRecords::check(auditor).await?;
     let pointer = table::pointer(auditor, &catalog).await?;
     for table in catalog.live() {
-        let outcome = table::check(auditor, table, &deliveries, verdicts.as_ref(), pointer).await;
+        let outcome =
+            table::check(auditor, table, &said, reject_records.as_ref(), pointer.as_ref()).await;
         auditor.readable(outcome)?;
     }
     Ok(())

@@ -1,15 +1,17 @@
 //! What holds for any Delta log: it replays, its checkpoints are true, and its files are there.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+};
 
-use weir_lake::{Error, Path, Result, each, keys::InTable};
-use weir_ledger::Verdict;
-use weir_table::{Add, Commit, Note, Part, Snapshot, Table};
+use weir_store::{Error, Path, Result, each, keys::InTable};
+use weir_table::{Commit, Note, Part, Snapshot, Table};
 
 use crate::{
     Severity,
     bronze::size_problem,
-    report::{Auditor, Log, QUOTES_ROWS, Repair},
+    report::{Auditor, Log, Repair},
 };
 
 /// The log is read this many entries at a time.
@@ -33,11 +35,11 @@ pub(crate) struct Replay<'a, N> {
     pub(crate) newest: u64,
     /// The size of each object in the table's folder, listed once `newest` was made.
     pub(crate) sizes: BTreeMap<Path, u64>,
+    /// The versions that readers have pinned.
+    pub(crate) pinned: BTreeSet<u64>,
+    /// The last version whose files were computed afresh, which is the remedy for a lost one.
+    remade: u64,
     lives: BTreeMap<Path, Life>,
-}
-
-fn quotes_rows(file: &Add) -> bool {
-    file.clone().drop_bounds(&Verdict::QUOTING)
 }
 
 /// The newest version that a listing of the log shows.
@@ -63,7 +65,8 @@ impl<'a, N: Note> Replay<'a, N> {
         let sizes = listed.into_iter().map(|object| (object.location, object.size)).collect();
         let at = Snapshot::begin(log.commit_of(0).await?)
             .ok_or_else(|| Error::damaged(&log.keys().commit(0), "it has no metadata"))?;
-        let replay = Self { log, which, at, newest, sizes, lives: BTreeMap::new() };
+        let (pinned, remade, lives) = Default::default();
+        let replay = Self { log, which, at, newest, sizes, pinned, remade, lives };
         replay.check_hint(auditor, hinted).await?;
         auditor.report.versions += 1;
         Ok(replay)
@@ -82,7 +85,7 @@ impl<'a, N: Note> Replay<'a, N> {
             auditor.derived(Severity::Damage, &key, "it cannot be read", repair);
         } else if hinted > 0 && !self.sizes.contains_key(&keys.checkpoint(hinted)) {
             // A writer that was paused can hint at a checkpoint that has expired since.
-            let has_expired = hinted < self.log.latest().await?.horizon();
+            let has_expired = hinted < self.log.latest().await?.oldest_retained();
             let severity = if has_expired { Severity::Notice } else { Severity::Damage };
             let problem = format!("it names the checkpoint of version {hinted}, which is missing");
             auditor.derived(severity, &key, problem, repair);
@@ -125,15 +128,8 @@ impl<'a, N: Note> Replay<'a, N> {
             auditor
                 .damage(&entry, "it says that it changes no data, but changes the number of rows");
         }
-        if let Log::History(place) = self.which
-            && commit.adds.iter().any(quotes_rows)
-        {
-            auditor.derived(
-                Severity::Notice,
-                &entry,
-                QUOTES_ROWS,
-                Repair::Entry { place, version },
-            );
+        if matches!(commit.operation.as_str(), "rebuild" | "refresh") {
+            self.remade = version;
         }
         self.at.advance(commit);
         auditor.report.versions += 1;
@@ -151,11 +147,6 @@ impl<'a, N: Note> Replay<'a, N> {
                 if (&it.files, &it.txns, &it.metadata) != (&at.files, &at.txns, &at.metadata) =>
             {
                 (Severity::Damage, "it does not hold what the log says")
-            }
-            Ok(_)
-                if matches!(self.which, Log::History(_)) && at.files.values().any(quotes_rows) =>
-            {
-                (Severity::Notice, QUOTES_ROWS)
             }
             Ok(_) => return Ok(()),
             Err(Error::Damaged { .. }) => (Severity::Damage, "it cannot be read"),
@@ -178,29 +169,26 @@ impl<'a, N: Note> Replay<'a, N> {
         }
     }
 
-    /// The horizon as it is now. The janitor may have moved it since the folder was listed.
-    async fn horizon(&self) -> Result<u64> {
+    /// The oldest retained version as it is now. The janitor may have moved it since the folder was
+    /// listed.
+    async fn oldest_retained(&self) -> Result<u64> {
         let mut at = self.at.clone();
         loop {
             match self.log.commit_of(at.version + 1).await {
                 Ok(commit) => at.advance(commit),
-                Err(Error::Missing { .. }) => return Ok(at.horizon()),
+                Err(Error::Missing { .. }) => return Ok(at.oldest_retained()),
                 Err(error) => return Err(error),
             }
         }
     }
 
-    /// Checks the size of each file of a retained or `pinned` version, and gives those that pass.
-    pub(crate) async fn check_files(
-        &self,
-        auditor: &mut Auditor<'_>,
-        pinned: &BTreeSet<u64>,
-    ) -> Result<Vec<&Part>> {
-        let (horizon, mut present) = (self.horizon().await?, Vec::new());
+    /// Checks the size of each file of a retained or pinned version, and gives those that pass.
+    pub(crate) async fn check_files(&self, auditor: &mut Auditor<'_>) -> Result<Vec<&Part>> {
+        let (oldest_retained, mut present) = (self.oldest_retained().await?, Vec::new());
         for Life { part, first, end } in self.lives.values() {
             // A file that is live at the end of the replay may have left in a later version.
-            let is_retained = (*end).min(self.newest + 1) > horizon;
-            let pin = pinned.range(first..end).next().filter(|pin| **pin <= self.newest);
+            let is_retained = (*end).min(self.newest + 1) > oldest_retained;
+            let pin = self.pinned.range(first..end).next().filter(|pin| **pin <= self.newest);
             if !is_retained && pin.is_none() {
                 continue;
             }
@@ -215,10 +203,23 @@ impl<'a, N: Note> Replay<'a, N> {
                     "give the pin up, or restore the file from a copy of the lake".into(),
                     None,
                 ),
-                (Some(problem), _) => auditor.damage(&part.key, problem),
+                (Some(problem), _) => self.lost(auditor, &part.key, problem),
             }
         }
         Ok(present)
+    }
+
+    /// Notes a file that cannot be read. Once the table is made again, only its past lacks it.
+    fn lost(&self, auditor: &mut Auditor<'_>, key: &Path, problem: impl Display) {
+        let is_past = |life: &&Life| {
+            life.end <= self.remade && self.pinned.range(life.first..life.end).next().is_none()
+        };
+        let Some(life) = self.lives.get(key).filter(is_past) else {
+            return auditor.damage(key, problem);
+        };
+        let problem = format!("{problem}, which concerns only versions before {}", life.end);
+        let remedy = "to read those, restore it from a copy of the lake".into();
+        auditor.note(Severity::Notice, key, problem, remedy, None);
     }
 
     /// As [`Auditor::readable`], for a read of a file that may have expired since it was listed.
@@ -229,8 +230,12 @@ impl<'a, N: Note> Replay<'a, N> {
     ) -> Result<Option<T>> {
         if let Err(Error::Missing { key }) = &outcome
             && let Some(life) = self.lives.get(key)
-            && life.end.min(self.newest + 1) <= self.horizon().await?
+            && life.end.min(self.newest + 1) <= self.oldest_retained().await?
         {
+            return Ok(None);
+        }
+        if let Err(Error::Damaged { key, cause }) = &outcome {
+            self.lost(auditor, key, format_args!("it is damaged ({cause})"));
             return Ok(None);
         }
         auditor.readable(outcome)

@@ -3,13 +3,11 @@
 use std::fmt::Display;
 
 use serde::Serialize;
+use weir_commit::Latest;
 use weir_dataset::DatasetName;
-use weir_lake::{Error, Path, Result};
-use weir_ledger::{Dataset, Latest, Manifest, Receipt, TableEntry, Verdict};
-
-/// What is wrong with an object whose statistics have the bounds of [`Verdict::QUOTING`].
-pub(crate) const QUOTES_ROWS: &str =
-    "its statistics quote rejected rows, which a purge does not reach";
+use weir_journal::TableEntry;
+use weir_ledger::Dataset;
+use weir_store::{Error, Path, Result};
 
 /// How closely to look at each file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,7 +34,7 @@ pub struct Finding {
     /// How much it matters.
     pub severity: Severity,
     /// The object concerned.
-    #[serde(with = "weir_lake::record::key")]
+    #[serde(with = "weir_store::record::key")]
     pub key: Path,
     /// What is wrong with it. This holds no row values.
     pub problem: String,
@@ -49,16 +47,10 @@ pub struct Finding {
 /// How to make a derived object again.
 #[derive(Clone, Debug)]
 pub(crate) enum Repair {
-    Receipt(Box<Receipt>),
+    /// It is made again when it is next needed.
+    Remove,
     Success,
     Pointer(Latest),
-    /// An entry of the quarantine table at `place`, without the bounds that quote rows.
-    Entry {
-        place: usize,
-        version: u64,
-    },
-    /// A manifest without such bounds, and the receipts that follow from it.
-    Manifest(Box<Manifest>, Vec<Receipt>),
     /// The last checkpoint up to `version`, and then the one up to `newest`, for the hint's sake.
     Checkpoint {
         log: Log,
@@ -99,27 +91,13 @@ impl Report {
     /// Writes again each damaged object that follows from others, and gives their keys.
     pub async fn repair(&self, dataset: &Dataset) -> Result<Vec<Path>> {
         let (store, mut repaired) = (dataset.store(), Vec::new());
-        // In the order found: a run's receipts come before its mark, and a checkpoint before those
-        // that are made from it.
+        // In the order found: a checkpoint comes before those that are made from it.
         for Finding { key, repair, .. } in &self.findings {
             match repair {
                 None => continue,
-                Some(Repair::Receipt(receipt)) => store.write(key, &**receipt).await?,
+                Some(Repair::Remove) => store.delete(vec![key.clone()]).await?,
                 Some(Repair::Success) => store.put(key, Vec::new().into()).await?,
                 Some(Repair::Pointer(latest)) => store.write(key, latest).await?,
-                Some(Repair::Entry { place, version }) => {
-                    let (history, _) = dataset.quarantine.tables()[*place];
-                    history.drop_bounds(*version, &Verdict::QUOTING).await?;
-                }
-                Some(Repair::Manifest(manifest, receipts)) => {
-                    // The manifest last, so that a repair which is cut short is found again.
-                    for receipt in receipts {
-                        store
-                            .write(&dataset.keys.receipt(receipt.outcome.pass.id), receipt)
-                            .await?;
-                    }
-                    store.write(key, &**manifest).await?;
-                }
                 Some(Repair::Checkpoint { log, version, newest }) => {
                     for &version in [version, newest] {
                         match *log {
@@ -167,13 +145,19 @@ impl<'a> Auditor<'a> {
     pub(crate) fn damage(&mut self, key: &Path, problem: impl Display) {
         let (name, zone) = (&self.dataset.name, key.parts().next());
         let remedy = match zone.as_ref().map(AsRef::as_ref) {
-            Some("silver" | "gold") => format!(
-                "restore it from a copy of the lake; or delete its table's whole folder and run `weir rebuild {name}`"
-            ),
-            Some("bronze") => {
-                "restore it from a copy of the lake, or put the producer's original at this key"
-                    .into()
+            Some("silver") if key.extension() == Some("parquet") => {
+                format!("restore it from a copy of the lake, or run `weir rebuild {name}`")
             }
+            Some("gold") if key.extension() == Some("parquet") => {
+                format!("restore it from a copy of the lake, or run `weir refresh {name}`")
+            }
+            Some("silver" | "gold") => format!(
+                "restore it from a copy of the lake; or delete its table's whole folder and run \
+                 `weir rebuild {name}`, which gives the table a new address"
+            ),
+            Some("bronze") => "restore it from a copy of the lake, or put the producer's original \
+                               at this key"
+                .into(),
             _ => "restore it from a copy of the lake".into(),
         };
         self.note(Severity::Damage, key, problem, remedy, None);

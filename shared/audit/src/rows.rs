@@ -8,10 +8,11 @@ use arrow::{
 };
 use bytes::{Buf, BufMut};
 use futures::TryStreamExt;
+use weir_commit::{DeltaTable, DeltaVersion};
 use weir_dataset::{WriteMode, system};
-use weir_lake::{BoxError, Error, Result};
-use weir_ledger::{Action, DeltaTable, DeltaVersion, identities};
+use weir_journal::{Action, identities};
 use weir_spill::{Sorter, Spill};
+use weir_store::{BoxError, Error, Result};
 use weir_table::read_parts;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -56,7 +57,7 @@ pub(crate) async fn check(
     books: &Books,
 ) -> Result<()> {
     let (dataset, schema) = (auditor.dataset, version.metadata.schema()?);
-    let definition = dataset.definition(version.commit.note.definition).await?;
+    let definition = dataset.journal.definition(version.commit.note.definition).await?;
     let has_identity = schema.index_of(system::DELIVERY_ID).is_ok();
     let identity =
         [system::DELIVERY_ID, system::SOURCE, system::ROW].into_iter().filter(|_| has_identity);
@@ -108,7 +109,7 @@ pub(crate) async fn check(
     }
 
     // A row that was published stays in the table, unless a newer row or a person takes it out.
-    let decisions = dataset.decisions.after(0).await?;
+    let decisions = dataset.journal.decisions(&*dataset.journal.latest().await?, |_| true).await?;
     let all_stay = definition.write.mode == WriteMode::Append
         && !decisions.iter().any(|(_, decision)| matches!(decision.action, Action::Delete { .. }));
     let mut wrong = Vec::new();

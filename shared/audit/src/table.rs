@@ -1,27 +1,21 @@
 //! The audit of one silver or gold table.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use weir_lake::{
-    DeliveryId, PassId, Path, Result, Stored, each, keys,
-    keys::{Entry, Step},
-};
-use weir_ledger::{
-    Catalog, Delivery, DeltaNote, DeltaTable, Latest, Manifest, TableEntry, Verdict,
-};
+use weir_commit::{DeltaNote, DeltaTable, DeltaVersion, Latest};
+use weir_journal::{Catalog, TableEntry};
+use weir_store::{DeliveryId, Path, Result, Stored, each};
 use weir_table::Commit;
 
 use crate::{
     Depth, Severity,
-    books::{Books, Settlement},
+    books::Books,
     bronze::verify_all,
+    journal::Said,
     log::Replay,
-    report::{Auditor, Log, QUOTES_ROWS, Repair, intact},
+    reject_records::RejectRecords,
+    report::{Auditor, Log, Repair, intact},
     rows,
-    verdicts::Verdicts,
 };
 
 /// Reads `_LATEST.json`.
@@ -29,49 +23,40 @@ pub(crate) async fn pointer(
     auditor: &mut Auditor<'_>,
     catalog: &Catalog,
 ) -> Result<Option<Latest>> {
-    let (dataset, table) = (auditor.dataset, catalog.promoted()?);
-    let key = dataset.latest_key(table);
-    let pointer = intact(dataset.store().read(&key).await)?;
-    if pointer.is_none() {
-        // A revision raises the epoch by one at most, so this is not below the one that was lost.
-        let (revision, schema_v) = (catalog.revision, table.schema_v);
-        let version = dataset.delta(table).log.latest().await.map_or(0, |latest| latest.version);
-        let latest =
-            Latest { epoch: revision.into(), schema_v, table: table.no, version, revision };
+    let (dataset, delta) = (auditor.dataset, auditor.dataset.delta(catalog.current()?));
+    let pointer = intact(dataset.store().read(delta.pointer_key()).await)?;
+    // While a lost table is rebuilt, there is nothing to point at.
+    if pointer.is_none() && !catalog.has_ended(catalog.pointer.table) {
+        let version =
+            dataset.delta(catalog.current()?).log.latest().await.map_or(0, |it| it.version);
+        let repair = Repair::Pointer(delta.pointer(catalog.pointer.epoch, version));
         auditor.derived(
             Severity::Damage,
-            &key,
+            delta.pointer_key(),
             "it is missing or cannot be read",
-            Repair::Pointer(latest),
+            repair,
         );
     }
     Ok(pointer)
 }
 
-/// `deliveries`, `verdicts` and `pointer` must have been read before this is called.
+/// `said`, `reject_records` and `pointer` must have been read before this is called.
 pub(crate) async fn check(
     auditor: &mut Auditor<'_>,
     table: TableEntry,
-    deliveries: &[Arc<Delivery>],
-    verdicts: Option<&Verdicts>,
-    pointer: Option<Latest>,
+    said: &Said,
+    reject_records: Option<&RejectRecords>,
+    pointer: Option<&Latest>,
 ) -> Result<()> {
     let (dataset, store) = (auditor.dataset, auditor.dataset.store());
     let delta = dataset.delta(table);
-    let is_built = dataset.cursor(table).await?.built;
-    let receipts = store.list(&dataset.keys.receipts()).await?;
-    let receipts =
-        receipts.iter().filter_map(|object| keys::record_name::<PassId>(&object.location));
-    let receipts: Vec<PassId> = receipts.filter(|pass| pass.table == table.no).collect();
-
     let mut replay = Replay::begin(auditor, &delta.log, Log::Table(table)).await?;
     let (books, checksums) = read_books(auditor, &delta, &mut replay).await?;
     let known_versions = [
         pointer.filter(|pointer| pointer.table == table.no).map(|pointer| pointer.version),
-        verdicts.map(|verdicts| verdicts.followed(table.no)),
+        reject_records.map(|reject_records| reject_records.followed(table.no)),
     ];
-    let is_cut_short = known_versions.into_iter().flatten().any(|known| known > replay.newest)
-        || (!books.has_gap && receipts.iter().any(|pass| !books.has(*pass)));
+    let is_cut_short = known_versions.into_iter().flatten().any(|known| known > replay.newest);
     if is_cut_short {
         let problem = "it is missing, though other records tell of it";
         auditor.damage(&delta.log.keys().commit(replay.newest + 1), problem);
@@ -81,8 +66,8 @@ pub(crate) async fn check(
     let pins = dataset.pins().await;
     let mut pins = auditor.readable(pins)?.unwrap_or_default();
     pins.retain(|pin| pin.table == table.no && !pin.has_expired(now));
-    let present =
-        replay.check_files(auditor, &pins.iter().map(|pin| pin.version).collect()).await?;
+    replay.pinned = pins.iter().map(|pin| pin.version).collect();
+    let present = replay.check_files(auditor).await?;
     if auditor.depth == Depth::Checksums {
         let files = present.iter().filter_map(|part| checksums.get(&part.key)).collect();
         for outcome in verify_all(store, files).await? {
@@ -97,10 +82,18 @@ pub(crate) async fn check(
         let outcome = rows::check(auditor, &delta, &replay.at, &books).await;
         replay.readable(auditor, outcome).await?;
     }
-    if let Some(verdicts) = verdicts {
-        verdicts.compare(auditor, table.no, &books);
+    if let Some(reject_records) = reject_records {
+        reject_records.compare(auditor, table.no, &books);
     }
-    check_deliveries(auditor, table, deliveries, &books, is_built).await
+    for key in delta.wrong_segments(replay.newest).await? {
+        auditor.derived(
+            Severity::Damage,
+            &key,
+            "it does not hold what the log says",
+            Repair::Remove,
+        );
+    }
+    check_deliveries(auditor, table, said, &books, &replay.at).await
 }
 
 /// Replays the log beside its manifests, and gives the books and the checksum of every file.
@@ -109,8 +102,9 @@ async fn read_books(
     delta: &DeltaTable,
     replay: &mut Replay<'_, DeltaNote>,
 ) -> Result<(Books, BTreeMap<Path, Stored>)> {
-    let (mut books, mut checksums, mut reserve) =
+    let (mut books, mut checksums, mut superseded_files) =
         (Books::default(), BTreeMap::new(), BTreeSet::new());
+    let mut unmarked = Vec::new();
     while replay.at.version < replay.newest {
         let commits = replay.next().await?;
         let runs: Vec<_> =
@@ -118,10 +112,10 @@ async fn read_books(
         let manifests = each(runs, |run| async move {
             Ok(futures::future::OptionFuture::from(run.map(|run| delta.manifest(run))).await)
         });
-        let mut settlements = Vec::new();
+
         for (commit, manifest) in commits.into_iter().zip(manifests.await?) {
             let Some(manifest) = auditor.readable(manifest.transpose())?.flatten() else {
-                books.has_gap = true;
+                books.has_gap |= commit.note.run.is_some();
                 replay.apply(auditor, commit).await?;
                 continue;
             };
@@ -131,78 +125,71 @@ async fn read_books(
             checksums.extend(
                 manifest.files().map(|file| (file.stored.key.clone(), file.stored.clone())),
             );
-            if let Some(listed) = &manifest.reserve {
+            if let Some(listed) = &manifest.superseded_files {
                 let files = listed.superseded.iter().chain(&listed.marks);
                 files.clone().for_each(|file| replay.join(file.part(), version));
                 let before = std::mem::replace(
-                    &mut reserve,
+                    &mut superseded_files,
                     files.map(|file| file.stored.key.clone()).collect(),
                 );
-                before.difference(&reserve).for_each(|key| replay.leave(key, version));
-            }
-            if let Some(clean) = without_quotes(&manifest) {
-                let receipts = Settlement::receipts(&replay.at, clean.clone());
-                let key = delta.log.keys().manifest(clean.run);
-                let repair = Repair::Manifest(clean.into(), receipts);
-                auditor.derived(Severity::Notice, &key, QUOTES_ROWS, repair);
+                before.difference(&superseded_files).for_each(|key| replay.leave(key, version));
             }
             let success = delta.log.keys().success(manifest.run);
-            settlements.push(Settlement {
-                is_marked: replay.sizes.contains_key(&success),
-                is_newest: version == replay.newest,
-                receipts: Settlement::receipts(&replay.at, manifest),
-                success,
-            });
+            if replay.sizes.contains_key(&success) {
+                // Runs are marked in order, though a listing may have passed this one too early.
+                for earlier in unmarked.drain(..) {
+                    if auditor.dataset.store().head(&earlier).await?.is_none() {
+                        auditor.derived(
+                            Severity::Damage,
+                            &earlier,
+                            "it is missing",
+                            Repair::Success,
+                        );
+                    }
+                }
+            } else {
+                unmarked.push(success);
+            }
         }
-        Settlement::check(auditor, settlements).await?;
+    }
+    for key in unmarked {
+        auditor.derived(Severity::Notice, &key, "it is missing", Repair::Success);
     }
     Ok((books, checksums))
 }
 
-/// `manifest` without the statistics that quote rejected rows, if it has any.
-fn without_quotes(manifest: &Manifest) -> Option<Manifest> {
-    let (mut clean, mut had_any) = (manifest.clone(), false);
-    for file in clean.passes.iter_mut().flat_map(|outcome| &mut outcome.verdicts) {
-        had_any |= file.drop_bounds(&Verdict::QUOTING);
-    }
-    had_any.then_some(clean)
-}
-
-/// Every delivery in the table has its record, and every one that is not is on its way.
+/// Every delivery in the table is in the journal, and every one that is applied is loaded
+/// or was held.
 async fn check_deliveries(
     auditor: &mut Auditor<'_>,
     table: TableEntry,
-    deliveries: &[Arc<Delivery>],
+    said: &Said,
     books: &Books,
-    is_built: bool,
+    version: &DeltaVersion,
 ) -> Result<()> {
-    let (dataset, keys) = (auditor.dataset, &auditor.dataset.keys);
-    let recorded: BTreeSet<DeliveryId> = deliveries.iter().map(|delivery| delivery.id).collect();
-    for id in books.pages.keys().filter(|id| !recorded.contains(id)) {
-        let delivery = dataset.delivery(*id).await;
-        auditor.readable(delivery)?;
+    let (dataset, note) = (auditor.dataset, &version.commit.note);
+    let fold = dataset.journal.latest().await?;
+    if fold.end < note.journal {
+        auditor.damage(
+            &dataset.journal.key(fold.end + 1),
+            "it is missing, though a commit tells of it",
+        );
+        return Ok(());
     }
-    // One that was handed in is loaded by its decision, which may never have been recorded.
-    let awaited =
-        deliveries.iter().filter(|it| is_built && !it.by_hand && !books.pages.contains_key(&it.id));
-    let awaited: Vec<PassId> = awaited.map(|it| PassId::first(it.id, table.no)).collect();
-    let is_on_its_way = |pass: PassId| async move {
-        // In the order that it moves through them, so that it cannot slip past.
-        for key in [
-            keys.entry(Entry::Intake(pass.delivery)),
-            keys.entry(Entry::Pass(pass, Step::Opened)),
-            keys.receipt(pass),
-        ] {
-            if dataset.store().head(&key).await?.is_some() {
-                return Ok(true);
-            }
-        }
-        Ok(dataset.catalog().await?.has_ended(pass.table))
-    };
-    for (pass, found) in awaited.iter().zip(each(awaited.clone(), is_on_its_way).await?) {
-        if !found {
-            let problem = "it is missing, and its delivery is not loaded";
-            auditor.damage(&keys.entry(Entry::Pass(*pass, Step::Opened)), problem);
+    let recorded: BTreeSet<DeliveryId> =
+        said.deliveries.iter().map(|delivery| delivery.id).collect();
+    for id in books.pages.keys().filter(|id| !recorded.contains(id)) {
+        auditor.readable(dataset.journal.delivery(*id).await)?;
+    }
+    for delivery in said.deliveries.iter().filter(|it| !books.pages.contains_key(&it.id)) {
+        if note.applied.entries.contains(delivery.entry)
+            && !dataset.held_in(&fold, table, delivery.entry).await?.contains_key(&delivery.id)
+        {
+            let problem = format_args!(
+                "it has applied delivery {}, which is neither loaded nor held",
+                delivery.id
+            );
+            auditor.damage(&dataset.delta(table).log.keys().commit(version.version), problem);
         }
     }
     Ok(())

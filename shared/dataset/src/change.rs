@@ -160,7 +160,7 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         breaker: Breaker { same_error, window, min_share },
         approval,
         cutoff,
-        retention: Retention { versions, grace },
+        retention: Retention { versions, grace, landing, unique_names },
         compaction: Compaction { target_size_bytes },
         limits:
             Limits { record_size_bytes, columns, json_depth, decompression_ratio, partitions, cells },
@@ -214,6 +214,8 @@ fn settings(definition: &Definition) -> Vec<Setting> {
             ),
         ),
         additive("retention.grace", Some(humantime::format_duration(*grace))),
+        additive("retention.landing", landing.map(humantime::format_duration)),
+        additive("retention.unique_names", Some(unique_names)),
         additive("compaction.target_size", Some(format!("{target_size_bytes} bytes"))),
         additive("limits.record_size", Some(record_size)),
         additive("limits.columns", Some(columns)),

@@ -73,7 +73,7 @@ pub struct Definition {
     /// How small files are merged.
     #[schemars(with = "Option<Compaction>")]
     pub compaction: Compaction,
-    /// Bounds past which a row or a file is set aside.
+    /// Bounds past which a row is rejected or a file refused.
     #[schemars(with = "Option<Limits>")]
     pub limits: Limits,
     /// How it is computed, if it is a gold dataset.
@@ -104,7 +104,7 @@ impl Definition {
         })
     }
 
-    /// Every rule that a row is judged by: those declared, and that of the cutoff.
+    /// Every rule that a row is validated against: those declared, and that of the cutoff.
     pub fn checks(&self) -> impl Iterator<Item = &Rule> {
         self.rules.iter().chain(self.cutoff.as_ref().map(|cutoff| &cutoff.rule))
     }
@@ -208,7 +208,7 @@ pub struct Rule {
 /// What happens to a row that fails a [`Rule`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Otherwise {
-    /// It is set aside.
+    /// It is rejected.
     #[default]
     Quarantine,
     /// It is counted, and published all the same.
@@ -242,7 +242,7 @@ impl Default for Quarantine {
     }
 }
 
-/// Bounds past which a row or a file is set aside.
+/// Bounds past which a row is rejected or a file refused.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct Limits {

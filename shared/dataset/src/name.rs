@@ -1,5 +1,6 @@
 //! The name of a dataset.
 
+use schemars::JsonSchema;
 use std::fmt;
 use std::str::FromStr;
 
@@ -11,8 +12,11 @@ const DEFAULT_DOMAIN: &str = "default";
 const MAX_PART_LEN: usize = 100;
 
 /// A checked `domain.dataset`, safe to use in object keys, NATS subjects and SQL.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema, Deserialize,
+)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(inline)]
 pub struct DatasetName {
     domain: String,
     dataset: String,

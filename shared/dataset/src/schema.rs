@@ -57,8 +57,8 @@ impl Definition {
         (!self.key.is_empty()).then(|| schema(self.key.iter().filter_map(column)))
     }
 
-    /// Whether a second row with a key is set aside.
-    pub fn has_clashes(&self) -> bool {
+    /// Whether a second row with a key is rejected.
+    pub fn has_key_conflicts(&self) -> bool {
         self.write.mode == crate::WriteMode::Append && !self.key.is_empty()
     }
 

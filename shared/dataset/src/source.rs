@@ -42,7 +42,7 @@ pub struct Source {
     pub escape: Option<u8>,
     /// Whether a quoted value may span lines. By default it may, unless each line reads as a row.
     pub multiline: Option<bool>,
-    /// How many lines at the end of a file are not rows. By default, a row of totals is set aside.
+    /// How many lines at the end of a file are not rows. By default, a row of totals is rejected.
     pub footer_lines: Option<usize>,
     /// The workbook's sheet to read instead of the first, or a pattern such as `*` for several.
     #[schemars(with = "Option<Scalar>")]

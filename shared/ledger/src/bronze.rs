@@ -9,10 +9,11 @@ use futures::{
 };
 use roaring::RoaringTreemap;
 use weir_dataset::Definition;
-use weir_lake::{Error, Path, Result, Stored, blocking};
+use weir_journal::{BronzeFile, Delivery, RowSet};
 use weir_reader::{Input, Original, ReadError, Refusal, originals};
+use weir_store::{Error, Path, Result, Stored, blocking};
 
-use crate::{BronzeFile, Dataset, Delivery, ReadSettings, RowSet, input::Ranged};
+use crate::{Dataset, ReadSettings, input::Ranged};
 
 /// Rows are quoted this many at a time.
 const QUOTED_ROWS: usize = 1_024;
@@ -23,7 +24,7 @@ const WHOLE_BYTES: u64 = 4 << 20;
 /// The bytes of a file. Nothing that is read from them may be recorded before [`Self::verify`].
 #[derive(Clone)]
 pub struct Bronze {
-    /// To be read inside [`weir_lake::blocking`] only.
+    /// To be read inside [`weir_store::blocking`] only.
     pub input: Arc<dyn Input>,
     /// The same, with its recorded checksum, if it was too large to verify at once.
     unverified: Option<(Arc<Ranged>, String)>,
@@ -59,6 +60,14 @@ impl Dataset {
         let gauge = self.lake.meter().begin(format!("{verb} {}", file.source), *size_bytes);
         let input = Arc::new(Ranged::new(self.store().clone(), key.clone(), *size_bytes, gauge));
         Ok(Bronze { input: input.clone(), unverified: Some((input, blake3.clone())) })
+    }
+
+    /// Fails unless an object in bronze is as it came.
+    pub async fn verify_bronze(&self, stored: &Stored) -> Result<()> {
+        let file =
+            BronzeFile::new(stored.key.filename().unwrap_or_default().to_owned(), stored.clone());
+        let _room = self.lake.memory().for_copy(stored.size_bytes).await;
+        self.bronze(&file, "verifying").await?.verify().await
     }
 
     /// All the bytes of an object in bronze, if they are as they came.

@@ -1,24 +1,27 @@
-//! A large file on its way to bronze, whose bytes a validator in the same process gets as they pass.
+//! A large file on its way to bronze, whose bytes a validator in the same process gets
+//! as they pass.
 
 use std::{
     io,
     ops::Range,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt};
+use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
     sync::{broadcast::error::RecvError, mpsc},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 use weir_dataset::DatasetName;
-use weir_lake::{Gauge, Path, Stored};
+use weir_journal::Delivery;
 use weir_reader::Input;
+use weir_store::{Gauge, Path, Stored};
 
-use crate::{Dataset, Datasets, Delivery, dataset::locked, input::Ranged};
+use crate::{Dataset, Datasets, input::Ranged};
 
 /// A smaller file is copied too soon for a head start to matter.
 const LARGE_BYTES: u64 = 16 << 20;
@@ -44,7 +47,7 @@ pub struct Copying {
 impl Copying {
     /// Whether it is going on alone, so that a reader could only wait for its end.
     pub fn is_out_of_reach(&self) -> bool {
-        locked(&self.pieces).is_none() && !self.ended.is_cancelled()
+        self.pieces.lock().is_none() && !self.ended.is_cancelled()
     }
 }
 
@@ -68,7 +71,7 @@ impl Tee {
             self.pieces = None;
             // What waits there would otherwise be kept for as long as the validators are busy.
             if let Some(copy) = self.copy.upgrade()
-                && let Ok(mut waiting) = copy.pieces.try_lock()
+                && let Some(mut waiting) = copy.pieces.try_lock()
             {
                 *waiting = None;
             }
@@ -115,7 +118,8 @@ impl Dataset {
         tee
     }
 
-    /// The bytes that bronze will have if `copy` succeeds, to be read inside [`weir_lake::blocking`].
+    /// The bytes that bronze will have if `copy` succeeds, to be read inside
+    /// [`weir_store::blocking`].
     pub fn passing(&self, copy: Arc<Copying>) -> Arc<dyn Input> {
         let Stored { key, size_bytes, .. } = copy.delivery.files[0].stored.clone();
         let label = format!("validating {}", copy.delivery.source());
@@ -138,7 +142,7 @@ impl Input for Passing {
     }
 
     fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
-        let mut pieces = locked(&self.copy.pieces);
+        let mut pieces = self.copy.pieces.lock();
         match pieces.as_mut().and_then(mpsc::Receiver::blocking_recv) {
             Some((passing, bytes)) if passing == range => {
                 self.gauge.advance(bytes.len() as u64);

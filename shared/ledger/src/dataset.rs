@@ -1,31 +1,28 @@
-//! The way in to a dataset's records, and what a process remembers of them.
+//! The way in to a dataset, and what a process remembers of it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
+use quick_cache::sync::Cache;
 use tokio::sync::broadcast::Sender;
-use weir_dataset::{DatasetName, Definition};
-use weir_lake::{
-    DeliveryId, Lake, PassId, Result, Store, TableNo,
+use weir_bus::Event;
+use weir_commit::DeltaTable;
+use weir_dataset::DatasetName;
+use weir_journal::{Amendment, Journal, TableEntry};
+use weir_rejects::Quarantine;
+use weir_store::{
+    JobId, Lake, Result, Store, TableNo,
     keys::{self, Keys},
 };
 
-use crate::{
-    Amendment, Arrival, Copying, Decision, DeltaTable, GoldDecision, Journal, Quarantine, Revision,
-    turns::Turns,
-};
+use crate::{Copying, Staging};
 
 /// How many copies may have begun that no validator has heard of yet.
 const COPIES: usize = 16;
-
-/// A process remembers at most this many arrivals of a dataset, and this many receipts.
-pub(crate) const REMEMBERED: usize = 50_000;
-
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+const CACHED_FIXES: usize = 64;
 
 /// The datasets of a lake. Clones share what they have read.
 #[derive(Clone, Debug)]
@@ -59,13 +56,29 @@ impl Datasets {
     /// The dataset `name`, registered or not.
     pub fn get(&self, name: &DatasetName) -> Arc<Dataset> {
         let open = || Arc::new(Dataset::new(self.lake.clone(), name.clone(), self.copies.clone()));
-        locked(&self.opened).entry(name.clone()).or_insert_with(open).clone()
+        self.opened.lock().entry(name.clone()).or_insert_with(open).clone()
+    }
+
+    /// Takes from a message about the dataset `name` how far its journal and its logs go.
+    pub fn hear(&self, name: &DatasetName, event: &Event) {
+        let dataset = self.get(name);
+        let job = match event {
+            Event::Ingested(it) => &it.pass,
+            Event::Validated(it) => &it.pass,
+            Event::Cleared(it) => &it.pass,
+            Event::Published(it) => {
+                let tables = dataset.tables.lock();
+                let named = tables.values().filter(|table| table.schema_v == it.schema_v);
+                return named.for_each(|table| table.log.watermark.hear(it.version));
+            }
+            Event::Decided(_) | Event::Held(_) | Event::Declined(_) => return dataset.doubt(),
+            _ => return,
+        };
+        dataset.journal.watermark.hear(job.parse::<JobId>().map_or(0, |job| job.entry));
     }
 }
 
-/// One dataset's records.
-///
-/// Only what can never change is remembered between calls, so no worker acts on a stale copy.
+/// One dataset. Only what can never change is remembered between calls.
 #[derive(Debug)]
 pub struct Dataset {
     /// Its name.
@@ -74,39 +87,26 @@ pub struct Dataset {
     pub lake: Lake,
     /// Its keys.
     pub keys: Keys,
-    /// Every revision of its catalog entry.
-    pub revisions: Journal<Revision>,
-    /// Every decision on its rows.
-    pub decisions: Journal<Decision>,
-    /// Every decision on its runs, if it is a gold dataset.
-    pub gold_decisions: Journal<GoldDecision>,
-    /// Its two tables of rows set aside.
+    /// All that was asked of it.
+    pub journal: Journal,
+    /// Its jobs and runs that are under way.
+    pub staging: Staging,
+    /// Its two tables of rejected rows.
     pub quarantine: Quarantine,
-    pub(crate) definitions: Mutex<BTreeMap<u32, Arc<Definition>>>,
-    pub(crate) amendments: Mutex<BTreeMap<u64, Arc<[Amendment]>>>,
-    pub(crate) arrivals: Mutex<BTreeMap<DeliveryId, Arrival>>,
-    pub(crate) recorded: Mutex<HashSet<DeliveryId>>,
-    pub(crate) closings: Mutex<HashMap<PassId, u64>>,
+    pub(crate) amendments: Cache<u64, Arc<[Amendment]>>,
     pub(crate) tables: Mutex<BTreeMap<TableNo, Arc<DeltaTable>>>,
-    pub(crate) turns: Turns,
     pub(crate) copies: Sender<Arc<Copying>>,
 }
 
 impl Dataset {
     fn new(lake: Lake, name: DatasetName, copies: Sender<Arc<Copying>>) -> Self {
-        let (keys, store) = (Keys::of(&name), lake.store());
+        let keys = Keys::of(&name);
         Self {
-            revisions: Journal::new(store.clone(), keys.catalog()),
-            decisions: Journal::new(store.clone(), keys.decisions()),
-            gold_decisions: Journal::new(store.clone(), keys.gold_decisions()),
-            quarantine: Quarantine::new(store, &keys),
-            definitions: Mutex::default(),
-            amendments: Mutex::default(),
-            arrivals: Mutex::default(),
-            recorded: Mutex::default(),
-            closings: Mutex::default(),
+            journal: Journal::new(lake.clone(), name.clone()),
+            staging: Staging::new(lake.clone(), keys.clone()),
+            quarantine: Quarantine::new(lake.store(), &keys),
+            amendments: Cache::new(CACHED_FIXES),
             tables: Mutex::default(),
-            turns: Turns::default(),
             copies,
             name,
             keys,
@@ -117,5 +117,17 @@ impl Dataset {
     /// The lake's store.
     pub fn store(&self) -> &Store {
         self.lake.store()
+    }
+
+    /// The Delta table that `table` describes.
+    pub fn delta(&self, table: TableEntry) -> Arc<DeltaTable> {
+        let open = || Arc::new(DeltaTable::new(self.store(), &self.name, table));
+        self.tables.lock().entry(table.no).or_insert_with(open).clone()
+    }
+
+    /// Has the next read of its journal, and of each log, look for their ends.
+    pub fn doubt(&self) {
+        self.journal.watermark.doubt();
+        self.tables.lock().values().for_each(|table| table.log.watermark.doubt());
     }
 }

@@ -5,9 +5,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use weir_lake::{DeliveryId, Error, Result, keys};
+use weir_journal::{Action, Amendment, DeliveryDecisions, RowId};
+use weir_store::{DeliveryId, Error, Result, keys};
 
-use crate::{Action, Amendment, Dataset, RowId, Standing, dataset::locked};
+use crate::Dataset;
 
 /// The new text of fixed cells, by row and then by column.
 pub type Fixes = BTreeMap<RowId, BTreeMap<String, String>>;
@@ -23,10 +24,10 @@ impl Dataset {
         Ok(Action::Fix { file, amendments, cells: Some(upload.finish().await?) })
     }
 
-    /// The cells of `delivery` that the decisions in its `standing` have fixed.
-    pub async fn fixes(&self, delivery: DeliveryId, standing: &Standing) -> Result<Fixes> {
+    /// The cells of `delivery` that the decisions in its `decided` have fixed.
+    pub async fn fixes(&self, delivery: DeliveryId, decided: &DeliveryDecisions) -> Result<Fixes> {
         let mut fixes = Fixes::new();
-        for (n, decision) in &standing.on_rows {
+        for (n, decision) in &decided.on_rows {
             let amendments = self.amendments(*n, &decision.action).await?;
             for amendment in amendments.iter().filter(|it| it.delivery == delivery) {
                 let row = RowId { source: amendment.source.clone(), row: amendment.row };
@@ -36,17 +37,19 @@ impl Dataset {
         Ok(fixes)
     }
 
-    /// Those of decision `n`, with their cells. They are read only once.
+    /// Those of the decision in entry `n`, with their cells. They are read only once.
     async fn amendments(&self, n: u64, action: &Action) -> Result<Arc<[Amendment]>> {
         let Action::Fix { amendments, cells, .. } = action else { return Ok(Arc::default()) };
-        if let Some(known) = locked(&self.amendments).get(&n) {
-            return Ok(known.clone());
+        if let Some(known) = self.amendments.get(&n) {
+            return Ok(known);
         }
         let amendments: Vec<Amendment> = match cells {
             Some(stored) => serde_json::from_slice(&self.whole(stored).await?)
                 .map_err(|cause| Error::damaged(&stored.key, cause))?,
             None => amendments.clone(),
         };
-        Ok(locked(&self.amendments).entry(n).or_insert(amendments.into()).clone())
+        let amendments = Arc::<[Amendment]>::from(amendments);
+        self.amendments.insert(n, amendments.clone());
+        Ok(amendments)
     }
 }

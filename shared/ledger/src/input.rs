@@ -1,19 +1,13 @@
 //! Lets the reader, which blocks, read a large file in bronze a few requests ahead.
 
-use std::{
-    collections::VecDeque,
-    io,
-    ops::Range,
-    sync::{Arc, Mutex},
-};
+use std::{collections::VecDeque, io, ops::Range, sync::Arc};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
-use weir_lake::{Error, Gauge, Path, Result, Store};
 use weir_reader::Input;
-
-use crate::dataset::locked;
+use weir_store::{Error, Gauge, Path, Result, Store};
 
 const READS_AHEAD: usize = 2;
 
@@ -48,9 +42,9 @@ impl Ranged {
     /// The hash of all its bytes. This blocks.
     pub(crate) fn checksum(&self) -> Result<blake3::Hash> {
         loop {
-            let start = locked(&self.hasher).count();
+            let start = self.hasher.lock().count();
             if start == self.size_bytes {
-                return Ok(locked(&self.hasher).finalize());
+                return Ok(self.hasher.lock().finalize());
             }
             self.take(start..self.size_bytes.min(start + HASHED_BYTES))?;
         }
@@ -63,7 +57,7 @@ impl Ranged {
     }
 
     fn take(&self, range: Range<u64>) -> Result<Bytes> {
-        let mut guard = locked(&self.ahead);
+        let mut guard = self.ahead.lock();
         let (end, ahead) = &mut *guard;
         let is_in_order = std::mem::replace(end, range.end) == range.start;
         let (_, fetch) = ahead.pop_front_if(|(begun, _)| *begun == range).unwrap_or_else(|| {
@@ -79,7 +73,7 @@ impl Ranged {
         }
         drop(guard);
         let bytes = self.runtime.block_on(fetch).map_err(Error::internal)??;
-        let mut hasher = locked(&self.hasher);
+        let mut hasher = self.hasher.lock();
         if range.contains(&hasher.count()) {
             let hashed = (hasher.count() - range.start) as usize;
             hasher.update(&bytes[hashed..]);

@@ -1,19 +1,16 @@
-//! What lies in a dataset's landing. Weir's services only ever read there.
+//! What lies in a dataset's landing.
 
 use std::collections::{BTreeSet, HashSet};
 
 use chrono::{DateTime, Utc};
 use weir_dataset::{Definition, WriteMode};
-use weir_lake::{DeliveryId, ObjectMeta, Path, PutId, Result, each, keys};
-
-use crate::{
-    Dataset,
-    dataset::locked,
-    layout::{self, MARKER, Part, Tables},
+use weir_journal::{
+    Fold,
+    layout::{self, MARKER, Tables},
 };
+use weir_store::{ArrivalId, ObjectMeta, Path, PutId, Result, each, keys};
 
-/// Up to this many unknown arrivals are looked up one by one; for more, a listing is cheaper.
-const LOOKUPS: usize = 8;
+use crate::Dataset;
 
 /// The endings that tools give a file while they are still writing it.
 const TEMPORARY_ENDINGS: [&str; 12] = [
@@ -75,7 +72,7 @@ impl Landing {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Landed {
     /// Names this arrival: its key, ETag and size.
-    pub id: DeliveryId,
+    pub id: ArrivalId,
     /// Its name below the dataset's folder.
     pub name: String,
     /// What the store says of it.
@@ -121,7 +118,7 @@ impl Landed {
         let is_snapshot = definition.write.mode == WriteMode::Snapshot;
         let by_default = || {
             self.put().is_some_and(PutId::is_whole)
-                || is_snapshot && Part::named(&self.name).is_some()
+                || is_snapshot && layout::Part::named(&self.name).is_some()
         };
         !definition.source.manifest && definition.source.wait_for_marker.unwrap_or_else(by_default)
     }
@@ -129,7 +126,7 @@ impl Landed {
     /// Markers are empty, so only the time tells that one was written again.
     fn marker(folder: &Path, object: &ObjectMeta) -> Option<Self> {
         let name = keys::below(folder, &object.location).filter(|name| Self::is_marker(name))?;
-        let id = DeliveryId::of(name, &format!("{:?} {}", object.e_tag, object.last_modified));
+        let id = ArrivalId::of(name, &format!("{:?} {}", object.e_tag, object.last_modified));
         Some(Self { id, name: name.to_owned(), object: object.clone() })
     }
 
@@ -139,7 +136,7 @@ impl Landed {
             .to_owned();
         // A listing and a HEAD may quote the same ETag differently.
         let etag = object.e_tag.as_deref().unwrap_or_default().trim_matches('"');
-        Some(Self { id: DeliveryId::of(&name, &format!("{etag} {}", object.size)), name, object })
+        Some(Self { id: ArrivalId::of(&name, &format!("{etag} {}", object.size)), name, object })
     }
 }
 
@@ -178,12 +175,15 @@ impl Dataset {
         let files = listed
             .into_iter()
             .filter(|object| object.size > 0 || !folders.contains(&object.location));
-        let mut landed = Vec::new();
-        for file in files.filter_map(|object| Landed::of(&folder, object)) {
-            let unknown = file.object.size == 0 && !locked(&self.recorded).contains(&file.id);
-            // The marker of a folder that is still empty: nothing answers to the name it lists under.
-            if !unknown || self.store().head(&file.object.location).await?.is_some() {
-                landed.push(file);
+        let mut landed: Vec<_> = files.filter_map(|object| Landed::of(&folder, object)).collect();
+        let empty: Vec<_> = landed.iter().filter(|file| file.object.size == 0).cloned().collect();
+        if !empty.is_empty() {
+            for file in self.unrecorded(&*self.journal.recent().await?, &empty).await? {
+                // The marker of a folder that is still empty: nothing answers to the name
+                // it lists under.
+                if self.store().head(&file.object.location).await?.is_none() {
+                    landed.retain(|other| other.id != file.id);
+                }
             }
         }
         Ok(Landing {
@@ -203,19 +203,15 @@ impl Dataset {
         ))
     }
 
-    /// Those of `landed` that have no record yet.
-    pub async fn unrecorded(&self, landed: &[Landed]) -> Result<Vec<Landed>> {
-        let unknown = || -> Vec<Landed> {
-            let recorded = locked(&self.recorded);
-            landed.iter().filter(|file| !recorded.contains(&file.id)).cloned().collect()
-        };
-        let doubtful = unknown();
-        if doubtful.len() > LOOKUPS {
-            let ids = self.arrival_ids().await?;
-            locked(&self.recorded).extend(ids);
-        } else {
-            each(&doubtful, |file| self.arrival(file.id)).await?;
-        }
-        Ok(unknown())
+    /// Those of `landed` that are not the last arrival under their name in `fold`.
+    pub async fn unrecorded(&self, fold: &Fold, landed: &[Landed]) -> Result<Vec<Landed>> {
+        let objects: Vec<_> = landed.iter().map(|file| (file.name.as_str(), file.id)).collect();
+        let seen = self.journal.last_seen(fold, &objects).await?;
+        Ok(landed
+            .iter()
+            .zip(seen)
+            .filter(|(_, (_, is_same))| !is_same)
+            .map(|(file, _)| file.clone())
+            .collect())
     }
 }

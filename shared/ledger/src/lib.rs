@@ -1,77 +1,36 @@
-//! The records by which Weir accounts for every row.
+//! One dataset as a whole: its journal, its tables, and the work that lies between them.
 //!
-//! A file that lands becomes a [`Delivery`]. Each [`Pass`] takes one delivery through the services
-//! to one table: it is [`Staged`], then cleared, then part of a run's [`Manifest`], and has a
-//! [`Receipt`] once that run is committed. People steer by the [`Catalog`] and by [`Decision`]s,
-//! which only ever cause more passes.
-//!
-//! This crate reads and writes those records. What to write is for the services to decide.
+//! The open work of a table is the journal, less what its newest commit has applied. Each such
+//! entry is a [`Job`], which leaves a [`StagedJob`] in staging at each step. This crate also reads
+//! landing and bronze. What to write is for the services to decide.
 
-mod absence;
-mod breaker;
 mod bronze;
-mod catalog;
-mod census;
-mod clash;
 mod copying;
 mod dataset;
-mod decision;
-mod delivery;
-mod delta;
 mod fix;
 mod freshness;
 mod gold;
-mod identity;
 mod input;
-mod journal;
+mod job;
 mod landing;
-pub mod layout;
-mod open;
-mod pass;
 mod pin;
 mod promotion;
-mod published;
-mod quarantine;
 mod reading;
-pub mod reserve;
-mod row_set;
-mod run;
-mod set_aside;
-mod standing;
-mod steering;
-mod tally;
-mod turns;
-mod verdict;
+mod staging;
+mod sweeps;
 
 pub use crate::{
-    absence::{Absence, Absences, Brought, absent, absent_from_headers},
-    breaker::{BreakerState, Trip},
     bronze::{Bronze, refusal},
-    catalog::{Catalog, Revision, RevisionKind, TableEntry, Zone},
-    census::{Census, FirstReason, Search},
-    clash::StaleClashes,
     copying::{Copying, Tee},
     dataset::{Dataset, Datasets},
-    decision::{Action, Amendment, Cursor, Decision, Review, Rewind, Rows, TableVersion},
-    delivery::{Arrival, BronzeFile, Delivery, Order},
-    delta::{DeltaNote, DeltaTable, DeltaVersion, Latest},
     fix::Fixes,
-    freshness::{Freshness, NewData},
-    gold::{Basis, Candidate, CandidateState, Holds, Lineage, Planned, Refresh, SourceVersion},
-    identity::{RowId, identities, of_delivery},
-    journal::{Act, Journal},
+    freshness::Freshness,
+    gold::{GoldClaims, GoldDecisions},
+    job::{Job, OpenWork},
     landing::{Landed, Landing},
-    open::{OpenPass, OpenWork},
-    pass::{Dossier, Held, Hold, Pass, PassKind, Scope, Staged},
     pin::Pin,
     promotion::Shortfall,
-    quarantine::Quarantine,
     reading::{ReadSettings, Scan},
-    row_set::RowSet,
-    run::{Manifest, Outcome, Proposal, Purpose, Receipt},
-    set_aside::{SetAside, Verdicts},
-    standing::{Standing, delete_condition, leaves_tombstone},
-    steering::{GoldAction, GoldDecision, Restore, Steering},
-    tally::{Account, Fate, FileCounts, RowCounts, Tally},
-    verdict::{State, Verdict, VerdictWriter},
+    staging::{FAILED, RENUMBERED, Scope, Staged, StagedJob, Staging},
+    sweeps::Sweeps,
 };

@@ -2,9 +2,10 @@
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
-use weir_lake::{Error, Path, Result, TableNo, each, keys};
+use weir_journal::TableEntry;
+use weir_store::{Error, Path, Result, TableNo, each, keys};
 
-use crate::{Dataset, TableEntry};
+use crate::Dataset;
 
 /// Keeps one version of a table readable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,7 +25,7 @@ pub struct Pin {
     pub onward: bool,
 }
 
-weir_lake::records!(Pin);
+weir_store::records!(Pin);
 
 impl Pin {
     /// Whether its holder has given it up by `now`.
@@ -61,11 +62,12 @@ impl Dataset {
     }
 
     async fn place(&self, table: TableEntry, pin: Pin) -> Result<Pin> {
-        // The pin first, the horizon second. The janitor does the reverse, so whichever is slower
-        // sees the other; swapped, a horizon raised between these lines would take the files.
+        // The pin first, the oldest retained version second. The janitor does the reverse, so
+        // whichever is slower sees the other; swapped, raising that version between these lines
+        // would take the files.
         self.store().write(&self.pin_key(&pin), &pin).await?;
         let latest = self.delta(table).latest().await?;
-        let (version, oldest, newest) = (pin.version, latest.horizon(), latest.version);
+        let (version, oldest, newest) = (pin.version, latest.oldest_retained(), latest.version);
         if (oldest..=newest).contains(&version) {
             return Ok(pin);
         }

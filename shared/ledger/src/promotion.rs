@@ -1,25 +1,28 @@
-//! What readers would lose if another table came into force.
+//! What readers would lose if another table became current.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
+use weir_commit::{DeltaVersion, History};
 use weir_dataset::Write;
-use weir_lake::{DeliveryId, Result, each};
+use weir_journal::TableEntry;
+use weir_reader::Refusal;
+use weir_store::{DeliveryId, Error, Result};
 
-use crate::{Dataset, Fate, Receipt, TableEntry};
+use crate::Dataset;
 
 /// A message names at most this many files.
 const NAMED_FILES: usize = 3;
 
-/// Why a table does not come into force unless a person insists.
+/// Why a table does not become current unless a person insists.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Shortfall {
-    /// It has refused these files, and maybe more, whose rows the table in force has.
+    /// It has refused or cannot read these files, and maybe more, whose rows the current table has.
     Files(Vec<String>),
     /// It has published none of the rows, or under half.
     Rows {
         /// How many it has published.
         published: u64,
-        /// How many the table in force has.
+        /// How many the current table has.
         of: u64,
     },
 }
@@ -30,31 +33,33 @@ impl fmt::Display for Shortfall {
             Self::Files(files) => {
                 let named = files[..files.len().min(NAMED_FILES)].join(", ");
                 let more = if files.len() > NAMED_FILES { " and more" } else { "" };
-                write!(f, "it refuses {named}{more}, whose rows are in the table in force")
+                write!(f, "it refuses {named}{more}, whose rows are in the current table")
             }
             Self::Rows { published, of } => {
-                write!(f, "it has published {published} rows, and the table in force {of}")
+                write!(f, "it has published {published} rows, and the current table {of}")
             }
         }
     }
 }
 
 impl Dataset {
-    /// What `new` is known to lack of `old`, the table in force.
+    /// What `new` is known to lack of `old`, the current table.
     pub async fn shortfall(&self, new: TableEntry, old: TableEntry) -> Result<Option<Shortfall>> {
-        let (theirs, ours) = (self.delta(old), self.delta(new));
+        let theirs = self.delta(old);
         // Nobody reads a table that is lost.
         if new == old || new.is_gold() || !theirs.log.exists().await? {
             return Ok(None);
         }
-        let is_built = self.cursor(new).await?.built;
-        let (theirs, ours) = (theirs.latest().await?, ours.latest().await?);
-        let note = &ours.commit.note;
-        let mut files = self.loaded_only_by(old, new, note.refused.clone()).await?;
-        // A commit remembers only the latest.
-        if files.is_empty() && note.totals.files.refused > note.refused.len() as u64 {
-            files = self.loaded_only_by(old, new, self.arrival_ids().await?).await?;
-        }
+        let (theirs, work) = (theirs.latest().await?, self.open_work(new, 1).await?);
+        let (note, is_built) = (&work.version.commit.note, work.is_built());
+        let held =
+            self.held(&work.fold, new).await?.into_values().filter(|(_, it)| it.hold.is_fault());
+        let mut lacking: Vec<DeliveryId> = held.map(|(_, held)| held.delivery).collect();
+        lacking.extend(self.refused(new, &work.version).await?.into_keys());
+        let histories = self.delta(old).histories(&theirs, &lacking).await?;
+        lacking.retain(|id| histories[id].account().is_some_and(|it| it.rows.published > 0));
+        let lacking = self.journal.deliveries(lacking).await?;
+        let files: Vec<String> = lacking.iter().map(|it| it.source().to_owned()).collect();
         if !files.is_empty() {
             return Ok(Some(Shortfall::Files(files)));
         }
@@ -66,20 +71,33 @@ impl Dataset {
         Ok(falls_short.then_some(Shortfall::Rows { published: ours.published, of }))
     }
 
-    /// The names of those of `ids` that `new` has refused, and of which `old` has rows.
-    async fn loaded_only_by(
+    /// The deliveries that stand refused in `version` of `table`, and why.
+    pub async fn refused(
         &self,
-        old: TableEntry,
-        new: TableEntry,
-        ids: Vec<DeliveryId>,
-    ) -> Result<Vec<String>> {
-        let name_if_so = |id| async move {
-            let is_refused = |it: &Receipt| matches!(it.outcome.account.fate, Fate::Refused(_));
-            let has_rows = |it: &Receipt| it.outcome.account.rows.published > 0;
-            let is_so = self.receipts(id, new.no).await?.last().is_some_and(is_refused)
-                && self.receipts(id, old.no).await?.last().is_some_and(has_rows);
-            Ok(if is_so { Some(self.delivery(id).await?.source().to_owned()) } else { None })
+        table: TableEntry,
+        version: &DeltaVersion,
+    ) -> Result<BTreeMap<DeliveryId, Refusal>> {
+        let (note, delta) = (&version.commit.note, self.delta(table));
+        let refusals = |ids: Vec<DeliveryId>| {
+            let delta = delta.clone();
+            async move {
+                let mut histories = delta.histories(version, &ids).await?;
+                histories.retain(|_, history| history.refusal().is_some());
+                Ok::<_, Error>(histories)
+            }
         };
-        Ok(each(ids, name_if_so).await?.into_iter().flatten().collect())
+        let mut refused = refusals(note.refused.clone()).await?;
+        // A commit remembers only the latest.
+        let files: u64 = refused.values().filter_map(History::account).map(|it| it.files).sum();
+        if files < note.totals.files.refused {
+            refused = refusals(Vec::from_iter(
+                self.journal.all_deliveries().await?.iter().map(|it| it.id),
+            ))
+            .await?;
+        }
+        Ok(refused
+            .iter()
+            .filter_map(|(id, history)| Some((*id, history.refusal()?.clone())))
+            .collect())
     }
 }

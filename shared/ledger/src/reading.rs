@@ -1,16 +1,17 @@
 //! How a delivery's files were read, and whether they would still be divided into the same rows.
 //!
-//! No old reader is kept. A receipt has the settings that were detected and where the rows began, and
-//! today's reader either comes to the same or does not.
+//! No old reader is kept. An outcome has the settings that were detected and where the rows began,
+//! and today's reader either comes to the same or does not.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::json;
 use weir_dataset::{Definition, Source};
-use weir_lake::{DeliveryId, Result, TableNo, blocking};
-use weir_reader::{Detected, Divided, divide};
+use weir_journal::{Delivery, Reading, RowSet};
+use weir_reader::{Detected, Divided, Refusal, divide};
+use weir_store::{Result, blocking};
 
-use crate::{Action, Dataset, Delivery, Outcome, PassKind, Receipt, RowSet, refusal};
+use crate::{Dataset, refusal};
 
 /// The definition that each file of a delivery is read by.
 #[derive(Clone, Debug, PartialEq)]
@@ -89,7 +90,7 @@ impl Scan {
     }
 
     /// Whether it fits all that `reading` has recorded. Without divisions, that proves little.
-    pub fn fits(&self, reading: &Outcome) -> bool {
+    pub fn fits(&self, reading: &Reading) -> bool {
         let fits = |(file, ours): (&String, &Divided)| {
             let Some(theirs) = reading.detected.get(file) else { return false };
             theirs.is_of_same_table(&ours.detected)
@@ -99,56 +100,25 @@ impl Scan {
                 }
         };
         let rows: u64 = self.0.values().map(|file| file.all.rows).sum();
-        rows == reading.account.rows.received && self.0.iter().all(fits)
+        rows == reading.rows && self.0.iter().all(fits)
     }
 }
 
 impl Dataset {
-    /// The pass that last numbered a delivery's rows in `table`, among its first and those `so_far`.
-    pub async fn reading(
-        &self,
-        table: TableNo,
-        delivery: DeliveryId,
-        so_far: impl Fn(&Receipt) -> bool,
-    ) -> Result<Option<Receipt>> {
-        let mut receipts = self.receipts(delivery, table).await?;
-        receipts.retain(|receipt| receipt.outcome.pass.id.n == 0 || so_far(receipt));
-        while let Some(receipt) = receipts.pop() {
-            let pass = &receipt.outcome.pass;
-            let is_whole = match pass.kind {
-                PassKind::Restore { as_after } => {
-                    receipts.truncate(as_after as usize + 1);
-                    false
-                }
-                _ if receipt.outcome.detected.is_empty() => false,
-                PassKind::Load => true,
-                PassKind::Replace => !matches!(
-                    &self.decisions.get(pass.decision).await?.action,
-                    Action::Backfill { partition, .. } if !partition.is_empty()
-                ),
-                _ => false,
-            };
-            if is_whole {
-                return Ok(Some(receipt));
-            }
-        }
-        Ok(None)
-    }
-
     /// The settings by which `reading` may be repeated, the likelier first.
-    pub async fn settings_of(&self, reading: &Outcome) -> Result<[ReadSettings; 2]> {
-        let definition = self.definition(reading.pass.definition).await?;
+    pub async fn settings_of(&self, reading: &Reading) -> Result<[ReadSettings; 2]> {
+        let definition = self.journal.definition(reading.definition).await?;
         let plain = ReadSettings::new(definition.clone());
         Ok([plain.clone(), plain.pinned(&definition.source, &reading.detected)])
     }
 
-    /// Splits a delivery's files, unless one of them would be refused.
+    /// Splits a delivery's files, or says why one of them would be refused.
     pub async fn scan(
         &self,
         delivery: &Delivery,
         settings: &ReadSettings,
         named: &RowSet,
-    ) -> Result<Option<Scan>> {
+    ) -> Result<Result<Scan, Refusal>> {
         let mut files = BTreeMap::new();
         for file in &delivery.files {
             let bronze = self.bronze(file, "finding the rows of").await?;
@@ -161,9 +131,9 @@ impl Dataset {
             bronze.verify().await?;
             match divided {
                 Ok(divided) => _ = files.insert(file.source.clone(), divided),
-                Err(error) => return refusal(error).map(|_| None),
+                Err(error) => return refusal(error).map(Err),
             }
         }
-        Ok(Some(Scan(files)))
+        Ok(Ok(Scan(files)))
     }
 }

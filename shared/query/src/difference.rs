@@ -6,7 +6,7 @@ use datafusion::{
     logical_expr::{Expr, ident, lit},
     prelude::DataFrame,
 };
-use weir_lake::Result;
+use weir_store::Result;
 
 use crate::{Answer, Relation, Sql, failure};
 

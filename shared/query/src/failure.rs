@@ -1,7 +1,7 @@
 //! Sorts DataFusion's errors by what the caller does next.
 
 use datafusion::{common::DataFusionError, parquet::errors::ParquetError};
-use weir_lake::Error;
+use weir_store::Error;
 
 pub(crate) const NEEDS_MEMORY: &str = "it needs more memory than it may use; raise WEIR_MEMORY";
 

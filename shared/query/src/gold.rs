@@ -12,7 +12,7 @@ use arrow::{
 use datafusion::sql::{parser::Statement, sqlparser::ast};
 use futures::TryStreamExt;
 use weir_dataset::{Assertion, ColumnType, DatasetName, Gold};
-use weir_lake::{Error, Result};
+use weir_store::{Error, Result};
 
 use crate::{Relation, Sql, View, failure, names_in};
 
@@ -41,7 +41,8 @@ impl Sql {
         let dataset = |reference| match Relation::of(&reference) {
             Some(Relation { dataset, schema_v: None, view: View::Rows }) => Ok(dataset),
             _ => Err(Error::Invalid(format!(
-                "{reference} is not a dataset; a gold query reads only the published rows of datasets, named like finance.transactions"
+                "{reference} is not a dataset; a gold query reads only the published rows of \
+                 datasets, named like finance.transactions"
             ))),
         };
         references.into_iter().map(dataset).collect()
@@ -66,7 +67,8 @@ impl Sql {
             }
             let column_type = column_type(field.data_type()).ok_or_else(|| {
                 Error::Invalid(format!(
-                    "the column {name} is of type {}, which a table cannot hold; CAST it to text, a number, a date or a timestamp",
+                    "the column {name} is of type {}, which a table cannot hold; CAST it to text, \
+                     a number, a date or a timestamp",
                     field.data_type()
                 ))
             })?;

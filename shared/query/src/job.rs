@@ -10,7 +10,7 @@ use datafusion::{
 };
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
-use weir_lake::TableNo;
+use weir_store::TableNo;
 
 use crate::{
     Answer, failure,
@@ -31,8 +31,9 @@ const THREAD_BYTES: usize = 128 << 20;
 const BYTES_PER_BATCH_ROW: usize = 128 << 10;
 
 /// The columns of a `__rejects` view, most telling first.
-const REJECTS: &str = "_source, line, state, rule, column_name, reason, original, reasons, cells, attempt, definition, \
-                       duplicate_of, duplicate_of_source, duplicate_of_row, version, decided_at, ingest_date, _delivery_id, _row";
+const REJECTS: &str = "_source, line, state, rule, column_name, reason, original, reasons, cells, \
+                       attempt, definition, duplicate_of, duplicate_of_source, duplicate_of_row, \
+                       version, decided_at, ingest_date, _delivery_id, _row";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Job {
@@ -56,7 +57,7 @@ pub(crate) struct Tables(pub(crate) Vec<(String, String, Table)>);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Table {
     Rows(Files),
-    /// The rows of a table that are set aside: each quarantine table, and the states that it keeps.
+    /// A table's rejected rows: each quarantine table, and the states that it keeps.
     Rejects(TableNo, Vec<(Files, Vec<String>)>),
 }
 
@@ -79,7 +80,7 @@ impl Job {
     }
 
     /// Runs its `plan`.
-    pub(crate) async fn answer(&self, plan: DataFrame) -> weir_lake::Result<Answer> {
+    pub(crate) async fn answer(&self, plan: DataFrame) -> weir_store::Result<Answer> {
         match self.wanted {
             Wanted::Rows => Answer::of(plan).await,
             Wanted::Columns => {
@@ -152,7 +153,8 @@ async fn rejects(
         context.register_table(name, Arc::new(Parts::new(files.clone(), source.clone())?))?;
         selects.push(format!(
             "SELECT {REJECTS} FROM (
-                 SELECT *, row_number() OVER (PARTITION BY _delivery_id, _source, _row ORDER BY version DESC) AS age
+                 SELECT *, row_number() OVER (PARTITION BY _delivery_id, _source, _row ORDER BY \
+             version DESC) AS age
                  FROM {name} WHERE table_no = {table}
              ) WHERE age = 1 AND state IN ('{}')",
             states.join("', '")

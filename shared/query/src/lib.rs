@@ -2,9 +2,9 @@
 //!
 //! | Name | Holds |
 //! |---|---|
-//! | `domain.dataset` | the table in force |
-//! | `domain.dataset__rejects` | the rows that are set aside now, each with its latest verdict |
-//! | `domain.dataset__held` | the accepted rows of deliveries that wait at the gate; for gold, the table as its held run would make it |
+//! | `domain.dataset` | the current table |
+//! | `domain.dataset__rejects` | the rows that are rejected now, each with its latest record |
+//! | `domain.dataset__held` | accepted rows of held deliveries; for gold, its held run's result |
 //! | `domain.dataset__v2`, `domain.dataset__v2__rejects`, … | the same for one `schema_v` |
 //!
 //! `tables` turns each name in a query into a list of files. With those the query is a `job`, which
@@ -25,18 +25,15 @@ mod spelling;
 mod tables;
 mod travel;
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use datafusion::{common::TableReference, prelude::DataFrame, sql::parser::Statement};
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use parking_lot::{Mutex, MutexGuard};
 use weir_dataset::{Definition, Gold};
-use weir_lake::Result;
 use weir_ledger::Datasets;
+use weir_store::Result;
 
 pub use crate::{
     failure::failure,
@@ -168,5 +165,5 @@ fn names_in(statement: &Statement) -> Result<Vec<TableReference>> {
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    mutex.lock()
 }

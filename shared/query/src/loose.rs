@@ -13,7 +13,7 @@ use datafusion::{
     },
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use weir_lake::CONCURRENT_REQUESTS;
+use weir_store::CONCURRENT_REQUESTS;
 use weir_table::Part;
 
 use crate::reader::Source;
@@ -41,7 +41,7 @@ impl PartitionStream for Loose {
         let Self { source, parts, schema } = self.clone();
         let read = move |part: Part| {
             let (source, schema) = (source.clone(), schema.clone());
-            async move { part.decode(&source.read(&part.key, 0..part.size_bytes).await?, &schema) }
+            async move { part.decode(&source.read(&part.key, part.range()).await?, &schema) }
         };
         let batches = stream::iter(parts).map(read).buffered(CONCURRENT_REQUESTS);
         let batches = batches.map_err(|error| DataFusionError::External(Box::new(error)));

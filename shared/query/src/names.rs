@@ -8,9 +8,9 @@ use weir_dataset::DatasetName;
 pub enum View {
     /// Those that are published.
     Rows,
-    /// Those that are set aside.
+    /// Those that are rejected.
     Rejects,
-    /// Those that wait at the gate.
+    /// Those that wait for approval.
     Held,
 }
 
@@ -22,7 +22,7 @@ const SUFFIXES: [(View, &str); 3] =
 pub struct Relation {
     /// The dataset.
     pub dataset: DatasetName,
-    /// Which of its tables, if not the one in force.
+    /// Which of its tables, if not the current one.
     pub schema_v: Option<u32>,
     /// Which of that table's rows.
     pub view: View,
@@ -42,7 +42,7 @@ impl Relation {
         Some(Self { dataset: format!("{domain}.{name}").parse().ok()?, schema_v, view })
     }
 
-    /// The published rows of `dataset`'s table in force.
+    /// The published rows of `dataset`'s current table.
     pub fn rows(dataset: DatasetName) -> Self {
         Self { dataset, schema_v: None, view: View::Rows }
     }

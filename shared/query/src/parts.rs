@@ -1,6 +1,6 @@
 //! A set of Parquet files as a DataFusion table.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
@@ -19,8 +19,8 @@ use datafusion::{
     physical_plan::{ExecutionPlan, union::UnionExec},
 };
 use serde::{Deserialize, Serialize};
+use weir_commit::{DeltaTable, DeltaVersion, Manifest, Purpose};
 use weir_dataset::Definition;
-use weir_ledger::{DeltaTable, DeltaVersion, Manifest, Purpose};
 use weir_table::{DataFile, Part, Partition, Stats};
 
 use crate::{
@@ -40,7 +40,7 @@ pub struct File {
 
 impl File {
     /// The data files of a version of `table`.
-    pub fn all(table: &DeltaTable, version: &DeltaVersion) -> weir_lake::Result<Vec<Self>> {
+    pub fn all(table: &DeltaTable, version: &DeltaVersion) -> weir_store::Result<Vec<Self>> {
         let parts = table.parts(version)?.into_iter().zip(version.files.values());
         Ok(parts.map(|(part, add)| Self { part, stats: Some(add.stats().into()) }).collect())
     }
@@ -50,7 +50,7 @@ impl File {
         table: &DeltaTable,
         version: &DeltaVersion,
         run: &Manifest,
-    ) -> weir_lake::Result<Vec<Self>> {
+    ) -> weir_store::Result<Vec<Self>> {
         let mut files = Self::all(table, version)?;
         if let Purpose::Refresh(refresh) = &run.purpose {
             files.retain(|file| !refresh.replaces(&file.part.partition));
@@ -77,20 +77,24 @@ impl From<Part> for File {
     }
 }
 
-/// A [`File`] on its way to another process: its key, size, partition and statistics.
-type Sent = (String, u64, Partition, Option<Arc<Stats>>);
+/// A [`File`] on its way to another process: its key, bytes, partition and statistics.
+type Sent = (String, Range<u64>, Partition, Option<Arc<Stats>>);
 
 impl From<File> for Sent {
     fn from(File { part, stats }: File) -> Self {
-        (part.key.into(), part.size_bytes, part.partition, stats)
+        (part.key.to_string(), part.range(), part.partition, stats)
     }
 }
 
 impl TryFrom<Sent> for File {
     type Error = datafusion::object_store::path::Error;
 
-    fn try_from((key, size_bytes, partition, stats): Sent) -> Result<Self, Self::Error> {
-        Ok(Self { part: Part::new(weir_lake::Path::parse(key)?, size_bytes, partition), stats })
+    fn try_from((key, bytes, partition, stats): Sent) -> Result<Self, Self::Error> {
+        Ok(Self {
+            part: Part::new(weir_store::Path::parse(key)?, bytes.end - bytes.start, partition)
+                .at(bytes.start),
+            stats,
+        })
     }
 }
 

@@ -1,13 +1,11 @@
 //! Keeps the versions that a query reads from being deleted under it.
 
-use std::{
-    convert::Infallible,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
-use weir_lake::{Error, Result};
-use weir_ledger::{Dataset, Pin, TableEntry};
+use parking_lot::Mutex;
+use weir_journal::TableEntry;
+use weir_ledger::{Dataset, Pin};
+use weir_store::{Error, Result};
 
 use crate::locked;
 

@@ -16,17 +16,17 @@ use datafusion::{
     physical_plan::metrics::ExecutionPlanMetricsSet,
 };
 use futures::{FutureExt, future::BoxFuture};
-use weir_lake::{Path, Store};
+use weir_store::{Path, Store};
 
 /// What has the lake's files.
 #[async_trait]
 pub(crate) trait Source: Debug + Send + Sync {
-    async fn read(&self, key: &Path, range: Range<u64>) -> weir_lake::Result<Bytes>;
+    async fn read(&self, key: &Path, range: Range<u64>) -> weir_store::Result<Bytes>;
 }
 
 #[async_trait]
 impl Source for Store {
-    async fn read(&self, key: &Path, range: Range<u64>) -> weir_lake::Result<Bytes> {
+    async fn read(&self, key: &Path, range: Range<u64>) -> weir_store::Result<Bytes> {
         self.exact_range(key, range).await
     }
 }

@@ -1,10 +1,16 @@
 //! Finds the table that a name in a query means.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use datafusion::common::TableReference;
-use weir_lake::{Error, Result, each, keys::Step};
-use weir_ledger::{Candidate, CandidateState, Dataset, TableEntry, Verdict};
+use weir_commit::{PendingRun, PendingRunState};
+use weir_journal::TableEntry;
+use weir_ledger::{Dataset, Staged};
+use weir_rejects::RejectRecord;
+use weir_store::{Error, JobId, Result, each, keys::Step};
 
 use crate::{
     File, Options, Relation, Sql, View, When,
@@ -14,7 +20,8 @@ use crate::{
 };
 
 impl Sql {
-    /// The tables with these names. A name that no table could have is left for DataFusion to refuse.
+    /// The tables with these names.
+    /// A name that no table could have is left for DataFusion to refuse.
     pub(crate) async fn open(
         &self,
         names: impl IntoIterator<Item = TableReference>,
@@ -40,7 +47,7 @@ impl Sql {
         }
         self.check_travel(relation, is_first)?;
         let dataset = self.datasets.get(&relation.dataset);
-        let table = dataset.table(relation.schema_v).await?;
+        let table = dataset.journal.table(relation.schema_v).await?;
         match relation.view {
             View::Rejects => rejects(&dataset, table).await,
             View::Held => self.held(&dataset, table).await.map(Table::Rows),
@@ -65,39 +72,43 @@ impl Sql {
     async fn rows(&self, dataset: &Arc<Dataset>, table: TableEntry) -> Result<Files> {
         let Options { when, pins, .. } = &self.options;
         let version = when.open(dataset, table, pins.as_ref()).await?;
-        // The definition's columns, not the log's, so that a new one can be named as soon as it is applied.
+        // The definition's columns, not the log's, so that a new one can be named as soon as
+        // it is applied.
         let columns =
             if *when == When::Now { table.definition } else { version.commit.note.definition };
         let files = File::all(&dataset.delta(table), &version)?;
-        Ok(Files::of(&*dataset.definition(columns).await?, files))
+        Ok(Files::of(&*dataset.journal.definition(columns).await?, files))
     }
 
     async fn held(&self, dataset: &Arc<Dataset>, table: TableEntry) -> Result<Files> {
         let files = if table.is_gold() {
             let version = When::Now.open(dataset, table, self.options.pins.as_ref()).await?;
-            match dataset.candidate(table, &version).await? {
-                None | Some(Candidate { state: CandidateState::Broken { .. }, .. }) => Vec::new(),
-                Some(Candidate { run, .. }) => {
+            match dataset.pending_run(&*dataset.journal.cached().await?, table, &version).await? {
+                None | Some(PendingRun { state: PendingRunState::Broken { .. }, .. }) => Vec::new(),
+                Some(PendingRun { run, .. }) => {
                     let delta = dataset.delta(table);
-                    File::after(&delta, &version, &delta.manifest(run).await?)?
+                    File::after(&delta, &version, &*delta.manifest(run).await?)?
                 }
             }
         } else {
             held(dataset, table).await?
         };
-        Ok(Files::of(&*dataset.definition(table.definition).await?, files))
+        Ok(Files::of(&*dataset.journal.definition(table.definition).await?, files))
     }
 }
 
 async fn held(dataset: &Dataset, table: TableEntry) -> Result<Vec<File>> {
-    let held = dataset
-        .open_work()
-        .await?
-        .at_step(Step::Held)
-        .into_iter()
-        .filter(|pass| pass.table == table.no);
-    let staged = each(held.collect::<Vec<_>>(), |pass| dataset.staged(pass)).await?;
-    Ok(staged.iter().flatten().flat_map(|staged| &staged.rows).map(File::from).collect())
+    let held = dataset.held(&*dataset.journal.latest().await?, table).await?;
+    let jobs: BTreeSet<JobId> =
+        held.values().map(|(job, _)| *job).filter(|job| job.table == table.no).collect();
+    let jobs = each(jobs, |job| dataset.staging.result(job, Step::Validated)).await?;
+    let staged = jobs.iter().flatten().flat_map(|validated| {
+        let is_held = |it: &&Staged| {
+            held.get(&it.operation.delivery).is_some_and(|(job, _)| *job == validated.job)
+        };
+        validated.staged.iter().filter(is_held)
+    });
+    Ok(staged.flat_map(|staged| &staged.rows).map(File::from).collect())
 }
 
 async fn rejects(dataset: &Dataset, table: TableEntry) -> Result<Table> {
@@ -107,7 +118,8 @@ async fn rejects(dataset: &Dataset, table: TableEntry) -> Result<Table> {
         let parts =
             version.files.values().map(|file| file.part(history.keys().root()).map(File::from));
         let partition_columns = version.metadata.partition_columns.clone();
-        let files = Files::new(Verdict::schema(), partition_columns, parts.collect::<Result<_>>()?);
+        let files =
+            Files::new(RejectRecord::schema(), partition_columns, parts.collect::<Result<_>>()?);
         kept.push((files, states.iter().map(|state| state.name().to_owned()).collect()));
     }
     Ok(Table::Rejects(table.no, kept))

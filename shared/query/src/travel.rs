@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use weir_lake::{Error, Result};
-use weir_ledger::{Dataset, DeltaVersion, TableEntry};
+use weir_commit::DeltaVersion;
+use weir_journal::TableEntry;
+use weir_ledger::Dataset;
+use weir_store::{Error, Result};
 
 use crate::Pins;
 
@@ -30,7 +32,7 @@ impl When {
     ) -> Result<Arc<DeltaVersion>> {
         let delta = dataset.delta(table);
         let newest = delta.latest().await?;
-        let (name, oldest) = (&dataset.name, newest.horizon());
+        let (name, oldest) = (&dataset.name, newest.oldest_retained());
         let version = match self {
             Self::Now => newest.version,
             Self::Version(version) => version,
@@ -50,7 +52,8 @@ impl When {
             });
             if !is_kept {
                 return Err(Error::Invalid(format!(
-                    "version {version} of {name} has expired; the oldest that remains is version {oldest}, of {}",
+                    "version {version} of {name} has expired; the oldest that remains is version \
+                     {oldest}, of {}",
                     delta.log.commit_of(oldest).await?.at.to_rfc3339()
                 )));
             }

@@ -1,17 +1,22 @@
 //! The bytes of a file, or of a member of an archive, from inside whatever compresses them.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::{
+    io::{self, Read, Seek, SeekFrom, Write},
+    ops::Range,
+    sync::Arc,
+};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tempfile::SpooledTempFile;
 use weir_dataset::Compression;
 
-use crate::archive::Member;
-use crate::compression::{self, Allowance, Stream};
-use crate::input::{Cursor, Pages, lock};
-use crate::{Input, Refusal};
+use crate::{
+    Input, Refusal,
+    archive::Member,
+    compression::{self, Allowance, Stream},
+    input::{Cursor, Pages, lock},
+};
 
 /// How many bytes a format is recognised by.
 const HEAD_BYTES: u64 = 512;

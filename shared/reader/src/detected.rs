@@ -1,5 +1,6 @@
 //! What was found out about a file.
 
+use schemars::JsonSchema;
 use std::fmt;
 
 use arrow::datatypes::DataType;
@@ -16,7 +17,7 @@ const MAX_RESCUED_NAMES: usize = 100;
 const MAX_NAME_BYTES: usize = 200;
 
 /// How a file was read, whether detected or declared. Values are spelled as under `source:`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, JsonSchema, Deserialize)]
 #[serde(default)]
 pub struct Detected {
     /// The format, such as `csv` or `parquet`.

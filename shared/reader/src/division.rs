@@ -63,7 +63,8 @@ pub struct Divided {
     pub all: Division,
     /// Those that were named.
     pub named: Division,
-    /// Whether one of those begins on the same line as another row, so that its line does not tell it.
+    /// Whether one of those begins on the same line as another row, so that its line does
+    /// not tell it.
     pub shares_a_line: bool,
 }
 

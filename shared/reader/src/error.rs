@@ -15,7 +15,7 @@ pub enum ReadError {
     Refused(#[from] Refusal),
 }
 
-/// Why a file is set aside whole.
+/// Why a file is refused whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{message}")]
 pub struct Refusal {
@@ -41,7 +41,7 @@ impl Refusal {
     pub(crate) fn internal(cause: impl std::fmt::Display) -> Self {
         Self::new(
             "internal",
-            format!("the rows could not be judged ({cause}); report this as a bug"),
+            format!("the rows could not be validated ({cause}); report this as a bug"),
         )
     }
 

@@ -10,7 +10,7 @@ use weir_dataset::Format;
 
 use crate::block::{Block, Cell, Kind, Routes};
 use crate::detected::Found;
-use crate::header::{Repeats, Row, SAMPLE_ROWS};
+use crate::header::{Repeats, Row, SAMPLE_ROWS, is_value};
 use crate::records::{Opened, Records};
 use crate::request::{Destination, Heading, Request};
 use crate::text::{Sample, Text, TextFile};
@@ -36,17 +36,36 @@ pub(crate) fn open(
     let gaps = gaps(&request.positions);
     let spans = request.positions.iter().chain(&gaps).cloned().collect();
     let mut ruler = Ruler::new(file, sample, spans);
-    let header = lines.iter().filter(|_| request.source.header).find_map(|(index, line)| {
-        let names: Row = ruler.cut(line).map(|at| Cow::Borrowed(line[at].trim())).collect();
-        is_header(request, line, &names).then_some((*index, names))
-    });
+    let titles = if request.columns.is_empty() { titles(&lines) } else { 0 };
+    let header =
+        lines.iter().skip(titles).filter(|_| request.source.header).find_map(|(index, line)| {
+            let names: Row = ruler.cut(line).map(|at| Cow::Borrowed(line[at].trim())).collect();
+            is_header(request, line, &names).then_some((*index, names))
+        });
 
+    let header_line = lines
+        .iter()
+        .find(|(index, _)| header.as_ref().is_some_and(|it| it.0 == *index))
+        .map(|(_, line)| *line);
     let names = header.as_ref().map_or(&[][..], |(_, names)| &names[..request.positions.len()]);
     let mut headings = match request.columns.is_empty() && header.is_some() {
         true => request.headings(names),
         false => request.headings_by_position(request.positions.len()),
     };
-    check_places(request, names)?;
+    let words =
+        header_line.map(|line| words(line, &Vec::from_iter(ruler.cut(line)))).unwrap_or_default();
+    check_places(request, names, &words)?;
+    let is_unused = |span: &usize| match header_line {
+        Some(_) => words.iter().all(|word| word.spans[0] != *span),
+        None => {
+            let mut filled = |line: &str| {
+                ruler.cut(line).nth(*span).is_some_and(|at| !line[at].trim().is_empty())
+            };
+            lines.iter().filter(|(_, line)| filled(line)).count() * 2 < lines.len()
+        }
+    };
+    let unused_gaps =
+        (request.positions.len()..request.positions.len() + gaps.len()).filter(is_unused).collect();
     let name = |gap: &Range<usize>| format!("position_{}", gap.start + 1).into();
     let gaps = gaps.iter().filter(|_| !request.columns.is_empty());
     headings
@@ -65,6 +84,8 @@ pub(crate) fn open(
         routes: Routes::new(request, &headings, headings.len()),
         repeats: Repeats::new(names, &[]),
         ruler,
+        unused_gaps,
+        lengths: None,
         first_line: found.title_rows + 1 + u64::from(found.has_header),
         line: 0,
     };
@@ -77,9 +98,31 @@ pub(crate) fn line_end(sample: &Sample) -> u8 {
 
 /// The lines that hold text, each with its place among all lines.
 pub(crate) fn lines(sample: &Sample) -> impl Iterator<Item = (usize, &str)> + Clone {
-    let lines =
-        sample.text.split(char::from(line_end(sample))).map(|line| line.trim_end_matches('\r'));
+    let lines = sample.text.split(char::from(line_end(sample))).map(bare);
     lines.enumerate().filter(|(_, line)| !is_filler(line))
+}
+
+/// Whether a line has no padding between its words.
+pub(crate) fn is_prose(line: &str) -> bool {
+    !line.trim().contains("  ")
+}
+
+/// How many of the first `lines` are a title above a header.
+pub(crate) fn titles(lines: &[(usize, &str)]) -> usize {
+    let count = lines.iter().take_while(|(_, line)| is_prose(line)).count();
+    let (Some((last, title)), Some((next, header))) = (lines[..count].last(), lines.get(count))
+    else {
+        return 0;
+    };
+    // With a word for each field and no line below it, it is itself the header.
+    let fields = header.split("  ").filter(|field| !field.trim().is_empty()).count();
+    let stands_apart = *next > last + 1 || title.split_whitespace().count() != fields;
+    if stands_apart && !header.split_whitespace().any(is_value) { count } else { 0 }
+}
+
+/// A line without its end, and without the form feed that begins a page.
+pub(crate) fn bare(line: &str) -> &str {
+    line.trim_end_matches('\r').trim_start_matches('\x0c')
 }
 
 /// Whether a line is blank, or only rules off a header.
@@ -123,11 +166,45 @@ fn is_header(request: &Request, line: &str, names: &Row) -> bool {
     request.columns.is_empty() || in_place.max(anywhere) * 2 > request.positions.len()
 }
 
+/// A word of the header, and the spans that it lies in, from left to right.
+struct Word<'a> {
+    text: &'a str,
+    spans: Vec<usize>,
+}
+
+fn words<'a>(line: &'a str, spans: &[Range<usize>]) -> Vec<Word<'a>> {
+    let mut start = 0;
+    let word = |text: &'a str| {
+        let at = start..start + text.len();
+        start = at.end + 1;
+        let mut within: Vec<usize> = (0..spans.len())
+            .filter(|it| spans[*it].start < at.end && at.start < spans[*it].end)
+            .collect();
+        within.sort_by_key(|span| spans[*span].start);
+        (!text.is_empty() && !within.is_empty()).then_some(Word { text, spans: within })
+    };
+    line.split(' ').filter_map(word).collect()
+}
+
 /// Refuses a header that has one column's name at the position of another.
-fn check_places(request: &Request, names: &[Cow<str>]) -> Result<(), Refusal> {
-    let headings = request.headings(names);
-    for (((index, column), heading), name) in request.wanted().zip(&headings).zip(names) {
-        if heading.destination.columns.first().is_some_and(|other| *other != index) {
+fn check_places(request: &Request, names: &[Cow<str>], words: &[Word]) -> Result<(), Refusal> {
+    let column_of = |name: &str| {
+        request.headings(&[Cow::Borrowed(name)]).first()?.destination.columns.first().copied()
+    };
+    for (span, ((index, column), name)) in request.wanted().zip(names).enumerate() {
+        // A name of several words is taken whole, as one of those may be another column's.
+        let alone = words.iter().filter(|word| column_of(name).is_none() && word.spans == [span]);
+        let mut found = [name.as_ref()].into_iter().chain(alone.map(|word| word.text));
+        let is_unnamed_elsewhere = |other: usize| {
+            request
+                .wanted()
+                .zip(names)
+                .all(|((it, _), name)| it != other || column_of(name) != Some(other))
+        };
+        if let Some(name) = found.find(|it| {
+            column_of(it)
+                .is_some_and(|other| other != index && (it == name || is_unnamed_elsewhere(other)))
+        }) {
             let message = format!(
                 "the header has {name:?} at the `position` of `{}`; correct the positions",
                 column.name
@@ -194,6 +271,10 @@ struct Lines {
     routes: Routes,
     repeats: Repeats,
     ruler: Ruler,
+    /// The spans between the positions that hold no field.
+    unused_gaps: Vec<usize>,
+    /// The least and the greatest length of the rows so far.
+    lengths: Option<(usize, usize)>,
     first_line: u64,
     line: u64,
 }
@@ -204,13 +285,29 @@ impl Records for Lines {
         loop {
             let Some(length) = self.text.line(self.line_end, limit)? else { return Ok(false) };
             self.line += 1;
-            let line = self.text.rest()[..length].trim_end_matches('\r');
+            let line = bare(&self.text.rest()[..length]);
             let is_row = self.line >= self.first_line && !is_filler(line);
             if is_row && line.len() > limit {
                 block.oversized(self.line, line);
             } else if is_row {
                 let spans: Vec<_> = self.ruler.cut(line).collect();
-                match self.fault(line, &spans)? {
+                let (length, is_unended) = (line.chars().count(), self.text.rest().len() == length);
+                let is_cut = is_unended
+                    && self.lengths.is_some_and(|(least, most)| least == most && length < least)
+                    && spans[..self.request.positions.len()].iter().any(Range::is_empty)
+                    && self.line > self.first_line + 1;
+                self.lengths = Some(self.lengths.map_or((length, length), |(least, most)| {
+                    (least.min(length), most.max(length))
+                }));
+                let cut = is_cut.then(|| {
+                    Reason::of_row(
+                        "field_count",
+                        "the last line is shorter than all others and has no line end; send it \
+                         whole"
+                            .into(),
+                    )
+                });
+                match self.fault(line, &spans)?.or(cut) {
                     Some(reason) => block.broken(self.line, line, reason),
                     None => {
                         let text = block.store(Kind::Text, line);
@@ -232,7 +329,8 @@ impl Records for Lines {
 impl Lines {
     fn fault(&self, line: &str, spans: &[Range<usize>]) -> Result<Option<Reason>, Refusal> {
         let texts = spans[..self.request.positions.len()].iter().map(|at| &line[at.clone()]);
-        // Spaces may be trimmed off a line's end, but a number that is padded in front has none there.
+        // Spaces may be trimmed off a line's end, but a number that is padded in front
+        // has none there.
         let mut fields = self.request.wanted().zip(texts.clone()).zip(&self.request.positions);
         let cut = fields.find(|(((_, column), text), span)| {
             column.column_type.is_number()
@@ -243,7 +341,35 @@ impl Lines {
             let message = format!("the line ends inside `{}`; send it whole", column.name);
             Reason::of_row("field_count", message)
         });
-        Ok(self.repeats.check(self.line, texts)?.or(self.text.undecodable(line.len())).or(cut))
+        let is_in_number =
+            |at: usize| line.as_bytes().get(at).is_some_and(|it| b"0123456789.,-".contains(it));
+        let runs_on = |at: usize| {
+            at > 0
+                && is_in_number(at - 1)
+                && is_in_number(at)
+                && self.unused_gaps.iter().any(|gap| {
+                    !spans[*gap].is_empty() && [spans[*gap].start, spans[*gap].end].contains(&at)
+                })
+        };
+        let shifted = self.request.wanted().zip(spans).find(|((_, column), at)| {
+            column.column_type.is_number() && (runs_on(at.start) || runs_on(at.end))
+        });
+        let shifted = shifted.map(|((_, column), _)| {
+            Reason::of_row(
+                "field_count",
+                format!(
+                    "a number runs past the `position` of `{}`; move the line, or correct the \
+                     positions",
+                    column.name
+                ),
+            )
+        });
+        Ok(self
+            .repeats
+            .check(self.line, texts)?
+            .or(self.text.undecodable(line.len()))
+            .or(cut)
+            .or(shifted))
     }
 }
 

@@ -146,8 +146,8 @@ fn reads_as_row(request: &Request, block: &Block, index: usize) -> bool {
     filled > 0 && bad <= typed.min(1)
 }
 
-/// The field and the text of the label, if a block's last row has a label such as `Total`, and after
-/// it only numbers. Loaded, that row would double every sum.
+/// The field and the text of the label, if a block's last row has a label such as `Total`, and
+/// after it only numbers. Loaded, that row would double every sum.
 pub(crate) fn totals(block: &Block) -> Option<(&str, &str)> {
     let index = block.records.len().checked_sub(1).filter(|it| block.records[*it].row > 1)?;
     let fields = block.fields(index).filter(|(name, _)| *name != SHEET_FIELD);

@@ -1,13 +1,16 @@
 //! Where bytes come from.
 
-use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{self, BufRead, Read, Seek, SeekFrom};
-use std::ops::Range;
-use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::VecDeque,
+    fs::File,
+    io::{self, BufRead, Read, Seek, SeekFrom},
+    ops::Range,
+    path::Path,
+    sync::Arc,
+};
 
 use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::{ReadError, Refusal};
 
@@ -219,5 +222,5 @@ impl Seek for Cursor {
 
 /// No lock here guards an invariant that a panic could break.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    mutex.lock()
 }

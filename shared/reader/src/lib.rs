@@ -6,7 +6,7 @@
 //!    cells, by declared column. A record that cannot be split stays in the block, with its
 //!    reason.
 //! 2. `typing` reads a block one column at a time, into Arrow arrays.
-//! 3. `judge` computes columns, applies constraints and rules, and divides the rows.
+//! 3. `validate` computes columns, applies constraints and rules, and divides the rows.
 //!
 //! Everything is synchronous, and nothing here knows of a lake.
 
@@ -30,7 +30,6 @@ mod header;
 mod infer;
 mod input;
 mod json;
-mod judge;
 mod locate;
 mod origin;
 mod parquet;
@@ -43,8 +42,9 @@ mod tests;
 mod text;
 mod typing;
 mod units;
-mod unjudged;
 mod unsupported;
+mod unvalidated;
+mod validate;
 mod verbatim;
 mod workbook;
 mod xml;
@@ -55,8 +55,8 @@ pub use division::{Divided, Division, Lines, divide};
 pub use error::{ReadError, Refusal};
 pub use infer::{InferError, field_keys, infer, plain_words};
 pub use input::{Input, LocalFile};
-pub use judge::Chunk;
 pub use origin::{Origin, added_by_origin};
 pub use reader::{Reader, originals};
 pub use reject::{Original, Reason, Reject};
-pub use unjudged::Unjudged;
+pub use unvalidated::Unvalidated;
+pub use validate::Chunk;

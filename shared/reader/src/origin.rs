@@ -74,7 +74,8 @@ impl Input for Located {
     }
 }
 
-/// What a file's origin adds to its rows, by column. Equal bytes give equal rows if this is equal too.
+/// What a file's origin adds to its rows, by column.
+/// Equal bytes give equal rows if this is equal too.
 ///
 /// It reads the first rows. The error is the input's own.
 pub fn added_by_origin(

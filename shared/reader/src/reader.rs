@@ -11,8 +11,8 @@ use crate::detected::Rescued;
 use crate::input::Pages;
 use crate::records::Blocks;
 use crate::request::Request;
-use crate::unjudged::Court;
-use crate::{Chunk, Detected, Division, Input, Lines, Original, ReadError, Unjudged};
+use crate::unvalidated::FileRules;
+use crate::{Chunk, Detected, Division, Input, Lines, Original, ReadError, Unvalidated};
 
 /// Reads one file, as [`Chunk`]s that are bounded in rows and in bytes.
 ///
@@ -20,7 +20,7 @@ use crate::{Chunk, Detected, Division, Input, Lines, Original, ReadError, Unjudg
 /// only at its end. The caller must then drop all the rows it was given.
 pub struct Reader {
     rows: Selection,
-    court: Arc<Court>,
+    file_rules: Arc<FileRules>,
     rescued: Rescued,
     lines: Lines,
     definition: Arc<Definition>,
@@ -37,7 +37,7 @@ impl Reader {
         let request = Request::of(&definition, pages.origin());
         let blocks = Blocks::open(pages, Arc::new(request))?;
         Ok(Self {
-            court: Arc::new(Court::new(&blocks, Arc::clone(&definition))),
+            file_rules: Arc::new(FileRules::new(&blocks, Arc::clone(&definition))),
             rows: Selection { blocks, only: None },
             definition,
             fixes: BTreeMap::new(),
@@ -46,7 +46,7 @@ impl Reader {
         })
     }
 
-    /// Judges only these [`Original::row`]s, to the same values as a full read would give them.
+    /// Validates only these [`Original::row`]s, to the same values as a full read would give them.
     /// Reading stops after the last.
     pub fn only(mut self, rows: RoaringTreemap) -> Self {
         self.rows.only = Some(rows);
@@ -70,7 +70,7 @@ impl Reader {
 
     /// How the file is read. It is complete after the last chunk.
     pub fn detected(&self) -> Detected {
-        Detected::new(&self.rows.blocks, self.court.evidence(), &self.rescued)
+        Detected::new(&self.rows.blocks, self.file_rules.evidence(), &self.rescued)
     }
 
     /// Where the rows begin that it has given.
@@ -79,13 +79,13 @@ impl Reader {
     }
 
     /// Splits the next rows, and leaves the rest of the work to any thread.
-    pub fn split(&mut self) -> Option<Result<Unjudged, ReadError>> {
+    pub fn split(&mut self) -> Option<Result<Unvalidated, ReadError>> {
         let block = self.rows.next()?.map(|block| self.amend(block));
         let block = block.inspect(|block| {
             self.rescued.note(block);
             self.lines.add_all(block);
         });
-        Some(block.map(|block| Unjudged { block, court: Arc::clone(&self.court) }))
+        Some(block.map(|block| Unvalidated { block, file_rules: Arc::clone(&self.file_rules) }))
     }
 
     /// Whether it is known that there are no more rows.
@@ -99,12 +99,12 @@ impl Iterator for Reader {
     type Item = Result<Chunk, ReadError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let chunk = self.split()?.and_then(Unjudged::judge);
+        let chunk = self.split()?.and_then(Unvalidated::validate);
         Some(chunk.inspect_err(|_| self.rows.blocks.close()))
     }
 }
 
-/// The given [`Original::row`]s as the file has them, in order. Nothing is typed or judged.
+/// The given [`Original::row`]s as the file has them, in order. Nothing is typed or validated.
 pub fn originals(
     input: Arc<dyn Input>,
     definition: Arc<Definition>,

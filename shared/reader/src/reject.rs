@@ -1,5 +1,6 @@
-//! What is kept of a row that is set aside.
+//! What is kept of a rejected row.
 
+use schemars::JsonSchema;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -21,7 +22,7 @@ pub struct Original {
     pub cells: BTreeMap<String, String>,
 }
 
-/// A row that was set aside.
+/// A row that was rejected.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reject {
     /// The row.
@@ -31,7 +32,7 @@ pub struct Reject {
 }
 
 /// One thing that is wrong with a row.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema, Deserialize)]
 pub struct Reason {
     /// A short, stable code such as `required`, or the name of a SQL rule.
     pub rule: String,

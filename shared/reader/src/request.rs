@@ -23,7 +23,8 @@ pub(crate) struct Request {
     pub(crate) root: Destination,
     /// In fixed-width text, where each wanted column lies.
     pub(crate) positions: Vec<Range<usize>>,
-    /// One for each column, to tell a footer from a row. There are none unless a footer is declared.
+    /// One for each column, to tell a footer from a row.
+    /// There are none unless a footer is declared.
     pub(crate) typers: Vec<Typer>,
     /// The [`header_key`] of each column that is read from a `path`.
     nested: HashSet<String>,
@@ -255,7 +256,8 @@ pub(crate) fn needed(column: &Column) -> bool {
     column.required && column.expr.is_none()
 }
 
-/// The columns that tell rows apart, which are the key and the order, and those they are computed from.
+/// The columns that tell rows apart, which are the key and the order, and those they
+/// are computed from.
 pub(crate) fn identifying(definition: &Definition) -> HashSet<&str> {
     with_inputs(definition, definition.key.iter().chain(&definition.write.order_by))
 }

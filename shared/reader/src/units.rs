@@ -14,7 +14,8 @@ const UNITS: &str = "mg g kg t lb lbs oz ton tons tonnes nm mm cm m km in ft yd 
                      stk stück anzahl percent pct deg degc thousand thousands million millions mio";
 const UNIT_SIGNS: [char; 7] = ['%', '‰', '°', '/', '²', '³', 'µ'];
 
-/// Whether the first of `rows` gives the units of the others. A bad row of data must not pass for it.
+/// Whether the first of `rows` gives the units of the others.
+/// A bad row of data must not pass for it.
 pub(crate) fn are_units(rows: &[Row]) -> bool {
     let Some((first, later)) = rows.split_first() else { return false };
     let filled =

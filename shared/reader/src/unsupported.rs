@@ -123,6 +123,7 @@ pub(crate) fn is_xml(text: &str) -> Result<bool, Refusal> {
         {
             "an Excel 2003 XML spreadsheet, which Excel can save as xlsx"
         }
+        ["office:document", _] => "a flat OpenDocument file, which LibreOffice can save as ods",
         ["error", "code"] => "a server's error message, in place of the data",
         _ => return Ok(true),
     };

@@ -7,7 +7,8 @@ use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 
 use crate::block::{Block, Cell, Kind};
 
-/// For strings of more than this on average, a call to copy each costs less than checking their UTF-8.
+/// For strings of more than this on average, a call to copy each costs less than
+/// checking their UTF-8.
 const LONG_BYTES: usize = 30;
 
 /// The strings that `cells` are, if each is missing, plain text, or JSON without an escape.

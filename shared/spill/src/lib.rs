@@ -9,7 +9,7 @@ mod tests;
 
 use std::fmt::Display;
 
-use weir_lake::{BoxError, Error};
+use weir_store::{BoxError, Error};
 
 pub use crate::{
     sorted::{Cursor, Sorted},

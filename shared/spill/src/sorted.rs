@@ -3,13 +3,14 @@
 use std::{
     io::{self, BufReader, Read, Seek, SeekFrom},
     marker::PhantomData,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
 use grenad::{Reader, ReaderCursor};
+use parking_lot::{Mutex, MutexGuard};
 use tempfile::SpooledTempFile;
 use tokio::task::coop::consume_budget;
-use weir_lake::{Error, Result};
+use weir_store::{Error, Result};
 
 use crate::{Spill, no_room};
 
@@ -95,7 +96,7 @@ struct Shared {
 
 impl Shared {
     fn positioned(&self) -> io::Result<MutexGuard<'_, SpooledTempFile>> {
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut file = self.file.lock();
         file.seek(SeekFrom::Start(self.at))?;
         Ok(file)
     }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, convert::Infallible, io, marker::PhantomData, mem::take};
 
 use grenad::{ChunkCreator, MergeFunction, Writer};
 use tempfile::SpooledTempFile;
-use weir_lake::{Error, Memory, Result, blocking};
+use weir_store::{Error, Memory, Result, blocking};
 
 use crate::{Sorted, Spill, no_room};
 

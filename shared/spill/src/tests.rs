@@ -1,4 +1,4 @@
-use weir_lake::Memory;
+use weir_store::Memory;
 
 use super::*;
 

@@ -6,7 +6,8 @@
 //! 1. `parse` refuses what is too large to plan.
 //! 2. `types` picks a common type where DataFusion's own choice would lose values.
 //! 3. DataFusion adds the remaining casts.
-//! 4. `checks` swaps each operation that could wrap, cut or use an old time zone for one that cannot.
+//! 4. `checks` swaps each operation that could wrap, cut or use an old time zone for
+//!    one that cannot.
 //! 5. `aggregates` does the same for sums and averages.
 
 mod aggregates;

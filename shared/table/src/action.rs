@@ -7,7 +7,7 @@ use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use weir_lake::{BoxError, Error, Lake, Path, Result, keys, record};
+use weir_store::{BoxError, Error, Lake, Path, Result, keys, record};
 
 use crate::{DataFile, Part, Partition, Stats, schema};
 
@@ -118,16 +118,9 @@ impl Metadata {
         columns: &Schema,
         partition_columns: Vec<String>,
     ) -> Result<Self> {
-        let hex = format!("{:016x}{:016x}", lake.random(), lake.random());
+        let random = (u128::from(lake.random()) << 64 | u128::from(lake.random())).to_be_bytes();
         Ok(Self {
-            id: format!(
-                "{}-{}-4{}-8{}-{}",
-                &hex[..8],
-                &hex[8..12],
-                &hex[13..16],
-                &hex[17..20],
-                &hex[20..]
-            ),
+            id: uuid::Builder::from_random_bytes(random).into_uuid().to_string(),
             name,
             format: FileFormat { provider: "parquet".into(), options: BTreeMap::new() },
             schema_string: schema::to_delta(columns)?,

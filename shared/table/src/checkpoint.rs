@@ -10,7 +10,7 @@ use parquet::{
     file::properties::{EnabledStatistics, WriterProperties},
 };
 use serde::{Deserialize, Serialize};
-use weir_lake::BoxError;
+use weir_store::BoxError;
 
 use crate::{
     Snapshot,

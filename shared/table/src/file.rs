@@ -12,7 +12,7 @@ use parquet::{
 };
 use serde::{Deserialize, Serialize};
 use tokio_util::task::AbortOnDropHandle;
-use weir_lake::{Error, Path, Result, Store, Stored, Upload};
+use weir_store::{Error, Path, Result, Store, Stored, Upload};
 
 use crate::{
     Part, Partition, Stats,
@@ -35,6 +35,9 @@ pub struct DataFile {
     /// Its key, size and checksum.
     #[serde(flatten)]
     pub stored: Stored,
+    /// Where in that object it begins, if it is one of the files in a [`Pack`](crate::Pack).
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub offset: u64,
     /// How many rows it holds.
     pub rows: u64,
     /// The values of the partition columns, which are not in the file.
@@ -46,10 +49,15 @@ pub struct DataFile {
     pub index: Option<Stored>,
 }
 
+fn is_zero(number: &u64) -> bool {
+    *number == 0
+}
+
 impl DataFile {
     /// The file, ready to be read.
     pub fn part(&self) -> Part {
         Part::new(self.stored.key.clone(), self.stored.size_bytes, self.partition.clone())
+            .at(self.offset)
     }
 
     /// What is known of its rows without reading them.
@@ -197,10 +205,10 @@ impl OpenFile {
             self.send().await?;
             let (rows, stats) = (self.stats.rows, self.stats.finish().map_err(Error::internal)?);
             let stored = self.upload.finish().await?;
-            Ok(DataFile { stored, rows, partition: self.partition, stats, index: None })
+            Ok(DataFile { offset: 0, stored, rows, partition: self.partition, stats, index: None })
         };
         let (file, index) = futures::try_join!(Box::pin(file), index)?;
-        Ok(DataFile { index, ..file })
+        Ok(DataFile { offset: 0, index, ..file })
     }
 
     pub(crate) async fn abandon(self) {

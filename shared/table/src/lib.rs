@@ -26,6 +26,7 @@ pub use crate::{
     file::DataFile,
     folders::{Folders, HiveFolders},
     log::{Note, Table},
+    loose::Pack,
     partition::{Partition, is_in_partition, partition_name},
     read::{Part, conform, read_parts},
     snapshot::Snapshot,

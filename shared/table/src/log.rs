@@ -1,9 +1,10 @@
 //! A table's log: finding its versions, and adding one.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Serialize, de::DeserializeOwned};
-use weir_lake::{Created, Error, Path, Result, Store, blocking, each, keys::TableKeys};
+use weir_store::{Created, Error, Path, Result, Store, Watermark, blocking, each, keys::TableKeys};
 
 use crate::{
     Commit, Snapshot,
@@ -26,12 +27,19 @@ pub struct Table<N> {
     store: Store,
     keys: TableKeys,
     seen: Mutex<Option<Arc<Snapshot<N>>>>,
+    /// How far the log is said to go.
+    pub watermark: Watermark,
 }
 
 impl<N: Note> Table<N> {
     /// The table at `root`, which need not exist yet.
     pub fn at(store: Store, root: Path) -> Self {
-        Self { store, keys: TableKeys::at(root), seen: Mutex::default() }
+        Self {
+            store,
+            keys: TableKeys::at(root),
+            seen: Mutex::default(),
+            watermark: Watermark::default(),
+        }
     }
 
     /// Its keys.
@@ -51,6 +59,9 @@ impl<N: Note> Table<N> {
 
     /// The commit that made `version`, which must exist.
     pub async fn commit_of(&self, version: u64) -> Result<Commit<N>> {
+        if let Some(newest) = self.cached().filter(|newest| newest.version == version) {
+            return Ok(Commit::clone(&newest.commit));
+        }
         self.entry(version).await?.ok_or_else(|| Error::Missing { key: self.keys.commit(version) })
     }
 
@@ -61,15 +72,36 @@ impl<N: Note> Table<N> {
 
     /// The newest version.
     pub async fn latest(&self) -> Result<Arc<Snapshot<N>>> {
-        let seen = self.seen().clone();
-        let mut snapshot = match seen {
-            Some(snapshot) => snapshot,
-            None => Arc::new(self.checkpoint_up_to(self.last_checkpoint().await?).await?),
+        self.read_up_to(u64::MAX).await
+    }
+
+    /// The newest version that this process has heard of, which often takes no request.
+    pub async fn recent(&self) -> Result<Arc<Snapshot<N>>> {
+        self.read_up_to(self.watermark.limit()).await
+    }
+
+    /// The newest version that this process has read.
+    pub fn cached(&self) -> Option<Arc<Snapshot<N>>> {
+        self.seen().clone()
+    }
+
+    async fn read_up_to(&self, limit: u64) -> Result<Arc<Snapshot<N>>> {
+        let ended = self.watermark.reading();
+        let (mut snapshot, limit) = match self.cached() {
+            Some(snapshot) => (snapshot, limit),
+            None => {
+                (Arc::new(self.checkpoint_up_to(self.last_checkpoint().await?).await?), u64::MAX)
+            }
         };
-        while let Some(commit) = self.entry(snapshot.version + 1).await? {
+        while snapshot.version < limit
+            && let Some(commit) = self.entry(snapshot.version + 1).await?
+        {
             Arc::make_mut(&mut snapshot).advance(commit);
         }
         self.remember(&snapshot);
+        if snapshot.version < limit {
+            ended(snapshot.version);
+        }
         Ok(snapshot)
     }
 
@@ -139,7 +171,8 @@ impl<N: Note> Table<N> {
         snapshot.map(Some).ok_or_else(|| Error::damaged(&key, "it cannot be read as a checkpoint"))
     }
 
-    /// Writes the last checkpoint up to `version` afresh from what comes before it, and hints at it.
+    /// Writes the last checkpoint up to `version` afresh from what comes before it, and
+    /// hints at it.
     pub async fn rewrite_checkpoint(&self, version: u64) -> Result<()> {
         let version = version - version % CHECKPOINT_EVERY;
         if version == 0 {
@@ -150,10 +183,14 @@ impl<N: Note> Table<N> {
         self.checkpoint(Arc::new(snapshot)).await
     }
 
-    /// Writes the entry of `version` again without the bounds of `columns`. It names the same files.
+    /// Writes the entry of `version` again without the bounds of `columns`.
+    /// It names the same files.
     pub async fn drop_bounds(&self, version: u64, columns: &[&str]) -> Result<()> {
         let mut commit = self.commit_of(version).await?;
-        commit.adds.iter_mut().for_each(|file| _ = file.drop_bounds(columns));
+        let dropped = commit.adds.iter_mut().map(|file| usize::from(file.drop_bounds(columns)));
+        if dropped.sum::<usize>() == 0 {
+            return Ok(());
+        }
         let entry = commit.encode(version).map_err(Error::internal)?;
         self.store.put(&self.keys.commit(version), entry).await
     }
@@ -190,6 +227,6 @@ impl<N: Note> Table<N> {
     }
 
     fn seen(&self) -> MutexGuard<'_, Option<Arc<Snapshot<N>>>> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+        self.seen.lock()
     }
 }

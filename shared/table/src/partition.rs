@@ -42,10 +42,10 @@ pub fn is_in_partition(
     batch: &RecordBatch,
     row: usize,
     partition: &Partition,
-) -> weir_lake::Result<bool> {
+) -> weir_store::Result<bool> {
     for (name, value) in partition {
         let Some(column) = batch.column_by_name(name) else { return Ok(false) };
-        if partition_value(column, row).map_err(weir_lake::Error::internal)? != *value {
+        if partition_value(column, row).map_err(weir_store::Error::internal)? != *value {
             return Ok(false);
         }
     }

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
-use weir_lake::{Error, Lake, ObjectMeta, Path, Result, Store};
+use weir_store::{Error, Lake, ObjectMeta, Path, Result, Store};
 
 use crate::{Part, Partition, file::OpenFile, picked::Picked, read_parts, write::group_bytes};
 

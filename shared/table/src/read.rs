@@ -1,6 +1,6 @@
 //! Reads one file as rows of its table.
 
-use std::{ops::Range, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use arrow::{
     array::{RecordBatch, RecordBatchOptions, UInt32Array},
@@ -23,7 +23,7 @@ use parquet::{
     errors::ParquetError,
     file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader},
 };
-use weir_lake::{CONCURRENT_REQUESTS, Error, Path, Result, Store, ahead, blocking};
+use weir_store::{CONCURRENT_REQUESTS, Error, Path, Result, Store, ahead, blocking, each};
 
 use crate::{Partition, loose, partition};
 
@@ -32,11 +32,16 @@ const BATCH_ROWS: usize = 8192;
 /// The first request reads this much of a file's end: its footer, or all of a small file.
 const TAIL_BYTES: u64 = 256 << 10;
 
+/// Loose files that lie together are fetched about this many bytes at a time.
+const PACKED_BYTES: u64 = 2 << 20;
+
 /// A file to read.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Part {
     /// Where it is.
     pub key: Path,
+    /// Where it begins there, if it is loose.
+    pub offset: u64,
     /// Its length.
     pub size_bytes: u64,
     /// The values of the partition columns, which are not in the file.
@@ -48,7 +53,18 @@ pub struct Part {
 impl Part {
     /// The file `key`, whose rows all have the values in `partition`.
     pub fn new(key: Path, size_bytes: u64, partition: Partition) -> Self {
-        Self { key, size_bytes, partition, held: None }
+        Self { key, size_bytes, partition, offset: 0, held: None }
+    }
+
+    /// The same, for a loose file that begins at `offset` of its object.
+    #[must_use]
+    pub fn at(self, offset: u64) -> Self {
+        Self { offset, ..self }
+    }
+
+    /// Which bytes of its object it is.
+    pub fn range(&self) -> Range<u64> {
+        self.offset..self.offset + self.size_bytes
     }
 
     /// Whether it is a few staged rows that are not Parquet, so that no table may take it as it is.
@@ -56,9 +72,22 @@ impl Part {
         self.key.extension() == Some(loose::EXTENSION)
     }
 
-    /// Fetches a loose file now, and keeps it for all the reads that follow.
-    pub async fn hold(&mut self, store: &Store) -> Result<()> {
-        self.held = Some(self.loose_rows(store).await?);
+    /// Fetches loose files now, and keeps them for all the reads that follow. Those that lie
+    /// together take one request.
+    pub async fn hold(store: &Store, parts: Vec<&mut Self>) -> Result<()> {
+        let mut packs = BTreeMap::<Path, Vec<&mut Self>>::new();
+        for part in parts.into_iter().filter(|part| part.is_loose() && part.held.is_none()) {
+            packs.entry(part.key.clone()).or_default().push(part);
+        }
+        let ranges =
+            |parts: &[&mut Self]| parts.iter().map(|part| part.range()).collect::<Vec<_>>();
+        let wanted: Vec<_> =
+            packs.iter().map(|(key, parts)| (key.clone(), ranges(parts))).collect();
+        let found =
+            each(wanted, |(key, ranges)| async move { store.ranges(&key, &ranges).await }).await?;
+        for (part, bytes) in packs.into_values().flatten().zip(found.into_iter().flatten()) {
+            part.held = Some(loose::decode(&part.key, &bytes)?);
+        }
         Ok(())
     }
 
@@ -66,9 +95,7 @@ impl Part {
         if let Some(rows) = &self.held {
             return Ok(rows.clone());
         }
-        let found = store.get(&self.key).await?;
-        let found = found.ok_or_else(|| Error::Missing { key: self.key.clone() })?;
-        loose::decode(&self.key, &found.bytes)
+        loose::decode(&self.key, &store.exact_range(&self.key, self.range()).await?)
     }
 
     /// Its rows in order, with the columns of `schema`. One that the file lacks reads as null.
@@ -90,6 +117,16 @@ impl Part {
         self.read_some(store, schema, Some(places)).await
     }
 
+    /// The same for just one row group of a Parquet file.
+    pub async fn read_group(
+        &self,
+        store: &Store,
+        schema: &SchemaRef,
+        group: usize,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        Box::pin(self.read_parquet(store, schema, None, Some(group))).await
+    }
+
     async fn read_some(
         &self,
         store: &Store,
@@ -97,7 +134,7 @@ impl Part {
         places: Option<&[u32]>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         if !self.is_loose() {
-            return Box::pin(self.read_parquet(store, schema, places.map(selection))).await;
+            return Box::pin(self.read_parquet(store, schema, places.map(selection), None)).await;
         }
         let rows = conform(&self.loose_rows(store).await?, schema, &self.partition);
         let rows = rows.and_then(|rows| match places {
@@ -112,6 +149,7 @@ impl Part {
         store: &Store,
         schema: &SchemaRef,
         rows: Option<RowSelection>,
+        group: Option<usize>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let mut source = self.source(store).await?;
         let is_large = source.tail_start > 0;
@@ -124,6 +162,9 @@ impl Part {
         let mask = ProjectionMask::roots(builder.parquet_schema(), wanted);
         if let Some(rows) = rows {
             builder = builder.with_row_selection(rows);
+        }
+        if let Some(group) = group {
+            builder = builder.with_row_groups(vec![group]);
         }
         let groups = builder
             .with_projection(mask)
@@ -147,7 +188,8 @@ impl Part {
         })
     }
 
-    pub(crate) async fn footer(&self, store: &Store) -> Result<Arc<ParquetMetaData>> {
+    /// Its Parquet metadata.
+    pub async fn footer(&self, store: &Store) -> Result<Arc<ParquetMetaData>> {
         self.source(store).await?.get_metadata(None).await.map_err(|cause| self.failure(cause))
     }
 
@@ -210,13 +252,29 @@ pub fn read_parts(
     schema: &SchemaRef,
 ) -> BoxStream<'static, Result<(usize, RecordBatch)>> {
     let (store, schema) = (store.clone(), schema.clone());
-    let open = move |(place, part): (usize, Part)| {
+    let mut groups = Vec::<Vec<(usize, Part)>>::new();
+    for (place, part) in parts.into_iter().enumerate() {
+        let has_room = |group: &&mut Vec<(usize, Part)>| {
+            let bytes: u64 = group.iter().map(|(_, part)| part.size_bytes).sum();
+            part.is_loose() && group[0].1.key == part.key && bytes < PACKED_BYTES
+        };
+        match groups.last_mut().filter(has_room) {
+            Some(group) => group.push((place, part)),
+            None => groups.push(vec![(place, part)]),
+        }
+    }
+    let open = move |mut group: Vec<(usize, Part)>| {
         let (store, schema) = (store.clone(), schema.clone());
         async move {
-            Ok::<_, Error>(part.read(&store, &schema).await?.map_ok(move |batch| (place, batch)))
+            Part::hold(&store, group.iter_mut().map(|(_, part)| part).collect()).await?;
+            let mut streams = Vec::new();
+            for (place, part) in group {
+                streams.push(part.read(&store, &schema).await?.map_ok(move |batch| (place, batch)));
+            }
+            Ok::<_, Error>(stream::iter(streams).flatten())
         }
     };
-    ahead(CONCURRENT_REQUESTS, parts.into_iter().enumerate().map(open)).try_flatten().boxed()
+    ahead(CONCURRENT_REQUESTS, groups.into_iter().map(open)).try_flatten().boxed()
 }
 
 /// `batch` with the columns of `schema`, taking those it lacks from `constants`, or else null.

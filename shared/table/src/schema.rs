@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use serde::{Deserialize, Serialize};
-use weir_lake::{Error, Result};
+use weir_store::{Error, Result};
 
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "type", rename = "struct")]

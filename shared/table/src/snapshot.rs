@@ -7,7 +7,7 @@ use chrono::TimeDelta;
 use crate::{Add, Commit, Metadata, Remove, action::Action};
 
 const FENCE: &str = "weir.fence";
-const HORIZON: &str = "weir.horizon";
+const OLDEST_RETAINED: &str = "weir.horizon";
 
 /// How long a checkpoint must name a file that has left: `delta.deletedFileRetentionDuration`.
 const TOMBSTONE_LIFE: TimeDelta = TimeDelta::weeks(1);
@@ -95,14 +95,18 @@ impl<N> Snapshot<N> {
     }
 
     /// A version before this one can no longer be restored, or newly pinned.
-    pub fn horizon(&self) -> u64 {
-        self.txn(HORIZON)
+    pub fn oldest_retained(&self) -> u64 {
+        self.txn(OLDEST_RETAINED)
     }
 
-    /// The counters by which the next commit raises the fence and the horizon. Neither ever falls.
-    pub fn raise(&self, fence: u64, horizon: u64) -> BTreeMap<String, u64> {
-        [(FENCE.into(), fence.max(self.fence())), (HORIZON.into(), horizon.max(self.horizon()))]
-            .into()
+    /// The counters by which the next commit raises the fence and the oldest retained version.
+    /// Neither ever falls.
+    pub fn raise(&self, fence: u64, oldest_retained: u64) -> BTreeMap<String, u64> {
+        [
+            (FENCE.into(), fence.max(self.fence())),
+            (OLDEST_RETAINED.into(), oldest_retained.max(self.oldest_retained())),
+        ]
+        .into()
     }
 
     /// The counter called `name`; 0 until a commit sets it.

@@ -72,7 +72,8 @@ impl Stats {
 impl DataFile {
     /// Forgets the least and greatest values of `columns`, and says whether it knew any.
     ///
-    /// Manifests and logs keep statistics for ever, and so must have none of text that can be purged.
+    /// Manifests and logs keep statistics for ever, and so must have none of text that
+    /// can be purged.
     pub fn drop_bounds(&mut self, columns: &[&str]) -> bool {
         Stats::drop_bounds(&mut self.stats, columns)
     }

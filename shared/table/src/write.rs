@@ -6,10 +6,10 @@ use arrow::{
     array::RecordBatch, buffer::BooleanBuffer, compute::concat_batches, datatypes::SchemaRef,
     error::ArrowError,
 };
-use weir_lake::{CONCURRENT_REQUESTS, Error, Lake, Path, Result, Store, each, keys};
+use weir_store::{CONCURRENT_REQUESTS, Error, Lake, Path, Result, Store, each, keys};
 
 use crate::{
-    DataFile, Folders, Partition, conform, file::OpenFile, loose, partition, picked::Picked,
+    DataFile, Folders, Pack, Partition, conform, file::OpenFile, loose, partition, picked::Picked,
 };
 
 /// A partition's rows are encoded as soon as this many bytes of them wait.
@@ -51,8 +51,10 @@ struct Place {
     stem: &'static str,
     partition_columns: Vec<String>,
     folders: Folders,
-    /// If it is staging: the columns of which even a loose file has statistics.
-    staging: Option<&'static [&'static str]>,
+    /// If it is staging: where a loose file goes, and the columns of which even
+    /// that has statistics.
+    staging: Option<(Pack, &'static [&'static str])>,
+    most_loose_rows: usize,
     key_columns: Option<SchemaRef>,
     group_bytes: usize,
     files: usize,
@@ -89,6 +91,7 @@ impl FileWriter {
                 folders: Folders::new(partition_columns.clone()),
                 partition_columns,
                 staging: None,
+                most_loose_rows: lake.threshold(loose::MOST_ROWS as u64) as usize,
                 key_columns: None,
                 group_bytes: group_bytes(lake),
                 files: 0,
@@ -117,11 +120,11 @@ impl FileWriter {
     }
 
     /// The same writer, for files that are only on their way. Those of all partitions go in its own
-    /// folder. A few rows make one [loose](crate::Part::is_loose) file beside that, which has
+    /// folder. A few rows make one [loose](crate::Part::is_loose) file in `pack`, which has
     /// statistics of only the `bounded` columns.
     #[must_use]
-    pub fn staging(mut self, bounded: &'static [&'static str]) -> Self {
-        self.place.staging = Some(bounded);
+    pub fn staging(mut self, pack: &Pack, bounded: &'static [&'static str]) -> Self {
+        self.place.staging = Some((pack.clone(), bounded));
         self
     }
 
@@ -219,14 +222,13 @@ impl FileWriter {
     /// Writes what is left, and gives all the files.
     pub async fn finish(mut self) -> Result<Vec<DataFile>> {
         let waiting = self.lanes.values().flat_map(|lane| &lane.waiting).map(Picked::len).sum();
-        if let (Some(bounded), Some(schema)) = (self.place.staging, self.schema.take())
+        if let (Some((pack, bounded)), Some(schema)) = (&self.place.staging, self.schema.take())
             && self.place.files == 0
             && self.waiting_bytes <= loose::MOST_BYTES
-            && (..=loose::MOST_ROWS).contains(&waiting)
+            && (..=self.place.most_loose_rows).contains(&waiting)
         {
             let rows = self.waiting(&schema).map_err(Error::internal)?;
-            let Place { store, folder, stem, .. } = &self.place;
-            return Ok(vec![Box::pin(loose::write(store, folder, stem, &rows, bounded)).await?]);
+            return Ok(vec![Box::pin(pack.add(&rows, bounded)).await?]);
         }
         self.end_files().await
     }

@@ -89,6 +89,13 @@ impl Buckets {
                     _ => self.store(path, body.clone(), String::new()),
                 }
             }
+            ("DELETE", None)
+                if headers.get("x-goog-if-generation-match").is_some_and(|wanted| {
+                    self.objects.get(path).is_some_and(|it| *wanted != it.generation.to_string())
+                }) =>
+            {
+                error(412, "PreconditionFailed")
+            }
             ("DELETE", None) => match self.objects.remove(path) {
                 Some(_) => Reply::new(204, ""),
                 None => error(404, "NoSuchKey"),

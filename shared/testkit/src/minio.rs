@@ -140,6 +140,11 @@ impl Minio {
         self.mc(&["mb", "--ignore-existing", &format!("{ALIAS}/{name}")]);
     }
 
+    /// Makes a bucket that keeps the versions of each object.
+    pub fn make_versioned_bucket(&self, name: &str) {
+        self.mc(&["mb", "--ignore-existing", "--with-versioning", &format!("{ALIAS}/{name}")]);
+    }
+
     /// Makes a bucket in which Object Lock keeps each object for a day.
     pub fn make_locked_bucket(&self, name: &str) {
         let bucket = format!("{ALIAS}/{name}");

@@ -108,7 +108,8 @@ impl Server {
         assert!(kill.is_ok_and(|status| status.success()), "cannot send {signal} to {id}");
     }
 
-    /// Stops the process, and waits until it has: a signal only reaches each thread in its own time.
+    /// Stops the process, and waits until it has: a signal only reaches each thread in
+    /// its own time.
     pub(crate) fn pause(&self) {
         self.signal("STOP");
         let id = self.child.as_ref().expect("the server is running").id();

@@ -1,17 +1,17 @@
-//! Whether a crew is alive and ready, for whoever decides to restart it or to send it requests.
+//! Whether a supervisor is alive and ready, for whoever decides to restart it or to send it
+//! requests.
 
-use std::collections::BTreeMap;
-use std::convert::Infallible;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::{collections::BTreeMap, convert::Infallible, sync::Arc, time::Duration};
 
-use tokio::sync::Notify;
-use tokio::time::timeout;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::{sync::Notify, time::timeout};
+use weir_store::Result;
 
 /// How long the loop may take to answer before it counts as hung.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// A view of a [`Crew`](crate::Crew) from outside. Looking costs no request to the store.
+/// A view of a [`Supervisor`](crate::Supervisor) from outside.
+/// Looking costs no request to the store.
 #[derive(Clone, Default)]
 pub struct Health(Arc<Shared>);
 
@@ -37,7 +37,7 @@ pub(crate) enum Phase {
     Stopping,
 }
 
-/// Why a crew is not ready.
+/// Why a supervisor is not ready.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum NotReady {
@@ -53,7 +53,8 @@ pub enum NotReady {
 }
 
 impl Health {
-    /// Whether the crew's loop still turns. An outage does not count, as no restart would end it.
+    /// Whether the supervisor's loop still turns. An outage does not count, as no restart would end
+    /// it.
     pub async fn is_alive(&self) -> bool {
         // Made before asking, so that an answer in between is not missed.
         let answered = self.0.answered.notified();
@@ -64,7 +65,7 @@ impl Health {
         timeout(PATIENCE, answered).await.is_ok()
     }
 
-    /// Whether the crew is running, and the latest sweep of each service reached the store.
+    /// Whether the supervisor is running, and the latest sweep of each service reached the store.
     pub fn readiness(&self) -> Result<(), NotReady> {
         let state = self.state();
         match state.phase {
@@ -102,6 +103,6 @@ impl Health {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock()
     }
 }

@@ -1,19 +1,19 @@
 //! The loop that every Weir service runs in.
 //!
 //! A [`Service`] is one idempotent step. Messages, hints and sweeps of the bucket all just name
-//! tasks for it, so recovery is the normal path. A [`Crew`] runs services, and does the
+//! tasks for it, so recovery is the normal path. A [`Supervisor`] runs services, and does the
 //! coalescing, acks, back-off, dead letters, shutdown, metrics and traces for all of them.
 //!
 //! It uses only tokio's clock, ordered collections and biased selects, so a run on one thread with
 //! a paused clock repeats exactly.
 
-mod agenda;
-mod crew;
+mod debounce;
 mod health;
 mod inbox;
 mod metrics;
-mod rests;
+mod scheduler;
 mod service;
+mod supervisor;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -23,11 +23,11 @@ use weir_bus::{Bus, BusError, Event};
 use weir_dataset::DatasetName;
 use weir_proto::Alert;
 
-pub use crate::crew::{Crew, CrewError, Settings};
+pub use crate::debounce::Debounce;
 pub use crate::health::{Health, NotReady};
 pub use crate::metrics::Metrics;
-pub use crate::rests::Rests;
 pub use crate::service::{Malformed, Progress, Service};
+pub use crate::supervisor::{Settings, Supervisor, SupervisorError};
 pub use crate::trace::is_idle;
 
 /// The dataset that an event names.

@@ -12,7 +12,7 @@ use prometheus_client::registry::Registry;
 use weir_bus::Topic;
 
 use crate::Progress;
-use crate::agenda::Failure;
+use crate::scheduler::Failure;
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 
@@ -47,7 +47,7 @@ impl Outcome {
     }
 }
 
-/// What the services of a [`Crew`](crate::Crew) have done. Clones share their counts.
+/// What the services of a [`Supervisor`](crate::Supervisor) have done. Clones share their counts.
 #[derive(Clone)]
 pub struct Metrics {
     messages: Family<[(&'static str, String); 2], Counter>,

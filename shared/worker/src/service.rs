@@ -33,13 +33,13 @@ pub trait Service: Send + Sync + 'static {
     fn tasks(&self, event: &Event) -> Result<Vec<Self::Task>, Malformed>;
 
     /// What the bucket says may need doing, in the order to do it.
-    async fn sweep(&self) -> weir_lake::Result<Vec<Self::Task>>;
+    async fn sweep(&self) -> weir_store::Result<Vec<Self::Task>>;
 
     /// Looks at the bucket and does what is missing. It may be stopped at any `await`.
     ///
     /// A transient error is retried for ever. After a few tries that end in any other error or a
     /// panic, the task's messages are dead-lettered and only sweeps try it again, slowly.
-    async fn step(&self, task: &Self::Task) -> weir_lake::Result<Progress>;
+    async fn step(&self, task: &Self::Task) -> weir_store::Result<Progress>;
 
     /// Tasks from a source of the service's own, such as a folder watcher. Called once.
     fn hints(&self) -> BoxStream<'static, Self::Task> {
@@ -59,8 +59,8 @@ pub enum Progress {
     /// There is work, but not yet. The task runs again after this long, or sooner if asked for,
     /// and holds neither a slot nor a message meanwhile.
     Later(Duration),
-    /// As [`Later`](Self::Later), but [`Crew::run_until_idle`](crate::Crew::run_until_idle) does
-    /// not wait for it.
+    /// As [`Later`](Self::Later), but
+    /// [`Supervisor::run_until_idle`](crate::Supervisor::run_until_idle) does not wait for it.
     Blocked(Duration),
 }
 

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use opentelemetry::trace::{Link, SpanContext, Status, TraceContextExt, Tracer};
 use opentelemetry::{Context, KeyValue, global};
 
-use crate::agenda::Failure;
 use crate::metrics::Outcome;
+use crate::scheduler::Failure;
 
 /// A step links to at most this many of the messages that it serves.
 const MAX_CAUSES: usize = 64;

@@ -18,11 +18,11 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tracing::{Instrument, Span};
 use weir_bus::{Bus, Delivery};
 
-use crate::agenda::{Agenda, Failure, Verdict, after};
 use crate::inbox::{Inbox, Reply};
 use crate::metrics::Outcome;
+use crate::scheduler::{Consequence, Failure, Scheduler, after};
 use crate::trace::{self, Causes};
-use crate::{CrewError, Health, Malformed, Metrics, Progress, Service, Settings};
+use crate::{Health, Malformed, Metrics, Progress, Service, Settings, SupervisorError};
 
 /// Hints are left in their stream while this many tasks wait for a slot.
 const MAX_QUEUED_FOR_HINTS: usize = 10_000;
@@ -33,13 +33,13 @@ const LULL: Duration = Duration::from_millis(250);
 /// What logs and errors call a sweep, where they would name a task.
 const SWEEP: &str = "its sweep";
 
-/// What a crew needs to know of something that happened in a worker.
+/// What a supervisor needs to know of something that happened in a worker.
 #[derive(Default)]
 pub(crate) struct News {
     /// The bucket may have changed.
     pub(crate) changed: bool,
-    /// An outage has lasted longer than the crew's patience.
-    pub(crate) long_outage: Option<CrewError>,
+    /// An outage has lasted longer than the supervisor's patience.
+    pub(crate) long_outage: Option<SupervisorError>,
 }
 
 /// What a worker attends to, besides the end of a run.
@@ -70,7 +70,7 @@ pub(crate) trait Worker: Send {
     /// Whether a task has put off work, or is to be retried.
     fn is_waiting(&self) -> bool;
 
-    fn stuck(&self) -> Option<CrewError>;
+    fn stuck(&self) -> Option<SupervisorError>;
 
     /// Gives the running steps `grace` to end, stops the rest, and hands back their messages.
     async fn stop(&mut self, grace: Duration);
@@ -91,10 +91,10 @@ pub(crate) struct ServiceWorker<S: Service> {
     span: Span,
     inbox: Inbox,
     hints: Fuse<BoxStream<'static, S::Task>>,
-    tasks: Agenda<S::Task>,
+    tasks: Scheduler<S::Task>,
     causes: Causes<S::Task>,
     /// The sweep is coalesced and retried like a task, but waits for no slot.
-    sweeps: Agenda<&'static str>,
+    sweeps: Scheduler<&'static str>,
     running: JoinSet<Ended<S::Task>>,
     next_outage_log: Instant,
     /// Whether messages go before what a sweep found. The broker gives each message to one replica,
@@ -124,9 +124,9 @@ impl<S: Service> ServiceWorker<S> {
             span: tracing::error_span!("worker", service = S::NAME),
             inbox: Inbox::new(bus, S::NAME, S::TOPICS),
             hints: service.hints().fuse(),
-            tasks: Agenda::new(),
+            tasks: Scheduler::new(),
             causes: Causes::new(),
-            sweeps: Agenda::new(),
+            sweeps: Scheduler::new(),
             running: JoinSet::new(),
             next_outage_log: Instant::now(),
             prefers_messages: !S::COALESCES && bus.is_durable(),
@@ -198,14 +198,14 @@ impl<S: Service> ServiceWorker<S> {
         let _entered = self.span.clone().entered();
         match ended {
             Ended::Step(task, causes, outcome) => {
-                let verdict = self.tasks.finish(task.clone(), &outcome);
+                let consequence = self.tasks.finish(task.clone(), &outcome);
                 let is_stuck = self.tasks.is_stuck(&task);
                 if is_stuck {
                     self.causes.take(&task);
                 } else if !matches!(outcome, Ok(Progress::Worked | Progress::Nothing)) {
                     self.causes.put_back(&task, causes);
                 }
-                self.act_on(verdict, &task, outcome, is_stuck)
+                self.act_on(consequence, &task, outcome, is_stuck)
             }
             Ended::Sweep(found) => {
                 self.health.swept(S::NAME, !matches!(found, Err(Failure::Outage(_))));
@@ -213,24 +213,24 @@ impl<S: Service> ServiceWorker<S> {
                     self.tasks.request_swept(tasks, self.prefers_messages);
                     Progress::Nothing
                 });
-                let verdict = self.sweeps.finish(SWEEP, &outcome);
-                self.act_on(verdict, &SWEEP, outcome, self.sweeps.is_stuck(&SWEEP))
+                let consequence = self.sweeps.finish(SWEEP, &outcome);
+                self.act_on(consequence, &SWEEP, outcome, self.sweeps.is_stuck(&SWEEP))
             }
         }
     }
 
     fn act_on(
         &mut self,
-        verdict: Verdict,
+        consequence: Consequence,
         task: &dyn Display,
         outcome: Result<Progress, Failure>,
         stuck: bool,
     ) -> News {
         self.metrics.ended(S::NAME, Outcome::of(&outcome));
-        if let Some((tickets, reply)) = &verdict.reply {
+        if let Some((tickets, reply)) = &consequence.reply {
             self.inbox.settle(tickets, reply);
         }
-        let mut news = News { changed: verdict.changed, long_outage: None };
+        let mut news = News { changed: consequence.changed, long_outage: None };
         match outcome.err() {
             None => {}
             Some(Failure::Fault(error)) if stuck => {
@@ -242,12 +242,13 @@ impl<S: Service> ServiceWorker<S> {
                     self.next_outage_log = after(OUTAGE_LOG_INTERVAL);
                     tracing::warn!(%task, error = cause, "waiting out an outage");
                 }
-                news.long_outage = (verdict.outage >= self.patience).then(|| CrewError::Outage {
-                    service: S::NAME,
-                    task: task.to_string(),
-                    lasted: verdict.outage,
-                    cause,
-                });
+                news.long_outage =
+                    (consequence.outage >= self.patience).then(|| SupervisorError::Outage {
+                        service: S::NAME,
+                        task: task.to_string(),
+                        lasted: consequence.outage,
+                        cause,
+                    });
             }
         }
         news
@@ -298,8 +299,8 @@ impl<S: Service> Worker for ServiceWorker<S> {
         self.tasks.is_waiting() || self.sweeps.is_waiting()
     }
 
-    fn stuck(&self) -> Option<CrewError> {
-        let error = |task: &dyn Display, cause: &str| CrewError::Stuck {
+    fn stuck(&self) -> Option<SupervisorError> {
+        let error = |task: &dyn Display, cause: &str| SupervisorError::Stuck {
             service: S::NAME,
             task: task.to_string(),
             cause: cause.to_owned(),
@@ -328,7 +329,7 @@ async fn sleep_until_some(deadline: Option<Instant>) -> Option<()> {
 }
 
 /// Runs a step or a sweep, and sorts its failure by what to do next.
-async fn attempt<T>(run: impl Future<Output = weir_lake::Result<T>>) -> Result<T, Failure> {
+async fn attempt<T>(run: impl Future<Output = weir_store::Result<T>>) -> Result<T, Failure> {
     match AssertUnwindSafe(run).catch_unwind().await {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(error)) if error.is_transient() => Err(Failure::Outage(describe(&error))),

@@ -5,8 +5,9 @@ use std::time::Duration;
 use askama::Template;
 use axum::response::{IntoResponse, Redirect, Response};
 use tokio::time::{sleep, timeout};
-use weir_admin::{Effect, Status};
-use weir_ledger::Hold;
+use weir_commands::Effect;
+use weir_journal::Hold;
+use weir_reports::Status;
 
 use super::{Frame, render, show::Figure};
 use crate::{
@@ -52,9 +53,10 @@ impl Verb {
     pub(super) fn outcome(self) -> &'static str {
         match self {
             Self::Fix => {
-                "Your fix is recorded. If the row still breaks a rule, it returns to the top of the list."
+                "Your fix is recorded. If the row still breaks a rule, it returns to the top of \
+                 the list."
             }
-            Self::Retry => "Your retry is recorded. What still breaks a rule stays set aside.",
+            Self::Retry => "Your retry is recorded. What still breaks a rule stays rejected.",
             Self::Condemn => "Your decision to condemn is recorded.",
             Self::Retract => "Your retraction is recorded.",
             Self::Resume => "Your decision to resume is recorded.",
@@ -99,6 +101,7 @@ pub(crate) async fn acted(call: &Call, verb: Verb, effect: Effect) -> Result<Res
     let settled = async {
         while call
             .admin()
+            .reports()
             .status(&effect.dataset)
             .await
             .is_ok_and(|status| is_settling(&status) || is_loading(&status))

@@ -1,7 +1,7 @@
 //! Lays out the bars of ledgers and charts. Every length is a percentage.
 
-use weir_admin::{RowStatus, Volume};
-use weir_ledger::RowCounts;
+use weir_commit::RowCounts;
+use weir_reports::{RowStatus, Volume};
 
 use super::show::{Figure, Moment};
 

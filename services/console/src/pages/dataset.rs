@@ -1,11 +1,12 @@
 //! The pages on one dataset, but for its quarantine.
 
 use askama::Template;
-use weir_admin::{
-    Approvals, ColumnDescription, Deliveries, Diff, History, Journey, Rules, Status, Stop,
-};
-use weir_ledger::{CandidateState, Zone};
+use weir_commit::PendingRunState;
+use weir_journal::Zone;
 use weir_reader::Detected;
+use weir_reports::{
+    Approvals, ColumnDescription, Deliveries, Diff, History, Rules, Status, Stop, Timeline,
+};
 
 use super::{
     Frame, Page,
@@ -76,8 +77,8 @@ pub(crate) async fn dataset(call: &Call, plain: Plain) -> Page {
     let name = &head.status.dataset;
     let latest = async {
         Ok(futures::try_join!(
-            admin.deliveries(name, None, GLIMPSE),
-            admin.history(name, None, GLIMPSE as u64)
+            admin.reports().deliveries(name, None, GLIMPSE),
+            admin.reports().history(name, None, GLIMPSE as u64)
         )?)
     };
     let (details, (deliveries, history)) = futures::try_join!(reads::details(call, plain), latest)?;
@@ -129,12 +130,12 @@ pub(crate) async fn deliveries(call: &Call, listing: Listing) -> Page {
 struct DeliveryPage {
     frame: Frame,
     head: Head,
-    journey: Journey,
+    timeline: Timeline,
 }
 
 pub(crate) async fn delivery(call: &Call, plain: Plain) -> Page {
-    let (head, journey) = futures::try_join!(Head::of(call), reads::delivery(call, plain))?;
-    render(&DeliveryPage { frame: Frame::of(call), head, journey })
+    let (head, timeline) = futures::try_join!(Head::of(call), reads::delivery(call, plain))?;
+    render(&DeliveryPage { frame: Frame::of(call), head, timeline })
 }
 
 /// What happened at a stop, in words.
@@ -144,10 +145,10 @@ fn event(stop: &Stop) -> &'static str {
         "hand_in" => "Handed in as a correction",
         "ingest" => "Kept as received",
         "validate" => "Validated",
-        "hold" => "Held at the gate",
+        "hold" => "Held for approval",
         "clear" => "Let through",
         "load" => "Committed",
-        "retry" | "reseat" => "Rejected rows judged again",
+        "retry" | "reseat" => "Rejected rows validated again",
         "replace" => "Read again",
         "withdraw" => "Withdrawn",
         "restore" => "Rolled back",
@@ -196,7 +197,7 @@ struct ApprovalsPage {
 
 pub(crate) async fn approvals(call: &Call, plain: Plain) -> Page {
     let (head, approvals) = futures::try_join!(Head::of(call), reads::approvals(call, plain))?;
-    let Rules { key, only_adds, .. } = call.admin().rules(&head.status.dataset).await?;
+    let Rules { key, only_adds, .. } = call.admin().reports().rules(&head.status.dataset).await?;
     render(&ApprovalsPage { frame: Frame::of(call), head, approvals, key, only_adds })
 }
 
@@ -213,7 +214,8 @@ impl ApprovalsPage {
         rows.filter_map(|row| row.values[column].as_ref()).all(|it| it.parse::<f64>().is_ok())
     }
 
-    /// Whether a value is new in a row that takes the place of the one above, which has the same key.
+    /// Whether a value is new in a row that takes the place of the one above, which has
+    /// the same key.
     fn is_changed(&self, diff: &Diff, row: usize, column: usize) -> bool {
         let key = &self.key;
         let (Some(old), new) = (row.checked_sub(1).map(|above| &diff.rows[above]), &diff.rows[row])

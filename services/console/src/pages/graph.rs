@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use weir_admin::Sources;
 use weir_dataset::DatasetName;
+use weir_reports::Sources;
 
 const LETTER: usize = 8;
 const PADDING: usize = 28;

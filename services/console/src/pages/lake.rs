@@ -5,8 +5,8 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use weir_admin::{Backlog, Excerpt, Status};
 use weir_dataset::DatasetName;
+use weir_reports::{Backlog, Excerpt, Status};
 
 use super::{
     Frame, Page,

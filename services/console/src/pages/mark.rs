@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use weir_admin::{Reject, Rules};
+use weir_reports::{Reject, Rules};
 
 /// A row may be megabytes long, and only this much of it is shown.
 const SHOWN_BYTES: usize = 2_000;

@@ -1,4 +1,5 @@
-//! The pages. Each renders an answer of [`crate::reads`], and templates escape all that they are given.
+//! The pages. Each renders an answer of [`crate::reads`], and templates escape all that
+//! they are given.
 
 mod acted;
 mod chart;

@@ -1,8 +1,8 @@
-//! The page of rows that are set aside.
+//! The page of rejected rows.
 
 use askama::Template;
 use axum::http::Uri;
-use weir_admin::{ReasonCount, Reject, RejectPage, Rules};
+use weir_reports::{ReasonCount, Reject, RejectPage, Rules};
 
 use super::{Frame, Page, dataset::Head, mark, render, show::Figure};
 use crate::{
@@ -26,7 +26,7 @@ struct Quarantine {
 
 pub(crate) async fn quarantine(call: &Call, pick: Pick) -> Page {
     let (head, found) = futures::try_join!(Head::of(call), reads::rejects(call, pick.clone()))?;
-    let rules = call.admin().rules(&head.status.dataset).await?;
+    let rules = call.admin().reports().rules(&head.status.dataset).await?;
     render(&Quarantine { frame: Frame::of(call), head, uri: call.uri.clone(), pick, rules, found })
 }
 

@@ -41,7 +41,8 @@ pub(super) struct Link {
     /// Hosts and ports only: safe to show.
     broker: String,
     state: watch::Receiver<State>,
-    /// Whether the latest pull failed, as it does on a server whose JetStream is off or has no quorum.
+    /// Whether the latest pull failed, as it does on a server whose JetStream is off or
+    /// has no quorum.
     pub(super) cannot_pull: Arc<AtomicBool>,
 }
 
@@ -163,7 +164,8 @@ impl State {
             }
             async_nats::Event::Disconnected => "the connection was lost".to_owned(),
             async_nats::Event::ClientError(error) if self.outage.is_some() => {
-                // That is all the client says of a closed port, and of a certificate that is refused.
+                // That is all the client says of a closed port, and of a certificate
+                // that is refused.
                 error.to_string().replace("IO error", "the connection or its TLS handshake failed")
             }
             async_nats::Event::ServerError(error) => {

@@ -32,7 +32,7 @@ pub(super) fn gold(
         ));
     }
     let mut rules = rules(&file.items("rules"), &scope);
-    // No row of a result can be set aside without making the rest wrong.
+    // No row of a result can be rejected without making the rest wrong.
     for rule in rules.iter_mut().filter(|rule| rule.otherwise == Otherwise::Quarantine) {
         rule.otherwise = Otherwise::Hold;
     }

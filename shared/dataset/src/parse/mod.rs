@@ -3,11 +3,11 @@
 mod columns;
 mod gold;
 mod layout;
+mod maintenance;
 mod policy;
 mod source;
 #[cfg(test)]
 mod tests;
-mod upkeep;
 mod value;
 mod yaml;
 
@@ -60,8 +60,8 @@ fn common(file: &mut Section) -> Option<Definition> {
     let freshness = file.get("freshness").and_then(|value| value.read(duration));
     let schema_v = file.get("schema_v").and_then(|value| value.at_least(1)).unwrap_or(1);
     let approval = file.get("approval").and_then(Value::keyword).unwrap_or_default();
-    let retention = optional_section(file, "retention", upkeep::retention);
-    let compaction = optional_section(file, "compaction", upkeep::compaction);
+    let retention = optional_section(file, "retention", maintenance::retention);
+    let compaction = optional_section(file, "compaction", maintenance::compaction);
     Some(Definition {
         name: name?,
         owner,

@@ -1,7 +1,7 @@
 //! The SQL of rules and computed columns.
 //!
 //! [`Definition::parse`](crate::Definition::parse) compiles each [`Expression`] once, so a
-//! definition that is kept costs nothing more for each file. To judge a batch, replace each
+//! definition that is kept costs nothing more for each file. To validate a batch, replace each
 //! column that has an `expr` with its result, in declared order, and then evaluate the rules.
 
 mod compile;

@@ -9,7 +9,7 @@ use std::{
     ops::Range,
     os::{fd::AsFd, unix::net::UnixStream},
     sync::{
-        Arc, Mutex, OnceLock,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
     thread,
@@ -21,9 +21,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use datafusion::execution::DiskManager;
 use futures::TryStreamExt;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
-use weir_lake::{Error, Path, Result};
 use weir_sql::STACK_BYTES;
+use weir_store::{Error, Path, Result};
 
 use super::{
     OUT_OF_MEMORY,

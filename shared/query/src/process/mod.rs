@@ -28,7 +28,7 @@ use tokio::{
     task::JoinSet,
 };
 use tokio_util::task::AbortOnDropHandle;
-use weir_lake::{Error, Path, Result};
+use weir_store::{Error, Path, Result};
 
 use self::message::FromChild;
 use crate::{

@@ -3,16 +3,20 @@
 //! arrow-avro's own reader of these takes a file that is cut short for a whole one, and holds a
 //! block of any size in memory.
 
-use std::io::{self, BufRead, BufReader, Read};
-use std::sync::{Arc, Mutex};
+use std::{
+    io::{self, BufRead, BufReader, Read},
+    sync::Arc,
+};
 
-use arrow_avro::compression::CompressionCodec;
-use arrow_avro::reader::HeaderInfo;
+use arrow_avro::{compression::CompressionCodec, reader::HeaderInfo};
 use flate2::bufread::DeflateDecoder;
+use parking_lot::Mutex;
 use weir_dataset::Compression;
 
-use crate::compression::{self, Stream, snappy};
-use crate::input::lock;
+use crate::{
+    compression::{self, Stream, snappy},
+    input::lock,
+};
 
 /// The rest of a file, after its header.
 pub(super) struct Container {

@@ -78,7 +78,8 @@ fn measure(schema: &mut Value, named: &mut HashMap<String, Option<Size>>) -> Res
             Size { bytes: object.get("size").and_then(Value::as_u64).unwrap_or(0) as usize, ..leaf }
         }
         _ => {
-            // As text, a value that is no UUID is for its column to judge, and costs no other row.
+            // As text, a value that is no UUID is for its column to validate, and costs no other
+            // row.
             if kind == "string" {
                 object.remove("logicalType");
             }

@@ -1,4 +1,4 @@
-//! Writes Arrow's values as exact text, so that they are typed and judged like any others.
+//! Writes Arrow's values as exact text, so that they are typed and validated like any others.
 
 use std::fmt::{Display, Write};
 

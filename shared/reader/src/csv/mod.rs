@@ -239,7 +239,8 @@ impl Csv {
         }
     }
 
-    /// The next line, if it is about the file and not a row: a log's `#Date:`, or a dump's last `\.`.
+    /// The next line, if it is about the file and not a row: a log's `#Date:`, or a
+    /// dump's last `\.`.
     fn directive(&self) -> Result<Option<Extent>, Refusal> {
         let rest = self.text.rest();
         if !rest.starts_with(['#', '\\']) {

@@ -166,7 +166,8 @@ impl Ranges<'_> {
 
 /// Appends the place of each of `bits`, counted from `first`.
 ///
-/// It writes `AT_ONCE` of them whether there are that many or not, as no processor can foresee that.
+/// It writes `AT_ONCE` of them whether there are that many or not, as no processor
+/// can foresee that.
 #[inline(always)]
 fn push_places<const AT_ONCE: usize>(mut bits: u64, first: u32, places: &mut Vec<u32>) {
     let length = places.len() + bits.count_ones() as usize;

@@ -6,7 +6,7 @@ use weir_dataset::{ColumnType, DatasetName, DateOrder, Delimiter, header_key};
 use weir_value::Evidence;
 
 use super::layout::Layout;
-use super::profile::Verdict;
+use super::profile::Inferred;
 use super::{Survey, names};
 
 /// How many files the opening comment names.
@@ -18,23 +18,26 @@ pub(super) fn write(name: &DatasetName, survey: &Survey) -> String {
     let mut evidence = Evidence::default();
     survey.fields.iter().for_each(|field| evidence |= field.profile.evidence);
     let fields: Vec<_> = survey.fields.iter().map(|field| field.name.as_str()).collect();
-    let verdicts = survey.fields.iter().map(|field| field.profile.verdict(evidence.decimal()));
-    let columns: Vec<_> = names::safe(&fields).into_iter().zip(verdicts).collect();
+    let all_inferred = survey.fields.iter().map(|field| field.profile.inferred(evidence.decimal()));
+    let columns: Vec<_> = names::safe(&fields).into_iter().zip(all_inferred).collect();
 
     let mut lines = opening(survey);
     lines.push(format!("name: {}", scalar(&name.to_string())));
     lines.extend(source(survey, evidence, &columns));
     if columns.len() == 1 && survey.files.iter().any(|file| file.detected.delimiter.is_some()) {
         lines.extend([
-            "# Only one column was found, which more often means that the fields were not told apart.".to_owned(),
-            "# If there are several, set `source.delimiter`, or give each column a `position`.".to_owned(),
+            "# Only one column was found, which more often means that the fields were not told \
+             apart."
+                .to_owned(),
+            "# If there are several, set `source.delimiter`, or give each column a `position`."
+                .to_owned(),
         ]);
     }
     lines.push("columns:".to_owned());
     let mut positions = survey.layout.positions.iter();
-    for ((name, verdict), field) in columns.iter().zip(fields) {
-        lines.extend(verdict.notes.iter().map(|note| format!("  # {name}: {note}.")));
-        let column_type = match verdict.column_type {
+    for ((name, inferred), field) in columns.iter().zip(fields) {
+        lines.extend(inferred.notes.iter().map(|note| format!("  # {name}: {note}.")));
+        let column_type = match inferred.column_type {
             decimal @ ColumnType::Decimal { .. } => quoted(&decimal.to_string()),
             other => other.to_string(),
         };
@@ -43,11 +46,11 @@ pub(super) fn write(name: &DatasetName, survey: &Survey) -> String {
             let last = if span.end == usize::MAX { String::new() } else { span.end.to_string() };
             settings += &format!(", position: {}-{last}", span.start + 1);
         }
-        if let Some(currency) = verdict.currency {
+        if let Some(currency) = inferred.currency {
             settings += &format!(", currency: {}", scalar(&currency.to_string()));
         }
-        if !verdict.nulls.is_empty() {
-            let nulls: Vec<_> = verdict.nulls.iter().map(|null| quoted(null)).collect();
+        if !inferred.nulls.is_empty() {
+            let nulls: Vec<_> = inferred.nulls.iter().map(|null| quoted(null)).collect();
             settings += &format!(", nulls: [{}]", nulls.join(", "));
         }
         if *name != header_key(field) && !field.trim().is_empty() {
@@ -57,8 +60,7 @@ pub(super) fn write(name: &DatasetName, survey: &Survey) -> String {
     }
     lines.extend(totals(survey, &columns));
     lines.push(
-        "# To set repeated rows aside, list the columns that identify a row under `key`.\n"
-            .to_owned(),
+        "# To reject repeated rows, list the columns that identify a row under `key`.\n".to_owned(),
     );
     lines.join("\n")
 }
@@ -82,10 +84,10 @@ fn opening(survey: &Survey) -> Vec<String> {
 }
 
 /// Declares only what a reader could not detect in each file for itself.
-fn source(survey: &Survey, evidence: Evidence, columns: &[(String, Verdict)]) -> Vec<String> {
-    let named = |test: fn(&Verdict) -> bool| {
+fn source(survey: &Survey, evidence: Evidence, columns: &[(String, Inferred)]) -> Vec<String> {
+    let named = |test: fn(&Inferred) -> bool| {
         let names =
-            columns.iter().filter(|(_, verdict)| test(verdict)).map(|(name, _)| name.as_str());
+            columns.iter().filter(|(_, inferred)| test(inferred)).map(|(name, _)| name.as_str());
         Some(names.collect::<Vec<_>>().join(", ")).filter(|names| !names.is_empty())
     };
     let mut lines = layout(&survey.layout);
@@ -115,13 +117,13 @@ fn source(survey: &Survey, evidence: Evidence, columns: &[(String, Verdict)]) ->
             }
         };
     let mark = evidence.decimal().map(|mark| quoted(&mark.as_char().to_string()));
-    settle(named(|verdict| verdict.needs_decimal), "1,250", "decimal", mark, ["\".\"", "\",\""]);
+    settle(named(|inferred| inferred.needs_decimal), "1,250", "decimal", mark, ["\".\"", "\",\""]);
     let orders = ["day_first", "month_first"];
     let order =
         evidence.date_order().map(|order| orders[usize::from(order == DateOrder::MonthFirst)]);
-    let names = named(|verdict| verdict.needs_date_order);
+    let names = named(|inferred| inferred.needs_date_order);
     settle(names, "03/04/2026", "date_order", order.map(str::to_owned), orders);
-    if let Some(names) = named(|verdict| verdict.has_local_times) {
+    if let Some(names) = named(|inferred| inferred.has_local_times) {
         lines.push(format!("# Times in {names} have no offset. Change this if they are local."));
         lines.push("timezone: UTC".to_owned());
     }
@@ -161,6 +163,7 @@ fn layout(Layout { source, note, .. }: &Layout) -> Vec<String> {
         source.sheet.as_ref().map(|sheet| format!("sheet: {}", quoted(sheet))),
         source.members.as_ref().map(|members| format!("members: {}", quoted(members.as_str()))),
         source.delimiter.map(delimiter),
+        source.footer_lines.map(|lines| format!("footer_lines: {lines}")),
         source.quote.is_none().then(|| "quote: none".to_owned()),
         source.escape.map(|escape| format!("escape: '{}'", char::from(escape))),
         source.nulls.first().map(|null| format!("nulls: ['{null}']")),
@@ -168,7 +171,8 @@ fn layout(Layout { source, note, .. }: &Layout) -> Vec<String> {
     lines.into_iter().flatten().collect()
 }
 
-/// An older encoding is only ever a guess, and a later file may have too few accents for a good one.
+/// An older encoding is only ever a guess, and a later file may have too few accents for
+/// a good one.
 fn encoding(survey: &Survey) -> Vec<String> {
     let names = survey.files.iter().filter_map(|file| file.detected.encoding.as_deref());
     let guesses: BTreeSet<_> = names.filter(|name| !name.starts_with("utf-")).collect();
@@ -182,15 +186,15 @@ fn encoding(survey: &Survey) -> Vec<String> {
 }
 
 /// Keeps rows of totals out of the table. In any column but a string, the label itself does that.
-fn totals(survey: &Survey, columns: &[(String, Verdict)]) -> Vec<String> {
+fn totals(survey: &Survey, columns: &[(String, Inferred)]) -> Vec<String> {
     let (mut lines, mut checks) = (Vec::new(), Vec::new());
-    for (field, (name, verdict)) in survey.fields.iter().zip(columns) {
+    for (field, (name, inferred)) in survey.fields.iter().zip(columns) {
         for label in &field.totals {
             let found = quoted(label);
             lines.push(format!(
                 "# The row with {found} in {name} looks like totals, and is quarantined."
             ));
-            if verdict.column_type == ColumnType::String {
+            if inferred.column_type == ColumnType::String {
                 checks.push(format!("\"{name}\" <> '{label}'"));
             }
         }

@@ -65,11 +65,12 @@ impl Layout {
         }
         let lacks_commas = || sample.text.lines().take(SAMPLE_ROWS).any(|line| !line.contains(','));
         if (blocks.headings.len() == 1 || delimiter == Delimiter::COMMA && lacks_commas())
-            && let Some(positions::Fields { positions, has_header }) =
+            && let Some(positions::Fields { positions, has_header, has_footer }) =
                 positions::find(file, &sample)?
             && positions.len() > blocks.headings.len()
         {
             (source.format, source.header) = (Some(Format::FixedWidth), has_header);
+            source.footer_lines = has_footer.then_some(1);
             self.positions = positions;
             self.note =
                 Some("The fields line up. Check the positions: two that touch look like one.");

@@ -14,41 +14,55 @@ pub(super) struct Fields {
     pub(super) positions: Vec<Range<usize>>,
     /// Whether the first line names them.
     pub(super) has_header: bool,
+    /// Whether the last line is a remark below the rows, such as their count.
+    pub(super) has_footer: bool,
 }
 
 pub(super) fn find(file: &TextFile, sample: &Sample) -> Result<Option<Fields>, Refusal> {
-    let lines: Vec<_> = fixed::lines(sample).map(|(_, line)| line).take(SAMPLE_ROWS).collect();
+    let lines: Vec<_> = fixed::lines(sample).take(SAMPLE_ROWS).collect();
+    let mut titles = fixed::titles(&lines);
+    let lines: Vec<_> = lines.into_iter().skip(titles).map(|(_, line)| line).collect();
     // Without padding, words line up only by chance or by being dates.
-    if lines.len() < 2 || !lines.iter().any(|line| line.trim().contains("  ")) {
+    if lines.len() < 2 || lines.iter().all(|line| fixed::is_prose(line)) {
         return Ok(None);
     }
     let has_header = !lines[0].split_whitespace().any(is_value);
     let (mut ruler, end) = (Ruler::new(file, sample, Vec::new()), fixed::line_end(sample));
     // For each position: whether the header has text there, and how many rows have.
     let (mut header, mut rows, mut count) = (Vec::new(), Vec::<u64>::new(), 0);
-    let mut text = file.open()?;
+    let (mut text, mut follows_a_blank, mut remark) = (file.open()?, false, None::<Vec<bool>>);
     while let Some(length) = text.line(end, MAX_LINE_BYTES)? {
-        let line = text.rest()[..length].trim_end_matches('\r');
+        let line = fixed::bare(&text.rest()[..length]);
         if length > MAX_LINE_BYTES || count == SAMPLE_ROWS && runs(&header, &rows).len() < 2 {
             return Ok(None);
+        } else if titles > 0 && !fixed::is_filler(line) {
+            titles -= 1;
         } else if !fixed::is_filler(line) {
             rows.resize(rows.len().max(line.len()), 0);
-            if count == 0 && has_header {
-                header = ruler.filled(line).collect();
-            } else {
-                rows.iter_mut()
-                    .zip(ruler.filled(line))
-                    .for_each(|(rows, it)| *rows += u64::from(it));
+            let mut add = |filled: Vec<bool>| {
+                rows.iter_mut().zip(filled).for_each(|(rows, it)| *rows += u64::from(it))
+            };
+            // It was a row after all.
+            remark.take().into_iter().for_each(&mut add);
+            match ruler.filled(line).collect() {
+                filled if count == 0 && has_header => header = filled,
+                filled if follows_a_blank && fixed::is_prose(line) => remark = Some(filled),
+                filled => add(filled),
             }
             count += 1;
         }
+        follows_a_blank = line.trim().is_empty();
         text.pass_line(end)?;
     }
     let mut runs = runs(&header, &rows);
     if has_header {
         join(&mut runs, &header, &rows);
     }
-    Ok((runs.len() > 1).then(|| Fields { positions: widen(runs, &rows), has_header }))
+    Ok((runs.len() > 1).then(|| Fields {
+        positions: widen(runs, &rows),
+        has_header,
+        has_footer: remark.is_some(),
+    }))
 }
 
 /// The stretches in which some line has text.
@@ -63,7 +77,8 @@ fn runs(header: &[bool], rows: &[u64]) -> Vec<Range<usize>> {
     runs
 }
 
-/// Joins runs that one space divides, if one lacks a name or values: `First name`, or a date and its time.
+/// Joins runs that one space divides, if one lacks a name or values: `First name`, or a date
+/// and its time.
 fn join(runs: &mut Vec<Range<usize>>, header: &[bool], rows: &[u64]) {
     let is_named = |run: &Range<usize>| run.clone().any(|at| header.get(at) == Some(&true));
     let has_values = |run: &Range<usize>| rows[run.clone()].iter().any(|rows| *rows > 0);

@@ -100,7 +100,7 @@ pub(super) struct Profile {
 }
 
 /// A column's type, and what should be said about it.
-pub(super) struct Verdict {
+pub(super) struct Inferred {
     pub(super) column_type: ColumnType,
     pub(super) nulls: Vec<String>,
     pub(super) currency: Option<Currency>,
@@ -311,7 +311,7 @@ impl Profile {
     }
 
     /// `mark` is the decimal mark that the files' other columns show, if they agree on one.
-    pub(super) fn verdict(&self, mark: Option<DecimalMark>) -> Verdict {
+    pub(super) fn inferred(&self, mark: Option<DecimalMark>) -> Inferred {
         let mut notes = Vec::new();
         let (column_type, is_stored) = match self.stored[..] {
             [Some(column_type)] => (column_type, true),
@@ -345,7 +345,7 @@ impl Profile {
         if let Some(currency) = currency.filter(|_| self.currencies.are_mixed()) {
             notes.push(format!("amounts that are not in {currency} will be quarantined"));
         }
-        Verdict {
+        Inferred {
             column_type,
             nulls,
             currency,

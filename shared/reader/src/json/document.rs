@@ -96,7 +96,8 @@ impl Document {
             let (next, is_end) = (self.scanner.peek()?, steps == Some(self.path.len()));
             let is_null = steps.is_some() && next == Some(b'n');
             open.has_path |= is_null || is_end && next == Some(b'{');
-            // Among many, a null stands for a record, such as a deletion, and is to be accounted for.
+            // Among many, a null stands for a record, such as a deletion, and is to
+            // be accounted for.
             let is_among_many = || self.is_sequence || self.open.iter().any(|it| it.closer == b']');
             match (steps, next) {
                 (_, Some(b'{')) if is_end => return Ok(Some(closer)),

@@ -177,7 +177,7 @@ fn a_line_that_reads_as_a_row_is_not_dropped_for_a_footer() {
 }
 
 #[test]
-fn a_last_row_of_totals_is_set_aside_unless_there_is_said_to_be_no_footer() {
+fn a_last_row_of_totals_is_rejected_unless_there_is_said_to_be_no_footer() {
     let dataset = "columns: [{name: qty, type: int32}, {name: firm, type: string}]";
     let text = "firm,qty\nBP,1\nTotal,2\nShell,3\nTotal,6\n";
     read(dataset, text).is(&["1|BP", "2|Total", "3|Shell"], &["5 totals_row"]);

@@ -62,7 +62,7 @@ columns:
   - {name: land, type: string}
   - {name: tag, type: date}
   - {name: zeit, type: timestamp}
-# To set repeated rows aside, list the columns that identify a row under `key`.
+# To reject repeated rows, list the columns that identify a row under `key`.
 "#;
     assert_eq!(draft(&[&windows_1252(text)]).unwrap(), expected);
     let (_, loaded) = load(text.replace("05.04.", "15.04."));

@@ -108,6 +108,37 @@ fn fields_may_lie_at_fixed_positions() {
 }
 
 #[test]
+fn a_line_that_is_shifted_or_cut_is_rejected_and_a_page_break_is_none() {
+    let spaced = "columns: [{name: id, type: int64, position: 1-3}, {name: item, type: string, position: 6-13}, {name: city, type: string, position: 14-21}]";
+    let (header, rows) =
+        (" id  item    city    \n", "  1  bolt    Bonn    \n  2  nut     Oslo    \n");
+    let with = |last: &str| read(spaced, format!("{header}{rows}{last}"));
+    let good = ["1|bolt|Bonn", "2|nut|Oslo"];
+    with(" 400  pin     Rome\n").is(&good, &["4 field_count"]);
+    with("400  pi").is(&good, &["4 field_count"]);
+    with("\x0c400  pin     Rome\n").is(&[good[0], good[1], "400|pin|Rome"], &[]);
+    assert_eq!(refusal(spaced, " id  city  item\n  1  Bonn  bolt\n").code, "wrong_position");
+}
+
+#[test]
+fn a_draft_of_fields_that_line_up_passes_over_a_title_and_a_count() {
+    let table = " id  item     total\n  1  bolt      5.50\n 12  nut     116.00\n";
+    for text in
+        [format!("Orders of March 2026\n\n{table}"), format!("{table}\n(2 rows affected)\n")]
+    {
+        let (columns, loaded) = load(text);
+        assert_eq!(columns, "id int64, item string, total decimal(18,2)");
+        loaded.is(&["1|bolt|5.50", "12|nut|116.00"], &[]);
+    }
+}
+
+#[test]
+fn a_flat_opendocument_file_is_refused_by_name() {
+    let text = "<?xml version=\"1.0\"?><office:document><a><b/><b/></a></office:document>";
+    assert!(refusal(STOCK, text).message.contains("flat OpenDocument"));
+}
+
+#[test]
 fn lines_that_were_padded_in_bytes_are_cut_in_bytes() {
     read(FIXED, "0001Größe 1005\n0002nut     1006\n").is(&["1|Größe|1005", "2|nut|1006"], &[]);
     read(FIXED, "0001Größe   1005\n0002nut     1006\n").is(&["1|Größe|1005", "2|nut|1006"], &[]);

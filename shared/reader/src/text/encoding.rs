@@ -28,7 +28,7 @@ pub(super) fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
 /// Asks chardetng for the encoding of a file that has bytes which are not UTF-8.
 ///
 /// To chardetng one bad byte rules UTF-8 out, and every good row would then be garbled. So a file
-/// stays UTF-8, and its bad rows are set aside, if more of its lines are UTF-8 than chance explains.
+/// stays UTF-8, and its bad rows are rejected, if more of its lines are UTF-8 than chance explains.
 pub(super) fn guess(mut pieces: Pieces) -> Result<&'static Encoding, Refusal> {
     let (mut text, mut is_whole) = (Vec::new(), false);
     while text.len() < EVIDENCE_BYTES && !is_whole {

@@ -205,7 +205,8 @@ impl Grid<'_> {
         names_groups || names_index || wraps || self.joins_known(row)
     }
 
-    /// Whether a label in `row` and the one beneath it together name a column, as neither does alone.
+    /// Whether a label in `row` and the one beneath it together name a column, as
+    /// neither does alone.
     fn joins_known(&self, row: usize) -> bool {
         self.spread(row).iter().zip(&self.texts[row + 1]).any(|(upper, lower)| {
             !upper.is_empty()

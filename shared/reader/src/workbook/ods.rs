@@ -113,7 +113,8 @@ impl Survey {
                     self.sheet.merges.push(Dimensions::new(self.at, end));
                 }
             }
-            // A formula whose result is the empty string has no type either, but it has a paragraph.
+            // A formula whose result is the empty string has no type either, but it
+            // has a paragraph.
             "text:p" => _ = self.cell.look.take_if(|look| *look == Look::NoResult),
             "text:s" => self.cell.other_bytes += u64::from(count("text:c")),
             _ => {}

@@ -84,8 +84,8 @@ fn with_the_columns(request: &Request, mut tables: Vec<Table>) -> Vec<Table> {
     tables
 }
 
-/// Refuses a workbook in which the table of the `first` sheet seems to go on in one of the `others`,
-/// or to be there instead.
+/// Refuses a workbook in which the table of the `first` sheet seems to go on in one of the
+/// `others`, or to be there instead.
 fn check_alone(
     request: &Request,
     book: &mut Book,

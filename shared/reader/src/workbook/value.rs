@@ -1,4 +1,4 @@
-//! Writes a cell's value as text, so that it is typed and judged like any other.
+//! Writes a cell's value as text, so that it is typed and validated like any other.
 
 use calamine::{DataRef, ExcelDateTime};
 

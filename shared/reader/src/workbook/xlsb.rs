@@ -92,7 +92,8 @@ fn path_of(archive: &mut ZipArchive<Cursor>, sheet: &str) -> Result<String, Refu
     }
 }
 
-/// Hands the kind and the start of each record to `take`. What is malformed is for calamine to report.
+/// Hands the kind and the start of each record to `take`.
+/// What is malformed is for calamine to report.
 fn records(
     archive: &mut ZipArchive<Cursor>,
     path: &str,

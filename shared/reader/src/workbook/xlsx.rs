@@ -13,7 +13,8 @@ use crate::input::Cursor;
 /// Longer than any text that [`Traits`] looks for.
 const OVERLAP_BYTES: usize = 32;
 
-/// What a workbook has anywhere, seen as its parts are written here. Each costs a pass over a sheet.
+/// What a workbook has anywhere, seen as its parts are written here.
+/// Each costs a pass over a sheet.
 #[derive(Default)]
 pub(super) struct Traits {
     pub(super) has_merges: bool,

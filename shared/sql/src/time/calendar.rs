@@ -105,7 +105,8 @@ pub(super) fn fixed_offset(data_type: &DataType) -> Result<i32> {
 
 pub(super) const OUT_OF_RANGE: &str = "a timestamp is far outside the years 1 to 9999";
 
-/// An instant plus or minus a span. Months and days move its clock, and the rest is time that passes.
+/// An instant plus or minus a span.
+/// Months and days move its clock, and the rest is time that passes.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Add {
     pub(crate) zone: TimeZone,

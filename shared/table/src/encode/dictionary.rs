@@ -255,6 +255,7 @@ fn hash_of(key: &Key, seeds: &Seeds) -> u32 {
     let word = |place: usize| u64::from_le_bytes(key.0.as_chunks().0[place]) ^ seeds[place];
     let product = |one: u64, other: u64| u128::from(one) * u128::from(other);
     let both = product(word(0), word(1)) ^ product(word(2), word(3));
-    // Strings that differ in a few bytes give a few bits of that in a pattern. This mixes them all in.
+    // Strings that differ in a few bytes give a few bits of that in a pattern.
+    // This mixes them all in.
     ((both as u64 ^ (both >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
 }

@@ -16,8 +16,8 @@ const TOTAL_ORDER: [u8; 3] = [0x2c, 0, 0];
 /// After the orders come the end of the footer, its length and `PAR1`.
 const AFTER_ORDERS_BYTES: usize = 1 + 4 + 4;
 
-/// Makes a chunk's bounds true in any engine's order: there are none with a NaN, which sorts last in
-/// some and nowhere in others, and a zero has the sign that lets both zeros in. Pages have none.
+/// Makes a chunk's bounds true in any engine's order: there are none with a NaN, which sorts last
+/// in some and nowhere in others, and a zero has the sign that lets both zeros in. Pages have none.
 pub(super) fn widen_bounds(chunk: &mut ColumnCloseResult) -> Encoded<()> {
     let Some(Statistics::Double(found)) = chunk.metadata.statistics() else { return Ok(()) };
     let bound = |bound: Option<&f64>, zero: f64| {

@@ -7,10 +7,7 @@ mod strings;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    cmp::Reverse,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{cmp::Reverse, sync::Arc};
 
 use arrow::{
     array::AsArray,
@@ -18,6 +15,7 @@ use arrow::{
 };
 use bytes::Bytes;
 use futures::future::try_join_all;
+use parking_lot::Mutex;
 use parquet::{
     arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, compute_leaves},
     basic::{Compression, ZstdLevel},
@@ -30,12 +28,13 @@ use parquet::{
     },
 };
 use weir_dataset::system;
-use weir_lake::{Error, Result, blocking, cores};
+use weir_store::{Error, Result, blocking, cores};
 use zstd::bulk::Compressor;
 
-pub(crate) use self::floats::name_older_order;
 use self::strings::StringWriter;
 use crate::picked::Picked;
+
+pub(crate) use self::floats::name_older_order;
 
 /// Fewer bytes than this are not worth a second thread.
 const BYTES_PER_THREAD: usize = 512 << 10;
@@ -43,8 +42,8 @@ const BYTES_PER_THREAD: usize = 512 << 10;
 /// About what a column's compressor holds, which its writer does not count.
 const COMPRESSOR_BYTES: usize = 1 << 20;
 
-/// Spark takes a file without this note for one in the calendar of Spark 2, and so refuses its dates
-/// before 1582 and its times before 1900.
+/// Spark takes a file without this note for one in the calendar of Spark 2, and so refuses its
+/// dates before 1582 and its times before 1900.
 const SPARK_VERSION: (&str, &str) = ("org.apache.spark.version", "3.5.0");
 
 /// The fastest that still codes single bytes, which halves an id in hexadecimal.
@@ -192,7 +191,7 @@ impl RowGroup {
 
         let thread = |_| {
             let (queue, rows) = (queue.clone(), rows.clone());
-            let next = move || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+            let next = move || queue.lock().next();
             let work = move || {
                 let (mut zstd, mut done) =
                     (Compressor::new(level().compression_level())?, Vec::new());

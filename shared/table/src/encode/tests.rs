@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use object_store::memory::InMemory;
 use parquet::file::{metadata::ParquetMetaDataReader, statistics::Statistics};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use weir_lake::{Lake, Store};
+use weir_store::{Lake, Store};
 
 use super::*;
 use crate::FileWriter;

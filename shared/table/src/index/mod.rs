@@ -1,9 +1,9 @@
 //! Finds the rows of a file that may have some keys, without reading the file.
 //!
-//! Random ids defeat min/max statistics, so each large file of a keyed table has an index beside it:
-//! the fingerprints of its keys, sorted. Equal keys have equal fingerprints and seldom the other way
-//! round, so an index only says which rows to compare. It is derived: where one is missing or
-//! damaged, the file's own key columns are read instead.
+//! Random ids defeat min/max statistics, so each large file of a keyed table has an index beside
+//! it: the fingerprints of its keys, sorted. Equal keys have equal fingerprints and seldom the
+//! other way round, so an index only says which rows to compare. It is derived: where one is
+//! missing or damaged, the file's own key columns are read instead.
 
 mod segment;
 #[cfg(test)]
@@ -17,7 +17,7 @@ use arrow::{
 };
 use futures::TryStreamExt;
 use tokio_util::task::AbortOnDropHandle;
-use weir_lake::{Error, Path, Result, Store, Stored, Upload, blocking, keys};
+use weir_store::{Error, Path, Result, Store, Stored, Upload, blocking, keys};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::segment::{PLACE_BITS, Segment};
@@ -48,7 +48,8 @@ pub enum Sought {
 }
 
 impl Sought {
-    /// Says of each of some ranges, which must come in order, whether a fingerprint in it is sought.
+    /// Says of each of some ranges, which must come in order, whether a fingerprint in
+    /// it is sought.
     fn meets(&self) -> impl FnMut(RangeInclusive<u64>) -> bool {
         let mut ahead = match self {
             Self::Within(_) => &[][..],

@@ -12,7 +12,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use weir_lake::{Error, Path, Result, Store, blocking};
+use weir_store::{Error, Path, Result, Store, blocking};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Entry, LAST_FINGERPRINT, Sought};

@@ -1,6 +1,6 @@
 use arrow::array::{ArrayRef, BooleanArray, Int64Array, StringArray};
 use object_store::memory::InMemory;
-use weir_lake::Lake;
+use weir_store::Lake;
 
 use super::*;
 use crate::{DataFile, FileWriter};

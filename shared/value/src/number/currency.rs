@@ -68,7 +68,8 @@ impl Currency {
         super::spelling::Readings::of(text.trim()).currency()
     }
 
-    /// Whether an amount written with `other` is in this currency: `€` is in `EUR`, and `$` in `CAD`.
+    /// Whether an amount written with `other` is in this currency: `€` is in `EUR`, and
+    /// `$` in `CAD`.
     pub fn admits(self, other: Self) -> bool {
         let shares = |(sign, codes): &(&str, &[&str])| {
             *sign == other.as_str() && codes.contains(&self.as_str())

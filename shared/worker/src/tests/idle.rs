@@ -2,17 +2,17 @@
 
 use super::*;
 
-fn crew(bus: Arc<dyn Bus>) -> Crew {
-    Crew::new(bus, Settings::default())
+fn supervisor(bus: Arc<dyn Bus>) -> Supervisor {
+    Supervisor::new(bus, Settings::default())
 }
 
-async fn until_idle(crew: Crew) -> Result<(), String> {
-    let ended = timeout(HOUR, crew.run_until_idle(CancellationToken::new())).await;
-    ended.expect("the crew never became idle").map_err(|error| error.to_string())
+async fn until_idle(supervisor: Supervisor) -> Result<(), String> {
+    let ended = timeout(HOUR, supervisor.run_until_idle(CancellationToken::new())).await;
+    ended.expect("the supervisor never became idle").map_err(|error| error.to_string())
 }
 
 async fn run_alone(service: &Scripted) -> Result<(), String> {
-    until_idle(crew(weir_bus::in_process()).with(service.clone())).await
+    until_idle(supervisor(weir_bus::in_process()).with(service.clone())).await
 }
 
 /// Moves items from its own shelf of a shared store to the next.
@@ -31,11 +31,11 @@ impl<const N: usize> Service for Stage<N> {
         Scripted::new(1).tasks(event)
     }
 
-    async fn sweep(&self) -> weir_lake::Result<Vec<String>> {
+    async fn sweep(&self) -> weir_store::Result<Vec<String>> {
         Ok(self.shelves.lock().unwrap()[N].clone())
     }
 
-    async fn step(&self, item: &String) -> weir_lake::Result<Progress> {
+    async fn step(&self, item: &String) -> weir_store::Result<Progress> {
         {
             let mut shelves = self.shelves.lock().unwrap();
             let Some(at) = shelves[N].iter().position(|other| other == item) else {
@@ -55,11 +55,11 @@ async fn work_goes_through_every_service_without_a_pause_whether_or_not_the_bus_
         let began = Instant::now();
         let items = (0..100).map(|item| item.to_string()).collect();
         let shelves = Arc::new(Mutex::new([items, Vec::new(), Vec::new(), Vec::new()]));
-        let crew = crew(Arc::clone(&bus))
+        let supervisor = supervisor(Arc::clone(&bus))
             .with(Stage::<2> { shelves: Arc::clone(&shelves), bus: Arc::clone(&bus) })
             .with(Stage::<1> { shelves: Arc::clone(&shelves), bus: Arc::clone(&bus) })
             .with(Stage::<0> { shelves: Arc::clone(&shelves), bus });
-        until_idle(crew).await.unwrap();
+        until_idle(supervisor).await.unwrap();
         assert_eq!(shelves.lock().unwrap().each_ref().map(Vec::len), [0, 0, 0, 100]);
         assert_eq!(began.elapsed(), Duration::ZERO);
     }
@@ -70,7 +70,7 @@ async fn an_idle_lake_costs_one_round() {
     let service = Scripted::new(1).sweeping(&["a"]);
     run_alone(&service).await.unwrap();
     assert_eq!([service.starts(SWEEP), service.starts("a")], [[0], [0]]);
-    until_idle(crew(weir_bus::in_process())).await.unwrap();
+    until_idle(supervisor(weir_bus::in_process())).await.unwrap();
 }
 
 #[tokio::test(start_paused = true)]
@@ -78,7 +78,9 @@ async fn the_last_round_of_every_service_begins_after_the_last_work() {
     let slow =
         Scripted::new(1).sweeping(&["a"]).taking("a", secs(5)).ending("a", &[WORKED, NOTHING]);
     let other = Scripted::new(1);
-    until_idle(crew(weir_bus::in_process()).with(other.clone()).with(slow.clone())).await.unwrap();
+    until_idle(supervisor(weir_bus::in_process()).with(other.clone()).with(slow.clone()))
+        .await
+        .unwrap();
     assert_eq!(other.starts(SWEEP), [0, 5000]);
     assert_eq!(slow.born.elapsed(), secs(10));
 }
@@ -110,18 +112,18 @@ async fn blocked_is_not_waited_for_even_if_its_tasks_never_all_rest() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_endless_flow_of_messages_does_not_keep_a_crew_from_idling() {
+async fn an_endless_flow_of_messages_does_not_keep_a_supervisor_from_idling() {
     let service =
         Scripted::new(1).sweeping(&["a"]).ending("a", &[WORKED, NOTHING]).taking("b", secs(2));
     let bus = weir_bus::in_process();
-    let crew = crew(Arc::clone(&bus)).with(service.clone());
+    let supervisor = supervisor(Arc::clone(&bus)).with(service.clone());
     bus.publish(landed(&["b"])).await.unwrap();
     tokio::spawn(async move {
         while bus.publish(landed(&["b"])).await.is_ok() {
             sleep(secs(1)).await;
         }
     });
-    until_idle(crew).await.unwrap();
+    until_idle(supervisor).await.unwrap();
     assert_eq!(service.starts(SWEEP), [0, 30_000]);
 }
 
@@ -172,9 +174,10 @@ async fn patience_runs_out_even_if_no_task_has_failed_twice() {
 async fn a_shutdown_is_not_mistaken_for_idleness() {
     let service = Scripted::new(1).sweeping(&["a"]).taking("a", HOUR);
     let shutdown = CancellationToken::new();
-    let run =
-        tokio::spawn(crew(weir_bus::in_process()).with(service).run_until_idle(shutdown.clone()));
+    let run = tokio::spawn(
+        supervisor(weir_bus::in_process()).with(service).run_until_idle(shutdown.clone()),
+    );
     sleep(secs(1)).await;
     shutdown.cancel();
-    assert!(matches!(run.await.unwrap(), Err(CrewError::Interrupted)));
+    assert!(matches!(run.await.unwrap(), Err(SupervisorError::Interrupted)));
 }

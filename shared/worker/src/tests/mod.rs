@@ -16,10 +16,10 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use weir_bus::{Bus, BusError, DeadLetter, Delivery, Event, Topic};
-use weir_lake::Error;
 use weir_proto::Landed;
+use weir_store::Error;
 
-use crate::{Crew, CrewError, Malformed, Progress, Service, Settings};
+use crate::{Malformed, Progress, Service, Settings, Supervisor, SupervisorError};
 
 const HOUR: Duration = secs(3600);
 
@@ -40,7 +40,7 @@ const WORKED: Ending = Ending::Is(Progress::Worked);
 const NOTHING: Ending = Ending::Is(Progress::Nothing);
 
 impl Ending {
-    fn result(self) -> weir_lake::Result<Progress> {
+    fn result(self) -> weir_store::Result<Progress> {
         match self {
             Self::Is(progress) => Ok(progress),
             Self::Outage => Err(Error::unavailable("cannot reach the store", "refused")),
@@ -97,7 +97,7 @@ impl Scripted {
         self
     }
 
-    async fn run(&self, task: &str) -> weir_lake::Result<Progress> {
+    async fn run(&self, task: &str) -> weir_store::Result<Progress> {
         let (ending, duration) = {
             let mut script = self.script();
             script.runs.push((task.to_owned(), self.born.elapsed()));
@@ -144,12 +144,12 @@ impl Service for Scripted {
         }
     }
 
-    async fn sweep(&self) -> weir_lake::Result<Vec<String>> {
+    async fn sweep(&self) -> weir_store::Result<Vec<String>> {
         self.run(SWEEP).await?;
         Ok(self.script().swept.iter().map(ToString::to_string).collect())
     }
 
-    async fn step(&self, task: &String) -> weir_lake::Result<Progress> {
+    async fn step(&self, task: &String) -> weir_store::Result<Progress> {
         self.run(task).await
     }
 
@@ -188,11 +188,11 @@ impl Bus for Unreachable {
     }
 }
 
-/// A crew that runs in the background.
+/// A supervisor that runs in the background.
 struct Running {
     bus: Arc<dyn Bus>,
     shutdown: CancellationToken,
-    crew: JoinHandle<Result<(), CrewError>>,
+    supervisor: JoinHandle<Result<(), SupervisorError>>,
 }
 
 impl Running {
@@ -204,8 +204,8 @@ impl Running {
     fn on(bus: Arc<dyn Bus>, service: &Scripted, sweep_interval: Duration) -> Self {
         let settings = Settings { sweep_interval, ..Settings::default() };
         let shutdown = CancellationToken::new();
-        let crew = Crew::new(Arc::clone(&bus), settings).with(service.clone());
-        Self { bus, crew: tokio::spawn(crew.run(shutdown.clone())), shutdown }
+        let supervisor = Supervisor::new(Arc::clone(&bus), settings).with(service.clone());
+        Self { bus, supervisor: tokio::spawn(supervisor.run(shutdown.clone())), shutdown }
     }
 
     async fn send(&self, tasks: &[&str]) {
@@ -219,7 +219,7 @@ impl Running {
     /// Shuts down, and returns the tasks of the messages that are still on the bus.
     async fn stop(self) -> Vec<String> {
         self.shutdown.cancel();
-        self.crew.await.unwrap().unwrap();
+        self.supervisor.await.unwrap().unwrap();
         left_on(&*self.bus).await
     }
 }

@@ -99,11 +99,11 @@ impl Service for OneByOne {
         self.0.tasks(event)
     }
 
-    async fn sweep(&self) -> weir_lake::Result<Vec<String>> {
+    async fn sweep(&self) -> weir_store::Result<Vec<String>> {
         self.0.sweep().await
     }
 
-    async fn step(&self, task: &String) -> weir_lake::Result<Progress> {
+    async fn step(&self, task: &String) -> weir_store::Result<Progress> {
         self.0.step(task).await
     }
 }
@@ -112,11 +112,11 @@ impl Service for OneByOne {
 async fn a_worker_that_does_not_coalesce_takes_only_what_it_can_start() {
     let (bus, service) = (weir_bus::in_process(), Scripted::new(4).taking("a", HOUR * 100));
     let settings = Settings { concurrency: Some(1.try_into().unwrap()), ..Settings::default() };
-    let crew = Crew::new(Arc::clone(&bus), settings).with(OneByOne(service.clone()));
+    let supervisor = Supervisor::new(Arc::clone(&bus), settings).with(OneByOne(service.clone()));
     for task in ["a", "b", "c"] {
         bus.publish(landed(&[task])).await.unwrap();
     }
-    tokio::spawn(crew.run(CancellationToken::new()));
+    tokio::spawn(supervisor.run(CancellationToken::new()));
     sleep(secs(1)).await;
     assert_eq!(left_on(&*bus).await, ["b", "c"]);
     assert_eq!(service.steps(), ["a"]);
@@ -160,8 +160,9 @@ async fn replicas_share_a_backlog_by_its_messages_before_they_turn_to_their_swee
         service = service.taking(task, secs(1));
     }
     let replica = || {
-        let crew = Crew::new(bus.clone(), Settings::default()).with(OneByOne(service.clone()));
-        crew.run_until_idle(CancellationToken::new())
+        let supervisor =
+            Supervisor::new(bus.clone(), Settings::default()).with(OneByOne(service.clone()));
+        supervisor.run_until_idle(CancellationToken::new())
     };
     let (one, other) = (replica(), replica());
     for task in announced {
@@ -176,11 +177,12 @@ async fn replicas_share_a_backlog_by_its_messages_before_they_turn_to_their_swee
 async fn a_backlog_of_messages_holds_up_a_swept_task_only_until_the_next_sweep() {
     let bus = Arc::new(Shared(weir_bus::in_process()));
     let service = Scripted::new(1).sweeping(&["lost"]).taking("a", secs(7));
-    let crew = Crew::new(bus.clone(), Settings::default()).with(OneByOne(service.clone()));
+    let supervisor =
+        Supervisor::new(bus.clone(), Settings::default()).with(OneByOne(service.clone()));
     for _ in 0..100 {
         bus.publish(landed(&["a"])).await.unwrap();
     }
-    tokio::spawn(crew.run(CancellationToken::new()));
+    tokio::spawn(supervisor.run(CancellationToken::new()));
     sleep(secs(50)).await;
     assert_eq!(service.starts("lost"), [35_000]);
 }
@@ -239,7 +241,7 @@ async fn shutdown_lets_short_steps_end_and_hands_back_the_rest() {
     sleep(secs(1)).await;
     running.shutdown.cancel();
     running.send(&["late"]).await;
-    running.crew.await.unwrap().unwrap();
+    running.supervisor.await.unwrap().unwrap();
     assert_eq!(service.born.elapsed(), secs(1) + Settings::default().grace);
     assert_eq!(left_on(&*running.bus).await, ["late", "long", "queued"]);
     assert_eq!(service.steps(), ["short", "long"]);
@@ -251,7 +253,7 @@ async fn a_killed_worker_stops_its_steps_and_loses_no_message() {
     let running = Running::start(&service);
     running.send(&["a"]).await;
     sleep(secs(1)).await;
-    running.crew.abort();
+    running.supervisor.abort();
     assert_eq!(left_on(&*running.bus).await, ["a"]);
     assert_eq!(Arc::strong_count(&service.script), 1);
 }
@@ -269,7 +271,7 @@ async fn the_same_input_gives_the_same_schedule() {
             sleep(Duration::from_millis(125)).await;
         }
         for replica in replicas {
-            replica.crew.abort();
+            replica.supervisor.abort();
         }
         service.script().runs.clone()
     };

@@ -1,7 +1,7 @@
 //! A lake on MinIO, under a prefix and with two zones in buckets of their own.
 
 use serde_json::Value;
-use weir_lake::{IfAbsent, Store};
+use weir_store::{IfAbsent, Store};
 use weir_testkit::{Minio, Nats};
 
 use crate::support::Lake;

@@ -1,7 +1,7 @@
 //! Every part of the work, each done by the role whose work it is.
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use weir_lake::keys;
+use weir_store::keys;
 use weir_testkit::{Reply, Stub, wait_until_blocking};
 
 use super::estate::Estate;
@@ -69,7 +69,8 @@ impl Company {
 
     fn wait_for_ledger(&self, ledger: Ledger) {
         self.wait(&format!("{ledger:?}"), || {
-            self.root.keys("control/open/default/t").is_empty()
+            self.reviewer.status("t")["decisions_pending"] == 0
+                && self.root.keys("staging/default/t").is_empty()
                 && self.reviewer.ledger("t") == ledger
         });
     }
@@ -140,7 +141,7 @@ impl Company {
     }
 
     fn keep_up(&self) {
-        let commits = || self.root.keys("control/receipts/default/t").len();
+        let commits = || self.reviewer.ledger("t").published;
         for id in 10..20 {
             let before = commits();
             self.producer.put("t", "more.csv", format!("id,amount\n{id},1\n-{id},x\n"));
@@ -166,7 +167,7 @@ impl Company {
     fn promote(&self) {
         self.administrator.apply(&format!("{TABLE}schema_v: 2"));
         self.administrator.run(&["promote", "t"]);
-        self.wait("it is in force", || self.analyst.json(&["describe", "t"])["schema_v"] == 2);
+        self.wait("it is current", || self.analyst.json(&["describe", "t"])["schema_v"] == 2);
         self.wait_for_answer("SELECT sum(amount) FROM t", "85");
     }
 }
@@ -191,8 +192,12 @@ fn the_whole_flow_passes_with_each_role_holding_only_its_printed_policy() {
     assert_eq!(root.keys("control/usage").len(), SERVICES.len());
 
     // These two run services in their own process.
-    estate.lake(estate.user(&["compactor", "quarantine", "publisher"])).run(&["compact"]);
+    estate.lake(estate.user(&["compactor", "publisher"])).run(&["compact"]);
     estate.lake(estate.user(&["janitor", "publisher"])).run(&["gc"]);
+    administrator
+        .apply("{name: big, columns: [{name: text, type: string}], retention: {landing: 0s}}");
+    estate.lake(estate.user(&["janitor", "publisher", "retention"])).run(&["gc"]);
+    assert_eq!(root.keys("landing/default/big"), [""; 0]);
     lose(&estate, "silver/default/t/_LATEST.json");
     administrator.run(&["audit", "--repair"]);
     administrator.run(&["audit", "--deep"]);

@@ -1,6 +1,6 @@
 //! What each role is denied, by the store itself.
 
-use weir_lake::{Result, Store, keys};
+use weir_store::{Result, Store, keys};
 
 use super::estate::Estate;
 
@@ -14,10 +14,11 @@ const GOLD_DATA: &str = "gold/a/current/schema_v=1/run_id=1/part-0000.parquet";
 /// What is tried, on which key, and the only roles for which it works.
 const EXPECTED: &[(&str, &str, &str)] = &[
     ("write", "landing/a/b/x.csv", "producer"),
+    ("delete", "landing/a/b/x.csv", "administrator retention"),
     ("write", BRONZE, "console ingestor reviewer"),
     ("delete", BRONZE, ""),
-    ("read", BRONZE, "administrator compactor console reviewer validator"),
-    ("list", "bronze", "administrator compactor console reviewer validator"),
+    ("read", BRONZE, "administrator compactor console retention reviewer validator"),
+    ("list", "bronze", "administrator compactor console retention reviewer validator"),
     ("write", SILVER_LOG, "administrator publisher"),
     ("write", GOLD_LOG, "administrator publisher"),
     ("delete", SILVER_LOG, ""),
@@ -26,11 +27,12 @@ const EXPECTED: &[(&str, &str, &str)] = &[
     ("delete", SILVER_DATA, "janitor"),
     ("delete", GOLD_DATA, "janitor"),
     ("delete", REJECTS, "janitor"),
-    ("read", REJECTS, "administrator console quarantine reviewer validator"),
-    ("list", "quarantine", "administrator console janitor quarantine reviewer validator"),
+    ("read", REJECTS, "administrator compactor console publisher reviewer validator"),
+    ("list", "quarantine", "administrator compactor console janitor publisher reviewer validator"),
     ("write", "control/catalog/a/b/0000000001.json", "administrator"),
     ("delete", "control/decisions/a/b/0000000001.json", ""),
-    ("delete", "control/receipts/a/b/1.json", ""),
+    ("write", "control/decisions/a/b/0000000002.json", "administrator console quarantine reviewer"),
+    ("delete", "control/journal/a/b/0000000001.json", ""),
 ];
 
 async fn attempt(store: &Store, verb: &str, key: &str) -> Result<()> {

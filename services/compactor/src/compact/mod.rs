@@ -1,0 +1,201 @@
+//! Small files into larger ones, with the same rows.
+
+pub(crate) mod all;
+mod digest;
+mod policy;
+
+use std::collections::BTreeMap;
+
+use arrow::datatypes::SchemaRef;
+use futures::TryStreamExt;
+use weir_commit::{DeltaVersion, Manifest, Purpose};
+use weir_journal::TableEntry;
+use weir_ledger::Dataset;
+use weir_rejects::Quarantine;
+use weir_store::{Error, Result, RunId, keys::InTable};
+use weir_table::{Add, Commit, DataFile, FileWriter, Note, Partition, Snapshot, Table, read_parts};
+
+pub use self::policy::Effort;
+use self::{digest::Digest, policy::Size};
+
+/// A table of rejected rows.
+type RejectTable = Table<Option<RunId>>;
+
+/// Files of one version that are to become one file for each of their partitions.
+#[derive(Debug)]
+pub struct Merge {
+    partitions: Vec<Vec<Add>>,
+    target_bytes: u64,
+}
+
+fn by_partition<N>(version: &Snapshot<N>) -> impl Iterator<Item = (Vec<&Add>, Vec<Size>)> {
+    let mut partitions = BTreeMap::<&Partition, Vec<&Add>>::new();
+    for file in version.files.values() {
+        partitions.entry(&file.partition_values).or_default().push(file);
+    }
+    let size = |file: &&Add| Size { rows: file.stats().num_records, bytes: file.size };
+    partitions.into_values().filter(|files| files.len() > 1).map(move |files| {
+        let sizes = files.iter().map(size).collect();
+        (files, sizes)
+    })
+}
+
+/// About how many files `version` would have if all were merged that can be.
+pub fn files_when_merged<N>(version: &Snapshot<N>, target_bytes: u64) -> u64 {
+    let saved = by_partition(version).map(|(files, mut sizes)| {
+        policy::rehearse(&mut sizes, target_bytes, Effort::All);
+        files.len() - sizes.len()
+    });
+    (version.files.len() - saved.sum::<usize>()) as u64
+}
+
+impl Merge {
+    /// The next merge of `read`, a version of `table`, if there is any to do.
+    pub async fn plan(
+        dataset: &Dataset,
+        table: TableEntry,
+        read: &DeltaVersion,
+        effort: Effort,
+    ) -> Result<Option<Self>> {
+        let settings = &dataset.journal.definition(table.definition).await?.compaction;
+        Ok(Self::of(read, settings.target_size_bytes, effort))
+    }
+
+    /// It ends at about one target's worth of bytes, so that a lost race wastes little.
+    fn of<N>(read: &Snapshot<N>, target_bytes: u64, effort: Effort) -> Option<Self> {
+        let mut merge = Self { partitions: Vec::new(), target_bytes };
+        let (mut bytes, mut count) = (0, 0);
+        for (files, sizes) in by_partition(read) {
+            let chosen = policy::choose(&sizes, target_bytes, effort);
+            bytes += chosen.iter().map(|place| sizes[*place].bytes).sum::<u64>();
+            count += chosen.len();
+            if !chosen.is_empty() {
+                merge.partitions.push(chosen.iter().map(|place| files[*place].clone()).collect());
+            }
+            if bytes >= target_bytes || count >= policy::MOST_FILES {
+                break;
+            }
+        }
+        (count > 0).then_some(merge)
+    }
+
+    fn files(&self) -> impl Iterator<Item = &Add> {
+        self.partitions.iter().flatten()
+    }
+
+    /// How much it reads.
+    pub fn size_bytes(&self) -> u64 {
+        self.files().map(|file| file.size).sum()
+    }
+
+    /// Whether `version` still has all its files.
+    pub fn applies_to<N>(&self, version: &Snapshot<N>) -> bool {
+        self.files().all(|file| version.files.contains_key(&file.path))
+    }
+
+    /// Writes the merged files as a run, and asks the publisher to commit it.
+    pub async fn propose(
+        &self,
+        dataset: &Dataset,
+        table: TableEntry,
+        read: &DeltaVersion,
+    ) -> Result<RunId> {
+        let (delta, run) = (dataset.delta(table), dataset.lake.fresh_run(read.version));
+        // The columns that the table has, which may not be the catalog's yet.
+        let table = TableEntry { definition: read.commit.note.definition, ..table };
+        let definition = dataset.journal.definition(table.definition).await?;
+        let removes: Vec<String> = self.files().map(|file| file.path.clone()).collect();
+        let manifest = Manifest::new(run, table, &definition, Purpose::Compact, &removes)?;
+        let adds = self.rewrite(dataset, &delta.log, read, run, definition.key_schema()).await?;
+        dataset.staging.propose(&delta, &Manifest { adds, removes, ..manifest }).await?;
+        Ok(run)
+    }
+
+    /// Writes the files, and reads them back to prove that they hold the same rows.
+    async fn rewrite<N: Note>(
+        &self,
+        dataset: &Dataset,
+        log: &Table<N>,
+        read: &Snapshot<N>,
+        run: RunId,
+        key_columns: Option<SchemaRef>,
+    ) -> Result<Vec<DataFile>> {
+        let _room = dataset.lake.memory().for_step(self.size_bytes()).await;
+        let (store, keys, schema) = (dataset.store(), log.keys(), read.metadata.schema()?);
+        let gauge =
+            dataset.lake.meter().begin(format!("merging {}", dataset.name), self.size_bytes());
+        let columns = read.metadata.partition_columns.clone();
+        let mut writer = FileWriter::new(&dataset.lake, keys.run(run), "part", columns)
+            .with_index(key_columns.clone())
+            .with_file_bytes(self.target_bytes.saturating_mul(2));
+        let mut written = Vec::new();
+        for files in &self.partitions {
+            let mut parts =
+                files.iter().map(|file| file.part(keys.root())).collect::<Result<Vec<_>>>()?;
+            // Oldest first, so that rows which came together stay together and
+            // statistics stay narrow.
+            parts.sort_by_cached_key(|part| match keys.parse(&part.key) {
+                Some(InTable::Data(run)) => Some(run),
+                _ => None,
+            });
+            let (mut before, mut after) = (Digest::default(), Digest::default());
+            let mut batches = read_parts(store, parts, &schema);
+            while let Some((_, batch)) = batches.try_next().await? {
+                writer.write(&batch).await?;
+                before = before.and(batch).await?;
+            }
+            let merged = writer.end_files().await?;
+
+            let mut batches =
+                read_parts(store, merged.iter().map(DataFile::part).collect(), &schema);
+            while let Some((_, batch)) = batches.try_next().await? {
+                after = after.and(batch).await?;
+            }
+            let promised: u64 = files.iter().map(|file| file.stats().num_records).sum();
+            if before != after || before.rows != promised {
+                return Err(Error::Invalid(format!(
+                    "a merge in {} does not hold the {promised} rows that it should, and was not \
+                     committed; run `weir audit --deep`",
+                    log.uri()
+                )));
+            }
+            gauge.advance(files.iter().map(|file| file.size).sum());
+            written.extend(merged);
+        }
+        Ok(written)
+    }
+}
+
+/// Makes one merge in a quarantine table, if there is any to do, and says whether it was committed.
+pub(crate) async fn merge_history(
+    dataset: &Dataset,
+    history: &RejectTable,
+    effort: Effort,
+) -> Result<Option<bool>> {
+    let promoted = dataset.journal.catalog().await?.promoted()?;
+    let target_bytes =
+        dataset.journal.definition(promoted.definition).await?.compaction.target_size_bytes;
+    let mut read = history.latest().await?;
+    let Some(merge) = Merge::of(&read, target_bytes, effort) else { return Ok(None) };
+    let run = dataset.lake.fresh_run(read.version);
+    let files = match merge.rewrite(dataset, history, &read, run, None).await {
+        Err(Error::Missing { .. }) if history.latest().await?.version > read.version => {
+            return Ok(Some(false));
+        }
+        files => files?,
+    };
+    let (root, now) = (history.keys().root(), dataset.lake.now());
+    let commit = Commit {
+        removes: merge.files().map(|file| file.removal(now, false)).collect(),
+        adds: Quarantine::adds(files, root, now, false)?,
+        ..Commit::new(now, "compact", Some(run))
+    };
+    // The rules of the publisher's own commits: its files are still there, and it is not fenced.
+    while merge.applies_to(&read) && run.read_version >= read.fence() {
+        if history.commit(&read, commit.clone()).await?.is_some() {
+            return Ok(Some(true));
+        }
+        read = history.latest().await?;
+    }
+    Ok(Some(false))
+}

@@ -1,0 +1,154 @@
+//! Writes the staged rows, and the stored files that lose a row, to where the rows now belong.
+
+use std::collections::BTreeMap;
+
+use arrow::{buffer::BooleanBuffer, compute::filter_record_batch};
+use futures::TryStreamExt;
+use weir_commit::superseded_files::{Mark, SupersededFiles, marks_schema};
+use weir_dataset::WriteMode;
+use weir_store::{Error, Result};
+use weir_table::{DataFile, FileWriter, Partition, conform, read_parts};
+
+use crate::merge::{
+    positions::{Move, Moves, RowPosition},
+    run::{Home, Listed, Run, Source},
+};
+
+/// A staged file of this size is not written again just to join it with others.
+const LARGE_BYTES: u64 = 4 << 20;
+
+/// Files of superseded rows or marks below this size are merged once one kind has this many.
+const SMALL_BYTES: u64 = 4 << 20;
+const SMALL_FILES: usize = 8;
+
+pub(crate) struct Written {
+    pub(crate) adds: Vec<DataFile>,
+    pub(crate) removes: Vec<String>,
+    pub(crate) superseded_files: Option<SupersededFiles>,
+}
+
+pub(crate) async fn rewrite(run: &Run<'_>, moves: &Moves) -> Result<Written> {
+    let is_small_superseded = |source: &Source| {
+        matches!(source.listed, Listed::SupersededFiles(_)) && source.part.size_bytes < SMALL_BYTES
+    };
+    let is_crowded = |home| {
+        run.sources
+            .iter()
+            .filter(|source| source.home == home && is_small_superseded(source))
+            .count()
+            >= SMALL_FILES
+    };
+    let is_touched = |(place, source): (usize, &Source)| {
+        source.staged_by().is_some()
+            || !moves.of(place as u32).is_empty()
+            || (is_small_superseded(source) && is_crowded(source.home))
+    };
+    let touched: Vec<bool> = run.sources.iter().enumerate().map(is_touched).collect();
+    let keeps_a_row = |source: &u32| {
+        let dropped = moves.of(*source).iter().filter(|to| **to == Some(Move::Drop));
+        touched[*source as usize] && dropped.count() != run.sources[*source as usize].rows as usize
+    };
+    let to_read: Vec<u32> = (0..touched.len() as u32).filter(keeps_a_row).collect();
+
+    let [adds, superseded, mut marks] = route(run, &to_read, moves).await?;
+    if run.definition.write.mode == WriteMode::Snapshot {
+        // They have the keys of rejected rows, which may be purged. No run skips them by key.
+        let key: Vec<&str> = run.definition.key.iter().map(String::as_str).collect();
+        marks.iter_mut().for_each(|file| _ = file.drop_bounds(&key));
+    }
+    let mut superseded_changed = !superseded.is_empty() || !marks.is_empty();
+    let (mut superseded_files, mut removes) = (SupersededFiles { superseded, marks }, Vec::new());
+    for (source, touched) in run.sources.iter().zip(touched) {
+        match (&source.listed, touched) {
+            (Listed::Log(path), true) => removes.push(path.clone()),
+            (Listed::SupersededFiles(_), true) => superseded_changed = true,
+            (Listed::SupersededFiles(file), false) if source.home == Home::Marks => {
+                superseded_files.marks.push(file.clone())
+            }
+            (Listed::SupersededFiles(file), false) => {
+                superseded_files.superseded.push(file.clone())
+            }
+            _ => {}
+        }
+    }
+    Ok(Written { adds, removes, superseded_files: superseded_changed.then_some(superseded_files) })
+}
+
+/// Divides `sources` into the staged files that the table takes as they are, and the others.
+fn adoptable<'r>(
+    run: &'r Run<'_>,
+    sources: &[u32],
+    moves: &Moves,
+) -> (Vec<&'r DataFile>, Vec<u32>) {
+    let mut files = BTreeMap::<&Partition, usize>::new();
+    for source in sources.iter().map(|source| &run.sources[*source as usize]) {
+        *files.entry(&source.part.partition).or_default() +=
+            usize::from(source.home == Home::Table);
+    }
+    let (mut adopted, mut others) = (Vec::new(), Vec::new());
+    for &place in sources {
+        let source = &run.sources[place as usize];
+        match &source.listed {
+            Listed::Staged(staged_by, file)
+                if source.home == Home::Table
+                    && moves.of(place).is_empty()
+                    && run.has_columns_of(*staged_by)
+                    && !source.part.is_loose()
+                    && (file.stored.size_bytes >= run.dataset.lake.threshold(LARGE_BYTES)
+                        || files[&file.partition] == 1) =>
+            {
+                adopted.push(file)
+            }
+            _ => others.push(place),
+        }
+    }
+    (adopted, others)
+}
+
+/// Writes the rows of `sources`, and gives the new files of the table, the superseded
+/// and the marks.
+async fn route(run: &Run<'_>, sources: &[u32], moves: &Moves) -> Result<[Vec<DataFile>; 3]> {
+    let (lake, definition) = (&run.dataset.lake, &run.definition);
+    let writer = |stem, partitions| {
+        FileWriter::new(lake, run.delta.log.keys().run(run.id), stem, partitions)
+            .with_index(definition.key_schema())
+    };
+    // Names that begin with an underscore are hidden from Delta's own clean-up.
+    let (mut table, mut superseded, mut marks) = (
+        writer("part", definition.partition_columns()),
+        writer("_superseded", vec![]),
+        writer("_marks", vec![]),
+    );
+    let (adopted, sources) = adoptable(run, sources, moves);
+    table.adopt(&adopted).await?;
+
+    let parts = sources.iter().map(|source| run.sources[*source as usize].part.clone());
+    let parts: Vec<_> = parts.collect();
+    let size_bytes = parts.iter().map(|part| part.size_bytes).sum();
+    let gauge = lake.meter().begin(format!("writing {}", run.dataset.name), size_bytes);
+
+    let table_schema = definition.table_schema();
+    let mut batches = read_parts(lake.store(), parts, &marks_schema(definition));
+    let mut next = RowPosition { source: u32::MAX, place: 0 };
+    while let Some((part, batch)) = batches.try_next().await? {
+        let first = if next.source == sources[part] { next.place } else { 0 };
+        next = RowPosition { source: sources[part], place: first + batch.num_rows() as u32 };
+        let (source, moves) = (&run.sources[next.source as usize], moves.of(next.source));
+        let way = |place: u32| moves.get(place as usize).copied().flatten();
+        let ways: Vec<Move> =
+            (first..next.place).map(|place| way(place).unwrap_or(Move::To(source.home))).collect();
+        let data = conform(&batch, &table_schema, &Partition::new()).map_err(Error::internal)?;
+        let goes = |way| BooleanBuffer::collect_bool(ways.len(), |row| ways[row] == way);
+        table.write_some(&data, &goes(Move::To(Home::Table))).await?;
+        superseded.write_some(&data, &goes(Move::To(Home::Superseded))).await?;
+        marks.write_some(&batch, &goes(Move::To(Home::Marks))).await?;
+        if ways.contains(&Move::Bury) {
+            let buried = filter_record_batch(&data, &goes(Move::Bury).into());
+            marks
+                .write(&Mark::Tombstone.on(&buried.map_err(Error::internal)?, definition)?)
+                .await?;
+        }
+        gauge.advance(source.part.size_bytes * batch.num_rows() as u64 / u64::from(source.rows));
+    }
+    Ok(futures::try_join!(table.finish(), superseded.finish(), marks.finish())?.into())
+}

@@ -1,0 +1,265 @@
+//! One run: the files that it works on, and its manifest.
+
+use std::{collections::HashMap, sync::Arc};
+
+use weir_commit::{
+    Applies, DeltaTable, JobProgress, Manifest, OperationKind, Purpose,
+    superseded_files::SupersededFiles,
+};
+use weir_dataset::{Definition, WriteMode};
+use weir_journal::{Delivery, TableEntry};
+use weir_ledger::{Dataset, OpenWork, Scope, Staged, StagedJob};
+use weir_store::{Error, JobId, Result, RunId, each, keys::Step};
+use weir_table::{DataFile, Pack, Part, Stats};
+
+use crate::merge::{
+    conflict::Book,
+    key_matches::Remembered,
+    plan,
+    positions::{Moves, RowPositions},
+    rewrite,
+};
+
+/// Where a row is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Home {
+    Table,
+    Superseded,
+    Marks,
+}
+
+/// What lists a file.
+pub(crate) enum Listed {
+    /// The operation at this place in the run.
+    Staged(usize, DataFile),
+    /// The log, by this path.
+    Log(String),
+    SupersededFiles(DataFile),
+}
+
+/// A file that a run may read.
+pub(crate) struct Source {
+    pub(crate) part: Part,
+    pub(crate) stats: Stats,
+    pub(crate) rows: u32,
+    /// Where its rows are, or are headed for.
+    pub(crate) home: Home,
+    pub(crate) listed: Listed,
+}
+
+impl Source {
+    fn new(part: Part, stats: Stats, home: Home, listed: Listed) -> Result<Self> {
+        // No file is empty, so 0 means that its statistics could not be read.
+        let rows = u32::try_from(stats.num_records).ok().filter(|rows| *rows > 0);
+        let rows =
+            rows.ok_or_else(|| Error::damaged(&part.key, "its number of rows is not known"))?;
+        Ok(Self { part, stats, rows, home, listed })
+    }
+
+    pub(crate) fn staged_by(&self) -> Option<usize> {
+        if let Listed::Staged(staged_by, _) = self.listed { Some(staged_by) } else { None }
+    }
+}
+
+/// One delivery of a job that is approved and not committed.
+pub(crate) struct Ready {
+    pub(crate) job: JobId,
+    pub(crate) delivery: Arc<Delivery>,
+    pub(crate) staged: Staged,
+}
+
+pub(crate) struct Run<'a> {
+    pub(crate) dataset: &'a Dataset,
+    pub(crate) delta: &'a DeltaTable,
+    pub(crate) id: RunId,
+    table: TableEntry,
+    /// The table's newest, which has the columns of every operation.
+    pub(crate) definition: Arc<Definition>,
+    jobs: Vec<Arc<StagedJob>>,
+    work: &'a OpenWork,
+    /// In the order in which their rows take keys.
+    pub(crate) operations: Vec<Ready>,
+    /// Where the few reject records that it adds go. That is in staging, so they last until they
+    /// are exported.
+    pub(crate) pack: Pack,
+    /// The staged files in order, and then those stored, if the run depends on them.
+    pub(crate) sources: Vec<Source>,
+    pub(crate) depends_on_rows: bool,
+    pub(crate) remembered: &'a Remembered,
+}
+
+impl<'a> Run<'a> {
+    pub(crate) async fn open(
+        dataset: &'a Dataset,
+        delta: &'a DeltaTable,
+        work: &'a OpenWork,
+        jobs: Vec<Arc<StagedJob>>,
+        remembered: &'a Remembered,
+    ) -> Result<Self> {
+        let (table, read, mut operations) = (work.table, &work.version, Vec::new());
+        let id = dataset.lake.fresh_run(read.version);
+        for approved in &jobs {
+            let ids: Vec<_> =
+                approved.staged.iter().map(|staged| staged.operation.delivery).collect();
+            let found: HashMap<_, _> =
+                dataset.journal.deliveries(ids).await?.into_iter().map(|it| (it.id, it)).collect();
+            for staged in &approved.staged {
+                let delivery = found.get(&staged.operation.delivery).cloned();
+                let delivery = delivery.ok_or_else(|| {
+                    Error::damaged(
+                        &dataset.keys.result(approved.job, Step::Approved),
+                        "it names a delivery that the journal lacks",
+                    )
+                })?;
+                operations.push(Ready { job: approved.job, delivery, staged: staged.clone() });
+            }
+        }
+        let first =
+            jobs.first().map_or(JobId { table: table.no, entry: 0, part: 0 }, |first| first.job);
+        let pack = Pack::new(dataset.store(), &dataset.keys.staged(first, id), "verdicts");
+        // Another compactor may have written columns that are newer than our look at the catalog.
+        let table =
+            TableEntry { definition: table.definition.max(read.commit.note.definition), ..table };
+        let definition = dataset.journal.definition(table.definition).await?;
+        let source =
+            |file: &DataFile, home, listed| Source::new(file.part(), file.stats(), home, listed);
+        let mut sources = Vec::new();
+        for (staged_by, Ready { staged, .. }) in operations.iter().enumerate() {
+            for (files, home) in [(&staged.rows, Home::Table), (&staged.marks, Home::Marks)] {
+                for file in files {
+                    sources.push(source(file, home, Listed::Staged(staged_by, file.clone()))?);
+                }
+            }
+        }
+
+        let rows_compete =
+            !definition.key.is_empty() || definition.write.mode == WriteMode::Snapshot;
+        let depends_on_rows = (rows_compete && !sources.is_empty())
+            || operations.iter().any(|ready| ready.staged.scope != Scope::Nothing);
+        if depends_on_rows {
+            for (file, part) in read.files.values().zip(delta.parts(read)?) {
+                let listed = Listed::Log(file.path.clone());
+                sources.push(Source::new(part, file.stats(), Home::Table, listed)?);
+            }
+            let SupersededFiles { superseded, marks } = delta.superseded_files(read).await?;
+            for (files, home) in [(superseded, Home::Superseded), (marks, Home::Marks)] {
+                for file in files {
+                    sources.push(source(&file, home, Listed::SupersededFiles(file.clone()))?);
+                }
+            }
+        }
+        Ok(Self {
+            dataset,
+            delta,
+            id,
+            table,
+            definition,
+            jobs,
+            work,
+            pack,
+            operations,
+            sources,
+            depends_on_rows,
+            remembered,
+        })
+    }
+
+    pub(crate) fn staged_bytes(&self) -> u64 {
+        self.bytes_where(|source| source.staged_by().is_some())
+    }
+
+    /// At most how much it rewrites. A plain load into an append table leaves stored files alone.
+    pub(crate) fn rewritable_bytes(&self) -> u64 {
+        let only_adds = self.definition.write.mode == WriteMode::Append
+            && self.operations.iter().all(|ready| ready.staged.scope == Scope::Nothing);
+        self.bytes_where(|source| source.staged_by().is_some() || !only_adds)
+    }
+
+    fn bytes_where(&self, wanted: impl Fn(&Source) -> bool) -> u64 {
+        self.sources.iter().filter(|it| wanted(it)).map(|source| source.part.size_bytes).sum()
+    }
+
+    /// The places in `sources` of those that `wanted` picks.
+    pub(crate) fn sources_where(&self, wanted: impl Fn(&Source) -> bool) -> Vec<u32> {
+        (0..).zip(&self.sources).filter(|(_, it)| wanted(it)).map(|(place, _)| place).collect()
+    }
+
+    /// Every row of the sources that `wanted` picks.
+    pub(crate) fn all_rows_where(&self, wanted: impl Fn(&Source) -> bool) -> RowPositions {
+        let mut rows = RowPositions::default();
+        for source in self.sources_where(wanted) {
+            rows.insert_all(source, self.sources[source as usize].rows);
+        }
+        rows
+    }
+
+    /// Whether the operation at this place staged its rows in the columns that the run writes.
+    pub(crate) fn has_columns_of(&self, staged_by: usize) -> bool {
+        self.operations[staged_by].staged.operation.definition == self.table.definition
+    }
+
+    /// Fetches as many loose files as there is room for, since each is read for its keys first.
+    async fn hold_loose(&mut self) -> Result<()> {
+        let (store, mut room_bytes) =
+            (self.dataset.store(), self.dataset.lake.memory().step_bytes() / 8);
+        let loose = self.sources.iter_mut().map(|it| &mut it.part).filter(|part| part.is_loose());
+        let fitting = loose.map_while(|part| {
+            room_bytes = room_bytes.checked_sub(part.size_bytes as usize)?;
+            Some(part)
+        });
+        Part::hold(store, fitting.collect()).await
+    }
+
+    /// Writes the run's files, and gives its manifest.
+    pub(crate) async fn build(&mut self) -> Result<Manifest> {
+        self.hold_loose().await?;
+        self.write().await
+    }
+
+    async fn write(&self) -> Result<Manifest> {
+        let mut books = each(&self.operations, |ready| Book::open(self, ready)).await?;
+        let moves = match self.depends_on_rows {
+            true => plan::plan(self, &mut books).await?,
+            false => Moves::default(),
+        };
+        let (written, ()) =
+            futures::try_join!(Box::pin(rewrite::rewrite(self, &moves)), self.pack.finish())?;
+        let progress = |approved: &Arc<StagedJob>| {
+            let freeing =
+                books.iter().filter(|book| book.frees_keys && book.outcome.job == approved.job);
+            let freed = freeing
+                .map(|book| book.outcome.operation)
+                .filter(|it| approved.contested.contains(&it.delivery));
+            // A duplicate from before the point that a rollback went back to is as true as
+            // it was then.
+            let since = |kind| {
+                if let OperationKind::Restore { undone } = kind { undone.unwrap_or(0) } else { 0 }
+            };
+            JobProgress {
+                job: approved.job,
+                stops_at: approved.stops_at,
+                freed: freed.map(|it| (it.delivery, since(it.kind))).collect(),
+            }
+        };
+        let applies = Applies {
+            jobs: self.jobs.iter().map(progress).collect(),
+            skipped: self.work.skipped.clone(),
+            journal: self.work.fold.end,
+        };
+        let outcomes = books.into_iter().map(|book| book.outcome).collect();
+        let inputs: Vec<_> = self
+            .operations
+            .iter()
+            .map(|it| (it.job, it.staged.operation, &it.delivery.hash))
+            .collect();
+        Ok(Manifest {
+            depends_on_rows: self.depends_on_rows,
+            adds: written.adds,
+            removes: written.removes,
+            superseded_files: written.superseded_files,
+            applies,
+            outcomes,
+            ..Manifest::new(self.id, self.table, &self.definition, Purpose::Jobs, inputs)?
+        })
+    }
+}

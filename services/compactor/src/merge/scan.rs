@@ -1,0 +1,193 @@
+//! Reads from files just what is needed to decide where each row belongs.
+
+use std::sync::Arc;
+
+use arrow::{
+    array::{Array, AsArray, RecordBatch},
+    datatypes::{Int32Type, SchemaRef},
+    row::{RowConverter, Rows, SortField},
+};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use weir_commit::superseded_files::{MARK, Mark, marks_schema};
+use weir_dataset::system;
+use weir_journal::identities;
+use weir_store::{CONCURRENT_REQUESTS, Error, Result, Store, ahead, blocking, cores};
+use weir_table::{Part, index::INDEXED_ROWS};
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use crate::merge::{
+    positions::{RowPosition, RowPositions},
+    row::{Origins, Row},
+    run::Run,
+};
+
+/// A large file is read in pieces of this many rows, several at once.
+const PIECE_ROWS: u32 = 512 << 10;
+/// One such piece may be under way for each this many bytes that the step may hold.
+const BYTES_PER_PIECE: usize = 128 << 20;
+
+const IDENTITY: [&str; 3] = [system::DELIVERY_ID, system::SOURCE, system::ROW];
+
+pub(crate) struct Scanner<'a> {
+    run: &'a Run<'a>,
+    pub(crate) origins: Origins,
+    /// Fresh for each run, so that nobody can prepare two keys with one hash.
+    seed: u64,
+}
+
+impl<'a> Scanner<'a> {
+    pub(crate) fn new(run: &'a Run<'a>) -> Self {
+        Self { run, origins: Origins::default(), seed: run.dataset.lake.random() }
+    }
+
+    /// Begins to read the rows at `positions`.
+    pub(crate) fn scan<'s>(
+        &self,
+        positions: &'s RowPositions,
+        with_values: bool,
+    ) -> Result<Scan<'s>>
+    where
+        'a: 's,
+    {
+        let (run, digest) = (self.run, Arc::new(self.digest(with_values)?));
+        let rows = |source: u32| run.sources[source as usize].rows;
+        let at_once =
+            match positions.sources().any(|source| u64::from(rows(source)) >= INDEXED_ROWS) {
+                true => {
+                    (run.dataset.lake.memory().step_bytes() / BYTES_PER_PIECE).clamp(1, 2 * cores())
+                }
+                false => CONCURRENT_REQUESTS,
+            };
+        let starts =
+            |source| (0..rows(source)).step_by(PIECE_ROWS as usize).map(move |at| (source, at));
+        let starts: Vec<(u32, u32)> = positions.sources().flat_map(starts).collect();
+        let pieces = starts.into_iter().filter_map(move |(source, start)| {
+            let places = positions.places(source, start..start.saturating_add(PIECE_ROWS));
+            (!places.is_empty()).then_some((source, places))
+        });
+        let read = move |(source, places): (u32, Vec<u32>)| {
+            let part = run.sources[source as usize].part.clone();
+            digest.clone().piece(run.dataset.store().clone(), part, source, places)
+        };
+        Ok(Scan(ahead(at_once, pieces.map(read)).boxed()))
+    }
+
+    /// The next few rows of `scan`, in order.
+    pub(crate) async fn next(&mut self, scan: &mut Scan<'_>) -> Result<Option<Vec<Row>>> {
+        let Some(Piece { mut rows, origins }) = scan.0.try_next().await? else { return Ok(None) };
+        let files = origins.files.iter();
+        let numbers: Vec<u32> = files.map(|(id, file)| self.origins.number(*id, file)).collect();
+        rows.iter_mut().for_each(|row| row.origin = numbers[row.origin as usize]);
+        Ok(Some(rows))
+    }
+
+    fn digest(&self, with_values: bool) -> Result<Digest> {
+        let definition = &self.run.definition;
+        let key = match definition.key.is_empty() {
+            true => IDENTITY.map(String::from).into(),
+            false => definition.key.clone(),
+        };
+        let order: Vec<String> = definition.write.order_by.iter().cloned().collect();
+        let all = marks_schema(definition);
+        let names = || all.fields().iter().map(|field| field.name());
+        let is_value = |name: &&String| {
+            with_values && !IDENTITY.contains(&name.as_str()) && *name != system::INGESTED_AT
+        };
+        let values: Vec<String> = names().filter(is_value).cloned().collect();
+        let is_read = |(_, name): &(usize, &String)| {
+            IDENTITY.contains(&name.as_str())
+                || *name == MARK
+                || [&key, &order, &values].iter().any(|columns| columns.contains(name))
+        };
+        let read: Vec<usize> = names().enumerate().filter(is_read).map(|(at, _)| at).collect();
+        let schema = Arc::new(all.project(&read).map_err(Error::internal)?);
+        Ok(Digest { schema, key, order, values, seed: self.seed })
+    }
+}
+
+/// Rows that are being read.
+pub(crate) struct Scan<'a>(BoxStream<'a, Result<Piece>>);
+
+/// Rows of one file, with origins of their own.
+#[derive(Default)]
+struct Piece {
+    rows: Vec<Row>,
+    origins: Origins,
+}
+
+/// Turns batches into [`Row`]s.
+struct Digest {
+    schema: SchemaRef,
+    key: Vec<String>,
+    order: Vec<String>,
+    values: Vec<String>,
+    seed: u64,
+}
+
+impl Digest {
+    async fn piece(
+        self: Arc<Self>,
+        store: Store,
+        part: Part,
+        source: u32,
+        places: Vec<u32>,
+    ) -> Result<Piece> {
+        let (mut piece, mut rest) = (Piece::default(), &places[..]);
+        let miscounted =
+            || Error::damaged(&part.key, "it does not have the rows that were written");
+        let mut batches = part.read_at(&store, &self.schema, &places).await?;
+        while let Some(batch) = batches.try_next().await? {
+            let here = rest.split_off(..batch.num_rows()).ok_or_else(miscounted)?;
+            let positions: Vec<RowPosition> =
+                here.iter().map(|&place| RowPosition { source, place }).collect();
+            let (digest, key) = (self.clone(), part.key.clone());
+            piece = blocking(move || digest.add(piece, &batch, &positions, &key)).await?;
+        }
+        if rest.is_empty() { Ok(piece) } else { Err(miscounted()) }
+    }
+
+    fn add(
+        &self,
+        mut piece: Piece,
+        batch: &RecordBatch,
+        positions: &[RowPosition],
+        file: &weir_store::Path,
+    ) -> Result<Piece> {
+        let keys = encode(batch, &self.key)?;
+        let (orders, values) = (encode(batch, &self.order)?, encode(batch, &self.values)?);
+        let marks = batch[MARK].as_primitive::<Int32Type>();
+        let mut last = None;
+        for (place, (delivery, source, row)) in identities(batch).enumerate() {
+            let hash = |rows| xxh3_128_with_seed(bytes(rows, place), self.seed);
+            let key = hash(&keys);
+            let mark = marks.is_valid(place).then(|| Mark::from_code(marks.value(place))).flatten();
+            let origin = match last {
+                Some((names, origin)) if names == (delivery, source) => origin,
+                _ => {
+                    let delivery = delivery.parse().map_err(|bad| Error::damaged(file, bad))?;
+                    piece.origins.number(delivery, source)
+                }
+            };
+            last = Some(((delivery, source), origin));
+            let (position, values, order) =
+                (positions[place], hash(&values), bytes(&orders, place).into());
+            piece.rows.push(Row { position, origin, row, key, values, order, mark });
+        }
+        Ok(piece)
+    }
+}
+
+/// The values of `columns`, if there are any, as bytes that are equal and sort as the values do.
+fn encode(batch: &RecordBatch, columns: &[String]) -> Result<Option<Rows>> {
+    if columns.is_empty() {
+        return Ok(None);
+    }
+    let columns: Vec<_> = columns.iter().map(|name| batch[name.as_str()].clone()).collect();
+    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
+    let rows = RowConverter::new(fields).and_then(|converter| converter.convert_columns(&columns));
+    rows.map(Some).map_err(Error::internal)
+}
+
+fn bytes(rows: &Option<Rows>, place: usize) -> &[u8] {
+    rows.as_ref().map_or(&[], |rows| rows.row(place).data())
+}

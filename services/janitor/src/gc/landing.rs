@@ -1,0 +1,162 @@
+//! The files in landing that `retention.landing` lets go, and their removal.
+
+use weir_journal::{Arrival, Entry, Fold};
+use weir_ledger::{Dataset, Landed};
+use weir_store::{Error, ObjectMeta, Result, each};
+
+use super::{Garbage, Reason, survey::ago};
+
+/// This many removals share an entry of the journal.
+const BATCH: usize = 512;
+
+/// The landed files that can go.
+#[derive(Default)]
+pub(crate) struct Removable {
+    files: Vec<Landed>,
+    /// Why others that are old enough must stay.
+    pub(crate) kept: Option<String>,
+}
+
+impl Removable {
+    /// Looks at a dataset. This changes nothing.
+    pub(crate) async fn of(dataset: &Dataset) -> Result<Self> {
+        let (journal, mut removable) = (&dataset.journal, Self::default());
+        let definition =
+            journal.definition(journal.catalog().await?.promoted()?.definition).await?;
+        let retention = &definition.retention;
+        if retention.landing.is_none() {
+            return Ok(removable);
+        }
+        let (before, fold) =
+            (ago(dataset.lake.now(), retention.landing), &*journal.cached().await?);
+        let landing = dataset.landing().await?;
+        let mut old = [landing.files, landing.markers].concat();
+        old.retain(|file| file.object.last_modified <= before);
+        let due = each(&old, |file| async move {
+            let last = journal.last_arrival(fold, &file.name).await?;
+            let Some(id) = last.filter(|last| last.id == file.id).and_then(|last| last.delivery)
+            else {
+                return Ok(None);
+            };
+            // The parts of a refused manifest are needed again when one of them is corrected.
+            let delivery = journal.delivery(id).await?;
+            if delivery.ingested_at > before || delivery.refusal.is_some() {
+                return Ok(None);
+            }
+            dataset.store().head(&file.object.location).await
+        })
+        .await?;
+        for (file, object) in old.into_iter().zip(due) {
+            match object {
+                None => {}
+                Some(object)
+                    if retention.unique_names
+                        || file.put().is_some()
+                        || dataset.lake.can_remove_unchanged(&object) =>
+                {
+                    removable.files.push(file)
+                }
+                Some(_) => {
+                    removable.kept = Some(format!(
+                        "{} stays in landing, as the store could not tell it from a newer file of \
+                         that name; turn on versioning, or set `retention.unique_names` if no \
+                         name is ever used twice",
+                        file.name
+                    ))
+                }
+            }
+        }
+        Ok(removable)
+    }
+
+    pub(crate) fn garbage(&self) -> Vec<Garbage> {
+        self.files.iter().map(|file| Garbage::of(&file.object, Reason::Landed)).collect()
+    }
+
+    /// Removes those that are still as they came and whole in bronze, and gives them.
+    pub(crate) async fn remove(&self, dataset: &Dataset) -> Result<Vec<Garbage>> {
+        let (lake, mut removed) = (&dataset.lake, Vec::new());
+        if lake.store().local_path(&dataset.keys.landing()).is_some() {
+            for object in lake.store().list(&dataset.keys.landing()).await? {
+                lake.finish_removal(&object.location).await?;
+            }
+        }
+        for files in self.files.chunks(BATCH) {
+            let remove = |object: ObjectMeta| async move {
+                let is_gone = match lake.can_remove_unchanged(&object) {
+                    true => lake.remove_unchanged(&object).await?,
+                    false => {
+                        lake.store().delete(vec![object.location.clone()]).await.map(|()| true)?
+                    }
+                };
+                Ok(is_gone.then(|| Garbage::of(&object, Reason::Landed)))
+            };
+            removed
+                .extend(each(confirm(dataset, files).await?, remove).await?.into_iter().flatten());
+        }
+        Ok(removed)
+    }
+}
+
+/// Records again that `files` are the last arrivals under their names, and gives the
+/// objects that are.
+///
+/// An ingestor that was paused with other bytes of such a name must then look again. Without this
+/// entry it could record them last, and the file that followed them would be gone.
+async fn confirm(dataset: &Dataset, files: &[Landed]) -> Result<Vec<ObjectMeta>> {
+    let journal = &dataset.journal;
+    // The journal first, landing second, as an ingestor does.
+    let then = &*journal.latest().await?;
+    let mut found: Vec<_> =
+        each(files, |file| unchanged(dataset, then, file)).await?.into_iter().flatten().collect();
+    loop {
+        let fold = journal.recent().await?;
+        let names: Vec<_> =
+            found.iter().map(|(arrival, _)| (arrival.name.as_str(), arrival.id)).collect();
+        let mut seen = journal.last_seen(&fold, &names).await?.into_iter();
+        found.retain(|_| seen.next().is_some_and(|(entry, _)| entry <= then.end));
+        let arrivals = found.iter().map(|(arrival, _)| arrival.clone()).collect();
+        if found.is_empty()
+            || journal.append(&fold, Entry::Deliveries { deliveries: Vec::new(), arrivals }).await?
+        {
+            return Ok(found.into_iter().map(|(_, object)| object).collect());
+        }
+    }
+}
+
+/// The arrival of `file` and its object, if it is still the last and its copy in bronze is whole.
+async fn unchanged(
+    dataset: &Dataset,
+    fold: &Fold,
+    file: &Landed,
+) -> Result<Option<(Arrival, ObjectMeta)>> {
+    let last =
+        dataset.journal.last_arrival(fold, &file.name).await?.filter(|last| last.id == file.id);
+    let Some((id, last)) = last.and_then(|last| Some((last.delivery?, last))) else {
+        return Ok(None);
+    };
+    let delivery = dataset.journal.delivery(id).await?;
+    let mut copies = delivery.manifest.iter().chain(delivery.files.iter().map(|file| &file.stored));
+    let Some(copy) = copies.find(|copy| Some(&copy.blake3) == last.blake3.as_ref()) else {
+        return Ok(None);
+    };
+    match dataset.verify_bronze(copy).await {
+        // The file in landing may be all that is left of it.
+        Err(error @ (Error::Damaged { .. } | Error::Missing { .. })) => {
+            tracing::warn!(%error, "keeping a file in landing, as its copy in bronze is not whole");
+            return Ok(None);
+        }
+        verified => verified?,
+    }
+    let is_same = |now: &ObjectMeta| {
+        let [now_tag, then_tag] =
+            [now, &file.object].map(|it| it.e_tag.as_deref().map(|tag| tag.trim_matches('"')));
+        now_tag == then_tag && now.size == file.object.size
+    };
+    Ok(dataset
+        .store()
+        .head(&file.object.location)
+        .await?
+        .filter(is_same)
+        .map(|object| (last, object)))
+}

@@ -1,0 +1,276 @@
+//! Registers datasets, and changes their definitions.
+
+use std::{collections::BTreeMap, fmt};
+
+use serde::Serialize;
+use weir_dataset::{Approval, DatasetName, Definition};
+use weir_journal::{Act, Catalog, Ranges, Revision, RevisionKind, TableEntry, Zone};
+use weir_ledger::{Dataset, OpenWork};
+use weir_reports::compare;
+use weir_store::{Error, Result, TableNo, keys};
+
+use crate::{
+    Asker, Commands,
+    lineage::{self, Draft},
+};
+
+/// The text of a dataset file, and what to call it in messages.
+#[derive(Clone, Debug)]
+pub struct DatasetFile {
+    /// Its path, or another name that the person knows it by.
+    pub label: String,
+    /// Its text.
+    pub text: String,
+}
+
+/// What applying one dataset file came to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Applied {
+    /// The dataset.
+    pub dataset: DatasetName,
+    /// The table that the file defines.
+    pub schema_v: u32,
+    /// What happened.
+    pub outcome: ApplyOutcome,
+    /// How it differs from the definition before, a line each.
+    pub changes: Vec<String>,
+}
+
+/// What happened to a dataset file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ApplyOutcome {
+    /// It made a new dataset.
+    Created,
+    /// It says what is already in effect.
+    Unchanged,
+    /// It changed an existing table's definition.
+    Changed,
+    /// It began a new table beside the old one.
+    NewTable,
+    /// It waits for approval.
+    Waiting,
+}
+
+/// Why nothing was applied.
+#[derive(Debug, thiserror::Error)]
+pub enum ApplyError {
+    /// The files have these mistakes, each with its place.
+    #[error("{}\nnothing was registered", .0.join("\n"))]
+    Mistakes(Vec<String>),
+    /// The lake failed.
+    #[error(transparent)]
+    Lake(#[from] Error),
+}
+
+/// What a file would do to the catalog as it was read.
+struct Step {
+    applied: Applied,
+    after: u32,
+    revision: Option<Revision>,
+}
+
+impl Commands {
+    /// Registers or changes datasets. If any file has a mistake, none is applied.
+    pub async fn apply(
+        &self,
+        files: &[DatasetFile],
+        asker: &Asker,
+    ) -> Result<Vec<Applied>, ApplyError> {
+        let (mut mistakes, mut parsed, mut labels) = (Vec::new(), Vec::new(), BTreeMap::new());
+        for file in files {
+            let at = |what: &dyn fmt::Display| format!("{}: {what}", file.label);
+            match Definition::parse(&file.text) {
+                Err(problems) => mistakes.extend(lineage::placed(file, &problems)),
+                Ok(definition)
+                    if let Some(other) = labels.insert(definition.name.clone(), &file.label) =>
+                {
+                    mistakes.push(at(&format_args!(
+                        "{other} also defines {}; apply only one of them",
+                        definition.name
+                    )));
+                }
+                Ok(definition) => parsed.push(Draft { file, definition, planned: None }),
+            }
+        }
+        // A query on a file that did not parse would only repeat that mistake.
+        if mistakes.is_empty() {
+            parsed = lineage::plan(&self.datasets, parsed).await?;
+        } else {
+            parsed.retain(|draft| draft.definition.gold.is_none());
+        }
+        for draft in &parsed {
+            match self.step(draft, asker).await {
+                Ok(_) => {}
+                Err(Error::Invalid(why)) => mistakes.push(format!("{}: {why}", draft.file.label)),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        if !mistakes.is_empty() {
+            return Err(ApplyError::Mistakes(mistakes));
+        }
+        let mut applied = Vec::new();
+        for draft in &parsed {
+            applied.push(self.apply_one(draft, asker).await?);
+        }
+        Ok(applied)
+    }
+
+    async fn apply_one(&self, draft: &Draft<'_>, asker: &Asker) -> Result<Applied> {
+        let dataset = self.datasets.get(&draft.definition.name);
+        loop {
+            let Step { applied, after, revision } = self.step(draft, asker).await?;
+            if asker.dry_run {
+                return Ok(applied);
+            }
+            if let Some(revision) = revision
+                && !dataset.journal.revise(after, &revision).await?
+            {
+                continue;
+            }
+            // Also when nothing changed, which completes an apply that was interrupted.
+            self.begin_tables(&dataset).await?;
+            return Ok(applied);
+        }
+    }
+
+    async fn step(&self, draft: &Draft<'_>, asker: &Asker) -> Result<Step> {
+        let (new, planned) = (&draft.definition, draft.planned.clone());
+        let dataset = self.datasets.get(&new.name);
+        let applied = |outcome, changes| Applied {
+            dataset: new.name.clone(),
+            schema_v: new.schema_v,
+            outcome,
+            changes,
+        };
+        let text = Some(draft.file.text.clone());
+        let Some(catalog) = dataset.journal.find_catalog().await? else {
+            let zone = if new.gold.is_some() { Zone::Gold } else { Zone::Silver };
+            let tables = vec![new_table(zone, 1, new.schema_v, 1)];
+            let revision = Revision {
+                act: self.act(asker),
+                kind: RevisionKind::Apply,
+                schema_v: new.schema_v,
+                text,
+                planned,
+                tables,
+                promoted: new.schema_v,
+                forced: false,
+                waiting: None,
+                vetted: Ranges::default(),
+                refused: BTreeMap::new(),
+            };
+            return Ok(Step {
+                applied: applied(ApplyOutcome::Created, Vec::new()),
+                after: 0,
+                revision: Some(revision),
+            });
+        };
+
+        let (changes, is_new_table) = compare(&dataset, &catalog, new).await?;
+        let is_waiting = match catalog.entry.waiting {
+            Some(waiting) => *dataset.journal.definition(waiting).await? == *new,
+            None => false,
+        };
+        let (act, next) = (self.act(asker), catalog.revision + 1);
+        let (outcome, revision) = if changes.is_empty() {
+            (ApplyOutcome::Unchanged, None)
+        } else if is_waiting {
+            (ApplyOutcome::Waiting, None)
+        } else if dataset.journal.definition(catalog.promoted()?.definition).await?.approval
+            == Approval::Manual
+        {
+            (
+                ApplyOutcome::Waiting,
+                Some(Revision {
+                    text,
+                    planned,
+                    waiting: Some(next),
+                    ..catalog.next(act, RevisionKind::Propose, new.schema_v)
+                }),
+            )
+        } else {
+            let revision =
+                in_effect(&dataset, &catalog, act, RevisionKind::Apply, new.schema_v, next).await?;
+            (
+                if is_new_table { ApplyOutcome::NewTable } else { ApplyOutcome::Changed },
+                Some(Revision { text, planned, ..revision }),
+            )
+        };
+        Ok(Step { applied: applied(outcome, changes), after: catalog.revision, revision })
+    }
+
+    /// Creates the tables that the catalog names and that never were, and wakes the services.
+    pub(crate) async fn begin_tables(&self, dataset: &Dataset) -> Result<()> {
+        let catalog = dataset.journal.catalog().await?;
+        for table in catalog.live() {
+            // One that had a log has lost it, and an empty table in its place would hide that.
+            let (delta, begun) = (dataset.delta(table), dataset.keys.begun(table.no));
+            if dataset.store().head(&begun).await?.is_none() {
+                delta
+                    .begin(
+                        &dataset.lake,
+                        table.definition,
+                        &*dataset.journal.definition(table.definition).await?,
+                    )
+                    .await?;
+                if table.no == catalog.pointer.table {
+                    dataset
+                        .store()
+                        .put_if_absent(
+                            delta.pointer_key(),
+                            &delta.pointer(catalog.pointer.epoch, 0),
+                        )
+                        .await?;
+                }
+                dataset.quarantine.begin(&dataset.lake, &dataset.name).await?;
+                dataset
+                    .store()
+                    .put(&keys::catalogs_changed(), dataset.lake.random().to_string().into())
+                    .await?;
+                dataset.store().put_if_absent(&begun, &table).await?;
+            }
+        }
+        self.decided(dataset).await;
+        Ok(())
+    }
+}
+
+fn new_table(zone: Zone, revision: u32, schema_v: u32, definition: u32) -> TableEntry {
+    TableEntry {
+        no: TableNo(revision),
+        zone,
+        schema_v,
+        definition,
+        first_definition: definition,
+        born: revision,
+        is_moved: false,
+        retired: false,
+    }
+}
+
+/// The revision after `catalog` that gives `schema_v` the definition in the revision `definition`.
+pub(crate) async fn in_effect(
+    dataset: &Dataset,
+    catalog: &Catalog,
+    act: Act,
+    kind: RevisionKind,
+    schema_v: u32,
+    definition: u32,
+) -> Result<Revision> {
+    let mut revision = Revision { waiting: None, ..catalog.next(act, kind, schema_v) };
+    match revision.tables.iter_mut().find(|table| table.schema_v == schema_v) {
+        Some(table) => table.definition = definition,
+        None => {
+            let old = catalog.current()?;
+            revision.tables.push(new_table(old.zone, catalog.revision + 1, schema_v, definition));
+            if !old.is_gold() && dataset.delta(old).log.exists().await? {
+                let work = dataset.open_work(old, OpenWork::WINDOW).await?;
+                let refused = dataset.refused(old, &work.version).await?.into_iter();
+                (revision.vetted, revision.refused) =
+                    (work.done(), refused.map(|(id, why)| (id, why.code)).collect());
+            }
+        }
+    }
+    Ok(revision)
+}

@@ -1,0 +1,115 @@
+//! Dry runs. Nothing here predicts: the real services do the work in a sandbox.
+//!
+//! The dataset is copied twice, the command is given in one copy, and the services finish both. The
+//! difference is then the command's own doing, whatever other work was open. To finish that work
+//! first would not do, as a command means the rows that there are when it is given.
+
+mod fates;
+mod forecast;
+mod services;
+
+use std::collections::BTreeSet;
+
+use weir_dataset::DatasetName;
+use weir_ledger::Datasets;
+use weir_store::{Error, Result, Sandbox};
+
+pub use self::{
+    fates::FateChange,
+    forecast::{Forecast, TableForecast},
+    services::{DryRunServices, MakeServices},
+};
+use crate::{Asker, Commands, Effect};
+
+/// Where a command is given: in the lake itself, or for a dry run in a sandbox.
+pub(crate) struct Workspace {
+    pub(crate) admin: Commands,
+    pub(crate) asker: Asker,
+    dry_run: Option<DryRun>,
+}
+
+struct DryRun {
+    name: DatasetName,
+    make_services: MakeServices,
+    /// The copy in which the command is given.
+    with: Sandbox,
+    without: Sandbox,
+}
+
+impl Commands {
+    /// The same, but each dry run is played through by these services, and has a [`Forecast`].
+    #[must_use]
+    pub fn with_dry_runs(self, make_services: MakeServices) -> Self {
+        Self { make_services: Some(make_services), ..self }
+    }
+
+    pub(crate) async fn workspace(&self, name: &DatasetName, asker: &Asker) -> Result<Workspace> {
+        let Some(make_services) = self.make_services.filter(|_| asker.dry_run) else {
+            return Ok(Workspace { admin: self.clone(), asker: asker.clone(), dry_run: None });
+        };
+        let names = self.and_its_sources(name).await?;
+        let with = Box::pin(Sandbox::of(self.datasets.lake(), &names)).await?;
+        Ok(Workspace {
+            admin: Self::new(Datasets::new(with.lake()), weir_bus::in_process()),
+            asker: Asker { dry_run: false, ..asker.clone() },
+            dry_run: Some(DryRun { name: name.clone(), make_services, without: with.fork(), with }),
+        })
+    }
+
+    /// `name`, and every dataset that it is computed from.
+    async fn and_its_sources(&self, name: &DatasetName) -> Result<BTreeSet<DatasetName>> {
+        let (mut names, mut unseen) = (BTreeSet::from([name.clone()]), vec![name.clone()]);
+        while let Some(name) = unseen.pop() {
+            let dataset = self.datasets.get(&name);
+            let entry = dataset.journal.catalog().await?.entry;
+            let live = entry.tables.iter().filter(|table| !table.retired);
+            let mut definitions: Vec<u32> = live.map(|table| table.definition).collect();
+            definitions.extend(entry.waiting);
+            for definition in definitions {
+                let sources = dataset.journal.sources(definition).await?;
+                unseen.extend(sources.into_iter().filter(|source| names.insert(source.clone())));
+            }
+        }
+        Ok(names)
+    }
+}
+
+impl Workspace {
+    /// What comes of the command, if this is a dry run and the command `changes` anything.
+    pub(crate) async fn forecast(&self, changes: bool) -> Result<Option<Forecast>> {
+        match &self.dry_run {
+            Some(dry_run) if changes => Box::pin(dry_run.forecast()).await.map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    /// What to report of a command that had `effect` here.
+    pub(crate) async fn report(&self, effect: Effect) -> Result<Effect> {
+        if self.dry_run.is_none() {
+            return Ok(effect);
+        }
+        Ok(Effect { decision: None, forecast: self.forecast(effect.changes).await?, ..effect })
+    }
+}
+
+impl DryRun {
+    async fn forecast(&self) -> Result<Forecast> {
+        let [old, new] = [&self.without, &self.with].map(|it| Datasets::new(it.lake()));
+        // A fault without the command is no error: it may be just what the command is to fix.
+        let anyway = DryRunServices::play(self.make_services, &old).await?.alerts;
+        let ending = DryRunServices::play(self.make_services, &new).await?;
+        if let Some(fault) = ending.fault {
+            return Err(Error::Invalid(format!(
+                "the services would be stuck, so the dry run cannot tell what would change: {fault}"
+            )));
+        }
+        let both = self.with.fork();
+        both.absorb(&self.without);
+        let (old, new) = (old.get(&self.name), new.get(&self.name));
+        Ok(Forecast {
+            tables: forecast::tables(&old, &new, &Datasets::new(both.lake())).await?,
+            alerts: ending.alerts.difference(&anyway).cloned().collect(),
+            waits: forecast::waits(&new).await?,
+        })
+    }
+}

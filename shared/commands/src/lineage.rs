@@ -1,0 +1,219 @@
+//! Plans gold datasets against the lake as some dataset files would leave it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use weir_dataset::{ColumnType, DatasetName, Definition, Problems};
+use weir_journal::Planned;
+use weir_ledger::Datasets;
+use weir_query::{Relation, Sql};
+use weir_store::{Error, Result};
+
+use crate::{ApplyError, DatasetFile};
+
+/// A dataset file that is to be applied.
+pub(crate) struct Draft<'f> {
+    pub(crate) file: &'f DatasetFile,
+    pub(crate) definition: Definition,
+    pub(crate) planned: Option<Planned>,
+}
+
+/// A dataset as its newest table will be. Readers must be ready for that one to be promoted.
+struct Node {
+    definition: Arc<Definition>,
+    sources: BTreeSet<DatasetName>,
+}
+
+type Graph = BTreeMap<DatasetName, Node>;
+
+/// Enters one more definition of a dataset. The sources of the others stay, as they may still run.
+fn add(graph: &mut Graph, Node { definition, sources }: Node) {
+    let first = || Node { definition: definition.clone(), sources: BTreeSet::new() };
+    let node = graph.entry(definition.name.clone()).or_insert_with(first);
+    node.sources.extend(sources);
+    if node.definition.schema_v <= definition.schema_v {
+        node.definition = definition;
+    }
+}
+
+/// Each problem of a file, with its place.
+pub(crate) fn placed(file: &DatasetFile, problems: &Problems) -> Vec<String> {
+    problems.iter().map(|it| format!("{}:{}: {}", file.label, it.line, it.message)).collect()
+}
+
+/// Completes the gold `drafts` and puts sources first, unless a query would then not work.
+pub(crate) async fn plan<'f>(
+    datasets: &Datasets,
+    drafts: Vec<Draft<'f>>,
+) -> Result<Vec<Draft<'f>>, ApplyError> {
+    let mut graph = registered(datasets).await?;
+    if graph.values().all(|node| node.sources.is_empty())
+        && drafts.iter().all(|draft| draft.definition.gold.is_none())
+    {
+        return Ok(drafts);
+    }
+    let (sql, mut mistakes) = (Sql::new(datasets), Vec::new());
+    for Draft { file, definition, .. } in &drafts {
+        let sources = definition.gold.as_ref().map(|gold| sql.sources(&definition.name, gold));
+        match sources.transpose() {
+            Err(error) => mistakes.push(format!("{}: sql: {}", file.label, mistake(error)?)),
+            Ok(sources) => {
+                let draft = Node {
+                    definition: definition.clone().into(),
+                    sources: sources.unwrap_or_default(),
+                };
+                add(&mut graph, draft);
+            }
+        }
+    }
+    let order = match sorted(&graph) {
+        Ok(order) if mistakes.is_empty() => order,
+        other => {
+            return Err(ApplyError::Mistakes(mistakes.into_iter().chain(other.err()).collect()));
+        }
+    };
+
+    let mut drafts: BTreeMap<_, _> =
+        drafts.into_iter().map(|draft| (draft.definition.name.clone(), draft)).collect();
+    let (mut done, mut failed) = (Vec::<Draft>::new(), BTreeSet::new());
+    for name in order {
+        let Node { definition, sources } = &graph[name];
+        let changed = done.iter().find(|draft| sources.contains(&draft.definition.name));
+        let found = if sources.iter().any(|source| failed.contains(source)) {
+            // Its source's mistake is the one to fix.
+            Err(Vec::new())
+        } else if let Some(draft) = drafts.remove(name) {
+            complete(&sql, &graph, draft).await?.map(|draft| {
+                let newest = if draft.definition.schema_v < definition.schema_v {
+                    definition
+                } else {
+                    &draft.definition
+                };
+                sql.bind(Relation::rows(name.clone()), newest, Vec::new());
+                done.push(draft);
+            })
+        } else {
+            sql.bind(Relation::rows(name.clone()), definition, Vec::new());
+            match changed {
+                Some(Draft { file, .. })
+                    if let Err(error) = still_works(&sql, definition).await =>
+                {
+                    Err(vec![format!(
+                        "{}: this would break {name} ({}); change that dataset in the same `weir \
+                         apply`",
+                        file.label,
+                        mistake(error)?
+                    )])
+                }
+                _ => Ok(()),
+            }
+        };
+        if let Err(lines) = found {
+            mistakes.extend(lines);
+            failed.insert(name);
+        }
+    }
+    if mistakes.is_empty() { Ok(done) } else { Err(ApplyError::Mistakes(mistakes)) }
+}
+
+/// What is wrong with a query, unless it is the lake that failed.
+fn mistake(error: Error) -> Result<String> {
+    match error {
+        Error::Invalid(why) => Ok(why.replace("cannot run the query: ", "")),
+        other => Err(other),
+    }
+}
+
+async fn registered(datasets: &Datasets) -> Result<Graph> {
+    let mut graph = Graph::new();
+    for name in datasets.names().await? {
+        let dataset = datasets.get(&name);
+        let catalog = dataset.journal.catalog().await?;
+        // One that waits for approval counts already, so that approving it can break nothing.
+        for revision in catalog.live().map(|table| table.definition).chain(catalog.entry.waiting) {
+            let (definition, sources) = (
+                dataset.journal.definition(revision).await?,
+                dataset.journal.sources(revision).await?,
+            );
+            add(&mut graph, Node { definition, sources });
+        }
+    }
+    Ok(graph)
+}
+
+/// The datasets with each after its sources, or the mistake of a cycle.
+fn sorted(graph: &Graph) -> Result<Vec<&DatasetName>, String> {
+    let (mut order, mut left) = (Vec::new(), graph.keys().collect::<BTreeSet<_>>());
+    while let Some(&first) = left.first() {
+        let mut path = vec![first];
+        while let Some(source) =
+            graph[path[path.len() - 1]].sources.iter().find(|it| left.contains(it))
+        {
+            if let Some(start) = path.iter().position(|name| *name == source) {
+                let cycle: Vec<_> =
+                    path[start..].iter().chain([&source]).map(|it| it.to_string()).collect();
+                return Err(format!(
+                    "a dataset cannot be computed from itself, and {}; break this cycle",
+                    cycle.join(" reads ")
+                ));
+            }
+            path.push(source);
+        }
+        order.extend(path.pop().and_then(|ready| left.take(ready)));
+    }
+    Ok(order)
+}
+
+/// Gives a gold draft the columns of its query, or finds its mistakes.
+async fn complete<'f>(
+    sql: &Sql,
+    graph: &Graph,
+    draft: Draft<'f>,
+) -> Result<Result<Draft<'f>, Vec<String>>> {
+    let (file, name) = (draft.file, &draft.definition.name);
+    let Some(gold) = &draft.definition.gold else { return Ok(Ok(draft)) };
+    let in_file =
+        |field, error| Ok(Err(vec![format!("{}: {field}: {}", file.label, mistake(error)?)]));
+    let sources = sql.sources(name, gold)?;
+    if let Some(unknown) = sources.iter().find(|source| !graph.contains_key(source)) {
+        let why = format!("there is no dataset {unknown}; apply its file first, or with this one");
+        return in_file("sql", Error::Invalid(why));
+    }
+    let outputs = match sql.outputs(&gold.sql).await {
+        Ok(outputs) => outputs,
+        Err(error) => return in_file("sql", error),
+    };
+    let definition = match Definition::parse_with_outputs(&file.text, &outputs) {
+        Ok(definition) => definition,
+        Err(problems) => return Ok(Err(placed(file, &problems))),
+    };
+    sql.bind(Relation::rows(name.clone()), &definition, Vec::new());
+    for assertion in &gold.assertions {
+        if let Err(error) = sql.check_assertion(assertion).await {
+            return in_file("assertions", error);
+        }
+    }
+    let spelled = |(name, column_type): (String, ColumnType)| (name, column_type.to_string());
+    let planned = Some(Planned { columns: outputs.into_iter().map(spelled).collect(), sources });
+    Ok(Ok(Draft { file, definition, planned }))
+}
+
+/// Fails unless a registered gold dataset's queries still plan, and give its table's columns.
+async fn still_works(sql: &Sql, definition: &Definition) -> Result<()> {
+    let Some(gold) = &definition.gold else { return Ok(()) };
+    let outputs = sql.outputs(&gold.sql).await?;
+    for column in &definition.columns {
+        let (name, stored) = (&column.name, column.column_type);
+        if !outputs.contains(&(name.clone(), stored)) {
+            return Err(Error::Invalid(format!(
+                "its query would give no column {name} of type {stored}"
+            )));
+        }
+    }
+    for assertion in &gold.assertions {
+        sql.check_assertion(assertion).await?;
+    }
+    Ok(())
+}

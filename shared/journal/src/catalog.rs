@@ -1,0 +1,331 @@
+//! A dataset's definitions and tables, revision by revision.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use weir_dataset::{DatasetName, Definition};
+use weir_store::{BoxError, DeliveryId, Error, Path, Result, TableNo, keys};
+
+use crate::{Current, Delivery, Entry, Fold, Journal, Ranges};
+
+/// Who did something, when and why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema, Deserialize)]
+pub struct Act {
+    /// The person's name, or the service's.
+    pub by: String,
+    /// The time by their clock.
+    pub at: DateTime<Utc>,
+    /// The reason they gave.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// What planning a gold dataset's query found when it was applied.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Planned {
+    /// The query's columns, each with its type as a dataset file spells it.
+    pub columns: Vec<(String, String)>,
+    /// The datasets that the query and the assertions read.
+    pub sources: BTreeSet<DatasetName>,
+}
+
+/// One change to a dataset's catalog entry, and the whole entry after it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revision {
+    /// Who made it.
+    #[serde(flatten)]
+    pub act: Act,
+    /// What it did.
+    pub kind: RevisionKind,
+    /// The `schema_v` that it did it to.
+    pub schema_v: u32,
+    /// The dataset file that it brought, exactly as written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    /// What planning found, if that file is a gold dataset's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub planned: Option<Planned>,
+    /// The tables, in order of `schema_v`.
+    pub tables: Vec<TableEntry>,
+    /// The `schema_v` that is current, or will be once its table has caught up.
+    pub promoted: u32,
+    /// Whether it becomes current even with much less than the current table.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forced: bool,
+    /// The revision whose dataset file waits for approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<u32>,
+    /// If it begins a table: the entries that were let through already, and so are not held again.
+    #[serde(default, skip_serializing_if = "Ranges::is_empty")]
+    pub vetted: Ranges,
+    /// If it begins a `schema_v`: the deliveries that stood refused, each with its refusal's code.
+    /// Their producers may long have sent them again, so only a new retry reads them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub refused: BTreeMap<DeliveryId, String>,
+}
+
+weir_store::records!(Revision);
+
+impl Revision {
+    /// The definition that it brought. `key` is where it is stored.
+    pub fn definition(&self, key: &Path) -> Result<Definition> {
+        let text =
+            self.text.as_deref().ok_or_else(|| Error::damaged(key, "it holds no dataset file"))?;
+        let outputs = self.planned.iter().flat_map(|planned| &planned.columns);
+        let outputs = outputs
+            .map(|(name, column_type)| Ok((name.clone(), column_type.parse()?)))
+            .collect::<Result<Vec<_>, BoxError>>()
+            .map_err(|cause| Error::damaged(key, cause))?;
+        Definition::parse_with_outputs(text, &outputs)
+            .map_err(|problems| Error::damaged(key, problems))
+    }
+}
+
+/// What a [`Revision`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RevisionKind {
+    /// Put a dataset file into effect.
+    Apply,
+    /// Submitted a dataset file for approval.
+    Propose,
+    /// Put the waiting dataset file into effect.
+    Approve,
+    /// Turned the waiting dataset file down.
+    Reject,
+    /// Chose the current table.
+    Promote,
+    /// Stopped a table from taking deliveries.
+    Retire,
+    /// Began a table again, to be filled from bronze.
+    Rebuild,
+}
+
+/// Where a table is kept, which says how it gets its rows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, JsonSchema, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Zone {
+    /// From deliveries.
+    #[default]
+    Silver,
+    /// From a query over other tables.
+    Gold,
+}
+
+/// One of a dataset's tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableEntry {
+    /// The revision that began it.
+    pub no: TableNo,
+    /// Its zone, which all of a dataset's tables share.
+    #[serde(default)]
+    pub zone: Zone,
+    /// Its `schema_v`, which also names its folder.
+    pub schema_v: u32,
+    /// The revision that holds its present definition.
+    pub definition: u32,
+    /// The revision that holds the first definition of its `schema_v`.
+    pub first_definition: u32,
+    /// The revision that began its `schema_v`. That is its own number, unless it is a rebuild.
+    pub born: u32,
+    /// Whether its address has its number, as the table before it lost its log.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_moved: bool,
+    /// Whether it has stopped taking deliveries.
+    pub retired: bool,
+}
+
+weir_store::records!(TableEntry);
+
+impl TableEntry {
+    /// Whether a query computes it.
+    pub fn is_gold(&self) -> bool {
+        self.zone == Zone::Gold
+    }
+
+    /// Whether it began with the dataset, and so had nothing to catch up with.
+    pub fn is_original(&self) -> bool {
+        self.no == TableNo(1)
+    }
+
+    /// Whether `delivery` came before it began, so that it gets that delivery by replay.
+    pub fn began_after(&self, delivery: &Delivery) -> bool {
+        delivery.catalog < self.no.0
+    }
+}
+
+/// A dataset's catalog entry at one revision.
+#[derive(Clone, Debug)]
+pub struct Catalog {
+    /// The revision's number.
+    pub revision: u32,
+    /// The revision.
+    pub entry: Arc<Revision>,
+    /// The table that last became current. It may have been rebuilt since.
+    pub pointer: Current,
+}
+
+impl Catalog {
+    /// Whether a query computes the dataset, so that it takes no files.
+    pub fn is_gold(&self) -> bool {
+        self.entry.tables.iter().any(TableEntry::is_gold)
+    }
+
+    /// The tables that take deliveries.
+    pub fn live(&self) -> impl Iterator<Item = TableEntry> {
+        self.entry.tables.iter().copied().filter(|table| !table.retired)
+    }
+
+    /// The live table with this number.
+    pub fn numbered(&self, no: TableNo) -> Option<TableEntry> {
+        self.live().find(|table| table.no == no)
+    }
+
+    /// Whether the table `no` was retired or begun again. One that is newer than this has not.
+    pub fn has_ended(&self, no: TableNo) -> bool {
+        no.0 <= self.revision && self.numbered(no).is_none()
+    }
+
+    /// The live table with this `schema_v`.
+    pub fn with_schema_v(&self, schema_v: u32) -> Option<TableEntry> {
+        self.live().find(|table| table.schema_v == schema_v)
+    }
+
+    /// The next revision, so far with the same entry.
+    pub fn next(&self, act: Act, kind: RevisionKind, schema_v: u32) -> Revision {
+        Revision {
+            act,
+            kind,
+            schema_v,
+            text: None,
+            planned: None,
+            vetted: Ranges::default(),
+            refused: BTreeMap::new(),
+            ..Revision::clone(&self.entry)
+        }
+    }
+
+    /// The table that readers should use.
+    pub fn current(&self) -> Result<TableEntry> {
+        self.with_schema_v(self.pointer.schema_v).map_or_else(|| self.promoted(), Ok)
+    }
+
+    /// The table whose settings govern the dataset as a whole.
+    pub fn promoted(&self) -> Result<TableEntry> {
+        self.with_schema_v(self.entry.promoted)
+            .ok_or_else(|| Error::internal("the promoted table is not live"))
+    }
+}
+
+impl Journal {
+    /// The catalog as `fold` has it, if the dataset is registered.
+    pub async fn catalog_of(&self, fold: &Fold) -> Result<Option<Catalog>> {
+        if fold.revision() == 0 {
+            return Ok(None);
+        }
+        let entry = self.revision(fold.revision()).await?;
+        let first = Current { epoch: 1, table: TableNo(1), schema_v: entry.tables[0].schema_v };
+        Ok(Some(Catalog {
+            revision: fold.revision(),
+            entry,
+            pointer: fold.current.unwrap_or(first),
+        }))
+    }
+
+    /// The newest catalog entry, if the dataset is registered.
+    pub async fn find_catalog(&self) -> Result<Option<Catalog>> {
+        self.catalog_of(&*self.latest().await?).await
+    }
+
+    /// The newest that this process has heard of.
+    pub async fn recent_catalog(&self) -> Result<Option<Catalog>> {
+        self.catalog_of(&*self.recent().await?).await
+    }
+
+    async fn revision_key(&self, revision: u32) -> Result<Path> {
+        let fold = self.unless(|fold| fold.revision() < revision).await?;
+        let pointer = fold.revisions.get((revision as usize).wrapping_sub(1));
+        let pointer = pointer.ok_or_else(|| Error::Missing { key: self.key(fold.end + 1) })?;
+        Ok(keys::attempt(&self.keys.catalog(), revision.into(), pointer.record))
+    }
+
+    /// One revision, which must exist.
+    pub async fn revision(&self, revision: u32) -> Result<Arc<Revision>> {
+        if let Some(known) = self.revisions.lock().get(&revision) {
+            return Ok(known.clone());
+        }
+        let read: Revision = self.lake.store().require(&self.revision_key(revision).await?).await?;
+        Ok(self.revisions.lock().entry(revision).or_insert(read.into()).clone())
+    }
+
+    /// Makes `revision` the one after `after`, unless another is. Says whether it did.
+    pub async fn revise(&self, after: u32, revision: &Revision) -> Result<bool> {
+        // The record first, so that no entry points at nothing.
+        let record = self.lake.random();
+        let key = keys::attempt(&self.keys.catalog(), u64::from(after) + 1, record);
+        self.lake.store().put_if_absent(&key, revision).await?;
+        self.append_unless(Entry::Definition { record }, |fold| fold.revision() != after).await
+    }
+
+    /// The newest catalog entry.
+    pub async fn catalog(&self) -> Result<Catalog> {
+        self.find_catalog().await?.ok_or_else(|| {
+            Error::Invalid(format!(
+                "there is no dataset {} in {}; `weir status` lists the datasets and `weir apply` \
+                 registers one",
+                self.name,
+                self.lake.store().url()
+            ))
+        })
+    }
+
+    /// The live table with this `schema_v`, or else the current one.
+    pub async fn table(&self, schema_v: Option<u32>) -> Result<TableEntry> {
+        let catalog = self.catalog().await?;
+        let Some(schema_v) = schema_v else { return catalog.current() };
+        catalog.with_schema_v(schema_v).ok_or_else(|| {
+            let live: Vec<_> = catalog.live().map(|table| table.schema_v.to_string()).collect();
+            Error::Invalid(format!(
+                "{} has no live table with schema_v {schema_v}; it has {}",
+                self.name,
+                live.join(" and ")
+            ))
+        })
+    }
+
+    /// The tables as they were at `revision`.
+    pub async fn catalog_at(&self, revision: u32) -> Result<Catalog> {
+        let entry = self.revision(revision).await?;
+        let now = self.catalog_of(&*self.cached().await?).await?;
+        let pointer = now.ok_or_else(|| Error::Missing { key: self.key(1) })?.pointer;
+        Ok(Catalog { revision, entry, pointer })
+    }
+
+    /// The definition that `revision` brought.
+    pub async fn definition(&self, revision: u32) -> Result<Arc<Definition>> {
+        if let Some(definition) = self.definitions.lock().get(&revision) {
+            return Ok(definition.clone());
+        }
+        let key = self.revision_key(revision).await?;
+        let definition = Arc::new(self.revision(revision).await?.definition(&key)?);
+        self.definitions.lock().insert(revision, definition.clone());
+        Ok(definition)
+    }
+
+    /// The datasets that the definition in `revision` reads; none for a silver dataset.
+    pub async fn sources(&self, revision: u32) -> Result<BTreeSet<DatasetName>> {
+        let revision = self.revision(revision).await?;
+        Ok(revision.planned.iter().flat_map(|planned| planned.sources.clone()).collect())
+    }
+
+    /// The revision whose definition `table` applies to work that was asked for at `revision`.
+    pub async fn definition_then(&self, table: TableEntry, revision: u32) -> Result<u32> {
+        let then = self.catalog_at(revision).await?.with_schema_v(table.schema_v);
+        Ok(then.map_or(table.first_definition, |then| then.definition))
+    }
+}

@@ -1,0 +1,14 @@
+//! The rows that were rejected: a record for each step in a row's life, and the two Delta tables
+//! that keep those records.
+
+mod record;
+mod rejected;
+mod search;
+mod tables;
+
+pub use crate::{
+    record::{RecordWriter, RejectRecord},
+    rejected::{RejectRecords, Rejected, RejectedRows},
+    search::{Counts, FirstReason, Search},
+    tables::Quarantine,
+};

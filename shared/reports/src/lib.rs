@@ -1,0 +1,80 @@
+//! What people ask about a Weir lake: its status, history, traces, rejected rows and cost.
+//!
+//! Nothing here writes. What does is in `weir-commands`.
+
+mod approvals;
+mod backlog;
+mod chosen;
+mod compare;
+pub mod cost;
+mod deliveries;
+mod describe;
+mod diff;
+mod doctor;
+mod events;
+mod excerpt;
+mod file_path;
+mod gauges;
+mod gold_status;
+mod gold_tables;
+mod history;
+mod outline;
+mod overview;
+mod pending;
+pub mod rejects;
+mod situation;
+mod status;
+mod timeline;
+mod trace;
+mod untaken;
+mod volume;
+
+use std::sync::Arc;
+
+use weir_bus::Bus;
+use weir_ledger::Datasets;
+
+pub use crate::{
+    approvals::{Approvals, HeldDelivery, ProposedDefinition},
+    backlog::{Backlog, GivenUp, Queue},
+    compare::compare,
+    deliveries::{Bookmark, Deliveries, DeliveryStatus},
+    describe::{ColumnDescription, Description, Recipe},
+    diff::{Diff, DiffRow},
+    doctor::{Diagnosis, Health, Symptom},
+    excerpt::{Excerpt, ExcerptColumn},
+    gauges::LakeGauges,
+    gold_status::GoldStatus,
+    gold_tables::{GoldTable, row_count, running_since},
+    history::{AuditEntry, GoldRun, History, Version},
+    outline::{Check, Rules, Sources, Storage},
+    overview::{Overview, Unclaimed},
+    pending::{Pending, pending},
+    rejects::{Filter, ReasonCount, Reject, RejectGroup, RejectPage, Rejects},
+    situation::{Situation, Which, only_one},
+    status::{
+        FileStatus, HeldFile, RefusedFile, RowStatus, Status, TableStatus, way_out_of_shortfall,
+    },
+    timeline::{DeliveredFile, Stop, Timeline},
+    trace::{DeliveryTrace, JobTrace, KeyTrace, RowTrace},
+    volume::{Period, Volume},
+};
+
+/// The reports on one lake.
+#[derive(Clone)]
+pub struct Reports {
+    datasets: Datasets,
+    bus: Arc<dyn Bus>,
+}
+
+impl Reports {
+    /// The reports on `datasets`. Only the dead letters come from `bus`.
+    pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
+        Self { datasets, bus }
+    }
+
+    /// The lake's datasets.
+    pub fn datasets(&self) -> &Datasets {
+        &self.datasets
+    }
+}

@@ -1,0 +1,551 @@
+//! The one place that spells and parses object keys.
+
+use chrono::NaiveDate;
+use object_store::path::Path;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use weir_dataset::DatasetName;
+
+use crate::{Error, JobId, PutId, Result, RunId, TableNo};
+
+/// Parses a key, keeping its text. (`Path::from` would escape it, and so name another object.)
+pub fn parse(key: &str) -> Result<Path> {
+    Path::parse(key).map_err(|cause| {
+        Error::Invalid(format!("{key:?} cannot be an object key ({cause}); rename it"))
+    })
+}
+
+/// A key made only of Weir's own words, ids and dataset names, none of which needs escaping.
+fn plain(key: String) -> Path {
+    Path::parse(&key).unwrap_or_else(|_| Path::from(key))
+}
+
+/// Whether `name` ends in `#` and digits, which is how a local folder marks an unfinished write.
+pub fn is_unfinished(name: &str) -> bool {
+    name.rsplit_once('#')
+        .is_some_and(|(_, end)| !end.is_empty() && end.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// Begins the last segment of a stand-in. Unicode sets this aside for a program's own use.
+const STAND_IN: char = '\u{fdd0}';
+
+/// What a listing shows for `name`, which cannot be a key: as many of its folders as can be, and
+/// the rest in escapes. No object answers to it.
+pub(crate) fn stand_in(name: &str) -> Path {
+    let is_sound = |folder: &&str| !folder.starts_with('/') && Path::parse(folder).is_ok();
+    let folders = name.split_inclusive('/').filter(|segment| segment.ends_with('/'));
+    let (folders, rest) = name.split_at(folders.take_while(is_sound).map(str::len).sum());
+    plain(format!("{folders}{STAND_IN}{}", utf8_percent_encode(rest, NON_ALPHANUMERIC)))
+}
+
+/// The name that `key` stands in for in a listing, if it is a stand-in.
+pub fn stands_in_for(key: &Path) -> Option<String> {
+    let rest = key.filename()?.strip_prefix(STAND_IN)?;
+    let folders = key.as_ref().strip_suffix(key.filename()?)?;
+    Some(format!("{folders}{}", percent_decode_str(rest).decode_utf8_lossy()))
+}
+
+/// The part of `key` below `prefix`.
+pub fn below<'k>(prefix: &Path, key: &'k Path) -> Option<&'k str> {
+    key.as_ref().strip_prefix(prefix.as_ref())?.strip_prefix('/')
+}
+
+/// The key `relative` below `prefix`.
+pub fn join(prefix: &Path, relative: &str) -> Result<Path> {
+    parse(&format!("{prefix}/{relative}"))
+}
+
+/// A key that is named after one of Weir's own folders, and needs none to be made for it.
+pub fn beside(folder: &Path, name: &str) -> Path {
+    plain(format!("{folder}.{name}"))
+}
+
+/// Where producers drop files.
+pub fn landing() -> Path {
+    Path::from("landing")
+}
+
+/// Where the bytes are kept as they were received.
+pub(crate) fn bronze() -> Path {
+    Path::from("bronze")
+}
+
+/// Where the records are, in a folder for each kind.
+pub fn control() -> Path {
+    Path::from("control")
+}
+
+/// The top folders of a lake.
+pub fn zones() -> [Path; 7] {
+    ["landing", "bronze", "staging", "silver", "gold", "quarantine", "control"].map(Path::from)
+}
+
+/// Where workers keep count of their requests.
+pub fn usage() -> Path {
+    Path::from("control/usage")
+}
+
+/// Where every dataset's definitions are.
+pub fn catalogs() -> Path {
+    Path::from("control/catalog")
+}
+
+/// Changes with every new dataset, so that an idle worker need not list them.
+pub fn catalogs_changed() -> Path {
+    Path::from("control/catalog/_changed")
+}
+
+/// Whether Weir never deletes anything in `zone`.
+pub fn is_kept(zone: &Path) -> bool {
+    matches!(zone.as_ref(), "landing" | "bronze")
+}
+
+/// The object that a writer tries to overwrite, to see that the bucket of `zone` refuses.
+pub(crate) fn probe(zone: &Path) -> Path {
+    plain(format!("{zone}/_probe"))
+}
+
+/// A scratch folder in `zone`, for trying the store out.
+pub fn rehearsal(zone: &Path, random: u64) -> Path {
+    plain(format!("{zone}/_rehearsal={random:016x}"))
+}
+
+/// The dataset that `key` is filed under below `prefix`, and the rest of the key.
+pub fn dataset_below<'k>(prefix: &Path, key: &'k Path) -> Option<(DatasetName, &'k str)> {
+    let (domain, rest) = below(prefix, key)?.split_once('/')?;
+    let (dataset, rest) = rest.split_once('/')?;
+    let name: DatasetName = format!("{domain}.{dataset}").parse().ok()?;
+    (name.domain() == domain && name.dataset() == dataset).then_some((name, rest))
+}
+
+/// Splits a name in landing into the folder that `weir put` made for it, if any, and the rest.
+pub fn split_put(name: &str) -> (Option<PutId>, &str) {
+    name.split_once('/')
+        .and_then(|(folder, rest)| Some((Some(folder.parse().ok()?), rest)))
+        .unwrap_or((None, name))
+}
+
+/// What a record's file name, such as `0000000007.json`, says.
+pub fn record_name<T: std::str::FromStr>(key: &Path) -> Option<T> {
+    key.filename()?.strip_suffix(".json")?.parse().ok()
+}
+
+/// A step of a job, which leaves its result in staging.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Step {
+    /// Its rows and rejects are staged.
+    Validated,
+    /// It is decided which of its deliveries may be published.
+    Approved,
+}
+
+impl Step {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Validated => "validated",
+            Self::Approved => "approved",
+        }
+    }
+}
+
+/// What a key in staging names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InStaging {
+    /// The result of a step.
+    Result(JobId, Step),
+    /// A file of a job's accepted rows.
+    Rows(JobId),
+    /// Another file of a job.
+    Other(JobId),
+    /// A run that waits for the publisher.
+    Proposal(TableNo, RunId),
+}
+
+/// The keys of one dataset.
+#[derive(Clone, Debug)]
+pub struct Keys {
+    dataset: String,
+}
+
+impl Keys {
+    /// The keys of the dataset `name`.
+    pub fn of(name: &DatasetName) -> Self {
+        Self { dataset: format!("{}/{}", name.domain(), name.dataset()) }
+    }
+
+    fn zone(&self, zone: &str, rest: std::fmt::Arguments<'_>) -> Path {
+        plain(format!("{zone}/{}/{rest}", self.dataset))
+    }
+
+    /// The part of `key` below its folder in `zone`. Listings are long, so this builds no key.
+    fn below<'k>(&self, zone: &str, key: &'k Path) -> Option<&'k str> {
+        [zone, "/", &self.dataset, "/"].into_iter().try_fold(key.as_ref(), str::strip_prefix)
+    }
+
+    /// The folder that its producers write to.
+    pub fn landing(&self) -> Path {
+        self.zone("landing", format_args!(""))
+    }
+
+    /// The folder of all its bronze.
+    pub fn all_bronze(&self) -> Path {
+        self.zone("bronze", format_args!(""))
+    }
+
+    /// The folder for one attempt at copying a delivery into bronze.
+    pub fn bronze(&self, day: NaiveDate, run: RunId) -> Path {
+        self.zone("bronze", format_args!("ingest_date={day}/run_id={run}"))
+    }
+
+    /// The folder of all its staging.
+    pub fn staging(&self) -> Path {
+        self.zone("staging", format_args!(""))
+    }
+
+    /// The folder for one attempt at staging something for a job. It is one level deep, since on a
+    /// disk each folder costs more than a small file.
+    pub fn staged(&self, job: JobId, run: RunId) -> Path {
+        self.zone("staging", format_args!("job={job}.run_id={run}"))
+    }
+
+    /// The same name as that of the staged file `key`, for another `job`.
+    pub fn restaged(&self, key: &Path, job: JobId) -> Path {
+        let (_, rest) = key.as_ref().rsplit_once(".run_id=").unwrap_or_default();
+        self.zone("staging", format_args!("job={job}.run_id={rest}"))
+    }
+
+    /// The result of one step of a job.
+    pub fn result(&self, job: JobId, step: Step) -> Path {
+        self.zone("staging", format_args!("job={job}.{}.json", step.name()))
+    }
+
+    /// The folder of the runs that wait for the publisher.
+    pub fn proposals(&self) -> Path {
+        self.zone("staging", format_args!("proposed"))
+    }
+
+    /// The request to commit a run.
+    pub fn proposal(&self, table: TableNo, run: RunId) -> Path {
+        self.zone("staging", format_args!("proposed/{table}.{run}.json"))
+    }
+
+    /// What a key in staging names.
+    pub fn parse_staged(&self, key: &Path) -> Option<InStaging> {
+        let name = self.below("staging", key)?;
+        if let Some(name) = name.strip_prefix("proposed/") {
+            let (table, run) = name.strip_suffix(".json")?.split_once('.')?;
+            return Some(InStaging::Proposal(TableNo(table.parse().ok()?), run.parse().ok()?));
+        }
+        let name = name.strip_prefix("job=")?;
+        let Some((job, rest)) = name.split_once(".run_id=") else {
+            let (job, step) = name.strip_suffix(".json")?.rsplit_once('.')?;
+            let step =
+                [Step::Validated, Step::Approved].into_iter().find(|it| it.name() == step)?;
+            return Some(InStaging::Result(job.parse().ok()?, step));
+        };
+        let (job, (run, file)) = (job.parse().ok()?, rest.split_once(['/', '.'])?);
+        run.parse::<RunId>().ok()?;
+        let has_rows = ["rows", "duplicates"]
+            .iter()
+            .any(|stem| file.trim_start_matches('_').starts_with(stem));
+        Some(if has_rows { InStaging::Rows(job) } else { InStaging::Other(job) })
+    }
+
+    /// The root of a table in `zone`. One that was `rebuilt` for the loss of its log has its number
+    /// there, so that a paused publisher of the old log cannot write in the new one.
+    pub fn table(&self, zone: &str, schema_v: u32, rebuilt: Option<TableNo>) -> Path {
+        match rebuilt {
+            None => self.zone(zone, format_args!("schema_v={schema_v}")),
+            Some(no) => self.zone(zone, format_args!("schema_v={schema_v}_{no}")),
+        }
+    }
+
+    /// The pointer to the current table.
+    pub fn latest(&self) -> Path {
+        self.zone("silver", format_args!("_LATEST.json"))
+    }
+
+    /// The pointer to the current gold table.
+    pub fn gold_latest(&self) -> Path {
+        self.zone("gold", format_args!("_LATEST.json"))
+    }
+
+    /// The folder of the plain copy of the current gold table.
+    pub fn current(&self) -> Path {
+        self.zone("gold", format_args!("current"))
+    }
+
+    /// The proof that a table once had a log.
+    pub fn begun(&self, table: TableNo) -> Path {
+        self.zone("control/begun", format_args!("{table}.json"))
+    }
+
+    /// What the last alert of one kind was about.
+    pub fn alerted(&self, kind: &str) -> Path {
+        self.zone("control/alerts", format_args!("{kind}.json"))
+    }
+
+    /// The root of the table of quarantined rows.
+    pub fn quarantined(&self) -> Path {
+        self.zone("quarantine", format_args!("rows"))
+    }
+
+    /// The root of the table of condemned rows.
+    pub fn condemned(&self) -> Path {
+        self.zone("quarantine", format_args!("condemned"))
+    }
+
+    /// The folder of its catalog revisions.
+    pub fn catalog(&self) -> Path {
+        self.zone("control/catalog", format_args!(""))
+    }
+
+    /// The folder of its decisions.
+    pub fn decisions(&self) -> Path {
+        self.zone("control/decisions", format_args!(""))
+    }
+
+    /// The folder of its journal.
+    pub fn journal(&self) -> Path {
+        self.zone("control/journal", format_args!(""))
+    }
+
+    /// What the journal came to at a recent entry.
+    pub fn checkpoint(&self) -> Path {
+        self.zone("control/index", format_args!("checkpoint.json"))
+    }
+
+    /// The folder of the index of its journal, or of the log of a `table`.
+    pub fn index(&self, table: Option<TableNo>) -> Path {
+        match table {
+            None => self.zone("control/index", format_args!("journal")),
+            Some(table) => self.zone("control/index", format_args!("table={table}")),
+        }
+    }
+
+    /// How far a table's versions have been exported.
+    pub fn announced(&self, table: TableNo) -> Path {
+        self.zone("control/announced", format_args!("{table}.json"))
+    }
+
+    /// The folder of its pins.
+    pub fn pins(&self) -> Path {
+        self.zone("control/pins", format_args!(""))
+    }
+
+    /// Its folder in `zone`, which may be a kind of record.
+    pub fn within(&self, zone: &Path) -> Path {
+        self.zone(zone.as_ref(), format_args!(""))
+    }
+
+    /// The folder of its leases.
+    pub fn leases(&self) -> Path {
+        self.zone("control/leases", format_args!(""))
+    }
+
+    /// The lease on the work called `name`.
+    pub fn lease(&self, name: &str) -> Path {
+        self.zone("control/leases", format_args!("{name}.json"))
+    }
+}
+
+/// The `n`th record of an append-only sequence in `folder`.
+pub fn numbered(folder: &Path, n: u64) -> Path {
+    plain(format!("{folder}/{n:010}.json"))
+}
+
+/// One attempt at the `n`th definition or decision. It counts if the journal points at it.
+pub fn attempt(folder: &Path, n: u64, random: u64) -> Path {
+    plain(format!("{folder}/{n:010}.{random:016x}.json"))
+}
+
+/// The part of the index in `folder` that covers the records from `first` to `last`.
+pub fn segment(folder: &Path, first: u64, last: u64) -> Path {
+    plain(format!("{folder}/{first:010}-{last:010}.parquet"))
+}
+
+/// The index of the keys in the data file `file`. Its underscore hides it from other engines.
+pub fn index_of(file: &Path) -> Path {
+    let name = file.filename().unwrap_or_default();
+    let stem = name.trim_start_matches('_').trim_end_matches(".parquet");
+    let folder = &file.as_ref()[..file.as_ref().len() - name.len()];
+    Path::parse(format!("{folder}_{stem}.keys")).unwrap_or_else(|_| file.clone().join("_.keys"))
+}
+
+/// What a key inside a table names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InTable {
+    /// The commit entry of a version.
+    Commit(u64),
+    /// The checkpoint of a version.
+    Checkpoint(u64),
+    /// The hint at the newest checkpoint.
+    LastCheckpoint,
+    /// A file of the table's rows, superseded rows or marks, or the index of one.
+    Data(RunId),
+    /// A run's manifest.
+    Manifest(RunId),
+    /// The `_SUCCESS` of a committed run.
+    Success(RunId),
+}
+
+/// The keys inside one Delta table.
+#[derive(Clone, Debug)]
+pub struct TableKeys {
+    root: Path,
+}
+
+impl TableKeys {
+    /// The keys of the table at `root`.
+    pub fn at(root: Path) -> Self {
+        Self { root }
+    }
+
+    /// The table's folder.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The folder of its log.
+    pub fn log(&self) -> Path {
+        plain(format!("{}/_delta_log", self.root))
+    }
+
+    /// The commit entry of a version.
+    pub fn commit(&self, version: u64) -> Path {
+        plain(format!("{}/_delta_log/{version:020}.json", self.root))
+    }
+
+    /// The checkpoint of a version.
+    pub fn checkpoint(&self, version: u64) -> Path {
+        plain(format!("{}/_delta_log/{version:020}.checkpoint.parquet", self.root))
+    }
+
+    /// The hint at the newest checkpoint.
+    pub fn last_checkpoint(&self) -> Path {
+        plain(format!("{}/_delta_log/_last_checkpoint", self.root))
+    }
+
+    /// The folder of a run.
+    pub fn run(&self, run: RunId) -> Path {
+        plain(format!("{}/run_id={run}", self.root))
+    }
+
+    /// The run in whose folder `key` lies, and the rest of the key.
+    pub fn in_run<'k>(&self, key: &'k Path) -> Option<(RunId, &'k str)> {
+        let (run, rest) = below(&self.root, key)?.strip_prefix("run_id=")?.split_once('/')?;
+        Some((run.parse().ok()?, rest))
+    }
+
+    /// What a run wrote and why; the last thing it writes.
+    pub fn manifest(&self, run: RunId) -> Path {
+        plain(format!("{}/_manifest.json", self.run(run)))
+    }
+
+    /// The `_SUCCESS` of a run, which is written after its commit.
+    pub fn success(&self, run: RunId) -> Path {
+        plain(format!("{}/_SUCCESS", self.run(run)))
+    }
+
+    /// What `key` names, if it is spelled as Weir would spell it.
+    pub fn parse(&self, key: &Path) -> Option<InTable> {
+        let (folder, rest) = below(&self.root, key)?.split_once('/')?;
+        if *key == self.last_checkpoint() {
+            return Some(InTable::LastCheckpoint);
+        }
+        if folder == "_delta_log" {
+            let version = rest.split_once('.')?.0.parse().ok()?;
+            let commit = (*key == self.commit(version)).then_some(InTable::Commit(version));
+            return commit
+                .or((*key == self.checkpoint(version)).then_some(InTable::Checkpoint(version)));
+        }
+        let run = folder.strip_prefix("run_id=")?.parse().ok()?;
+        if *key == self.manifest(run) {
+            return Some(InTable::Manifest(run));
+        }
+        if *key == self.success(run) {
+            return Some(InTable::Success(run));
+        }
+        let (name, stems) = match key.filename()?.rsplit_once('.')? {
+            (name, "parquet") => (name, ["part", "_superseded", "_marks"]),
+            (name, "keys") => (name, ["_part", "_superseded", "_marks"]),
+            _ => return None,
+        };
+        let (stem, number) = name.split_once('-')?;
+        let is_ours = stems.contains(&stem)
+            && number.parse::<u32>().is_ok_and(|n| format!("{n:04}") == number);
+        is_ours.then_some(InTable::Data(run))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn keys() -> Keys {
+        Keys::of(&"finance.transactions".parse().unwrap())
+    }
+
+    #[test]
+    fn the_keys_of_staging_parse_back() {
+        let (job, run) =
+            (JobId { table: TableNo(2), entry: 7, part: 1 }, RunId { read_version: 4, random: 5 });
+        let folder = keys().staged(job, run);
+        for (key, named) in [
+            (keys().result(job, Step::Approved), InStaging::Result(job, Step::Approved)),
+            (keys().proposal(job.table, run), InStaging::Proposal(job.table, run)),
+            (join(&folder, "rows-0000.parquet").unwrap(), InStaging::Rows(job)),
+            (beside(&folder, "rows.arrow"), InStaging::Rows(job)),
+            (beside(&folder, "rejects.arrow"), InStaging::Other(job)),
+        ] {
+            assert_eq!(keys().parse_staged(&key), Some(named), "{key}");
+        }
+    }
+
+    #[test]
+    fn the_keys_of_a_table_parse_back_and_no_others() {
+        let (table, run) =
+            (TableKeys::at(keys().table("silver", 1, None)), RunId { read_version: 4, random: 5 });
+        let in_run = |name| join(&table.run(run), name).unwrap();
+        for (key, named) in [
+            (table.commit(7), Some(InTable::Commit(7))),
+            (table.checkpoint(10), Some(InTable::Checkpoint(10))),
+            (table.last_checkpoint(), Some(InTable::LastCheckpoint)),
+            (table.manifest(run), Some(InTable::Manifest(run))),
+            (table.success(run), Some(InTable::Success(run))),
+            (in_run("year=2026/part-0012.parquet"), Some(InTable::Data(run))),
+            (in_run("_marks-0000.parquet"), Some(InTable::Data(run))),
+            (in_run("part-0000 copy.parquet"), None),
+            (in_run("mine-0000.parquet"), None),
+            (join(&table.log(), "10.checkpoint.parquet").unwrap(), None),
+            (join(table.root(), "backup/part-0000.parquet").unwrap(), None),
+        ] {
+            assert_eq!(table.parse(&key), named, "{key}");
+        }
+    }
+
+    #[test]
+    fn foreign_keys_do_not_parse() {
+        assert_eq!(keys().parse_staged(&join(&keys().proposals(), "notes.json").unwrap()), None);
+        assert_eq!(keys().parse_staged(&join(&keys().staging(), "backup/x/y").unwrap()), None);
+    }
+
+    #[test]
+    fn a_stand_in_lies_where_its_name_does_and_gives_it_back() {
+        for name in ["a/b//c.csv", "a/b//", "a/b/../c/d", "a/b/c\td/e", "a/b/100%\n"] {
+            assert_eq!(stand_in(name).parent(), Some("a/b".into()));
+            assert_eq!(stands_in_for(&stand_in(name)).as_deref(), Some(name));
+        }
+        assert_eq!(stands_in_for(&"a/b".into()), None);
+    }
+
+    #[test]
+    fn a_landed_key_keeps_its_text() {
+        let key = join(&keys().landing(), "day=1/März +1%.csv").unwrap();
+        let (dataset, name) = dataset_below(&landing(), &key).unwrap();
+        assert_eq!(
+            (dataset.to_string().as_str(), name),
+            ("finance.transactions", "day=1/März +1%.csv")
+        );
+        assert!(dataset_below(&landing(), &parse("landing/loose.csv").unwrap()).is_none());
+    }
+}
