@@ -86,6 +86,7 @@ pub(crate) fn open(
         ruler,
         unused_gaps,
         lengths: None,
+        is_padded: false,
         first_line: found.title_rows + 1 + u64::from(found.has_header),
         line: 0,
     };
@@ -275,6 +276,8 @@ struct Lines {
     unused_gaps: Vec<usize>,
     /// The least and the greatest length of the rows so far.
     lengths: Option<(usize, usize)>,
+    /// Whether a row has ended in a space, which shows that lines are not trimmed.
+    is_padded: bool,
     first_line: u64,
     line: u64,
 }
@@ -295,7 +298,8 @@ impl Records for Lines {
                 let is_cut = is_unended
                     && self.lengths.is_some_and(|(least, most)| least == most && length < least)
                     && spans[..self.request.positions.len()].iter().any(Range::is_empty)
-                    && self.line > self.first_line + 1;
+                    && (self.is_padded || self.line > self.first_line + 1);
+                self.is_padded |= line.ends_with(' ');
                 self.lengths = Some(self.lengths.map_or((length, length), |(least, most)| {
                     (least.min(length), most.max(length))
                 }));

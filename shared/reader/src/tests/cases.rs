@@ -85,6 +85,13 @@ fn a_guess_that_rests_on_few_accents_is_not_believed() {
 }
 
 #[test]
+fn a_dos_code_page_is_not_taken_for_windows_1252() {
+    let bytes = b"id,item\n1,Zo\x89 M\x81ller\n2,K\x94ln\n";
+    let refusal = super::read_in(&super::definition(STOCK), bytes, 1 << 20).err().unwrap();
+    assert!(refusal.message.contains("DOS code page"), "{}", refusal.message);
+}
+
+#[test]
 fn every_member_of_a_compressed_file_is_read() {
     for (name, compress) in [("gzip", gzip as fn(&'static str) -> _), ("zstd", zstd)] {
         let members = ["id,item\n1,bo", "", "lt\n2,nut\n"].map(compress).concat();

@@ -116,6 +116,8 @@ fn a_line_that_is_shifted_or_cut_is_rejected_and_a_page_break_is_none() {
     let good = ["1|bolt|Bonn", "2|nut|Oslo"];
     with(" 400  pin     Rome\n").is(&good, &["4 field_count"]);
     with("400  pi").is(&good, &["4 field_count"]);
+    read(spaced, format!("{header}  1  bolt    Bonn    \n400  pi"))
+        .is(&good[..1], &["3 field_count"]);
     with("\x0c400  pin     Rome\n").is(&[good[0], good[1], "400|pin|Rome"], &[]);
     assert_eq!(refusal(spaced, " id  city  item\n  1  Bonn  bolt\n").code, "wrong_position");
 }

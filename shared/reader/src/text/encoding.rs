@@ -52,7 +52,19 @@ pub(super) fn guess(mut pieces: Pieces) -> Result<&'static Encoding, Refusal> {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&text, is_whole);
     let guess = detector.guess(None, Utf8Detection::Deny);
-    refuse_thin_evidence(guess, &text).map(|()| guess)
+    refuse_thin_evidence(guess, &text)?;
+    refuse_control_codes(guess, &text).map(|()| guess)
+}
+
+/// chardetng names an encoding even where none fits, as for the `ü` of a DOS code page.
+fn refuse_control_codes(guess: &'static Encoding, text: &[u8]) -> Result<(), Refusal> {
+    let read = guess.decode_without_bom_handling(text).0;
+    if !read.contains(|letter| ('\u{80}'..='\u{9f}').contains(&letter)) {
+        return Ok(());
+    }
+    let message = "the file is not UTF-8, and fits no other encoding that can be detected; it may \
+                   be in a DOS code page, so save it as UTF-8, or set `source.encoding`";
+    Err(Refusal::new("ambiguous_encoding", message))
 }
 
 /// One `Tromsø` in Windows-1252 is as good a `Tromsų` in Windows-1257, and only the sender knows.
