@@ -8,6 +8,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use super::inflate::Pieces;
 use crate::Refusal;
 use crate::reject::quote;
+use crate::unsupported::is_binary;
 
 /// How many bytes [`unmarked_utf16`] looks at.
 pub(super) const HEAD_BYTES: usize = 64;
@@ -59,7 +60,7 @@ pub(super) fn guess(mut pieces: Pieces) -> Result<&'static Encoding, Refusal> {
 /// chardetng names an encoding even where none fits, as for the `ü` of a DOS code page.
 fn refuse_control_codes(guess: &'static Encoding, text: &[u8]) -> Result<(), Refusal> {
     let read = guess.decode_without_bom_handling(text).0;
-    if !read.contains(|letter| ('\u{80}'..='\u{9f}').contains(&letter)) {
+    if !read.contains(|letter| ('\u{80}'..='\u{9f}').contains(&letter)) || is_binary(&read) {
         return Ok(());
     }
     let message = "the file is not UTF-8, and fits no other encoding that can be detected; it may \
