@@ -94,7 +94,7 @@ impl Globals {
     }
 
     /// For a command that changes the lake, and then wakes the services.
-    pub(crate) async fn admin(&self, if_absent: IfAbsent) -> Result<Commands> {
+    pub(crate) async fn commands(&self, if_absent: IfAbsent) -> Result<Commands> {
         Ok(Commands::new(self.datasets(if_absent)?, self.bus().await?)
             .with_dry_runs(forecast::services))
     }

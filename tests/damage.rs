@@ -102,3 +102,47 @@ fn a_status_names_the_table_whose_gold_run_failed() {
     assert_eq!(lake.status("g")["gold"]["candidate_schema_v"], 2);
     assert!(lake.run(&["status", "g"]).contains("for schema_v 2, run "));
 }
+
+/// A lake whose one row was deleted, and the file of version 1, which has that row.
+fn with_a_deleted_row() -> (Lake, std::path::PathBuf) {
+    let lake = Lake::with("name: t\ncolumns: [{name: id, type: int64}]");
+    lake.load("t", "a.csv", "id\n1\n");
+    let file = lake.keys("silver").into_iter().find(|key| key.ends_with(".parquet")).unwrap();
+    lake.run(&["delete", "t", "--where", "id = 1"]);
+    lake.up();
+    let path = lake.root().join(file);
+    (lake, path)
+}
+
+#[test]
+fn a_rollback_that_needs_a_lost_file_is_refused() {
+    let (lake, file) = with_a_deleted_row();
+    fs::remove_file(file).unwrap();
+    assert!(lake.refuse(&["rollback", "t", "--to", "1"]).contains(".parquet, which is missing"));
+    assert_eq!(lake.status("t")["decisions_pending"], 0);
+}
+
+#[test]
+fn a_decision_that_is_stuck_ends_a_run_until_idle() {
+    let (lake, file) = with_a_deleted_row();
+    lake.run(&["rollback", "t", "--to", "1"]);
+    fs::remove_file(file).unwrap();
+    let ran = lake.attempt(&["up", "--until-idle"]);
+    assert!(ran.code == 1 && ran.stderr.contains(".parquet"), "{ran:?}");
+}
+
+#[test]
+fn lost_quarantine_tables_come_back_as_the_audit_says() {
+    let lake = Lake::with("name: t\ncolumns: [{name: id, type: int64}]");
+    lake.load("t", "a.csv", "id\n1\nbad\n");
+    let file = lake.keys("quarantine").into_iter().find(|key| key.ends_with(".parquet")).unwrap();
+    fs::remove_file(lake.root().join(file)).unwrap();
+    assert!(lake.attempt(&["audit"]).stdout.contains("folders in silver and quarantine"));
+    for zone in ["silver", "quarantine"] {
+        fs::remove_dir_all(lake.root().join(zone).join("default/t")).unwrap();
+    }
+    lake.run(&["rebuild", "t"]);
+    lake.up();
+    assert_eq!(lake.sql("SELECT original FROM t__rejects"), ["bad"]);
+    lake.run(&["audit"]);
+}

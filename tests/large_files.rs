@@ -99,7 +99,7 @@ async fn a_staged_file_that_is_damaged_is_named_and_not_published() {
     flipped[whole.len() / 2] ^= 1;
     for damaged in [flipped, [&whole[..], b"more"].concat()] {
         store.put(&key, damaged.into()).await.unwrap();
-        let compactor = Compactor::new(rig.admin.datasets().clone(), weir_bus::in_process());
+        let compactor = Compactor::new(rig.commands.datasets().clone(), weir_bus::in_process());
         let error = compactor
             .step(&weir_compactor::Task::Load(rig.name.clone()))
             .await
@@ -155,7 +155,7 @@ fn a_large_file_can_be_read_a_second_time_while_it_is_copied() {
 #[tokio::test(start_paused = true)]
 async fn a_copy_that_nobody_reads_goes_on_alone_and_leaves_no_bytes_waiting() {
     let rig = Rig::with(NOTES).await;
-    let (dataset, mut copies) = (rig.dataset(), rig.admin.datasets().copies());
+    let (dataset, mut copies) = (rig.dataset(), rig.commands.datasets().copies());
     let (key, at) = (keys::landing(), dataset.lake.now());
     let id = dataset.lake.fresh_delivery(0);
     let expected = |stored| weir_journal::Delivery::new(id, "a.csv".into(), stored, at);
@@ -170,7 +170,7 @@ async fn a_copy_that_nobody_reads_goes_on_alone_and_leaves_no_bytes_waiting() {
 #[tokio::test]
 async fn a_reader_that_keeps_up_with_a_copy_makes_no_request() {
     let (rig, text) = (Rig::with(NOTES).await, format!("{HEADER}{}", lines(0..9_000)));
-    let (dataset, mut copies) = (rig.dataset(), rig.admin.datasets().copies());
+    let (dataset, mut copies) = (rig.dataset(), rig.commands.datasets().copies());
     rig.land(text.clone()).await;
     rig.store.requests();
     let reading = async {
@@ -191,7 +191,7 @@ async fn a_reader_that_keeps_up_with_a_copy_makes_no_request() {
 
 /// Lands `text` as `name`, and has a validator read it before its copy is recorded.
 async fn with_head_start(rig: &Rig, name: &str, text: &str) -> Validator {
-    let validator = Validator::new(rig.admin.datasets().clone(), weir_bus::in_process());
+    let validator = Validator::new(rig.commands.datasets().clone(), weir_bus::in_process());
     let key = keys::join(&rig.dataset().keys.landing(), name).unwrap();
     rig.dataset().store().put(&key, text.to_owned().into()).await.unwrap();
     rig.skip(Duration::from_mins(1));

@@ -178,7 +178,7 @@ async fn a_part_that_one_worker_takes_alone_is_not_in_the_delivery_of_another() 
     for pause in ["bronze", "control/journal"] {
         let rig = Rig::with(&upsert).await;
         write(&rig, "part-0.csv", "id\n1\n").await;
-        let early = Ingestor::new(rig.admin.datasets().clone(), weir_bus::in_process());
+        let early = Ingestor::new(rig.commands.datasets().clone(), weir_bus::in_process());
         let look = early.sweep().await.unwrap().remove(0);
         let meanwhile = async {
             write(&rig, "part-1.csv", "id\n2\n").await;

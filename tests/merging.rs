@@ -74,7 +74,7 @@ async fn a_load_overtakes_a_slow_merge_and_both_are_committed() {
         rig.land("id,level\n10,0\n").await;
         rig.step(&["ingestor", "validator", "quarantine"]).await;
         let compactor =
-            weir_compactor::Compactor::new(rig.admin.datasets().clone(), weir_bus::in_process());
+            weir_compactor::Compactor::new(rig.commands.datasets().clone(), weir_bus::in_process());
         let task = weir_compactor::Task::Load(rig.name.clone());
         weir_worker::Service::step(&compactor, &task).await.unwrap();
         rig.step(&["publisher"]).await;

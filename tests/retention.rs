@@ -113,3 +113,17 @@ fn with_azurite_a_container_removes_by_etag() {
     let azurite = Azurite::start();
     assert_removes_only_what_was_seen("az://lake/below", azurite.env());
 }
+
+#[test]
+fn the_bytes_of_a_file_that_was_removed_are_new_when_they_land_again() {
+    let lake = Lake::with(&definition("landing: 0s"));
+    for (name, id) in [("a", 5), ("b", 0), ("a", 5)] {
+        lake.write(&format!("lake/landing/default/t/{name}.csv"), format!("id\n{id}\n"));
+        lake.up();
+        lake.run(&["gc"]);
+        assert_eq!(
+            (lake.sql("SELECT id FROM t"), lake.keys("landing")),
+            (vec![id.to_string()], vec![])
+        );
+    }
+}

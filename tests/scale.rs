@@ -50,7 +50,7 @@ async fn commit_one(rig: &Rig, name: &str) {
     let (dataset, version) = (rig.dataset(), rig.latest().await.version);
     let key = keys::join(&dataset.keys.landing(), name).unwrap();
     dataset.store().put(&key, format!("id\n-{}\n", name.len()).into()).await.unwrap();
-    let ingestor = Ingestor::new(rig.admin.datasets().clone(), weir_bus::in_process());
+    let ingestor = Ingestor::new(rig.commands.datasets().clone(), weir_bus::in_process());
     let landed = weir_proto::Landed { dataset: rig.name.to_string(), keys: vec![key.into()] };
     ingestor.step(&ingestor.tasks(&Event::from(landed)).unwrap()[0]).await.unwrap();
     rig.step(&["validator", "quarantine", "compactor", "publisher"]).await;
@@ -68,7 +68,7 @@ async fn bills(deliveries: usize) -> [Bill; 4] {
     let bills = [
         bill(&rig, async { assert!(!rig.step(&others).await) }).await,
         bill(&rig, async { assert!(!rig.step(&["ingestor"]).await) }).await,
-        bill(&rig, async { drop(rig.admin.reports().status(&rig.name).await.unwrap()) }).await,
+        bill(&rig, async { drop(rig.commands.reports().status(&rig.name).await.unwrap()) }).await,
         bill(&rig, commit_one(&rig, "second.csv")).await,
     ];
     println!("{deliveries} deliveries: sweep, landing, status, commit: {bills:?}");

@@ -37,7 +37,7 @@ impl Apply {
             files.extend(found);
         }
         let applied = globals
-            .admin(IfAbsent::Create)
+            .commands(IfAbsent::Create)
             .await?
             .apply(&files, &self.signature.asker())
             .await

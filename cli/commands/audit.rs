@@ -40,11 +40,11 @@ struct Results {
 
 impl Audit {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let admin = globals.reader()?;
+        let commands = globals.reader()?;
         let depth = if self.deep { Depth::Checksums } else { Depth::Sizes };
         let mut datasets = Vec::new();
-        for name in admin.chosen(self.dataset.as_ref()).await? {
-            let dataset = admin.datasets().get(&name);
+        for name in commands.chosen(self.dataset.as_ref()).await? {
+            let dataset = commands.datasets().get(&name);
             let look = || progress::shown(dataset.lake.meter(), "auditing", audit(&dataset, depth));
             let mut report = look().await?;
             let repaired = if self.repair { report.repair(&dataset).await? } else { Vec::new() };

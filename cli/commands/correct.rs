@@ -54,7 +54,7 @@ impl Consent {
         verb: &str,
         correct: impl AsyncFn(&Commands, &Asker) -> weir_store::Result<Effect>,
     ) -> Result<()> {
-        let (admin, asker) = (globals.admin(IfAbsent::Fail).await?, self.signature.asker());
+        let (commands, asker) = (globals.commands(IfAbsent::Fail).await?, self.signature.asker());
         if !self.yes && !asker.dry_run && io::stdin().is_terminal() && io::stderr().is_terminal() {
             let (dry_run, mut confirmed) = (Asker { dry_run: true, ..asker.clone() }, None);
             // This one makes no dry run, which can take as long as the work itself.
@@ -74,7 +74,7 @@ impl Consent {
                 }
             }
         }
-        let effect = forecast::awaited(&admin, &asker, correct(&admin, &asker)).await?;
+        let effect = forecast::awaited(&commands, &asker, correct(&commands, &asker)).await?;
         report(globals, &effect, |effect| match (effect.changes, asker.dry_run) {
             (false, _) => format!("Nothing to do for {}.\n{}", effect.dataset, notes(effect)),
             (true, true) => describe(&format!("This would {verb}"), effect) + UNCHANGED,
@@ -122,9 +122,9 @@ impl Retract {
             .delivery
             .which()
             .ok_or_else(|| Exit::Mistake.because("give --file or --delivery"))?;
-        let retract = async |admin: &Commands, asker: &Asker| match &self.replace_with {
-            Some(file) => admin.replace(&self.dataset, &which, file, asker).await,
-            None => admin.retract(&self.dataset, &which, asker).await,
+        let retract = async |commands: &Commands, asker: &Asker| match &self.replace_with {
+            Some(file) => commands.replace(&self.dataset, &which, file, asker).await,
+            None => commands.retract(&self.dataset, &which, asker).await,
         };
         self.consent.correct(globals, "withdraw", retract).await
     }
@@ -144,8 +144,8 @@ pub(crate) struct Rollback {
 impl Rollback {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         self.consent
-            .correct(globals, "roll back", async |admin, asker| {
-                admin.rollback(&self.dataset, self.to, asker).await
+            .correct(globals, "roll back", async |commands, asker| {
+                commands.rollback(&self.dataset, self.to, asker).await
             })
             .await
     }
@@ -169,8 +169,8 @@ impl Backfill {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let Self { dataset, partition, schema_v, consent } = self;
         consent
-            .correct(globals, "recompute", async |admin, asker| {
-                admin.backfill(&dataset, schema_v, partition.as_deref(), asker).await
+            .correct(globals, "recompute", async |commands, asker| {
+                commands.backfill(&dataset, schema_v, partition.as_deref(), asker).await
             })
             .await
     }
@@ -190,8 +190,8 @@ pub(crate) struct Delete {
 impl Delete {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         self.consent
-            .correct(globals, "delete", async |admin, asker| {
-                admin.delete(&self.dataset, &self.condition, asker).await
+            .correct(globals, "delete", async |commands, asker| {
+                commands.delete(&self.dataset, &self.condition, asker).await
             })
             .await
     }
@@ -222,16 +222,16 @@ impl Answer {
 
     pub(crate) async fn approve(self, globals: &Globals) -> Result<()> {
         self.consent
-            .correct(globals, "approve", async |admin, asker| {
-                admin.approve(&self.dataset, &self.waiting(), asker).await
+            .correct(globals, "approve", async |commands, asker| {
+                commands.approve(&self.dataset, &self.waiting(), asker).await
             })
             .await
     }
 
     pub(crate) async fn reject(self, globals: &Globals) -> Result<()> {
         self.consent
-            .correct(globals, "reject", async |admin, asker| {
-                admin.reject(&self.dataset, &self.waiting(), asker).await
+            .correct(globals, "reject", async |commands, asker| {
+                commands.reject(&self.dataset, &self.waiting(), asker).await
             })
             .await
     }
@@ -248,8 +248,8 @@ pub(crate) struct Resume {
 impl Resume {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         self.consent
-            .correct(globals, "resume work", async |admin, asker| {
-                admin.resume(&self.dataset, asker).await
+            .correct(globals, "resume work", async |commands, asker| {
+                commands.resume(&self.dataset, asker).await
             })
             .await
     }

@@ -30,9 +30,9 @@ pub(crate) struct Events {
 
 impl Events {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let admin = globals.reader()?;
+        let commands = globals.reader()?;
         let mut events =
-            pin!(admin.events(&self.dataset, self.schema_v, self.from, self.follow).await?);
+            pin!(commands.events(&self.dataset, self.schema_v, self.from, self.follow).await?);
         while let Some(event) = events.try_next().await? {
             if globals.json {
                 print(serde_json::to_string(&event)?)?;

@@ -31,7 +31,7 @@ pub(crate) fn services(datasets: &Datasets, bus: &Arc<dyn Bus>) -> DryRunService
 
 /// Awaits a command. A dry run can be long, so it shows progress, and clears up after Ctrl-C.
 pub(crate) async fn awaited<T>(
-    admin: &Commands,
+    commands: &Commands,
     asker: &Asker,
     command: impl Future<Output = weir_store::Result<T>>,
 ) -> Result<T> {
@@ -40,7 +40,7 @@ pub(crate) async fn awaited<T>(
         return Ok(command.await?);
     }
     tokio::select! {
-        outcome = progress::shown(admin.datasets().lake().meter(), "doing a dry run", command) => Ok(outcome?),
+        outcome = progress::shown(commands.datasets().lake().meter(), "doing a dry run", command) => Ok(outcome?),
         Ok(()) = tokio::signal::ctrl_c() => Err(Exit::Failed.because("stopped, and nothing was changed")),
     }
 }

@@ -38,16 +38,16 @@ impl Diff {
 impl Run {
     pub(crate) async fn refresh(self, globals: &Globals) -> Result<()> {
         self.consent
-            .correct(globals, "refresh the rows", async |admin, asker| {
-                admin.refresh(&self.dataset, asker).await
+            .correct(globals, "refresh the rows", async |commands, asker| {
+                commands.refresh(&self.dataset, asker).await
             })
             .await
     }
 
     pub(crate) async fn cancel(self, globals: &Globals) -> Result<()> {
         self.consent
-            .correct(globals, "stop the running query", async |admin, asker| {
-                admin.cancel(&self.dataset, asker).await
+            .correct(globals, "stop the running query", async |commands, asker| {
+                commands.cancel(&self.dataset, asker).await
             })
             .await
     }

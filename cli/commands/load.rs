@@ -52,17 +52,17 @@ impl Load {
         let batches =
             Batch::sort(self.dataset, &self.files).map_err(|error| Exit::Mistake.because(error))?;
         let (datasets, bus) = (globals.datasets(IfAbsent::Create)?, globals.bus().await?);
-        let admin = weir_commands::Commands::new(datasets.clone(), bus.clone());
+        let commands = weir_commands::Commands::new(datasets.clone(), bus.clone());
         let (asker, mut loads) = (Signature::default().asker(), Vec::new());
         for batch in batches {
-            let work = admin.load(Batch { source: source.clone(), ..batch }, &asker);
+            let work = commands.load(Batch { source: source.clone(), ..batch }, &asker);
             let load = progress::shown(datasets.lake().meter(), "reading every row", work).await;
             loads.push(load.map_err(apply::failure)?);
         }
         services::until_idle(&datasets, &bus, Settings::default()).await?;
         let mut outcome = Outcome { datasets: Vec::new() };
         for load in loads {
-            outcome.datasets.push(admin.loaded(load).await?);
+            outcome.datasets.push(commands.loaded(load).await?);
         }
         // A folder stands for its files, unless they went to several datasets.
         let paths = if outcome.datasets.len() == 1 { &self.files[..] } else { &[] };

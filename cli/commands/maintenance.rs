@@ -95,13 +95,13 @@ async fn with_publisher(globals: &Globals) -> Result<(Commands, Publisher)> {
 
 impl Compact {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let (admin, publisher) = with_publisher(globals).await?;
+        let (commands, publisher) = with_publisher(globals).await?;
         let compact = async |name: &DatasetName| {
-            let dataset = admin.datasets().get(name);
+            let dataset = commands.datasets().get(name);
             let work = weir_compactor::compact(&dataset, async || publisher.publish(name).await);
-            progress::shown(admin.datasets().lake().meter(), "merging", work).await
+            progress::shown(commands.datasets().lake().meter(), "merging", work).await
         };
-        Results::of(admin.reports(), self.dataset.as_ref(), compact)
+        Results::of(commands.reports(), self.dataset.as_ref(), compact)
             .await?
             .report(globals, compacted)
     }
@@ -109,17 +109,17 @@ impl Compact {
 
 impl Gc {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let (admin, publisher) = with_publisher(globals).await?;
+        let (commands, publisher) = with_publisher(globals).await?;
         let collect = async |name: &DatasetName| match self.dry_run {
-            true => weir_janitor::garbage(&admin.datasets().get(name)).await,
+            true => weir_janitor::garbage(&commands.datasets().get(name)).await,
             false => {
-                weir_janitor::collect(&admin.datasets().get(name), async || {
+                weir_janitor::collect(&commands.datasets().get(name), async || {
                     publisher.publish(name).await
                 })
                 .await
             }
         };
-        let results = Results::of(admin.reports(), self.dataset.as_ref(), collect).await?;
+        let results = Results::of(commands.reports(), self.dataset.as_ref(), collect).await?;
         results.report(globals, |dataset| collected(dataset, self.dry_run))
     }
 }

@@ -56,9 +56,9 @@ impl Holder {
 
 impl Pin {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let (admin, name) = (globals.offline()?, &self.dataset);
+        let (commands, name) = (globals.offline()?, &self.dataset);
         if self.list {
-            return report(globals, &admin.pins(name).await?, |pins| {
+            return report(globals, &commands.pins(name).await?, |pins| {
                 let row = |pin: &Pinned| {
                     let schema_v = pin.schema_v.map_or("retired".into(), |it| it.to_string());
                     vec![schema_v, pin.version.to_string(), pin.holder.clone(), until(pin)]
@@ -66,7 +66,7 @@ impl Pin {
                 table(&[">schema_v", ">version", "holder", "until"], pins.iter().map(row))
             });
         }
-        let pin = admin.pin(name, self.version, &self.holder.name(), self.term).await?;
+        let pin = commands.pin(name, self.version, &self.holder.name(), self.term).await?;
         report(globals, &pin, |pin| {
             let holder = printable(&pin.holder);
             format!("{name}: version {} is kept for {holder} until {}", pin.version, until(pin))

@@ -25,12 +25,12 @@ pub(crate) struct Put {
 
 impl Put {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let (admin, name) = (globals.admin(IfAbsent::Create).await?, &self.dataset);
-        let is_registered = admin.datasets().get(name).journal.find_catalog().await?.is_some();
+        let (commands, name) = (globals.commands(IfAbsent::Create).await?, &self.dataset);
+        let is_registered = commands.datasets().get(name).journal.find_catalog().await?.is_some();
         let landed = progress::shown(
-            admin.datasets().lake().meter(),
+            commands.datasets().lake().meter(),
             "landing files",
-            admin.put(name, &self.files),
+            commands.put(name, &self.files),
         )
         .await?;
         report(globals, &landed, |landed| {

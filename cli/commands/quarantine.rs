@@ -153,8 +153,8 @@ impl Act {
     async fn review(self, globals: &Globals, verb: &str, review: Review) -> Result<()> {
         let Self { pick, consent } = self;
         consent
-            .correct(globals, verb, async |admin, asker| {
-                admin.review(&pick.dataset, review, &pick.filter(), asker).await
+            .correct(globals, verb, async |commands, asker| {
+                commands.review(&pick.dataset, review, &pick.filter(), asker).await
             })
             .await
     }
@@ -170,15 +170,15 @@ impl Quarantine {
             Self::Export { pick, output } => export(globals, &pick, output).await,
             Self::Retry(Act { pick, consent }) => {
                 consent
-                    .correct(globals, "retry", async |admin, asker| {
-                        admin.retry(&pick.dataset, &pick.filter(), asker).await
+                    .correct(globals, "retry", async |commands, asker| {
+                        commands.retry(&pick.dataset, &pick.filter(), asker).await
                     })
                     .await
             }
             Self::Fix { dataset, file, schema_v, consent } => {
                 consent
-                    .correct(globals, "fix", async |admin, asker| {
-                        admin.fix(&dataset, schema_v, &file, asker).await
+                    .correct(globals, "fix", async |commands, asker| {
+                        commands.fix(&dataset, schema_v, &file, asker).await
                     })
                     .await
             }
@@ -190,14 +190,14 @@ impl Quarantine {
 }
 
 async fn export(globals: &Globals, pick: &Pick, output: Option<PathBuf>) -> Result<()> {
-    let (admin, name) = (globals.reader()?, &pick.dataset);
+    let (commands, name) = (globals.reader()?, &pick.dataset);
     let Some(path) = output else {
-        return Ok(admin.export(name, &pick.filter(), io::stdout()).await.map(drop)?);
+        return Ok(commands.export(name, &pick.filter(), io::stdout()).await.map(drop)?);
     };
     // Before the file is emptied, so that a mistyped name costs nobody their edits.
-    admin.datasets().get(name).journal.catalog().await?;
+    commands.datasets().get(name).journal.catalog().await?;
     let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
-    let rows = admin.export(name, &pick.filter(), file).await?;
+    let rows = commands.export(name, &pick.filter(), file).await?;
     report(globals, &serde_json::json!({"file": path, "rows": rows}), |_| {
         format!(
             "Wrote {} to {path}. Edit them, then run `weir quarantine fix {name} {path}`.",

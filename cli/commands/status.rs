@@ -26,10 +26,10 @@ pub(crate) struct Status {
 
 impl Status {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let admin = globals.reader()?;
+        let commands = globals.reader()?;
         match &self.dataset {
-            Some(name) => report(globals, &admin.status(name).await?, dataset),
-            None => report(globals, &admin.overview().await?, overview),
+            Some(name) => report(globals, &commands.status(name).await?, dataset),
+            None => report(globals, &commands.overview().await?, overview),
         }
     }
 }

@@ -37,9 +37,9 @@ impl Target {
         why_not: &str,
         change: impl AsyncFn(&Commands, &DatasetName, &Asker) -> weir_store::Result<TableChange>,
     ) -> Result<()> {
-        let (admin, asker) = (globals.admin(IfAbsent::Fail).await?, self.signature.asker());
+        let (commands, asker) = (globals.commands(IfAbsent::Fail).await?, self.signature.asker());
         let change =
-            forecast::awaited(&admin, &asker, change(&admin, &self.dataset, &asker)).await?;
+            forecast::awaited(&commands, &asker, change(&commands, &self.dataset, &asker)).await?;
         report(globals, &change, |TableChange { dataset, schema_vs, forecast, .. }| {
             let lines: String = schema_vs
                 .iter()
@@ -54,12 +54,13 @@ impl Target {
     }
 
     pub(crate) async fn rebuild(self, globals: &Globals) -> Result<()> {
-        let (admin, asker, name) =
-            (globals.admin(IfAbsent::Fail).await?, self.signature.asker(), &self.dataset);
-        let publisher = Publisher::new(admin.datasets().clone(), globals.bus().await?);
-        let work = admin.rebuild(name, &asker, async || publisher.publish(name).await);
+        let (commands, asker, name) =
+            (globals.commands(IfAbsent::Fail).await?, self.signature.asker(), &self.dataset);
+        let publisher = Publisher::new(commands.datasets().clone(), globals.bus().await?);
+        let work = commands.rebuild(name, &asker, async || publisher.publish(name).await);
         let rebuilt =
-            progress::shown(admin.datasets().lake().meter(), "rebuilding", Box::pin(work)).await?;
+            progress::shown(commands.datasets().lake().meter(), "rebuilding", Box::pin(work))
+                .await?;
         report(globals, &rebuilt, |Rebuilt { change, in_place }| {
             let line = |(schema_v, uri): (&u32, &String)| match (in_place, asker.dry_run) {
                 (true, false) => format!(
@@ -105,7 +106,7 @@ impl Promote {
                 globals,
                 happens,
                 "that table is promoted already",
-                async |admin, name, asker| admin.promote(name, schema_v, force, asker).await,
+                async |commands, name, asker| commands.promote(name, schema_v, force, asker).await,
             )
             .await
     }
@@ -129,7 +130,7 @@ impl Retire {
                 globals,
                 happens,
                 "that table is retired already",
-                async |admin, name, asker| admin.retire(name, schema_v, asker).await,
+                async |commands, name, asker| commands.retire(name, schema_v, asker).await,
             )
             .await
     }

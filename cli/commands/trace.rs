@@ -30,16 +30,16 @@ pub(crate) struct Trace {
 
 impl Trace {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let admin = globals.reader()?;
+        let commands = globals.reader()?;
         match self.delivery.which() {
             Some(which) => report(
                 globals,
-                &admin.trace_delivery(&self.dataset, self.schema_v, &which).await?,
+                &commands.trace_delivery(&self.dataset, self.schema_v, &which).await?,
                 delivery,
             ),
             None => report(
                 globals,
-                &admin.trace_key(&self.dataset, self.schema_v, &self.key).await?,
+                &commands.trace_key(&self.dataset, self.schema_v, &self.key).await?,
                 key,
             ),
         }

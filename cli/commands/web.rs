@@ -23,7 +23,7 @@ pub(crate) fn console(
     let access =
         Access::new(address.ip(), Signature::default().asker().by, |name| env::var(name).ok())
             .map_err(|error| Exit::Mistake.because(error))?;
-    let admin = Commands::new(datasets.clone(), bus.clone()).with_dry_runs(forecast::services);
+    let commands = Commands::new(datasets.clone(), bus.clone()).with_dry_runs(forecast::services);
     tracing::info!(url = %format_args!("http://{address}"), "open the console in a browser");
-    Ok(weir_console::router(admin, access))
+    Ok(weir_console::router(commands, access))
 }

@@ -57,10 +57,10 @@ impl Metrics {
 
     /// Keeps the gauges of the whole lake up to date, with a `pause` between surveys.
     pub(crate) async fn survey(self, pause: Duration) -> Infallible {
-        let admin = Commands::new(self.datasets.clone(), self.bus.clone());
+        let commands = Commands::new(self.datasets.clone(), self.bus.clone());
         loop {
             let began = self.datasets.lake().now();
-            match admin.reports().lake_gauges().await {
+            match commands.reports().lake_gauges().await {
                 Ok(lake_gauges) => drop(self.surveyed.send_replace(Some((lake_gauges, began)))),
                 Err(error) => tracing::warn!(%error, "cannot survey the lake for its gauges"),
             }

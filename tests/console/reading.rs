@@ -20,14 +20,14 @@ fn all(state: State) -> Search {
 async fn browsed(rig: &Rig, search: Search) -> usize {
     let mut shown = Vec::new();
     loop {
-        let page = rig.admin.reports().browse(&rig.name, &search, shown.len(), 3).await.unwrap();
+        let page = rig.commands.reports().browse(&rig.name, &search, shown.len(), 3).await.unwrap();
         shown.extend(page.rows);
         if shown.len() as u64 == page.total {
             break;
         }
     }
     let mut listed = rig
-        .admin
+        .commands
         .reports()
         .rejects(&rig.name, &[search.state], &search.clone().into(), 100)
         .await
@@ -47,7 +47,7 @@ async fn pages_of_rejects_show_each_row_once_with_its_latest_reject_record() {
     rig.skip(DAY);
     rig.load("id,item,amount\n5,a,-1\n4,other,4\n6,b,y\n").await;
     let quarantined = all(State::Quarantined);
-    let page = rig.admin.reports().browse(&rig.name, &quarantined, 0, 1).await.unwrap();
+    let page = rig.commands.reports().browse(&rig.name, &quarantined, 0, 1).await.unwrap();
     let (newest, commonest) = (page.rows[0].delivery, &page.groups[0]);
     assert_eq!((page.total, commonest.rule.as_str(), commonest.rows), (7, "min", 3));
 
@@ -68,12 +68,12 @@ async fn pages_of_rejects_show_each_row_once_with_its_latest_reject_record() {
         rig.settle().await;
         [browsed(&rig, all(State::Quarantined)).await, browsed(&rig, all(State::Condemned)).await]
     };
-    rig.admin.retry(&rig.name, &Filter::default(), &asker).await.unwrap();
+    rig.commands.retry(&rig.name, &Filter::default(), &asker).await.unwrap();
     assert_eq!(counts().await, [7, 1]);
-    rig.admin.review(&rig.name, Review::Condemn, &min.into(), &asker).await.unwrap();
+    rig.commands.review(&rig.name, Review::Condemn, &min.into(), &asker).await.unwrap();
     assert_eq!(counts().await, [4, 4]);
     rig.compact().await;
-    rig.admin.retract(&rig.name, &Which::Delivery(newest), &asker).await.unwrap();
+    rig.commands.retract(&rig.name, &Which::Delivery(newest), &asker).await.unwrap();
     assert_eq!(counts().await, [2, 3]);
 }
 
@@ -92,7 +92,7 @@ async fn pages_of_deliveries_show_each_once_and_list_none() {
 
     let (mut shown, mut from) = (Vec::new(), None);
     loop {
-        let page = rig.admin.reports().deliveries(&rig.name, from, 2).await.unwrap();
+        let page = rig.commands.reports().deliveries(&rig.name, from, 2).await.unwrap();
         shown.extend(page.deliveries);
         let Some(next) = page.next else { break };
         from = Some(next.parse().unwrap());
@@ -114,12 +114,12 @@ async fn volume_puts_each_commit_in_its_day() {
             rig.load(format!("id,item,amount\n{id},a,1\n{},b,-1\n", id + 1)).await;
         }
     }
-    let days = rig.admin.reports().recent_volume(&rig.name, 4).await.unwrap().periods;
+    let days = rig.commands.reports().recent_volume(&rig.name, 4).await.unwrap().periods;
     let rows: Vec<_> = days.iter().map(|day| (day.rows.published, day.rows.quarantined)).collect();
     assert_eq!(rows, [(3, 3), (0, 0), (0, 0), (1, 1)]);
     assert_eq!(days[0].from.to_rfc3339(), "2026-03-02T00:00:00+00:00");
 
-    let life = rig.admin.reports().volume(&rig.name).await.unwrap();
+    let life = rig.commands.reports().volume(&rig.name).await.unwrap();
     assert_eq!(
         (life.period_seconds, life.periods.iter().map(|it| it.rows.received).sum()),
         (21_600, 12_u64)

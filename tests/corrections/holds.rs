@@ -1,9 +1,13 @@
 //! Snapshots that are cut off, and files that have lost a column.
 
 use serde_json::{Value, json};
+use weir_commands::Waiting;
+use weir_store::keys;
+use weir_validator::Validator;
+use weir_worker::Service;
 
 use super::correct;
-use crate::support::{Lake, Ledger};
+use crate::support::{Lake, Ledger, Rig};
 
 const SNAPSHOT: &str = "key: [id]\nwrite: {mode: snapshot}";
 const KEYLESS: &str = "write: {mode: snapshot}";
@@ -250,4 +254,30 @@ fn closing_the_breaker_lets_no_cut_off_snapshot_through() {
     assert!(held(&lake).iter().all(|file| file["held_by"] == "breaker"));
     correct(&lake, &["resume", "t"]);
     assert_eq!((counts(&lake), held(&lake)), ("20,20".into(), vec![shrink("b.csv", 20, 2)]));
+}
+
+#[tokio::test]
+async fn a_file_whose_step_keeps_failing_is_held_and_does_not_hold_its_batch() {
+    let rig = Rig::with(&definition("")).await;
+    rig.land(full(0..3)).await;
+    rig.land(full(3..8)).await;
+    rig.step(&["ingestor"]).await;
+    let (store, key) = (rig.dataset().store().clone(), rig.keys("bronze").await);
+    let key = keys::parse(key.iter().find(|key| key.ends_with("000001.csv")).unwrap()).unwrap();
+    let lost = store.get(&key).await.unwrap().unwrap().bytes;
+    store.delete(vec![key.clone()]).await.unwrap();
+
+    let validator = Validator::new(rig.commands.datasets().clone(), weir_bus::in_process());
+    let job = validator.sweep().await.unwrap().remove(0);
+    for succeeds in [false, false, true] {
+        assert_eq!(validator.step(&job).await.is_ok(), succeeds);
+    }
+    rig.settle().await;
+    let status = json!(rig.commands.reports().status(&rig.name).await.unwrap());
+    assert_eq!((rig.rows().await, status["held"].as_array().unwrap().len()), (5, 1), "{status}");
+
+    store.put(&key, lost).await.unwrap();
+    rig.commands.approve(&rig.name, &Waiting::All, &Rig::asker()).await.unwrap();
+    rig.settle().await;
+    assert_eq!(rig.rows().await, 8);
 }

@@ -38,7 +38,7 @@ async fn a_replica_that_was_paused_puts_right_what_it_wrote_over_and_an_idle_one
     store.delete(vec![Clone::clone(&key)]).await.unwrap();
     let copy = async || store.get(&key).await.unwrap().unwrap().bytes;
 
-    let paused = Aggregator::new(rig.admin.datasets().clone(), weir_bus::in_process());
+    let paused = Aggregator::new(rig.commands.datasets().clone(), weir_bus::in_process());
     let meanwhile = async {
         rig.load("id,day,store,amount\n2,2026-01-06,a,2.20\n").await;
         copy().await

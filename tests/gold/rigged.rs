@@ -18,12 +18,12 @@ const HEADER: &str = "id,day,store,amount\n";
 
 pub(super) async fn apply(rig: &Rig, text: String) -> DatasetName {
     let file = DatasetFile { label: "gold.yaml".into(), text };
-    rig.admin.apply(&[file], &Rig::asker()).await.unwrap().remove(0).dataset
+    rig.commands.apply(&[file], &Rig::asker()).await.unwrap().remove(0).dataset
 }
 
 /// The rows of a query, sorted.
 async fn rows(rig: &Rig, query: &str) -> Vec<String> {
-    let answer = Sql::new(rig.admin.datasets()).query(query).await.unwrap();
+    let answer = Sql::new(rig.commands.datasets()).query(query).await.unwrap();
     let mut rows = Vec::new();
     for batch in answer.batches.try_collect::<Vec<_>>().await.unwrap() {
         let cells =
@@ -95,7 +95,7 @@ async fn partial_refresh_equals_full_refresh_under_random_changes() {
         Rig::with(&format!("{SALES}write: {{mode: upsert, delete_when: store = 'gone'}}")).await;
     let stores =
         "name: shop.stores\ncolumns: [{name: store, type: string}, {name: region, type: string}]";
-    let stores = rig.admin.datasets().get(&apply(&rig, stores.into()).await);
+    let stores = rig.commands.datasets().get(&apply(&rig, stores.into()).await);
     let key = weir_store::keys::join(&stores.keys.landing(), "stores.csv").unwrap();
     stores.store().put(&key, "store,region\na,north\nb,south\n".into()).await.unwrap();
     let mut names = Vec::new();
@@ -119,7 +119,7 @@ async fn partial_refresh_equals_full_refresh_under_random_changes() {
         }
     }
     for (name, (may_be_partial, sql)) in names.iter().zip(QUERIES) {
-        let versions = rig.admin.reports().history(name, None, 99).await.unwrap().versions;
+        let versions = rig.commands.reports().history(name, None, 99).await.unwrap().versions;
         let was_partial = versions.iter().flat_map(|it| &it.gold).any(|run| run.scope == "partial");
         assert_eq!(was_partial, may_be_partial, "seed {seed}: {sql}");
     }
@@ -129,7 +129,7 @@ async fn partial_refresh_equals_full_refresh_under_random_changes() {
 async fn a_run_that_is_proposed_late_never_takes_gold_back() {
     let rig = Rig::with(SALES).await;
     let name = apply(&rig, MONTHLY.into()).await;
-    let gold = rig.admin.datasets().get(&name);
+    let gold = rig.commands.datasets().get(&name);
     let load = async |row: &str| {
         rig.land(format!("{HEADER}{row}\n")).await;
         rig.run(&["ingestor", "validator", "quarantine", "compactor", "publisher"]).await;
@@ -156,7 +156,7 @@ async fn a_run_that_is_proposed_late_never_takes_gold_back() {
 
     load("3,2026-01-05,a,4.00").await;
     let before_rollback = stalled().await;
-    rig.admin.rollback(&name, 0, &Rig::asker()).await.unwrap();
+    rig.commands.rollback(&name, 0, &Rig::asker()).await.unwrap();
     rig.settle().await;
     assert_eq!(total_after(before_rollback).await, [""; 0]);
 }
@@ -173,20 +173,20 @@ async fn a_held_run_and_a_rollback_outlast_the_janitor() {
             rig.step(&["publisher"]).await;
             Ok(())
         };
-        weir_janitor::collect(&rig.admin.datasets().get(&name), publish).await.unwrap();
+        weir_janitor::collect(&rig.commands.datasets().get(&name), publish).await.unwrap();
     };
     for id in 1..=2 {
         rig.load(format!("{HEADER}{id},2026-01-05,a,1.00\n")).await;
-        let run = rig.admin.reports().diff(&name, 9).await.unwrap().pending_run.unwrap().run;
+        let run = rig.commands.reports().diff(&name, 9).await.unwrap().pending_run.unwrap().run;
         rig.skip(Duration::from_hours(1));
         gc().await;
-        rig.admin.approve(&name, &Waiting::Run(run), &asker).await.unwrap();
+        rig.commands.approve(&name, &Waiting::Run(run), &asker).await.unwrap();
         gc().await;
         rig.settle().await;
         assert_eq!(total().await, [format!("{id}.00")]);
     }
 
-    rig.admin.rollback(&name, 1, &asker).await.unwrap();
+    rig.commands.rollback(&name, 1, &asker).await.unwrap();
     rig.skip(Duration::from_hours(48));
     gc().await;
     rig.settle().await;
@@ -205,7 +205,7 @@ async fn a_file_that_cannot_be_fetched_is_tried_again_and_not_taken_for_a_bad_qu
     let key = rig.delta().await.parts(&*rig.latest().await).unwrap().remove(0).key;
     let bytes = dataset.store().get(&key).await.unwrap().unwrap().bytes;
     dataset.store().delete(vec![key.clone()]).await.unwrap();
-    let aggregator = Aggregator::new(rig.admin.datasets().clone(), weir_bus::in_process());
+    let aggregator = Aggregator::new(rig.commands.datasets().clone(), weir_bus::in_process());
     assert!(aggregator.step(&name).await.unwrap_err().is_transient());
 
     dataset.store().put(&key, bytes).await.unwrap();

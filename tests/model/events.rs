@@ -50,7 +50,7 @@ impl Steward {
         }
         // Twice in a row, as `weir put` would, so that two ingestors can take them in either order.
         for _ in 0..2 {
-            let (sent, folder) = (self.invent_apart(), self.admin.datasets().lake().fresh_put());
+            let (sent, folder) = (self.invent_apart(), self.commands.datasets().lake().fresh_put());
             self.write(&format!("{folder}/{name}"), &sent.0).await;
             let old = self.oracle.files.iter().rposition(|it| it.name == name && !it.withdrawn);
             self.expect(name.clone(), sent, old);
@@ -62,7 +62,7 @@ impl Steward {
         let which = Which::File(self.oracle.files[file].name.clone());
         self.note(format_args!("purge {which:?}"));
         let filter = Filter { delivery: Some(which), ..Filter::default() };
-        self.admin.review(&self.name, Review::Purge, &filter, &asker()).await.unwrap();
+        self.commands.review(&self.name, Review::Purge, &filter, &asker()).await.unwrap();
         self.oracle.purge(file);
         // No rollback undoes a purge.
         self.past.clear();
@@ -72,24 +72,26 @@ impl Steward {
         self.schema_v += 1;
         self.note("promote a new table");
         self.apply().await;
-        self.admin.promote(&self.name, None, true, &asker()).await.unwrap();
+        self.commands.promote(&self.name, None, true, &asker()).await.unwrap();
         self.past.clear();
     }
 
     /// Loses every file of rows, and has them made again under the same log.
     pub(super) async fn rebuild_in_place(&mut self) {
         self.note("rebuild in place");
-        let dataset = self.admin.datasets().get(&self.name);
+        let dataset = self.commands.datasets().get(&self.name);
         let listed = dataset.store().list(&dataset.keys.within(&"silver".into())).await.unwrap();
         let lost = listed
             .into_iter()
             .map(|object| object.location)
             .filter(|key| key.as_ref().contains("/run_id=") && key.extension() == Some("parquet"));
         dataset.store().delete(lost.collect()).await.unwrap();
-        let publisher =
-            weir_publisher::Publisher::new(self.admin.datasets().clone(), weir_bus::in_process());
+        let publisher = weir_publisher::Publisher::new(
+            self.commands.datasets().clone(),
+            weir_bus::in_process(),
+        );
         let rebuilt = self
-            .admin
+            .commands
             .rebuild(&self.name, &asker(), async || publisher.publish(&self.name).await)
             .await;
         assert!(rebuilt.unwrap_or_else(|error| panic!("{error}\n{}", self.diary)).in_place);
@@ -98,7 +100,7 @@ impl Steward {
     /// Loses every table, whatever the services are doing, and has them built again.
     pub(super) async fn rebuild(&mut self) {
         self.note("rebuild");
-        let dataset = self.admin.datasets().get(&self.name);
+        let dataset = self.commands.datasets().get(&self.name);
         let folder = dataset.keys.within(&"silver".into());
         let lost = dataset.store().list(&folder).await.unwrap();
         dataset
@@ -106,7 +108,7 @@ impl Steward {
             .delete(lost.into_iter().map(|object| object.location).collect())
             .await
             .unwrap();
-        self.admin.rebuild(&self.name, &asker(), async || Ok(())).await.unwrap();
+        self.commands.rebuild(&self.name, &asker(), async || Ok(())).await.unwrap();
         self.past.clear();
     }
 }

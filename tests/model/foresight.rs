@@ -23,7 +23,7 @@ impl Foresight {
         steward: &Steward,
         dry_run: impl Future<Output = weir_store::Result<Effect>>,
     ) -> Self {
-        let store = steward.admin.datasets().lake().store();
+        let store = steward.commands.datasets().lake().store();
         let changes = || (store.requests().writes, store.requests().deletes);
         let before = changes();
         let effect =
@@ -32,14 +32,14 @@ impl Foresight {
         assert_eq!(effect.forecast.is_some(), effect.changes, "{}", steward.diary);
         Self {
             said: effect.forecast.into_iter().flat_map(|forecast| forecast.tables).collect(),
-            rows: table(&steward.admin, &steward.name).await,
+            rows: table(&steward.commands, &steward.name).await,
             oracle: steward.oracle.clone(),
         }
     }
 
     /// The command must have been carried out.
     pub(crate) async fn check(self, steward: &Steward) {
-        let rows: Vec<Value> = table(&steward.admin, &steward.name).await;
+        let rows: Vec<Value> = table(&steward.commands, &steward.name).await;
         let added: Vec<_> = rows.iter().filter(|row| !self.rows.contains(row)).collect();
         let removed: Vec<_> = self.rows.iter().filter(|row| !rows.contains(row)).collect();
         let shops = added.iter().chain(&removed).map(|row| row["shop"].as_str().unwrap());

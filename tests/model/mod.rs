@@ -61,7 +61,7 @@ fn services(datasets: &Datasets, bus: &Arc<dyn Bus>) -> DryRunServices {
 
 async fn until_idle(steward: &Steward) {
     let supervisor =
-        supervisor(steward.admin.datasets(), weir_bus::in_process(), Settings::default());
+        supervisor(steward.commands.datasets(), weir_bus::in_process(), Settings::default());
     let outcome = supervisor.run_until_idle(CancellationToken::new()).await;
     outcome.unwrap_or_else(|error| panic!("{error}\n{}", steward.diary));
 }
@@ -69,9 +69,9 @@ async fn until_idle(steward: &Steward) {
 async fn matches_the_model(mode: Mode) {
     for seed in seeds(3) {
         let store = Store::new(Arc::new(InMemory::new()), "memory:///".parse().unwrap());
-        let admin = Commands::new(Datasets::new(Lake::new(store)), weir_bus::in_process());
+        let commands = Commands::new(Datasets::new(Lake::new(store)), weir_bus::in_process());
         let mut steward = Steward::begin(
-            admin.with_dry_runs(services),
+            commands.with_dry_runs(services),
             "shop.sales",
             shape::Shape::plain(mode),
             "",

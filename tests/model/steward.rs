@@ -29,7 +29,7 @@ const KEYS: i64 = 6;
 const AMOUNTS: i64 = 5;
 
 pub(crate) struct Steward {
-    pub(crate) admin: Commands,
+    pub(crate) commands: Commands,
     pub(crate) name: DatasetName,
     pub(crate) oracle: Oracle,
     /// What it did, for the message of a test that fails.
@@ -65,8 +65,8 @@ pub(crate) fn asker() -> Asker {
 }
 
 /// The rows of a dataset's newest version.
-pub(crate) async fn table<T: DeserializeOwned>(admin: &Commands, name: &DatasetName) -> Vec<T> {
-    let dataset = admin.datasets().get(name);
+pub(crate) async fn table<T: DeserializeOwned>(commands: &Commands, name: &DatasetName) -> Vec<T> {
+    let dataset = commands.datasets().get(name);
     let delta = dataset.delta(dataset.journal.table(None).await.unwrap());
     let version = delta.latest().await.unwrap();
     let batches = read_parts(
@@ -101,7 +101,7 @@ pub(crate) async fn rejects(dataset: &Dataset) -> Vec<RejectRecord> {
 
 impl Steward {
     pub(crate) async fn begin(
-        admin: Commands,
+        commands: Commands,
         name: &str,
         shape: Shape,
         settings: &str,
@@ -110,7 +110,7 @@ impl Steward {
         let mut oracle = Oracle::new(shape.mode, AMOUNTS - 2);
         oracle.has_key = shape.has_key;
         let steward = Self {
-            admin,
+            commands,
             name: name.parse().unwrap(),
             oracle,
             shape,
@@ -153,8 +153,11 @@ rules: [{{name: small, check: amount <= {}}}]
             self.shape.settings(),
             self.settings
         );
-        self.admin.apply(&[DatasetFile { label: "model".into(), text }], &asker()).await.unwrap();
-        self.admin.approve(&self.name, &Waiting::Definition, &asker()).await.unwrap();
+        self.commands
+            .apply(&[DatasetFile { label: "model".into(), text }], &asker())
+            .await
+            .unwrap();
+        self.commands.approve(&self.name, &Waiting::Definition, &asker()).await.unwrap();
     }
 
     pub(super) fn note(&mut self, what: impl std::fmt::Display) {
@@ -213,7 +216,7 @@ rules: [{{name: small, check: amount <= {}}}]
     pub(super) async fn write(&mut self, name: &str, text: &str) {
         self.note(format_args!("land {name}: {}", text.trim_end().replace('\n', " | ")));
         let key = keys::join(&Keys::of(&self.name).landing(), name).unwrap();
-        self.admin.datasets().lake().store().put(&key, text.to_owned().into()).await.unwrap();
+        self.commands.datasets().lake().store().put(&key, text.to_owned().into()).await.unwrap();
         self.in_landing.insert(name.to_owned(), text.to_owned());
     }
 
@@ -272,8 +275,8 @@ rules: [{{name: small, check: amount <= {}}}]
     ///
     /// The services must be idle, and must have held no other.
     pub(crate) async fn answer(&mut self) -> bool {
-        let (admin, name) = (self.admin.clone(), self.name.clone());
-        let status = admin.reports().status(&name).await.unwrap();
+        let (commands, name) = (self.commands.clone(), self.name.clone());
+        let status = commands.reports().status(&name).await.unwrap();
         let found: Vec<_> = status.held.iter().map(|held| (&held.file, &held.hold)).collect();
         let expected = Vec::from_iter(self.held.iter().map(|(file, _, hold)| (file, hold)));
         assert_eq!(found, expected, "{}", self.diary);
@@ -283,13 +286,13 @@ rules: [{{name: small, check: amount <= {}}}]
             self.note(format_args!("approve {hold:?}"));
             let by = Asker { dry_run: true, ..asker() };
             self.foresight =
-                Some(Foresight::of(self, admin.approve(&name, &Waiting::All, &by)).await);
-            admin.approve(&name, &Waiting::All, &asker()).await.unwrap();
+                Some(Foresight::of(self, commands.approve(&name, &Waiting::All, &by)).await);
+            commands.approve(&name, &Waiting::All, &asker()).await.unwrap();
             self.may_lack_memo |= cells.iter().any(|row| !row.has_memo);
             self.expect(file, (text, cells), None);
         } else {
             self.note(format_args!("reject {hold:?}"));
-            admin.reject(&name, &Waiting::All, &asker()).await.unwrap();
+            commands.reject(&name, &Waiting::All, &asker()).await.unwrap();
             self.oracle.reject(file, &cells);
             self.sent.push((text, cells));
         }
@@ -357,7 +360,7 @@ rules: [{{name: small, check: amount <= {}}}]
 
     /// Gives each command twice, which must change nothing twice.
     async fn correct(&mut self, choice: u32, file: usize) {
-        let (admin, name, mut by) = (self.admin.clone(), self.name.clone(), asker());
+        let (commands, name, mut by) = (self.commands.clone(), self.name.clone(), asker());
         let which = Which::File(self.oracle.files[file].name.clone());
         let of_file = Filter { delivery: Some(which.clone()), ..Filter::default() };
         let (id, amount) =
@@ -382,18 +385,18 @@ rules: [{{name: small, check: amount <= {}}}]
             8 => {
                 self.note("retry");
                 // Once it is carried out, the same command is another attempt.
-                once!(admin.retry(&name, &Filter::default(), &by));
+                once!(commands.retry(&name, &Filter::default(), &by));
                 self.oracle.retry();
             }
             9 | 10 => {
                 self.note(format_args!("fix {which:?} to id {id}, amount {amount}"));
                 let edited = self.edited_export(&of_file, id, amount).await;
-                twice!(admin.fix(&name, None, &edited, &by));
+                twice!(commands.fix(&name, None, &edited, &by));
                 self.oracle.fix(file, id, amount);
             }
             11 => {
                 self.note(format_args!("retract {which:?}"));
-                twice!(admin.retract(&name, &which, &by));
+                twice!(commands.retract(&name, &which, &by));
                 self.oracle.retract(file);
             }
             12 => {
@@ -404,7 +407,7 @@ rules: [{{name: small, check: amount <= {}}}]
                 ));
                 let path = self.scratch.path().join(&new);
                 std::fs::write(&path, &text).unwrap();
-                twice!(admin.replace(&name, &which, &path, &by));
+                twice!(commands.replace(&name, &which, &path, &by));
                 let old = &self.oracle.files[file].name;
                 let folder = &old[..old.rfind('/').map_or(0, |slash| slash + 1)];
                 self.expect(format!("{folder}{new}"), (text, cells), Some(file));
@@ -413,7 +416,7 @@ rules: [{{name: small, check: amount <= {}}}]
             14 => {
                 self.note(format_args!("delete amount {amount}"));
                 let condition = format!("amount = {amount}");
-                twice!(admin.delete(&name, &condition, &by));
+                twice!(commands.delete(&name, &condition, &by));
                 self.oracle.delete(amount);
             }
             15 | 16 => {
@@ -421,14 +424,14 @@ rules: [{{name: small, check: amount <= {}}}]
                 if !self.oracle.backfill_is_a_race(shop) {
                     self.note(format_args!("backfill {shop:?}"));
                     let partition = shop.map(|shop| format!("shop={shop}"));
-                    once!(admin.backfill(&name, None, partition.as_deref(), &by));
+                    once!(commands.backfill(&name, None, partition.as_deref(), &by));
                     self.oracle.backfill(shop);
                 }
             }
             _ => {
                 let review = if id % 2 == 0 { Review::Condemn } else { Review::Revive };
                 self.note(format_args!("{review:?} {which:?}"));
-                twice!(admin.review(&name, review, &of_file, &by));
+                twice!(commands.review(&name, review, &of_file, &by));
                 if review == Review::Condemn {
                     self.oracle.condemn(file)
                 } else {
@@ -443,10 +446,10 @@ rules: [{{name: small, check: amount <= {}}}]
         self.note(format_args!("roll back to {version}"));
         if self.tries_first {
             let by = Asker { dry_run: true, ..asker() };
-            let dry_run = self.admin.rollback(&self.name, version, &by);
+            let dry_run = self.commands.rollback(&self.name, version, &by);
             self.foresight = Some(Foresight::of(self, dry_run).await);
         }
-        match self.admin.rollback(&self.name, version, &asker()).await {
+        match self.commands.rollback(&self.name, version, &asker()).await {
             Ok(_) => self.oracle.roll_back_to(&then),
             Err(error) => {
                 assert!(error.to_string().contains("has expired"), "{error}\n{}", self.diary)
@@ -456,7 +459,7 @@ rules: [{{name: small, check: amount <= {}}}]
 
     async fn edited_export(&self, filter: &Filter, id: i64, amount: i64) -> std::path::PathBuf {
         let mut export = Vec::new();
-        self.admin.reports().export(&self.name, filter, &mut export).await.unwrap();
+        self.commands.reports().export(&self.name, filter, &mut export).await.unwrap();
         let path = self.scratch.path().join("fixes.csv");
         let (mut rows, mut edited) =
             (csv::Reader::from_reader(&*export), csv::Writer::from_path(&path).unwrap());
@@ -483,7 +486,7 @@ rules: [{{name: small, check: amount <= {}}}]
             _source: String,
         }
         let (name, diary) = (&self.name, &self.diary);
-        let found: Vec<Found> = table(&self.admin, name).await;
+        let found: Vec<Found> = table(&self.commands, name).await;
         let mut table: Vec<_> = found
             .into_iter()
             .map(|Found { id, shop, seq, amount, gone, memo, _source }| {
@@ -503,14 +506,14 @@ rules: [{{name: small, check: amount <= {}}}]
         table.sort();
         assert_eq!(table, self.oracle.table(), "{diary}");
 
-        let (dataset, mut aside) = (self.admin.datasets().get(name), Vec::new());
+        let (dataset, mut aside) = (self.commands.datasets().get(name), Vec::new());
         for record in rejects(&dataset).await {
             aside.push((record.source, record.row, record.state != State::Quarantined));
         }
         aside.sort();
         assert_eq!(aside, self.oracle.rejected_rows(), "{diary}");
 
-        let status = self.admin.reports().status(name).await.unwrap();
+        let status = self.commands.reports().status(name).await.unwrap();
         let ledger: Ledger =
             serde_json::from_value(serde_json::to_value(status.rows).unwrap()).unwrap();
         assert_eq!((ledger, status.decisions_pending), (self.oracle.ledger(), 0), "{diary}");

@@ -21,7 +21,7 @@ use crate::model::{steward::asker, supervisor};
 pub(super) const SWEEP: Duration = Duration::from_secs(20);
 
 /// Someone at a terminal, whose own requests never fail.
-pub(super) fn admin(world: &Arc<World>) -> Commands {
+pub(super) fn commands(world: &Arc<World>) -> Commands {
     Commands::new(world.process(None, TimeDelta::zero()), Arc::new(Unreliable(world.clone())))
 }
 
@@ -113,10 +113,10 @@ pub(super) async fn propose_merge(dataset: &Dataset) {
 /// Waits until every file and decision of `name` has been seen through. A lake must drain.
 pub(super) async fn drained(
     world: &World,
-    admin: &Commands,
+    commands: &Commands,
     name: &DatasetName,
 ) -> Result<(), String> {
-    let dataset = admin.datasets().get(name);
+    let dataset = commands.datasets().get(name);
     for _ in 0..3_600 {
         sleep(Duration::from_secs(1)).await;
         let catalog = dataset.journal.catalog().await.unwrap();
@@ -126,12 +126,12 @@ pub(super) async fn drained(
             let work = dataset.open_work(table, 1).await.unwrap();
             holds |= !dataset.held(&work.fold, table).await.unwrap().is_empty();
             is_done &= work.jobs.is_empty()
-                && dataset.quarantine.has_followed(table.no, &work.version).await.unwrap();
+                && dataset.quarantine.lags_at(table.no, &work.version).await.unwrap().is_none();
         }
         // Which files are held depends on who was quicker, and the table in the end does not.
         if holds {
-            admin.approve(name, &Waiting::All, &asker()).await.unwrap();
-            admin.resume(name, &asker()).await.unwrap();
+            commands.approve(name, &Waiting::All, &asker()).await.unwrap();
+            commands.resume(name, &asker()).await.unwrap();
         } else if is_done {
             let (fold, landing) =
                 (dataset.journal.cached().await.unwrap(), dataset.landing().await.unwrap());
@@ -141,6 +141,6 @@ pub(super) async fn drained(
             }
         }
     }
-    let (status, staged) = (admin.reports().status(name).await.unwrap(), world.keys("staging/"));
+    let (status, staged) = (commands.reports().status(name).await.unwrap(), world.keys("staging/"));
     Err(format!("after an hour, work is still open: {status:?}\n{staged:?}"))
 }

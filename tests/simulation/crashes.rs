@@ -17,9 +17,9 @@ use crate::model::{
 /// Loads a file with a good row, a bad one, a repeat and a conflict. Gives the requests it took.
 async fn deliver(crash_at: Option<u64>) -> u64 {
     let world = World::new(0);
-    let admin = actors::admin(&world);
+    let commands = actors::commands(&world);
     let mut steward =
-        Steward::begin(admin.clone(), "shop.sales", Shape::plain(Mode::Append), "", 0).await;
+        Steward::begin(commands.clone(), "shop.sales", Shape::plain(Mode::Append), "", 0).await;
     steward.diary += &format!("a crash at request {crash_at:?}\n");
     let row =
         |amount| Cells { id: Some(1), shop: 'a', seq: 0, amount, gone: false, has_memo: true };
@@ -30,12 +30,12 @@ async fn deliver(crash_at: Option<u64>) -> u64 {
 
     let mut replicas = JoinSet::new();
     actors::start_replica(&world, TimeDelta::zero(), &mut replicas);
-    drained(&world, &admin, &steward.name)
+    drained(&world, &commands, &steward.name)
         .await
         .unwrap_or_else(|open| panic!("{open}\n{}", steward.diary));
     let requests = world.state().requests;
     steward.check().await;
-    at_rest(&world, &admin, &steward, false).await;
+    at_rest(&world, &commands, &steward, false).await;
     requests
 }
 

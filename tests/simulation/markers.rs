@@ -22,11 +22,11 @@ use crate::support::Rig;
 /// Loads three parts, two of them equal, with a `fault` at one write. Gives how many there were.
 async fn deliver(mode: &str, fault: Option<(u64, Fault)>) -> u64 {
     let world = World::new(0);
-    let admin = actors::admin(&world);
+    let commands = actors::commands(&world);
     let text = format!("name: t\ncolumns: [{{name: id, type: int64}}]\nwrite: {{mode: {mode}}}");
     let file = DatasetFile { label: "t.yaml".into(), text };
-    let name = admin.apply(&[file], &Rig::asker()).await.unwrap().remove(0).dataset;
-    let dataset = admin.datasets().get(&name);
+    let name = commands.apply(&[file], &Rig::asker()).await.unwrap().remove(0).dataset;
+    let dataset = commands.datasets().get(&name);
     let files =
         [("part-0", "id\n1\n"), ("part-1", "id\n1\n"), ("part-2", "id\n2\n"), ("_SUCCESS", "")];
     for (name, content) in files {
@@ -48,8 +48,10 @@ async fn deliver(mode: &str, fault: Option<(u64, Fault)>) -> u64 {
     }
     // On the simulation's clock, so that a paused replica has woken.
     tokio::time::sleep(Duration::from_secs(45)).await;
-    drained(&world, &admin, &name).await.unwrap_or_else(|open| panic!("{mode} {fault:?}: {open}"));
-    let rows = admin.reports().status(&name).await.unwrap().rows.counts;
+    drained(&world, &commands, &name)
+        .await
+        .unwrap_or_else(|open| panic!("{mode} {fault:?}: {open}"));
+    let rows = commands.reports().status(&name).await.unwrap().rows.counts;
     let deliveries = dataset.journal.all_deliveries().await.unwrap();
     assert_eq!((rows.received, rows.published, deliveries.len()), (3, 3, 1), "{mode} {fault:?}");
     writes.load(Ordering::Relaxed)

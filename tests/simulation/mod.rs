@@ -104,12 +104,13 @@ async fn play(seed: u64) -> blake3::Hash {
     let scenario = Scenario::draw(&world);
     world.state().hashes_etags = scenario.hashes_etags;
     world.state().shrinkage = scenario.shrinkage;
-    let (admin, settings) = (actors::admin(&world), format!("retention: {}\n", scenario.retention));
+    let (commands, settings) =
+        (actors::commands(&world), format!("retention: {}\n", scenario.retention));
     let landing =
         if scenario.shape.clears_landing { ", landing: 0s, unique_names: true}" } else { "}" };
     world.state().clears_landing = scenario.shape.clears_landing;
     let mut steward = Steward::begin(
-        admin.clone(),
+        commands.clone(),
         "shop.sales",
         scenario.shape,
         &settings.replace('}', landing),
@@ -119,7 +120,7 @@ async fn play(seed: u64) -> blake3::Hash {
     steward.diary += &format!("{scenario:?}\n");
     let name = steward.name.clone();
     if scenario.has_gold {
-        admin
+        commands
             .apply(
                 &[DatasetFile { label: "gold".into(), text: GOLD.to_owned() + &settings }],
                 &asker(),
@@ -140,13 +141,13 @@ async fn play(seed: u64) -> blake3::Hash {
             steward.load_meanwhile().await;
         }
         if world.chance(0.3) {
-            actors::propose_merge(&admin.datasets().get(&name)).await;
+            actors::propose_merge(&commands.datasets().get(&name)).await;
         }
         if scenario.has_gold {
             // A run that is cancelled stays so until somebody asks for another.
             let gold = "shop.totals".parse().unwrap();
-            if admin.cancel(&gold, &asker()).await.unwrap().changes {
-                admin.refresh(&gold, &asker()).await.unwrap();
+            if commands.cancel(&gold, &asker()).await.unwrap().changes {
+                commands.refresh(&gold, &asker()).await.unwrap();
             }
         }
         if world.chance(0.2) {
@@ -155,11 +156,11 @@ async fn play(seed: u64) -> blake3::Hash {
         // The last step must be seen through by nothing but the faults stopping.
         sleep(world.up_to(3_000)).await;
         if step + 1 == scenario.steps
-            || tokio::time::timeout(SWEEP * 10, drained(&world, &admin, &name)).await.is_err()
+            || tokio::time::timeout(SWEEP * 10, drained(&world, &commands, &name)).await.is_err()
         {
             world.state().odds = Odds::default();
         }
-        drained(&world, &admin, &name)
+        drained(&world, &commands, &name)
             .await
             .unwrap_or_else(|open| panic!("{open}\n{}", steward.diary));
         steward.check().await;
@@ -168,16 +169,16 @@ async fn play(seed: u64) -> blake3::Hash {
 
     world.state().odds = Odds::default();
     readers.shutdown().await;
-    at_rest(&world, &admin, &steward, scenario.has_gold).await;
+    at_rest(&world, &commands, &steward, scenario.has_gold).await;
     replicas.shutdown().await;
     world.state().trace.finalize()
 }
 
 /// With the faults over, the lake must come to rest with every promise kept.
-async fn at_rest(world: &Arc<World>, admin: &Commands, steward: &Steward, has_gold: bool) {
+async fn at_rest(world: &Arc<World>, commands: &Commands, steward: &Steward, has_gold: bool) {
     let mut complaint = String::new();
     for _ in 0..60 {
-        match unrest(world, admin, steward, has_gold).await {
+        match unrest(world, commands, steward, has_gold).await {
             Some(unrest) => complaint = unrest,
             None => {
                 complaint.clear();
@@ -187,10 +188,11 @@ async fn at_rest(world: &Arc<World>, admin: &Commands, steward: &Steward, has_go
         sleep(SWEEP / 2).await;
     }
     assert_eq!((complaint.as_str(), &*world.state().broken), ("", &[][..]), "{}", steward.diary);
-    for name in admin.datasets().names().await.unwrap() {
-        let report = weir_audit::audit(&admin.datasets().get(&name), weir_audit::Depth::Checksums)
-            .await
-            .unwrap();
+    for name in commands.datasets().names().await.unwrap() {
+        let report =
+            weir_audit::audit(&commands.datasets().get(&name), weir_audit::Depth::Checksums)
+                .await
+                .unwrap();
         assert!(report.damage().is_empty(), "{report:?}\n{}", steward.diary);
     }
 }
@@ -198,15 +200,15 @@ async fn at_rest(world: &Arc<World>, admin: &Commands, steward: &Steward, has_go
 /// What is still not as it must end up, if anything.
 async fn unrest(
     world: &World,
-    admin: &Commands,
+    commands: &Commands,
     steward: &Steward,
     has_gold: bool,
 ) -> Option<String> {
     if let Some(key) = world.keys("staging/").first() {
         return Some(format!("{key} is left"));
     }
-    for name in admin.datasets().names().await.unwrap() {
-        let dataset = admin.datasets().get(&name);
+    for name in commands.datasets().names().await.unwrap() {
+        let dataset = commands.datasets().get(&name);
         let table = dataset.journal.table(None).await.unwrap();
         let delta = dataset.delta(table);
         let newest = delta.latest().await.unwrap();
@@ -234,7 +236,7 @@ async fn unrest(
         .iter()
         .for_each(|(row, _)| *expected.entry(row.shop).or_default() += row.amount.unwrap());
     let gold: DatasetName = "shop.totals".parse().unwrap();
-    let mut found: Vec<_> = crate::model::steward::table(admin, &gold)
+    let mut found: Vec<_> = crate::model::steward::table(commands, &gold)
         .await
         .into_iter()
         .map(|Total { shop, amount }| (shop.parse::<char>().unwrap(), amount))

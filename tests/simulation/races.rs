@@ -22,7 +22,7 @@ use crate::model::steward::{asker, rejects, table};
 /// A dataset whose services take one turn at a time, when they are told to.
 struct Stage {
     world: Arc<World>,
-    admin: Commands,
+    commands: Commands,
     dataset: Arc<Dataset>,
 }
 
@@ -33,19 +33,19 @@ async fn turn(service: impl Service) -> Result<()> {
     Ok(())
 }
 
-async fn apply(admin: &Commands, settings: &str) {
+async fn apply(commands: &Commands, settings: &str) {
     let text = format!(
         "name: t\ncolumns: [{{name: id, type: int64}}, {{name: note, type: string}}]\n{settings}"
     );
-    admin.apply(&[DatasetFile { label: "t".into(), text }], &asker()).await.unwrap();
+    commands.apply(&[DatasetFile { label: "t".into(), text }], &asker()).await.unwrap();
 }
 
 impl Stage {
     async fn new(settings: &str) -> Self {
         let world = World::new(0);
-        let admin = actors::admin(&world);
-        apply(&admin, settings).await;
-        Self { dataset: admin.datasets().get(&"t".parse().unwrap()), world, admin }
+        let commands = actors::commands(&world);
+        apply(&commands, settings).await;
+        Self { dataset: commands.datasets().get(&"t".parse().unwrap()), world, commands }
     }
 
     /// Lets each service take a turn, as a fresh process. Stops at the first that fails.
@@ -150,14 +150,14 @@ impl Stage {
     }
 
     async fn ids_of(&self, name: &DatasetName) -> Vec<i64> {
-        let rows: Vec<serde_json::Value> = table(&self.admin, name).await;
+        let rows: Vec<serde_json::Value> = table(&self.commands, name).await;
         let mut ids: Vec<i64> = rows.iter().map(|row| row["id"].as_i64().unwrap()).collect();
         ids.sort_unstable();
         ids
     }
 
     async fn counts(&self) -> RowCounts {
-        self.admin.reports().status(&self.dataset.name).await.unwrap().rows.counts
+        self.commands.reports().status(&self.dataset.name).await.unwrap().rows.counts
     }
 }
 
@@ -185,7 +185,7 @@ fn a_file_that_lands_after_an_apply_is_validated_by_it_however_slow_the_ingestor
         stage.world.state().script = Some(Box::new(at_the_listing));
         let meanwhile = async {
             tokio::time::sleep(Duration::from_secs(30)).await;
-            apply(&stage.admin, "rules: [{name: positive, check: id > 0}]").await;
+            apply(&stage.commands, "rules: [{name: positive, check: id > 0}]").await;
             stage.land("a.csv", "1 -1").await;
         };
         tokio::join!(stage.run("ingestor"), meanwhile);
@@ -201,7 +201,7 @@ fn the_staging_of_a_closed_job_does_not_take_that_of_the_next_with_it() {
         stage.propose("a.csv", "1").await;
         stage.run("publisher").await;
         stage
-            .admin
+            .commands
             .retract(&stage.dataset.name, &Which::File("a.csv".into()), &asker())
             .await
             .unwrap();
@@ -272,7 +272,7 @@ fn a_version_of_a_name_that_a_slow_ingestor_records_last_does_not_stand_beside_t
         stage.finish().await;
         let [_, newest] = [put("2").await, put("3").await];
         let ingestor =
-            weir_ingestor::Ingestor::new(stage.admin.datasets().clone(), weir_bus::in_process());
+            weir_ingestor::Ingestor::new(stage.commands.datasets().clone(), weir_bus::in_process());
         let landed = weir_proto::Landed {
             dataset: stage.dataset.name.to_string(),
             keys: vec![newest.into()],
@@ -295,7 +295,7 @@ fn a_publisher_that_is_paused_across_a_rebuild_does_not_commit_in_the_new_table(
         let meanwhile = async {
             tokio::time::sleep(Duration::from_secs(30)).await;
             stage.dataset.store().delete(stage.world.keys("silver/")).await.unwrap();
-            stage.admin.rebuild(&stage.dataset.name, &asker(), async || Ok(())).await.unwrap();
+            stage.commands.rebuild(&stage.dataset.name, &asker(), async || Ok(())).await.unwrap();
         };
         _ = tokio::join!(stage.attempt("publisher"), meanwhile);
         stage.finish().await;
@@ -328,7 +328,7 @@ fn a_merge_does_not_bring_back_rows_that_were_withdrawn_meanwhile() {
         let merge = stage.hold_back("proposed").await;
         assert!(!merge.is_empty());
         stage
-            .admin
+            .commands
             .retract(&stage.dataset.name, &Which::File("a.csv".into()), &asker())
             .await
             .unwrap();
@@ -345,10 +345,10 @@ fn a_restore_is_not_put_on_top_of_a_version_that_it_did_not_read() {
         let (stage, gold) = (Stage::new("partition_by: [id]").await, "g".parse().unwrap());
         let text =
             "name: g\nsql: SELECT id, count(*) AS n FROM t GROUP BY id\npartition_by: [id]".into();
-        stage.admin.apply(&[DatasetFile { label: "g".into(), text }], &asker()).await.unwrap();
+        stage.commands.apply(&[DatasetFile { label: "g".into(), text }], &asker()).await.unwrap();
         stage.propose("a.csv", "1").await;
         stage.run("publisher aggregator publisher").await;
-        let first = stage.admin.reports().status(&gold).await.unwrap().version;
+        let first = stage.commands.reports().status(&gold).await.unwrap().version;
 
         stage.propose("b.csv", "2").await;
         stage.run("publisher aggregator publisher").await;
@@ -356,7 +356,7 @@ fn a_restore_is_not_put_on_top_of_a_version_that_it_did_not_read() {
         stage.run("publisher aggregator").await;
         let refresh = stage.hold_back("proposed").await;
 
-        stage.admin.rollback(&gold, first, &asker()).await.unwrap();
+        stage.commands.rollback(&gold, first, &asker()).await.unwrap();
         stage.run("aggregator").await;
         let restore = stage.hold_back("proposed").await;
         for proposal in [refresh, restore] {
@@ -399,12 +399,9 @@ fn rejects_and_repeats_outlast_the_janitor_until_the_quarantine_tables_have_them
         }
         // Nowhere else are they safe: what a run's folder holds is kept only while a log names it.
         let staged = stage.world.keys("staging/");
-        assert!(
-            [".rejects.", ".verdicts."]
-                .iter()
-                .all(|it| staged.iter().any(|key| key.as_ref().contains(it))),
-            "{staged:?}"
-        );
+        // The validator's, and the compactor's.
+        let packs = staged.iter().filter(|key| key.as_ref().contains(".rejects."));
+        assert_eq!(packs.count(), 2, "{staged:?}");
         stage.finish().await;
         assert_eq!(
             (rejects(&stage.dataset).await.len(), stage.world.keys("staging/")),

@@ -33,8 +33,8 @@ async fn play(
     fault: Fault,
 ) -> (bool, Outcome) {
     let world = World::new(0);
-    let admin = actors::admin(&world);
-    let dataset = admin.datasets().get(name);
+    let commands = actors::commands(&world);
+    let dataset = commands.datasets().get(name);
     for (key, bytes) in objects {
         dataset.store().put(&key.as_str().into(), bytes.clone().into()).await.unwrap();
     }
@@ -58,11 +58,11 @@ async fn play(
     // One that wakes late may find that what it was copying has gone, and say so.
     let (_, was_met) =
         tokio::join!(line.run_until_cancelled(Box::pin(upgrade(&first, false))), Box::pin(second));
-    actors::drained(&world, &admin, name).await.unwrap();
+    actors::drained(&world, &commands, name).await.unwrap();
     let report = weir_audit::audit(&dataset, weir_audit::Depth::Checksums).await.unwrap();
     assert!(report.damage().is_empty(), "{fault:?} at write {write}: {report:?}");
     let (mut rows, status) =
-        (table::<Row>(&admin, name).await, admin.reports().status(name).await.unwrap());
+        (table::<Row>(&commands, name).await, commands.reports().status(name).await.unwrap());
     rows.sort_unstable();
     (was_met, (status.rows.counts, rows, dataset.journal.all_deliveries().await.unwrap().len()))
 }

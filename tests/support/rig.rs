@@ -23,7 +23,7 @@ use super::watched::Watched;
 
 pub(crate) struct Rig {
     pub(crate) store: Watched,
-    pub(crate) admin: Commands,
+    pub(crate) commands: Commands,
     pub(crate) name: DatasetName,
     bus: Arc<dyn Bus>,
     /// Counts the files that were landed and the processes that were started.
@@ -49,10 +49,10 @@ impl Rig {
     pub(crate) async fn with(definition: &str) -> Self {
         let (store, bus) = (Watched::default(), weir_bus::in_process());
         store.set_time("2026-03-01T00:00:00Z".parse().unwrap());
-        let admin = Commands::new(process(&store, 0), bus.clone());
+        let commands = Commands::new(process(&store, 0), bus.clone());
         let file = DatasetFile { label: "dataset.yaml".into(), text: definition.into() };
-        let name = admin.apply(&[file], &Self::asker()).await.unwrap().remove(0).dataset;
-        Self { store, admin, name, bus, serial: AtomicU64::new(1) }
+        let name = commands.apply(&[file], &Self::asker()).await.unwrap().remove(0).dataset;
+        Self { store, commands, name, bus, serial: AtomicU64::new(1) }
     }
 
     pub(crate) fn asker() -> Asker {
@@ -62,7 +62,7 @@ impl Rig {
     /// From here on, nothing that was read before is remembered.
     pub(crate) fn restart(&mut self) {
         let seed = self.serial.fetch_add(1, Ordering::Relaxed);
-        self.admin = Commands::new(process(&self.store, seed), self.bus.clone());
+        self.commands = Commands::new(process(&self.store, seed), self.bus.clone());
     }
 
     pub(crate) fn skip(&self, time: Duration) {
@@ -70,7 +70,7 @@ impl Rig {
     }
 
     pub(crate) fn dataset(&self) -> Arc<Dataset> {
-        self.admin.datasets().get(&self.name)
+        self.commands.datasets().get(&self.name)
     }
 
     pub(crate) async fn table(&self) -> TableEntry {
@@ -123,7 +123,7 @@ impl Rig {
     pub(crate) async fn step(&self, services: &[&str]) -> bool {
         let mut worked = false;
         for service in services {
-            let (datasets, bus) = (self.admin.datasets().clone(), self.bus.clone());
+            let (datasets, bus) = (self.commands.datasets().clone(), self.bus.clone());
             worked |= match *service {
                 "ingestor" => turn(weir_ingestor::Ingestor::new(datasets, bus)).await,
                 "validator" => turn(weir_validator::Validator::new(datasets, bus)).await,
@@ -153,14 +153,15 @@ impl Rig {
     }
 
     async fn publish(&self) -> Result<()> {
-        weir_publisher::Publisher::new(self.admin.datasets().clone(), self.bus.clone())
+        weir_publisher::Publisher::new(self.commands.datasets().clone(), self.bus.clone())
             .publish(&self.name)
             .await
     }
 
     /// Has a janitor do what it does after a commit, and no more.
     pub(crate) async fn clear_staging(&self) {
-        let janitor = weir_janitor::Janitor::new(self.admin.datasets().clone(), self.bus.clone());
+        let janitor =
+            weir_janitor::Janitor::new(self.commands.datasets().clone(), self.bus.clone());
         janitor.step(&weir_janitor::Task::Close(self.name.clone())).await.unwrap();
     }
 

@@ -42,7 +42,7 @@ impl Demo {
 
         tour.step("Run the services. Every row that came is accounted for")?;
         tour.up().await?;
-        let ledger = tour.admin().reports().status(&name).await?;
+        let ledger = tour.commands().reports().status(&name).await?;
         tour.show(&format!("status {name}"), &status::dataset(&ledger))?;
 
         tour.step("Query the Delta table")?;

@@ -28,7 +28,7 @@ const SAMPLES: &str = "samples";
 
 pub(super) struct Tour {
     folder: PathBuf,
-    admin: Commands,
+    commands: Commands,
     bus: Arc<dyn Bus>,
     steps: u32,
     is_silent: bool,
@@ -41,14 +41,14 @@ impl Tour {
         let lake = Some(folder.display().to_string());
         let datasets = Globals { lake, ..globals.clone() }.datasets(IfAbsent::Create)?;
         let bus = weir_bus::in_process();
-        let admin = Commands::new(datasets, bus.clone());
-        let tour = Self { folder, admin, bus, steps: 0, is_silent: globals.json };
+        let commands = Commands::new(datasets, bus.clone());
+        let tour = Self { folder, commands, bus, steps: 0, is_silent: globals.json };
         tour.say(format!("This demo makes a small lake in {}.", tour.folder.display()))?;
         Ok(tour)
     }
 
-    pub(super) fn admin(&self) -> &Commands {
-        &self.admin
+    pub(super) fn commands(&self) -> &Commands {
+        &self.commands
     }
 
     pub(super) fn step(&mut self, title: &str) -> Result<()> {
@@ -74,7 +74,7 @@ impl Tour {
     pub(super) async fn apply(&self, name: &str, text: &str) -> Result<()> {
         let path = self.write(name, text)?;
         let file = DatasetFile { label: path.display().to_string(), text: text.to_owned() };
-        self.admin.apply(&[file], &asker()).await?;
+        self.commands.apply(&[file], &asker()).await?;
         self.show(&format!("apply {}", quoted(&path)), "")
     }
 
@@ -86,26 +86,26 @@ impl Tour {
     ) -> Result<()> {
         let (names, texts): (Vec<_>, Vec<_>) = files.into_iter().unzip();
         let paths = names.iter().zip(&texts).map(|(name, text)| self.write(name, text));
-        self.admin.put(dataset, &paths.collect::<Result<Vec<_>>>()?).await?;
+        self.commands.put(dataset, &paths.collect::<Result<Vec<_>>>()?).await?;
         let samples = quoted(&self.folder.join(SAMPLES));
         self.show(&format!("put {dataset} {samples}/{{{}}}", names.join(",")), "")
     }
 
     /// Shows the run that a gold dataset holds, and approves it.
     pub(super) async fn approve(&self, dataset: &DatasetName) -> Result<()> {
-        let diff = self.admin.reports().diff(dataset, usize::MAX).await?;
+        let diff = self.commands.reports().diff(dataset, usize::MAX).await?;
         self.show(&format!("diff {dataset}"), &gold::diff(&diff))?;
-        self.admin.approve(dataset, &Waiting::All, &asker()).await?;
+        self.commands.approve(dataset, &Waiting::All, &asker()).await?;
         self.show(&format!("approve {dataset}"), "")
     }
 
     pub(super) async fn up(&self) -> Result<()> {
         self.show("up --until-idle", "")?;
-        services::until_idle(self.admin.datasets(), &self.bus, Settings::default()).await
+        services::until_idle(self.commands.datasets(), &self.bus, Settings::default()).await
     }
 
     pub(super) async fn sql(&self, query: &str) -> Result<()> {
-        let answer = weir_query::Sql::new(self.admin.datasets()).query(query).await?;
+        let answer = weir_query::Sql::new(self.commands.datasets()).query(query).await?;
         self.show(&format!("sql \"{query}\""), &sql::table(answer).await?)
     }
 

@@ -22,6 +22,7 @@ use weir_journal::TableEntry;
 use weir_ledger::{Dataset, Datasets, OpenWork, Sweeps};
 use weir_proto::Proposed;
 use weir_store::{Error, JobId, LEASE_PAUSE, Result, RunId, keys::Step};
+use weir_table::index::IndexCache;
 use weir_worker::{Malformed, Progress, Service, dataset_of, wake};
 
 pub use crate::compact::{
@@ -31,7 +32,7 @@ pub use crate::compact::{
 };
 use crate::{
     compact::merge_history,
-    merge::{key_matches::Remembered, run::Run, select},
+    merge::{run::Run, select},
 };
 
 /// How soon to look again when waiting for another service, whose message should come first.
@@ -43,7 +44,7 @@ pub struct Compactor {
     bus: Arc<dyn Bus>,
     /// One merge at a time, so that a slot is always free for loads.
     merging: Semaphore,
-    remembered: Remembered,
+    index_cache: IndexCache,
     sweeps: Sweeps,
     /// The job of each dataset that a message has just called approved.
     hinted: Mutex<BTreeMap<DatasetName, JobId>>,
@@ -76,7 +77,7 @@ impl Compactor {
     /// A compactor for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
         Self {
-            remembered: Remembered::within(datasets.lake().memory()),
+            index_cache: IndexCache::within(datasets.lake().memory()),
             sweeps: Sweeps::new(datasets.clone()),
             datasets,
             bus,
@@ -157,7 +158,7 @@ impl Compactor {
         let Some(table) = table else { return Ok(Progress::Nothing) };
         let work = OpenWork { table, ..work };
         self.proposed.lock().extend(jobs.last().map(|last| (dataset.name.clone(), last.job)));
-        let mut run = Run::open(dataset, &delta, &work, jobs, &self.remembered).await?;
+        let mut run = Run::open(dataset, &delta, &work, jobs, &self.index_cache).await?;
         let _room = dataset.lake.memory().for_step(run.rewritable_bytes()).await;
         let (id, staged_bytes) = (run.id, run.staged_bytes());
         let propose =
@@ -273,6 +274,7 @@ impl Service for Compactor {
         let (dataset, loads) = (self.datasets.get(name), matches!(task, Task::Load(_)));
         let hinted = loads.then(|| self.hinted.lock().remove(name)).flatten();
         let hinted = hinted.filter(|job| self.proposed.lock().get(name) != Some(job));
+        dataset.prefetch(hinted, Step::Approved).await?;
         let fold =
             if loads { dataset.journal.recent().await? } else { dataset.journal.cached().await? };
         let Some(catalog) = dataset.journal.catalog_of(&fold).await? else {

@@ -55,7 +55,7 @@ impl Signed {
 /// An action that a known person asks for on a known dataset.
 pub(crate) struct Asked<'c> {
     call: &'c Call,
-    admin: &'c Commands,
+    commands: &'c Commands,
     name: DatasetName,
     asker: Asker,
     cells: BTreeMap<String, String>,
@@ -78,11 +78,12 @@ pub(crate) async fn perform<Q>(
 ) -> Result<Effect> {
     let Signed { reason, dry_run, cells } = signed;
     let asker = Asker { by: call.person()?.name.clone(), reason, dry_run };
-    act(&Asked { call, admin: call.admin(), name: call.dataset().await?, asker, cells }, what).await
+    act(&Asked { call, commands: call.commands(), name: call.dataset().await?, asker, cells }, what)
+        .await
 }
 
 pub(crate) async fn fix(
-    Asked { admin, name, asker, cells, .. }: &Asked<'_>,
+    Asked { commands, name, asker, cells, .. }: &Asked<'_>,
     pick: Pick,
 ) -> Result<Effect> {
     let (Some(delivery), Filter { row: Some(row), attempt, .. }) = (pick.delivery, pick.filter()?)
@@ -91,28 +92,28 @@ pub(crate) async fn fix(
             "a fix is for one row; name it by `delivery`, `file` and `row`",
         ));
     };
-    Ok(admin.fix_row(name, delivery, &row, attempt, cells, asker).await?)
+    Ok(commands.fix_row(name, delivery, &row, attempt, cells, asker).await?)
 }
 
 pub(crate) async fn retry(
-    Asked { admin, name, asker, .. }: &Asked<'_>,
+    Asked { commands, name, asker, .. }: &Asked<'_>,
     pick: Pick,
 ) -> Result<Effect> {
-    Ok(admin.retry(name, &pick.filter()?, asker).await?)
+    Ok(commands.retry(name, &pick.filter()?, asker).await?)
 }
 
 pub(crate) async fn condemn(
-    Asked { admin, name, asker, .. }: &Asked<'_>,
+    Asked { commands, name, asker, .. }: &Asked<'_>,
     pick: Pick,
 ) -> Result<Effect> {
-    Ok(admin.review(name, Review::Condemn, &pick.filter()?, asker).await?)
+    Ok(commands.review(name, Review::Condemn, &pick.filter()?, asker).await?)
 }
 
 pub(crate) async fn retract(
-    Asked { call, admin, name, asker, .. }: &Asked<'_>,
+    Asked { call, commands, name, asker, .. }: &Asked<'_>,
     _: Plain,
 ) -> Result<Effect> {
-    Ok(admin.retract(name, &Which::Delivery(call.delivery()?), asker).await?)
+    Ok(commands.retract(name, &Which::Delivery(call.delivery()?), asker).await?)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -123,22 +124,22 @@ pub(crate) struct Opening {
 }
 
 pub(crate) async fn resume(
-    Asked { admin, name, asker, .. }: &Asked<'_>,
+    Asked { commands, name, asker, .. }: &Asked<'_>,
     Opening { trip }: Opening,
 ) -> Result<Effect> {
-    let now = admin.reports().status(name).await?.breaker;
+    let now = commands.reports().status(name).await?.breaker;
     if let Some((_, now)) = trip.zip(now).filter(|(seen, now)| *seen != now.number) {
         let why = format!("the breaker of {name} has opened again, on {}; look first", now.reason);
         return Err(Failure::new(StatusCode::CONFLICT, why));
     }
-    Ok(admin.resume(name, asker).await?)
+    Ok(commands.resume(name, asker).await?)
 }
 
 pub(crate) async fn cancel(
-    Asked { admin, name, asker, .. }: &Asked<'_>,
+    Asked { commands, name, asker, .. }: &Asked<'_>,
     _: Plain,
 ) -> Result<Effect> {
-    Ok(admin.cancel(name, asker).await?)
+    Ok(commands.cancel(name, asker).await?)
 }
 
 /// Exactly one thing that waits, so that nobody answers for what they have not seen.
@@ -156,11 +157,11 @@ pub(crate) struct Seen {
 }
 
 impl Seen {
-    async fn waiting(self, Asked { admin, name, .. }: &Asked<'_>) -> Result<Waiting> {
+    async fn waiting(self, Asked { commands, name, .. }: &Asked<'_>) -> Result<Waiting> {
         match (self.run, self.delivery, self.definition) {
             (Some(run), None, None) => Ok(Waiting::Run(run)),
             (None, Some(id), None) => Ok(Waiting::Delivery(Which::Delivery(id))),
-            (None, None, Some(seen)) => match admin.reports().proposed_definition(name).await? {
+            (None, None, Some(seen)) => match commands.reports().proposed_definition(name).await? {
                 Some(now) if now.revision != seen => Err(Failure::new(
                     StatusCode::CONFLICT,
                     format!(
@@ -178,9 +179,9 @@ impl Seen {
 }
 
 pub(crate) async fn approve(asked: &Asked<'_>, seen: Seen) -> Result<Effect> {
-    Ok(asked.admin.approve(&asked.name, &seen.waiting(asked).await?, &asked.asker).await?)
+    Ok(asked.commands.approve(&asked.name, &seen.waiting(asked).await?, &asked.asker).await?)
 }
 
 pub(crate) async fn reject(asked: &Asked<'_>, seen: Seen) -> Result<Effect> {
-    Ok(asked.admin.reject(&asked.name, &seen.waiting(asked).await?, &asked.asker).await?)
+    Ok(asked.commands.reject(&asked.name, &seen.waiting(asked).await?, &asked.asker).await?)
 }

@@ -35,8 +35,8 @@ pub(crate) struct Call {
 }
 
 impl Call {
-    pub(crate) fn admin(&self) -> &Commands {
-        &self.console.admin
+    pub(crate) fn commands(&self) -> &Commands {
+        &self.console.commands
     }
 
     pub(crate) fn is_api(&self) -> bool {
@@ -59,7 +59,7 @@ impl Call {
     /// The registered dataset that the path names.
     pub(crate) async fn dataset(&self) -> Result<DatasetName> {
         let name = self.param("dataset").parse().map_err(Failure::not_found)?;
-        if !self.admin().datasets().names().await?.contains(&name) {
+        if !self.commands().datasets().names().await?.contains(&name) {
             return Err(Failure::not_found(format!(
                 "there is no dataset {name}; `weir apply` registers one"
             )));

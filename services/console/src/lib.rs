@@ -31,7 +31,7 @@ const REQUESTS: usize = 16;
 const QUERIES: usize = 2;
 
 struct Console {
-    admin: Commands,
+    commands: Commands,
     access: Access,
     requests: Arc<Semaphore>,
     queries: Semaphore,
@@ -40,7 +40,7 @@ struct Console {
 /// The console's pages and API.
 ///
 /// Serve it with [`axum::extract::ConnectInfo`] for a `SocketAddr`, or no proxy is ever trusted.
-pub fn router(admin: Commands, access: Access) -> Router {
+pub fn router(commands: Commands, access: Access) -> Router {
     let (requests, queries) = (Arc::new(Semaphore::new(REQUESTS)), Semaphore::new(QUERIES));
-    route::router(Arc::new(Console { admin, access, requests, queries }), routes::all())
+    route::router(Arc::new(Console { commands, access, requests, queries }), routes::all())
 }

@@ -68,16 +68,18 @@ pub(crate) struct Home {
 }
 
 pub(crate) async fn home(call: &Call, _: Plain) -> Result<Home> {
-    let admin = call.admin();
-    let (overview, letters) =
-        tokio::join!(admin.reports().overview(), timeout(BROKER_TIME, admin.reports().given_up()));
+    let commands = call.commands();
+    let (overview, letters) = tokio::join!(
+        commands.reports().overview(),
+        timeout(BROKER_TIME, commands.reports().given_up())
+    );
     let overview = overview?;
     let loaded = overview.datasets.iter().filter(|status| status.gold.is_none());
     let recent = each(loaded, |Status { dataset, .. }| async move {
-        Ok((dataset.clone(), admin.reports().recent_volume(dataset, RECENT_DAYS).await?))
+        Ok((dataset.clone(), commands.reports().recent_volume(dataset, RECENT_DAYS).await?))
     });
     let (recent, backlog) =
-        futures::try_join!(recent, admin.reports().backlog(&overview.datasets))?;
+        futures::try_join!(recent, commands.reports().backlog(&overview.datasets))?;
     Ok(Home {
         attention: attention::of_lake(&overview, letters.ok().and_then(Result::ok).as_deref()),
         datasets: overview.datasets,
@@ -87,11 +89,11 @@ pub(crate) async fn home(call: &Call, _: Plain) -> Result<Home> {
 }
 
 pub(crate) async fn overview(call: &Call, _: Plain) -> Result<Overview> {
-    Ok(call.admin().reports().overview().await?)
+    Ok(call.commands().reports().overview().await?)
 }
 
 pub(crate) async fn status(call: &Call, _: Plain) -> Result<Status> {
-    Ok(call.admin().reports().status(&call.dataset().await?).await?)
+    Ok(call.commands().reports().status(&call.dataset().await?).await?)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -105,15 +107,15 @@ pub(crate) struct Details {
 }
 
 pub(crate) async fn details(call: &Call, _: Plain) -> Result<Details> {
-    let (admin, name) = (call.admin(), &call.dataset().await?);
+    let (commands, name) = (call.commands(), &call.dataset().await?);
     let (description, rules, lineage, storage) = futures::try_join!(
-        admin.reports().describe(name),
-        admin.reports().rules(name),
-        admin.reports().lineage(name),
-        admin.reports().storage(name)
+        commands.reports().describe(name),
+        commands.reports().rules(name),
+        commands.reports().lineage(name),
+        commands.reports().storage(name)
     )?;
     let volume = if description.zone == Zone::Silver {
-        Some(admin.reports().volume(name).await?)
+        Some(commands.reports().volume(name).await?)
     } else {
         None
     };
@@ -135,7 +137,7 @@ impl Latest {
 
 pub(crate) async fn history(call: &Call, latest: Latest) -> Result<History> {
     let mut history =
-        call.admin().reports().history(&call.dataset().await?, None, latest.limit()).await?;
+        call.commands().reports().history(&call.dataset().await?, None, latest.limit()).await?;
     if !call.person()?.is_any(Role::INSPECTORS) {
         // A condition often quotes the very value that was to be removed.
         for entry in history.decisions.iter_mut().filter(|entry| entry.action == "delete") {
@@ -155,11 +157,11 @@ pub(crate) struct Listing {
 }
 
 pub(crate) async fn deliveries(call: &Call, Listing { from, file }: Listing) -> Result<Deliveries> {
-    let (admin, name) = (call.admin(), call.dataset().await?);
+    let (commands, name) = (call.commands(), call.dataset().await?);
     Ok(match file {
-        Some(file) => admin.reports().deliveries_named(&name, &file, PAGE).await?,
+        Some(file) => commands.reports().deliveries_named(&name, &file, PAGE).await?,
         None => {
-            admin
+            commands
                 .reports()
                 .deliveries(&name, from.map(|from| from.parse()).transpose()?, PAGE)
                 .await?
@@ -169,7 +171,7 @@ pub(crate) async fn deliveries(call: &Call, Listing { from, file }: Listing) -> 
 
 pub(crate) async fn delivery(call: &Call, _: Plain) -> Result<Timeline> {
     let (name, id) = (call.dataset().await?, call.delivery()?);
-    let timeline = call.admin().reports().timeline(&name, id).await?;
+    let timeline = call.commands().reports().timeline(&name, id).await?;
     timeline.ok_or_else(|| Failure::not_found(format!("{name} has taken in no delivery {id}")))
 }
 
@@ -252,13 +254,13 @@ pub(crate) async fn rejects(call: &Call, pick: Pick) -> Result<RejectPage> {
         ));
     }
     let name = call.dataset().await?;
-    if call.admin().datasets().get(&name).journal.catalog().await?.is_gold() {
+    if call.commands().datasets().get(&name).journal.catalog().await?.is_gold() {
         return Err(Failure::not_found(format!(
             "{name} is computed by a query, and has no quarantine"
         )));
     }
     Ok(call
-        .admin()
+        .commands()
         .reports()
         .browse(&name, &pick.search()?, (pick.page() - 1) * PAGE, PAGE)
         .await?)
@@ -268,7 +270,8 @@ pub(crate) async fn rejects(call: &Call, pick: Pick) -> Result<RejectPage> {
 pub(crate) async fn export(call: &Call, pick: Pick) -> Result<Response> {
     let (name, mut file) =
         (call.dataset().await?, tempfile::tempfile().map_err(Failure::internal)?);
-    let rows = call.admin().reports().export(&name, &pick.filter()?, BufWriter::new(&file)).await?;
+    let rows =
+        call.commands().reports().export(&name, &pick.filter()?, BufWriter::new(&file)).await?;
     file.rewind().map_err(Failure::internal)?;
     tracing::info!(dataset = %name, by = call.person()?.name, rows, "exported quarantined rows");
     let headers = [
@@ -280,7 +283,7 @@ pub(crate) async fn export(call: &Call, pick: Pick) -> Result<Response> {
 }
 
 pub(crate) async fn approvals(call: &Call, _: Plain) -> Result<Approvals> {
-    Ok(call.admin().reports().approvals(&call.dataset().await?).await?)
+    Ok(call.commands().reports().approvals(&call.dataset().await?).await?)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -301,7 +304,7 @@ pub(crate) async fn query(call: &Call, sql: &str) -> Result<Excerpt> {
             "the query is over {SQL_BYTES} bytes long; shorten it, or use `weir sql`"
         )));
     }
-    if call.admin().reports().reads_unpublished(sql)? {
+    if call.commands().reports().reads_unpublished(sql)? {
         call.person()?.require(Role::INSPECTORS)?;
     }
     let _turn = call.console.queries.try_acquire().map_err(|_| {
@@ -311,7 +314,7 @@ pub(crate) async fn query(call: &Call, sql: &str) -> Result<Excerpt> {
         )
     })?;
     let excerpt =
-        timeout(Duration::from_secs(SQL_SECONDS), call.admin().reports().query(sql, SQL_ROWS))
+        timeout(Duration::from_secs(SQL_SECONDS), call.commands().reports().query(sql, SQL_ROWS))
             .await;
     Ok(excerpt.map_err(|_| {
         Failure::invalid(format!(

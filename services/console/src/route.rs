@@ -114,7 +114,7 @@ async fn serve(console: Arc<Console>, route: Arc<Route>, request: Request) -> Re
     let peer = parts.extensions.get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());
     let mut admitted = guard::check(&console.access, &parts.method, &parts.headers);
     // The page that refuses another site must not tell it who is signed in.
-    let now = console.admin.datasets().lake().now();
+    let now = console.commands.datasets().lake().now();
     let mut call = Call {
         person: console.access.identify(&parts.headers, peer, now).filter(|_| admitted.is_ok()),
         params: params.map(|params| params.0).unwrap_or_default(),

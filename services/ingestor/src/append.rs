@@ -62,21 +62,15 @@ impl Appender {
         self.waiting.lock().extend(taken.into_iter().zip(senders));
         let mut answers = std::pin::pin!(futures::future::join_all(receivers));
         let answers = tokio::select! {
-        biased;
-        answers = &mut answers => answers,
-        mut due = self.turn.lock() => {
-        if let Some(due) = due.filter(|_| gathers) {
-        tokio::time::sleep_until(due).await;
-        }
-        let mut waiting = std::mem::take(&mut *self.waiting.lock());
-        *due = Some(Instant::now() + (GATHER_PER_FILE * waiting.len() as u32).min(LONGEST_GATHER));
-        let landed_at = |taken: &Taken| taken.delivery.as_ref().map(|it| (it.landed_at, it.name.clone()));
-        waiting.sort_by_cached_key(|(taken, _)| landed_at(taken));
-        let (taken, senders): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
-        let outcomes = Box::pin(append(dataset, bus, &taken)).await?;
-        senders.into_iter().zip(outcomes).for_each(|(sender, outcome)| _ = sender.send(outcome));
-        answers.await
-        }
+            biased;
+            answers = &mut answers => answers,
+            mut due = self.turn.lock() => {
+                if let Some(due) = due.filter(|_| gathers) {
+                    tokio::time::sleep_until(due).await;
+                }
+                self.append_waiting(dataset, bus, &mut due).await?;
+                answers.await
+            }
         };
         // A step that was appending for this one has failed.
         Ok(answers
@@ -84,6 +78,24 @@ impl Appender {
             .map(|it| it.unwrap_or(Recorded::Stale))
             .max()
             .unwrap_or(Recorded::Yes))
+    }
+
+    /// Appends all that waits, and says when the next entry is `due`.
+    async fn append_waiting(
+        &self,
+        dataset: &Dataset,
+        bus: &dyn Bus,
+        due: &mut Option<Instant>,
+    ) -> Result<()> {
+        let mut waiting = std::mem::take(&mut *self.waiting.lock());
+        *due = Some(Instant::now() + (GATHER_PER_FILE * waiting.len() as u32).min(LONGEST_GATHER));
+        waiting.sort_by_cached_key(|(taken, _)| {
+            taken.delivery.as_ref().map(|it| (it.landed_at, it.name.clone()))
+        });
+        let (taken, senders): (Vec<_>, Vec<_>) = waiting.into_iter().unzip();
+        let outcomes = Box::pin(append(dataset, bus, &taken)).await?;
+        senders.into_iter().zip(outcomes).for_each(|(sender, outcome)| _ = sender.send(outcome));
+        Ok(())
     }
 }
 

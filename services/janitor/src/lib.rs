@@ -26,7 +26,7 @@ pub use crate::gc::{
 };
 
 /// How soon to look again at a committed job whose reject records are still being copied.
-const PAUSE: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_secs(3);
 
 /// The time between collections of a dataset, unless its grace period is shorter.
 const COLLECT_EVERY: Duration = Duration::from_hours(1);

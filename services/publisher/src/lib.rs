@@ -28,7 +28,7 @@ use weir_dataset::DatasetName;
 use weir_journal::TableEntry;
 use weir_ledger::{Dataset, Datasets, OpenWork, Sweeps};
 use weir_proto::{Declined, Ingested};
-use weir_store::{JobId, Result, RunId, TableNo};
+use weir_store::{JobId, Result, RunId, Seen, TableNo};
 use weir_worker::{Debounce, Malformed, Progress, Service, dataset_of, wake};
 
 use crate::export::versions::Cursor;
@@ -41,13 +41,15 @@ pub struct Publisher {
     /// The runs that messages have named, by dataset. Without any, the proposals are listed.
     hinted: Mutex<BTreeMap<DatasetName, Vec<(u32, RunId)>>>,
     known: Mutex<BTreeMap<(DatasetName, TableNo), Known>>,
+    /// Each `_LATEST.json`, as this process left it.
+    pointers: Mutex<BTreeMap<DatasetName, Seen>>,
     /// Nobody waits for the slow exports, and some stores take one write a second to an object.
     exporting: Debounce,
     exports: mpsc::UnboundedSender<Task>,
     hints: Mutex<Option<mpsc::UnboundedReceiver<Task>>>,
 }
 
-/// What this process has done for a table since its last sweep, and so need not look up.
+/// What this process has done for a table, and so need not look up.
 #[derive(Clone, Default)]
 struct Known {
     /// How far its versions are exported, once its log has been found whole.
@@ -78,13 +80,14 @@ impl Publisher {
     /// A publisher for `datasets`.
     pub fn new(datasets: Datasets, bus: Arc<dyn Bus>) -> Self {
         let ((exports, hints), sweeps) = (mpsc::unbounded(), Sweeps::new(datasets.clone()));
-        let (hinted, known, exporting) = Default::default();
+        let (hinted, known, pointers, exporting) = Default::default();
         Self {
             datasets,
             bus,
             sweeps,
             hinted,
             known,
+            pointers,
             exporting,
             exports,
             hints: Mutex::new(Some(hints)),
@@ -185,7 +188,9 @@ impl Publisher {
             is_awaited |= schedule::is_awaited(&work);
         }
         let (has_promoted, is_behind) = promote::promote(dataset, bus, &catalog).await?;
-        let has_pointed = export::latest::export(dataset).await?;
+        let mut ticket = self.pointers.lock().remove(name);
+        let has_pointed = export::latest::export(dataset, &mut ticket).await?;
+        self.pointers.lock().extend(ticket.map(|ticket| (name.clone(), ticket)));
         progress = progress.and(Progress::of(has_promoted || has_pointed));
         if is_awaited || is_behind {
             // Another replica may make the commit that ends the wait.
@@ -218,7 +223,10 @@ impl Service for Publisher {
     async fn sweep(&self) -> Result<Vec<Task>> {
         let names = self.sweeps.due().await?;
         // A sweep takes nothing for granted, and so repairs what was lost from the bucket.
-        self.known.lock().retain(|(name, _), _| !names.contains(name));
+        // The jobs stay woken: a message would count as news of one that is stuck.
+        for ((name, _), known) in self.known.lock().iter_mut() {
+            known.cursor.take_if(|_| names.contains(name));
+        }
         self.exporting.end();
         Ok(names
             .into_iter()

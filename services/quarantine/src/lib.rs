@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
 use weir_ledger::{Datasets, Sweeps};
-use weir_store::{JobId, Result};
+use weir_store::{JobId, Result, keys::Step};
 use weir_worker::{Malformed, Progress, Service, dataset_of};
 
 use crate::approval::Approval;
@@ -78,11 +78,12 @@ impl Service for Quarantine {
 
     async fn step(&self, name: &DatasetName) -> Result<Progress> {
         let (dataset, bus) = (&*self.datasets.get(name), &*self.bus);
-        let hinted =
+        let hinted: &BTreeSet<JobId> =
             &self.hinted.lock().extract_if(.., |(of, _)| of == name).map(|(_, job)| job).collect();
         if self.blocked.lock().remove(name) {
             dataset.doubt();
         }
+        dataset.prefetch(hinted.first().copied(), Step::Validated).await?;
         // A gold dataset has no jobs, and this service may not read its log.
         let catalog = dataset.journal.recent_catalog().await?.filter(|catalog| !catalog.is_gold());
         let Some(catalog) = &catalog else { return Ok(Progress::Nothing) };

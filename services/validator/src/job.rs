@@ -67,7 +67,7 @@ impl<'a> Job<'a> {
             let mut work = dataset.open_work(table, 1).await?;
             open = work.jobs.pop().filter(|first| first.id == id);
             if open.as_ref().is_some_and(weir_ledger::Job::is_decision) {
-                let is_ready = dataset.quarantine.has_followed(table.no, &work.version).await?;
+                let is_ready = dataset.quarantine.lags_at(table.no, &work.version).await?.is_none();
                 return if is_ready {
                     job.plan_decision(&work).await.map(|()| Some(job))
                 } else {

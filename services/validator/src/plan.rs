@@ -38,8 +38,7 @@ pub(crate) fn operation(
             OperationKind::Replace
         }
         (Action::Rollback { to, kept, .. }, Some(_)) if kept.contains(&delivery.id) => {
-            let undone = history.0.iter().skip(1).find(|it| !to.follows(it.outcome.job));
-            OperationKind::Restore { undone: undone.map(|it| it.version) }
+            OperationKind::Restore { undone: history.undone_by(*to) }
         }
         (Action::Rollback { kept, .. }, None) if kept.contains(&delivery.id) => OperationKind::Load,
         (Action::Retract { .. } | Action::Rollback { .. } | Action::Reject, _) => {

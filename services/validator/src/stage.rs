@@ -34,7 +34,7 @@ impl<'a> Stage<'a> {
             duplicates: None,
             marks: FileWriter::new(lake, folder.clone(), "marks", Vec::new())
                 .staging(&work.job.packs[1], &[]),
-            reject_records: RecordWriter::new(lake, folder.clone(), "verdicts", &work.job.packs[1]),
+            reject_records: RecordWriter::new(lake, folder.clone(), "rejects", &work.job.packs[1]),
         }
     }
 

@@ -155,6 +155,10 @@ impl<'a> Auditor<'a> {
                 "restore it from a copy of the lake; or delete its table's whole folder and run \
                  `weir rebuild {name}`, which gives the table a new address"
             ),
+            Some("quarantine") => format!(
+                "restore it from a copy of the lake; or delete the dataset's folders in silver and \
+                 quarantine and run `weir rebuild {name}`, which gives the table a new address"
+            ),
             Some("bronze") => "restore it from a copy of the lake, or put the producer's original \
                                at this key"
                 .into(),

@@ -84,8 +84,8 @@ impl Checked {
 async fn mistakes_between(files: &[DatasetFile]) -> Result<Vec<String>> {
     let url = "memory:///".parse().map_err(Error::internal)?;
     let lake = Lake::new(Store::new(Arc::new(InMemory::new()), url));
-    let admin = Commands::new(Datasets::new(lake), weir_bus::in_process());
-    match admin.apply(files, &Asker { by: "check".into(), reason: None, dry_run: true }).await {
+    let commands = Commands::new(Datasets::new(lake), weir_bus::in_process());
+    match commands.apply(files, &Asker { by: "check".into(), reason: None, dry_run: true }).await {
         Ok(_) => Ok(Vec::new()),
         Err(ApplyError::Mistakes(mistakes)) => Ok(mistakes),
         Err(ApplyError::Lake(error)) => Err(error),

@@ -35,7 +35,7 @@ pub struct Rebuilt {
 impl TableChange {
     async fn at(workspace: &Workspace, name: &DatasetName, schema_vs: Vec<u32>) -> Result<Self> {
         let forecast = workspace.forecast(!schema_vs.is_empty()).await?;
-        let dataset = workspace.admin.datasets.get(name);
+        let dataset = workspace.commands.datasets.get(name);
         let catalog = dataset.journal.catalog().await?;
         let tables = schema_vs
             .iter()
@@ -57,9 +57,9 @@ impl Commands {
         asker: &Asker,
     ) -> Result<TableChange> {
         let workspace = self.workspace(name, asker).await?;
-        let (admin, asker) = (&workspace.admin, &workspace.asker);
-        let dataset = admin.datasets.get(name);
-        let changed = admin
+        let (commands, asker) = (&workspace.commands, &workspace.asker);
+        let dataset = commands.datasets.get(name);
+        let changed = commands
             .revise(&dataset, asker, async |catalog| {
                 let newest = catalog.live().map(|table| table.schema_v).max();
                 let table @ TableEntry { schema_v, .. } =
@@ -94,9 +94,9 @@ impl Commands {
         asker: &Asker,
     ) -> Result<TableChange> {
         let workspace = self.workspace(name, asker).await?;
-        let (admin, asker) = (&workspace.admin, &workspace.asker);
-        let dataset = admin.datasets.get(name);
-        let changed = admin
+        let (commands, asker) = (&workspace.commands, &workspace.asker);
+        let dataset = commands.datasets.get(name);
+        let changed = commands
             .revise(&dataset, asker, async |catalog| {
                 if catalog
                     .entry
@@ -158,8 +158,8 @@ impl Commands {
     /// Begins each table whose log is gone again.
     async fn begin_again(&self, name: &DatasetName, asker: &Asker) -> Result<TableChange> {
         let workspace = self.workspace(name, asker).await?;
-        let (admin, asker) = (&workspace.admin, &workspace.asker);
-        let dataset = admin.datasets.get(name);
+        let (commands, asker) = (&workspace.commands, &workspace.asker);
+        let dataset = commands.datasets.get(name);
         let mut lost = Vec::new();
         for table in dataset.journal.catalog().await?.live() {
             if !dataset.delta(table).log.exists().await? {
@@ -168,7 +168,7 @@ impl Commands {
         }
         // A table is numbered by the revision that begins it, so each needs its own.
         for table in &lost {
-            admin
+            commands
                 .revise(&dataset, asker, async |catalog| {
                     let mut revision =
                         catalog.next(self.act(asker), RevisionKind::Rebuild, table.schema_v);

@@ -6,6 +6,7 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
+use weir_journal::Point;
 use weir_journal::{Log, Reading};
 use weir_reader::Refusal;
 use weir_store::{CONCURRENT_REQUESTS, DeliveryId, Path, Result, RunId, digest, each};
@@ -30,6 +31,11 @@ pub struct Committed {
 pub struct History(pub Vec<Committed>);
 
 impl History {
+    /// The first version whose outcome a rollback `to` that point undoes.
+    pub fn undone_by(&self, to: Point) -> Option<u64> {
+        self.0.iter().skip(1).find(|it| !to.follows(it.outcome.job)).map(|it| it.version)
+    }
+
     /// Where the delivery stands.
     pub fn account(&self) -> Option<&Account> {
         self.0.last().map(|last| &last.outcome.account)

@@ -204,3 +204,12 @@ pub struct Arrival {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_copy: bool,
 }
+
+impl Arrival {
+    /// What stands under its name once it has been removed. No object is that.
+    #[must_use]
+    pub fn removed(self) -> Self {
+        let id = ArrivalId::of(&self.name, "removed");
+        Self { id, size_bytes: 0, blake3: None, delivery: None, is_copy: false, ..self }
+    }
+}

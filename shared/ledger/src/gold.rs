@@ -33,7 +33,7 @@ pub struct GoldDecisions {
 
 /// What the janitor must leave of a gold table, besides what it leaves of any table.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct GoldClaims {
+pub struct GoldInUse {
     /// The runs that are held or approved, which the fence may not pass.
     pub runs: BTreeSet<RunId>,
     /// Whether a rollback has yet to read an old version.
@@ -96,9 +96,9 @@ impl Dataset {
     }
 
     /// What holds back a table's fence and oldest retained version. Nothing does on a silver table.
-    pub async fn gold_claims(&self, table: TableEntry) -> Result<GoldClaims> {
+    pub async fn gold_in_use(&self, table: TableEntry) -> Result<GoldInUse> {
         if !table.is_gold() {
-            return Ok(GoldClaims::default());
+            return Ok(GoldInUse::default());
         }
         let version = self.delta(table).latest().await?;
         // The pending run first: a run that was approved and then replaced is in the decisions by
@@ -107,7 +107,7 @@ impl Dataset {
         let gold_decisions = self.gold_decisions(table, &version).await?;
         let runs =
             pending_run.map(|it| it.run).into_iter().chain(gold_decisions.approved).collect();
-        Ok(GoldClaims { runs, rolls_back: gold_decisions.rollback.is_some() })
+        Ok(GoldInUse { runs, rolls_back: gold_decisions.rollback.is_some() })
     }
 
     /// What people have asked of `table` that `version` does not show yet.

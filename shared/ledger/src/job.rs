@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use futures::future::OptionFuture;
 use weir_commit::{Applied, DeltaVersion};
 use weir_journal::{Delivery, Entry, Fold, Held, Ranges, TableEntry};
-use weir_store::{CONCURRENT_REQUESTS, DeliveryId, Error, JobId, Result, each};
+use weir_store::{CONCURRENT_REQUESTS, DeliveryId, Error, JobId, Result, each, keys::Step};
 
 use crate::Dataset;
 
@@ -110,6 +111,15 @@ impl Dataset {
             }
         }
         Ok(OpenWork { table, fold, jobs, skipped: skipped.into_iter().collect(), version })
+    }
+
+    /// Reads side by side what the step after `step` will ask for, if a message has named its `job`.
+    pub async fn prefetch(&self, job: Option<JobId>, step: Step) -> Result<()> {
+        let Some(job) = job else { return Ok(()) };
+        let table = self.tables.lock().get(&job.table).cloned();
+        let log =
+            async { OptionFuture::from(table.as_ref().map(|it| it.recent())).await.transpose() };
+        futures::try_join!(self.journal.recent(), self.staging.result(job, step), log).map(drop)
     }
 
     /// What `entry` still asks of a table that has `applied` others, if anything.

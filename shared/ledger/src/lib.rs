@@ -25,7 +25,7 @@ pub use crate::{
     dataset::{Dataset, Datasets},
     fix::Fixes,
     freshness::Freshness,
-    gold::{GoldClaims, GoldDecisions},
+    gold::{GoldDecisions, GoldInUse},
     job::{Job, OpenWork},
     landing::{Landed, Landing},
     pin::Pin,

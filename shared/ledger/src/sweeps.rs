@@ -12,7 +12,7 @@ use crate::{Dataset, Datasets};
 /// A dataset is idle once this many sweeps have found no change in it.
 const SETTLING_SWEEPS: u32 = 3;
 /// Even so, one sweep in this many takes nothing for granted.
-const THOROUGH_EVERY: u32 = 20;
+const THOROUGH_EVERY: u32 = 40;
 
 /// What one service's sweeps have found so far.
 #[derive(Debug)]

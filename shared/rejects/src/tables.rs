@@ -10,7 +10,7 @@ use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use weir_commit::{DeltaVersion, State};
 use weir_dataset::{DatasetName, system};
-use weir_store::{DeliveryId, Error, Lake, Path, Result, RunId, Store, TableNo, keys::Keys};
+use weir_store::{DeliveryId, Error, Lake, Path, Result, RunId, Store, TableNo, each, keys::Keys};
 use weir_table::{Add, Commit, DataFile, Metadata, Stats, Table, read_parts};
 
 use crate::RejectRecord;
@@ -75,14 +75,15 @@ impl Quarantine {
         Ok(quarantined.txn(&counter).min(condemned.txn(&counter)))
     }
 
-    /// Whether both tables have every reject record of `version` of `silver`.
-    pub async fn has_followed(&self, silver: TableNo, version: &DeltaVersion) -> Result<bool> {
+    /// How far both tables have followed `silver`, if one lacks a reject record of its `version`.
+    pub async fn lags_at(&self, silver: TableNo, version: &DeltaVersion) -> Result<Option<u64>> {
         let (wanted, counter) = (version.commit.note.rejects_version, Self::counter(silver));
-        let is_known = self
-            .tables()
-            .iter()
-            .all(|(table, _)| table.cached().is_some_and(|it| it.txn(&counter) >= wanted));
-        Ok(wanted == 0 || is_known || self.followed(silver).await? >= wanted)
+        let counter = &counter;
+        let followed =
+            |table: &'_ Table<Option<RunId>>| table.cached().map_or(0, |it| it.txn(counter));
+        let behind = self.tables().into_iter().map(|it| it.0).filter(|it| followed(it) < wanted);
+        let read = each(Vec::from_iter(behind), Table::latest).await?;
+        Ok(read.iter().map(|it| it.txn(counter)).filter(|followed| *followed < wanted).min())
     }
 
     /// The deliveries that ever had a row rejected for a conflict with a row of one of `holders`.

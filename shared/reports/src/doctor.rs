@@ -64,7 +64,7 @@ impl Diagnosis {
             let seen = async {
                 store.has_more_than(&zone, 0).await?;
                 // S3 denies the read of an absent key to those who may not list it.
-                store.head(&keys::rehearsal(&zone, lake.random())).await?;
+                store.head(&keys::write_probe(&zone, lake.random())).await?;
                 Result::<_>::Ok(format!("can list and read {}", store.url_of(&zone)))
             };
             self.check(&zone, seen.await);
@@ -72,9 +72,9 @@ impl Diagnosis {
         // Landing is only read, and nothing is ever deleted from bronze.
         let moved = store.moved_zones().filter(|zone| !keys::is_kept(zone));
         for zone in [keys::control()].into_iter().chain(moved).collect::<Vec<_>>() {
-            let rehearsed = store.rehearse(&zone, lake.random()).await;
+            let probed = store.probe_writes(&zone, lake.random()).await;
             let fine = "racing writes have one winner, and can be listed and deleted at once";
-            self.check(format_args!("writes in {zone}"), rehearsed.map(|()| fine));
+            self.check(format_args!("writes in {zone}"), probed.map(|()| fine));
         }
         let bronze =
             store.moved_zones().find(|zone| keys::is_kept(zone) && *zone != keys::landing());

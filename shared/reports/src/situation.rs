@@ -115,7 +115,7 @@ impl Situation {
     }
 
     /// Every delivery that `which` could mean; at least one.
-    pub async fn candidates(&self, which: &Which) -> Result<Vec<Arc<Delivery>>> {
+    pub async fn named(&self, which: &Which) -> Result<Vec<Arc<Delivery>>> {
         let dataset = &self.dataset;
         let (found, what) = match which {
             Which::Delivery(id) => {
@@ -138,7 +138,7 @@ impl Situation {
     /// The delivery that `which` means. One that still counts is preferred to any that do not.
     pub async fn delivery(&self, which: &Which) -> Result<Arc<Delivery>> {
         let (counting, others): (Vec<_>, Vec<_>) =
-            self.candidates(which).await?.into_iter().partition(|delivery| self.counts(delivery));
+            self.named(which).await?.into_iter().partition(|delivery| self.counts(delivery));
         only_one(if counting.is_empty() { others } else { counting })
     }
 

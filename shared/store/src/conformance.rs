@@ -66,10 +66,15 @@ async fn one_of_many_racing_swaps_wins(store: &Store) {
         store.put(&key, format!("round {round}").into()).await.unwrap();
         let seen = store.get(&key).await.unwrap().unwrap();
         let swaps = (0..RACERS).map(|racer| store.swap(&key, &seen, offer(racer)));
-        let outcomes = try_join_all(swaps).await.unwrap();
+        let outcomes =
+            Vec::from_iter(try_join_all(swaps).await.unwrap().iter().map(Option::is_some));
         let winner = content(store, &key).await;
         assert!(outcomes.contains(&true));
         assert_eq!(outcomes, (0..RACERS).map(|racer| offer(racer) == winner).collect::<Vec<_>>());
+    }
+    let mut ticket = store.get(&key).await.unwrap().unwrap();
+    for next in ["one", "two"] {
+        ticket = store.swap(&key, &ticket, next.into()).await.unwrap().unwrap();
     }
     assert_eq!(listed(store, "swaps").await, ["swaps/pointer"]);
 }
@@ -83,10 +88,10 @@ async fn racing_updates_all_count(store: &Store) {
     crate::records!(Roll);
     let key = key("updates/roll.json");
     let sign = |racer| {
-        store.update(&key, move |roll: Option<Roll>| async move {
+        store.update(&key, None, move |roll: Option<Roll>| {
             let mut roll = roll.unwrap_or_default();
             roll.racers.insert(racer);
-            Ok(roll)
+            roll
         })
     };
     try_join_all((0..RACERS).map(sign)).await.unwrap();
@@ -108,8 +113,8 @@ async fn a_swap_whose_reply_is_lost_knows_who_won(store: &Store) {
     let seen = store.get(&key).await.unwrap().unwrap();
     let never_sent = Lossy::Requests.over(store).swap(&key, &seen, offer(1)).await;
     assert!(never_sent.unwrap_err().is_transient());
-    assert!(deaf.swap(&key, &seen, offer(1)).await.unwrap());
-    assert!(!deaf.swap(&key, &seen, offer(2)).await.unwrap());
+    assert!(deaf.swap(&key, &seen, offer(1)).await.unwrap().is_some());
+    assert!(deaf.swap(&key, &seen, offer(2)).await.unwrap().is_none());
 }
 
 async fn odd_keys_keep_their_text(store: &Store) {

@@ -105,7 +105,7 @@ pub(crate) fn probe(zone: &Path) -> Path {
 }
 
 /// A scratch folder in `zone`, for trying the store out.
-pub fn rehearsal(zone: &Path, random: u64) -> Path {
+pub fn write_probe(zone: &Path, random: u64) -> Path {
     plain(format!("{zone}/_rehearsal={random:016x}"))
 }
 

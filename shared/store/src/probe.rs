@@ -110,8 +110,8 @@ impl Store {
 
     /// Races conditional writes in a scratch folder of `zone`, then lists and deletes what they
     /// wrote. Fails unless each race has exactly one winner.
-    pub async fn rehearse(&self, zone: &Path, random: u64) -> Result<()> {
-        let folder = keys::rehearsal(zone, random);
+    pub async fn probe_writes(&self, zone: &Path, random: u64) -> Result<()> {
+        let folder = keys::write_probe(zone, random);
         let keys: Vec<Path> = (0..ROUNDS)
             .map(|round| keys::join(&folder, &round.to_string()))
             .collect::<Result<_>>()?;
@@ -140,7 +140,7 @@ impl Store {
         one("creates", creates.iter().filter(|outcome| **outcome == Created::Won).count())?;
         let seen = self.get(key).await?.ok_or_else(|| self.lags(key))?;
         let swaps = try_join_all(offers("swap").map(|bytes| self.swap(key, &seen, bytes))).await?;
-        one("swaps", swaps.iter().filter(|won| **won).count())
+        one("swaps", swaps.iter().flatten().count())
     }
 
     async fn expect_listed(&self, folder: &Path, keys: &[Path]) -> Result<()> {

@@ -113,38 +113,28 @@ impl Store {
         })
     }
 
-    /// Changes a record by compare-and-swap, and gives it as it then stands.
+    /// Changes by compare-and-swap a record that was last `seen` so, or is expected to be absent.
+    /// Gives the ticket for the next change, if it has one.
     ///
     /// `change` runs again after a lost race. It may then be shown its own earlier result, if only
     /// the reply was lost, so applying it twice must be the same as applying it once.
-    pub async fn update<T, F>(&self, key: &Path, change: impl FnMut(Option<T>) -> F) -> Result<T>
-    where
-        T: Record,
-        F: Future<Output = Result<T>>,
-    {
-        self.update_from(key, self.get(key).await?, change).await
-    }
-
-    /// As [`Store::update`], for a record that was just `seen`, or is expected to be absent.
-    pub async fn update_from<T, F>(
+    pub async fn update<T: Record>(
         &self,
         key: &Path,
         mut seen: Option<Seen>,
-        mut change: impl FnMut(Option<T>) -> F,
-    ) -> Result<T>
-    where
-        T: Record,
-        F: Future<Output = Result<T>>,
-    {
+        change: impl Fn(Option<T>) -> T,
+    ) -> Result<Option<Seen>> {
         for _ in 0..SWAP_ATTEMPTS {
-            let record = change(seen.as_ref().map(|seen| seen.record(key)).transpose()?).await?;
-            let json = record.encode()?;
-            let stands = match &seen {
-                Some(seen) => seen.bytes == json || self.swap(key, seen, json).await?,
-                None => self.create(key, json).await? == Created::Won,
-            };
-            if stands {
-                return Ok(record);
+            let json = change(seen.as_ref().map(|seen| seen.record(key)).transpose()?).encode()?;
+            match &seen {
+                Some(same) if same.bytes == json => return Ok(seen),
+                Some(seen) => {
+                    if let Some(next) = self.swap(key, seen, json).await? {
+                        return Ok(Some(next));
+                    }
+                }
+                None if self.create(key, json).await? == Created::Won => return Ok(None),
+                None => {}
             }
             seen = self.get(key).await?;
         }

@@ -253,27 +253,31 @@ impl Store {
         }
     }
 
-    /// Replaces the object if it is still as `seen`, and says whether it now holds `bytes`.
-    pub async fn swap(&self, key: &Path, seen: &Seen, bytes: Bytes) -> Result<bool> {
-        let is_swapped = self.replace(key, seen, bytes).await?;
-        self.count_conflict(!is_swapped);
-        Ok(is_swapped)
+    /// Replaces the object if it is still as `seen`, and gives the next ticket if it now holds
+    /// `bytes`.
+    pub async fn swap(&self, key: &Path, seen: &Seen, bytes: Bytes) -> Result<Option<Seen>> {
+        let swapped = self.replace(key, seen, bytes).await?;
+        self.count_conflict(swapped.is_none());
+        Ok(swapped)
     }
 
-    async fn replace(&self, key: &Path, seen: &Seen, bytes: Bytes) -> Result<bool> {
+    async fn replace(&self, key: &Path, seen: &Seen, bytes: Bytes) -> Result<Option<Seen>> {
         if let Some(folder) = &self.folder {
-            let swapped = folder.swap(key, seen.bytes.clone(), bytes).await;
-            return swapped.map_err(|cause| self.failure("write", key, cause));
+            let swapped = folder.swap(key, seen.bytes.clone(), bytes.clone()).await;
+            let is_swapped = swapped.map_err(|cause| self.failure("write", key, cause))?;
+            // A folder compares the bytes, and has no use for the version.
+            return Ok(is_swapped.then(|| Seen { bytes, ..seen.clone() }));
         }
         self.guard(key).await?;
         let mode = PutMode::Update(seen.version.clone());
-        let Err(cause) = self.objects.put_opts(key, bytes.clone().into(), mode.into()).await else {
-            return Ok(true);
+        let cause = match self.objects.put_opts(key, bytes.clone().into(), mode.into()).await {
+            Ok(reply) => return Ok(Some(Seen { bytes, version: reply.into() })),
+            Err(cause) => cause,
         };
         match self.get(key).await? {
-            Some(now) if now.bytes == bytes => Ok(true),
+            Some(now) if now.bytes == bytes => Ok(Some(now)),
             Some(now) if now.version == seen.version => Err(self.failure("write", key, cause)),
-            _ => Ok(false),
+            _ => Ok(None),
         }
     }
 

@@ -17,7 +17,7 @@ use weir_store::{Error, Path, Result, Store, Stored, Upload};
 use crate::{
     Part, Partition, Stats,
     encode::{Chunk, RowGroup, name_older_order, properties},
-    index::IndexWriter,
+    index::{IndexWriter, Indexing},
     picked::Picked,
     stats::Gatherer,
 };
@@ -89,16 +89,16 @@ pub(crate) struct OpenFile {
 }
 
 impl OpenFile {
-    /// Begins the file `key`, with an index of the `key_columns` if there are any.
+    /// Begins the file `key`, with an index if there is an `indexing`.
     pub(crate) fn new(
         store: &Store,
         key: Path,
         partition: Partition,
         schema: SchemaRef,
-        key_columns: Option<&SchemaRef>,
+        indexing: Option<&Indexing>,
         group_bytes: usize,
     ) -> Result<Self> {
-        let names = key_columns.iter().flat_map(|columns| columns.fields());
+        let names = indexing.iter().flat_map(|indexing| indexing.key_columns.fields());
         let names: Vec<String> = names.map(|field| field.name().clone()).collect();
         let options = ArrowWriterOptions::new()
             .with_properties(properties(&schema, &names))
@@ -108,7 +108,7 @@ impl OpenFile {
                 .and_then(ArrowWriter::into_serialized_writer)
                 .map_err(Error::internal)?;
         Ok(Self {
-            index: key_columns.map(|columns| IndexWriter::new(store, &key, columns, &partition)),
+            index: indexing.map(|indexing| IndexWriter::new(store, &key, indexing, &partition)),
             upload: store.upload(key),
             partition,
             parquet,

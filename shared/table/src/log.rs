@@ -27,6 +27,8 @@ pub struct Table<N> {
     store: Store,
     keys: TableKeys,
     seen: Mutex<Option<Arc<Snapshot<N>>>>,
+    /// Held while reading versions that were announced, so that tasks share the requests.
+    catching_up: tokio::sync::Mutex<()>,
     /// How far the log is said to go.
     pub watermark: Watermark,
 }
@@ -38,6 +40,7 @@ impl<N: Note> Table<N> {
             store,
             keys: TableKeys::at(root),
             seen: Mutex::default(),
+            catching_up: tokio::sync::Mutex::default(),
             watermark: Watermark::default(),
         }
     }
@@ -77,7 +80,10 @@ impl<N: Note> Table<N> {
 
     /// The newest version that this process has heard of, which often takes no request.
     pub async fn recent(&self) -> Result<Arc<Snapshot<N>>> {
-        self.read_up_to(self.watermark.limit()).await
+        let limit = self.watermark.limit();
+        let is_behind = limit < u64::MAX && self.cached().is_some_and(|it| it.version < limit);
+        let _alone = if is_behind { Some(self.catching_up.lock().await) } else { None };
+        self.read_up_to(limit).await
     }
 
     /// The newest version that this process has read.

@@ -9,7 +9,11 @@ use arrow::{
 use weir_store::{CONCURRENT_REQUESTS, Error, Lake, Path, Result, Store, each, keys};
 
 use crate::{
-    DataFile, Folders, Pack, Partition, conform, file::OpenFile, loose, partition, picked::Picked,
+    DataFile, Folders, Pack, Partition, conform,
+    file::OpenFile,
+    index::{IndexCache, Indexing},
+    loose, partition,
+    picked::Picked,
 };
 
 /// A partition's rows are encoded as soon as this many bytes of them wait.
@@ -55,7 +59,7 @@ struct Place {
     /// that has statistics.
     staging: Option<(Pack, &'static [&'static str])>,
     most_loose_rows: usize,
-    key_columns: Option<SchemaRef>,
+    indexing: Option<Indexing>,
     group_bytes: usize,
     files: usize,
 }
@@ -92,7 +96,7 @@ impl FileWriter {
                 partition_columns,
                 staging: None,
                 most_loose_rows: lake.threshold(loose::MOST_ROWS as u64) as usize,
-                key_columns: None,
+                indexing: None,
                 group_bytes: group_bytes(lake),
                 files: 0,
             },
@@ -115,7 +119,14 @@ impl FileWriter {
     /// The same writer, which gives each large file an [index](crate::index) of these columns.
     #[must_use]
     pub fn with_index(mut self, key_columns: Option<SchemaRef>) -> Self {
-        self.place.key_columns = key_columns;
+        self.place.indexing = key_columns.map(|key_columns| Indexing { key_columns, cache: None });
+        self
+    }
+
+    /// The same writer, which leaves in `cache` the keys of each file that is too small for an index.
+    #[must_use]
+    pub fn with_cache(mut self, cache: &IndexCache) -> Self {
+        self.place.indexing.iter_mut().for_each(|indexing| indexing.cache = Some(cache.clone()));
         self
     }
 
@@ -284,8 +295,8 @@ impl Place {
         }
         let first = lane.waiting.first().ok_or_else(|| Error::internal("a file for no rows"))?;
         let (key, schema) = (self.next_key(partition)?, first.among.schema());
-        let key_columns = self.key_columns.as_ref();
-        OpenFile::new(&self.store, key, partition.clone(), schema, key_columns, self.group_bytes)
+        let indexing = self.indexing.as_ref();
+        OpenFile::new(&self.store, key, partition.clone(), schema, indexing, self.group_bytes)
             .map(Box::new)
     }
 }

@@ -81,9 +81,9 @@ async fn convert_manifests(
 ) -> Result<()> {
     let (delta, store) = (dataset.delta(table), dataset.store());
     let newest = delta.latest().await?;
-    let is_exported = table.retired || dataset.quarantine.has_followed(table.no, &newest).await?;
-    let followed =
-        if is_exported { u64::MAX } else { dataset.quarantine.followed(table.no).await? };
+    let lags_at =
+        if table.retired { None } else { dataset.quarantine.lags_at(table.no, &newest).await? };
+    let followed = lags_at.unwrap_or(u64::MAX);
     for first in (1..=newest.version).step_by(PAGE as usize) {
         let mut converted = Vec::new();
         for (version, key, json) in

@@ -133,13 +133,13 @@ impl<T: Clone + Ord> Scheduler<T> {
                 let is_due =
                     self.entries.contains_key(&task) || (has_waited && overdue <= MAX_OVERDUE);
                 let entry =
-                    if are_spare && !is_due { self.set_aside(task) } else { self.enqueue(task) };
+                    if are_spare && !is_due { self.keep_spare(task) } else { self.enqueue(task) };
                 entry.faults = faults.unwrap_or(entry.faults);
             }
         }
     }
 
-    fn set_aside(&mut self, task: T) -> &mut Entry {
+    fn keep_spare(&mut self, task: T) -> &mut Entry {
         self.entries.entry(task.clone()).or_insert_with(|| {
             self.spare.push_back(task);
             self.spares += 1;

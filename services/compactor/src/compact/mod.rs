@@ -43,7 +43,7 @@ fn by_partition<N>(version: &Snapshot<N>) -> impl Iterator<Item = (Vec<&Add>, Ve
 /// About how many files `version` would have if all were merged that can be.
 pub fn files_when_merged<N>(version: &Snapshot<N>, target_bytes: u64) -> u64 {
     let saved = by_partition(version).map(|(files, mut sizes)| {
-        policy::rehearse(&mut sizes, target_bytes, Effort::All);
+        policy::simulate(&mut sizes, target_bytes, Effort::All);
         files.len() - sizes.len()
     });
     (version.files.len() - saved.sum::<usize>()) as u64

@@ -55,7 +55,7 @@ pub(super) fn choose(files: &[Size], target_bytes: u64, effort: Effort) -> Vec<u
 }
 
 /// Merges on paper until there is nothing to merge, and gives how many rows that rewrote.
-pub(super) fn rehearse(files: &mut Vec<Size>, target_bytes: u64, effort: Effort) -> u64 {
+pub(super) fn simulate(files: &mut Vec<Size>, target_bytes: u64, effort: Effort) -> u64 {
     let mut rewritten = 0;
     loop {
         let mut chosen = choose(files, target_bytes, effort);
@@ -103,7 +103,7 @@ mod tests {
                 let rows = 20 + minute * 7_919 % spread;
                 sizes.extend(files(&[rows]));
                 loaded += rows;
-                rewritten += rehearse(&mut sizes, u64::MAX, Effort::Tiers);
+                rewritten += simulate(&mut sizes, u64::MAX, Effort::Tiers);
                 assert!(sizes.len() < 16, "{sizes:?}");
             }
             assert!(sizes.len() <= CROWD, "{sizes:?}");

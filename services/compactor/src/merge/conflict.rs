@@ -63,10 +63,10 @@ pub(crate) async fn enter(
     key_conflicts: &Sorted<Conflict>,
     origins: &Origins,
 ) -> Result<()> {
-    let books = books.iter_mut().filter(|book| !book.clashing.is_empty());
+    let books = books.iter_mut().filter(|book| !book.conflicting.is_empty());
     let (few, many): (Vec<_>, Vec<_>) = books.partition(|book| {
         let earlier: u64 = book.earlier().iter().map(|file| file.rows).sum();
-        book.clashing.len() + earlier <= FEW_RECORDS
+        book.conflicting.len() + earlier <= FEW_RECORDS
     });
     each(few, |book| book.enter(key_conflicts, origins)).await?;
     for book in many {
@@ -84,7 +84,7 @@ pub(crate) struct Book<'a> {
     /// Whether it takes a key out of the table, which a row that conflicted with it may now have.
     pub(crate) frees_keys: bool,
     /// Its rows whose key conflicts, and that have no reject record of that yet.
-    clashing: RowSet,
+    conflicting: RowSet,
 }
 
 impl<'a> Book<'a> {
@@ -107,7 +107,7 @@ impl<'a> Book<'a> {
         };
         let definition = run.dataset.journal.definition(staged.operation.definition).await?;
         let frees_keys = staged.operation.kind == OperationKind::Withdraw;
-        Ok(Self { run, ready, definition, outcome, frees_keys, clashing: RowSet::default() })
+        Ok(Self { run, ready, definition, outcome, frees_keys, conflicting: RowSet::default() })
     }
 
     /// The files of the reject records that the operation staged, if they may be on rows that it
@@ -131,7 +131,7 @@ impl<'a> Book<'a> {
     }
 
     pub(crate) fn expect(&mut self, conflict: &Conflict, origins: &Origins) {
-        self.clashing.insert(&origins.files[conflict.row.0 as usize].1, conflict.row.1);
+        self.conflicting.insert(&origins.files[conflict.row.0 as usize].1, conflict.row.1);
     }
 
     /// Writes a reject record for each row that conflicts, with its text from the nearest place.
@@ -148,7 +148,7 @@ impl<'a> Book<'a> {
         for (mut reject_records, are_kept) in [(self.staged(), true), (quotes, false)] {
             while let Some(batch) = reject_records.try_next().await? {
                 for record in batch {
-                    if self.clashing.contains(&record.source, record.row) {
+                    if self.conflicting.contains(&record.source, record.row) {
                         writer
                             .write(self.decide(record, &mut key_conflicts, origins).await?)
                             .await?;
@@ -160,7 +160,7 @@ impl<'a> Book<'a> {
         }
 
         let (unquoted, mut settings) =
-            (self.clashing.clone(), ReadSettings::new(self.definition.clone()));
+            (self.conflicting.clone(), ReadSettings::new(self.definition.clone()));
         if staged.is_pinned {
             settings = settings.pinned(&self.definition.source, &staged.detected);
         }
@@ -173,7 +173,7 @@ impl<'a> Book<'a> {
                 .write(self.decide(first(source, row)?, &mut key_conflicts, origins).await?)
                 .await?;
         }
-        while let Some(RowId { source, row }) = self.clashing.first() {
+        while let Some(RowId { source, row }) = self.conflicting.first() {
             let unquotable = Original { row, line: 0, text: String::new(), cells: [].into() };
             let record = first(&source, unquotable)?;
             writer.write(self.decide(record, &mut key_conflicts, origins).await?).await?;
@@ -190,7 +190,7 @@ impl<'a> Book<'a> {
     ) -> Result<RejectRecord> {
         let lost = || Error::internal("a row was expected to conflict, and does not");
         let (RejectRecord { source, row, .. }, mut key) = (&record, Vec::new());
-        self.clashing.remove(source, *row);
+        self.conflicting.remove(source, *row);
         put((origins.find(record.delivery, source).ok_or_else(lost)?, *row), &mut key);
         let conflict = key_conflicts.find(&key).await?.ok_or_else(lost)?;
 
@@ -211,7 +211,7 @@ impl<'a> Book<'a> {
         let dataset = self.run.dataset;
         let attempt = dataset.lake.fresh_run(self.run.id.read_version);
         let folder = dataset.keys.staged(self.ready.job, attempt);
-        RecordWriter::new(&dataset.lake, folder, "verdicts", &self.run.pack)
+        RecordWriter::new(&dataset.lake, folder, "rejects", &self.run.pack)
     }
 }
 

@@ -4,8 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
-use quick_cache::sync::Cache;
-use weir_store::{CONCURRENT_REQUESTS, Memory, Path, Result, blocking, keys};
+use weir_store::{CONCURRENT_REQUESTS, Path, Result, blocking, keys};
 use weir_table::index::{Entry, INDEXED_ROWS, LAST_FINGERPRINT, Sought};
 
 use crate::merge::{
@@ -22,33 +21,7 @@ const MOST_PROBES: u64 = 512 << 10;
 const INDEXES_AT_ONCE: usize = 4;
 
 /// The keys of a stored file of up to this many rows are kept in memory, if there is room.
-const REMEMBERED_ROWS: u64 = 64 << 10;
-
-#[derive(Clone)]
-struct ByBytes;
-
-impl quick_cache::Weighter<Path, Arc<[Entry]>> for ByBytes {
-    fn weight(&self, file: &Path, entries: &Arc<[Entry]>) -> u64 {
-        (size_of_val(&**entries) + 2 * file.as_ref().len()) as u64
-    }
-}
-
-/// The entries of tables' smaller files, each of which would cost every run a request or two.
-pub(crate) struct Remembered(Cache<Path, Arc<[Entry]>, ByBytes>);
-
-impl Remembered {
-    pub(crate) fn within(memory: &Memory) -> Self {
-        Self(Cache::with_weighter(32, memory.step_bytes() as u64 / 16, ByBytes))
-    }
-
-    /// Forgets the files of the run's table that have gone.
-    fn prune(&self, run: &Run<'_>) {
-        let live: HashSet<&Path> = run.sources.iter().map(|source| &source.part.key).collect();
-        self.0.retain(|file, _| {
-            live.contains(file) || keys::below(run.delta.log.keys().root(), file).is_none()
-        });
-    }
-}
+const CACHED_ROWS: u64 = 64 << 10;
 
 /// Adds to `rows` each staged row that may share a key, and all key matches in `homes` of those and
 /// of the stored rows that it has already. It takes as many turns as memory makes it.
@@ -58,7 +31,9 @@ pub(crate) async fn add_key_matches(
     homes: &[Home],
     rows: &mut RowPositions,
 ) -> Result<()> {
-    run.remembered.prune(run);
+    let live: HashSet<&Path> = run.sources.iter().map(|source| &source.part.key).collect();
+    let root = run.delta.log.keys().root();
+    run.index_cache.0.retain(|file, _| live.contains(file) || keys::below(root, file).is_none());
     let is_staged = |source: u32| run.sources[source as usize].staged_by().is_some();
     let mut seeds = run.sources_where(|source| source.staged_by().is_some());
     seeds.extend(rows.sources().filter(|source| !is_staged(*source)));
@@ -134,11 +109,11 @@ async fn entries(
     sought: &Sought,
 ) -> Result<Vec<Entry>> {
     let (store, part, rows) = (run.dataset.store(), &source.part, u64::from(source.rows));
-    let Remembered(cache) = run.remembered;
+    let cache = &run.index_cache.0;
     let known = cache.get(&part.key);
     // A file with an index must not crowd out those without.
     let is_welcome =
-        rows < INDEXED_ROWS || (rows <= REMEMBERED_ROWS && cache.weight() < cache.capacity() / 2);
+        rows < INDEXED_ROWS || (rows <= CACHED_ROWS && cache.weight() < cache.capacity() / 2);
     if source.staged_by().is_some() || !(known.is_some() || is_welcome) {
         return part.entries(store, rows, key_columns, sought).await;
     }

@@ -8,7 +8,7 @@
 //! 5. `rewrite` takes in the staged files, and writes again those that lose a row.
 
 mod conflict;
-pub(crate) mod key_matches;
+mod key_matches;
 mod plan;
 mod positions;
 mod resolve;

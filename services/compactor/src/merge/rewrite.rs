@@ -112,6 +112,7 @@ async fn route(run: &Run<'_>, sources: &[u32], moves: &Moves) -> Result<[Vec<Dat
     let writer = |stem, partitions| {
         FileWriter::new(lake, run.delta.log.keys().run(run.id), stem, partitions)
             .with_index(definition.key_schema())
+            .with_cache(run.index_cache)
     };
     // Names that begin with an underscore are hidden from Delta's own clean-up.
     let (mut table, mut superseded, mut marks) = (

@@ -10,11 +10,10 @@ use weir_dataset::{Definition, WriteMode};
 use weir_journal::{Delivery, TableEntry};
 use weir_ledger::{Dataset, OpenWork, Scope, Staged, StagedJob};
 use weir_store::{Error, JobId, Result, RunId, each, keys::Step};
-use weir_table::{DataFile, Pack, Part, Stats};
+use weir_table::{DataFile, Pack, Part, Stats, index::IndexCache};
 
 use crate::merge::{
     conflict::Book,
-    key_matches::Remembered,
     plan,
     positions::{Moves, RowPositions},
     rewrite,
@@ -85,7 +84,7 @@ pub(crate) struct Run<'a> {
     /// The staged files in order, and then those stored, if the run depends on them.
     pub(crate) sources: Vec<Source>,
     pub(crate) depends_on_rows: bool,
-    pub(crate) remembered: &'a Remembered,
+    pub(crate) index_cache: &'a IndexCache,
 }
 
 impl<'a> Run<'a> {
@@ -94,7 +93,7 @@ impl<'a> Run<'a> {
         delta: &'a DeltaTable,
         work: &'a OpenWork,
         jobs: Vec<Arc<StagedJob>>,
-        remembered: &'a Remembered,
+        index_cache: &'a IndexCache,
     ) -> Result<Self> {
         let (table, read, mut operations) = (work.table, &work.version, Vec::new());
         let id = dataset.lake.fresh_run(read.version);
@@ -116,7 +115,7 @@ impl<'a> Run<'a> {
         }
         let first =
             jobs.first().map_or(JobId { table: table.no, entry: 0, part: 0 }, |first| first.job);
-        let pack = Pack::new(dataset.store(), &dataset.keys.staged(first, id), "verdicts");
+        let pack = Pack::new(dataset.store(), &dataset.keys.staged(first, id), "rejects");
         // Another compactor may have written columns that are newer than our look at the catalog.
         let table =
             TableEntry { definition: table.definition.max(read.commit.note.definition), ..table };
@@ -160,7 +159,7 @@ impl<'a> Run<'a> {
             operations,
             sources,
             depends_on_rows,
-            remembered,
+            index_cache,
         })
     }
 

@@ -100,7 +100,7 @@ pub(crate) async fn acted(call: &Call, verb: Verb, effect: Effect) -> Result<Res
     }
     let settled = async {
         while call
-            .admin()
+            .commands()
             .reports()
             .status(&effect.dataset)
             .await

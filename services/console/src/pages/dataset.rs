@@ -73,12 +73,12 @@ impl Overview {
 }
 
 pub(crate) async fn dataset(call: &Call, plain: Plain) -> Page {
-    let (admin, head) = (call.admin(), Head::of(call).await?);
+    let (commands, head) = (call.commands(), Head::of(call).await?);
     let name = &head.status.dataset;
     let latest = async {
         Ok(futures::try_join!(
-            admin.reports().deliveries(name, None, GLIMPSE),
-            admin.reports().history(name, None, GLIMPSE as u64)
+            commands.reports().deliveries(name, None, GLIMPSE),
+            commands.reports().history(name, None, GLIMPSE as u64)
         )?)
     };
     let (details, (deliveries, history)) = futures::try_join!(reads::details(call, plain), latest)?;
@@ -197,7 +197,8 @@ struct ApprovalsPage {
 
 pub(crate) async fn approvals(call: &Call, plain: Plain) -> Page {
     let (head, approvals) = futures::try_join!(Head::of(call), reads::approvals(call, plain))?;
-    let Rules { key, only_adds, .. } = call.admin().reports().rules(&head.status.dataset).await?;
+    let Rules { key, only_adds, .. } =
+        call.commands().reports().rules(&head.status.dataset).await?;
     render(&ApprovalsPage { frame: Frame::of(call), head, approvals, key, only_adds })
 }
 

@@ -85,7 +85,7 @@ pub(crate) struct Draft {
 }
 
 pub(crate) async fn sql(call: &Call, draft: Draft) -> Result<Response> {
-    let (names, sent) = (call.admin().datasets().names().await?, call.field("query"));
+    let (names, sent) = (call.commands().datasets().names().await?, call.field("query"));
     let answer = match &sent {
         Some(query) => Some(reads::query(call, query).await),
         None => None,

@@ -26,7 +26,7 @@ struct Quarantine {
 
 pub(crate) async fn quarantine(call: &Call, pick: Pick) -> Page {
     let (head, found) = futures::try_join!(Head::of(call), reads::rejects(call, pick.clone()))?;
-    let rules = call.admin().reports().rules(&head.status.dataset).await?;
+    let rules = call.commands().reports().rules(&head.status.dataset).await?;
     render(&Quarantine { frame: Frame::of(call), head, uri: call.uri.clone(), pick, rules, found })
 }
 

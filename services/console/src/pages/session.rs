@@ -41,7 +41,7 @@ pub(crate) async fn sign_in(call: &Call, _: Plain) -> Result<Response> {
     let is_https =
         call.headers.get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     let (token, back) = (call.field("token").unwrap_or_default(), call.back().to_string());
-    Ok(match tokens.sign_in(&token, call.admin().datasets().lake().now(), is_https) {
+    Ok(match tokens.sign_in(&token, call.commands().datasets().lake().now(), is_https) {
         Some(cookie) => ([(SET_COOKIE, cookie)], Redirect::to(&back)).into_response(),
         None => {
             let page = render(&SignIn { frame: Frame::of(call), back, is_wrong: true })?;

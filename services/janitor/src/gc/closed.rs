@@ -43,16 +43,10 @@ impl Closed {
             let delta = dataset.delta(table);
             let newest = delta.recent().await?;
             let note = &newest.commit.note;
-            let applied = match dataset.quarantine.has_followed(table.no, &newest).await? {
-                true => note.applied.clone(),
-                false => {
-                    delta
-                        .log
-                        .commit_of(dataset.quarantine.followed(table.no).await?)
-                        .await?
-                        .note
-                        .applied
-                }
+            let applied = match dataset.quarantine.lags_at(table.no, &newest).await? {
+                None => note.applied.clone(),
+                Some(0) => Applied::default(),
+                Some(followed) => delta.log.commit_of(followed).await?.note.applied,
             };
             // A job's holds are in the journal before its commit.
             dataset.journal.watermark.hear(note.journal);

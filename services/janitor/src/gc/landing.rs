@@ -82,44 +82,52 @@ impl Removable {
             }
         }
         for files in self.files.chunks(BATCH) {
-            let remove = |object: ObjectMeta| async move {
+            let remove = |(last, object): (Arrival, ObjectMeta)| async move {
                 let is_gone = match lake.can_remove_unchanged(&object) {
                     true => lake.remove_unchanged(&object).await?,
                     false => {
                         lake.store().delete(vec![object.location.clone()]).await.map(|()| true)?
                     }
                 };
-                Ok(is_gone.then(|| Garbage::of(&object, Reason::Landed)))
+                Ok(is_gone.then(|| (last.removed(), object)))
             };
-            removed
-                .extend(each(confirm(dataset, files).await?, remove).await?.into_iter().flatten());
+            // The journal first, landing second, as an ingestor does.
+            let then = &*dataset.journal.latest().await?;
+            let found = each(files, |file| unchanged(dataset, then, file)).await?;
+            let mut found: Vec<_> = found.into_iter().flatten().collect();
+            // An ingestor that was paused with other bytes of such a name must then look again.
+            // Without this entry it could record them last, and the file that followed would be gone.
+            let confirmed = record(dataset, then.end, &mut found).await?;
+            let mut gone: Vec<_> = each(found, remove).await?.into_iter().flatten().collect();
+            removed.extend(gone.iter().map(|(_, object)| Garbage::of(object, Reason::Landed)));
+            // The same bytes are new if they land again. A marker's last arrival says what it closed.
+            gone.retain(|(arrival, _)| !Landed::is_marker(&arrival.name));
+            record(dataset, confirmed, &mut gone).await?;
         }
         Ok(removed)
     }
 }
 
-/// Records again that `files` are the last arrivals under their names, and gives the
-/// objects that are.
-///
-/// An ingestor that was paused with other bytes of such a name must then look again. Without this
-/// entry it could record them last, and the file that followed them would be gone.
-async fn confirm(dataset: &Dataset, files: &[Landed]) -> Result<Vec<ObjectMeta>> {
+/// Appends the arrivals of `found`, and gives the journal's end. It first drops those whose name an
+/// entry after `since` has.
+async fn record(
+    dataset: &Dataset,
+    since: u64,
+    found: &mut Vec<(Arrival, ObjectMeta)>,
+) -> Result<u64> {
     let journal = &dataset.journal;
-    // The journal first, landing second, as an ingestor does.
-    let then = &*journal.latest().await?;
-    let mut found: Vec<_> =
-        each(files, |file| unchanged(dataset, then, file)).await?.into_iter().flatten().collect();
     loop {
         let fold = journal.recent().await?;
         let names: Vec<_> =
             found.iter().map(|(arrival, _)| (arrival.name.as_str(), arrival.id)).collect();
         let mut seen = journal.last_seen(&fold, &names).await?.into_iter();
-        found.retain(|_| seen.next().is_some_and(|(entry, _)| entry <= then.end));
+        found.retain(|_| seen.next().is_some_and(|(entry, _)| entry <= since));
         let arrivals = found.iter().map(|(arrival, _)| arrival.clone()).collect();
-        if found.is_empty()
-            || journal.append(&fold, Entry::Deliveries { deliveries: Vec::new(), arrivals }).await?
-        {
-            return Ok(found.into_iter().map(|(_, object)| object).collect());
+        let entry = Entry::Deliveries { deliveries: Vec::new(), arrivals };
+        if found.is_empty() {
+            return Ok(fold.end);
+        } else if journal.append(&fold, entry).await? {
+            return Ok(fold.end + 1);
         }
     }
 }

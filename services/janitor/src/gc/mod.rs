@@ -20,7 +20,7 @@ use weir_table::Commit;
 pub(crate) use self::{closed::Closed, landing::Removable};
 use self::{
     plan::Line,
-    survey::{Claims, Survey},
+    survey::{InUse, Survey},
 };
 
 /// Why an object can go.
@@ -132,8 +132,8 @@ impl Sweep {
         let busy_since = sweep.leases(dataset, now).await?;
 
         for (table, latest) in &tables {
-            let claims = claims(dataset, *table, &pins, busy_since).await?;
-            let survey = Survey::take(store, &dataset.delta(*table).log, latest, &claims).await?;
+            let in_use = in_use(dataset, *table, &pins, busy_since).await?;
+            let survey = Survey::take(store, &dataset.delta(*table).log, latest, &in_use).await?;
             let line = sweep.take(survey);
             sweep.tables.extend(line.map(|line| (*table, line)));
         }
@@ -142,11 +142,11 @@ impl Sweep {
         // The newest version of a history has every reject record, so the older ones are of use
         // only to a read that is under way. They may hold text that was purged since, so they go
         // early.
-        let claims = Claims { busy_since, ..Claims::new(now, Some(grace), grace) };
+        let in_use = InUse { busy_since, ..InUse::new(now, Some(grace), grace) };
         for (place, (history, _)) in dataset.quarantine.tables().into_iter().enumerate() {
             if history.exists().await? {
                 let latest = history.latest().await?;
-                let survey = Survey::take(store, history, &latest, &claims).await?;
+                let survey = Survey::take(store, history, &latest, &in_use).await?;
                 let line = sweep.take(survey);
                 sweep.histories.extend(line.map(|line| (place, line)));
             }
@@ -240,27 +240,27 @@ impl Sweep {
     }
 }
 
-/// Who has a claim on the old versions and the unfinished runs of `table`.
-async fn claims(
+/// Who still uses the old versions and the unfinished runs of `table`.
+async fn in_use(
     dataset: &Dataset,
     table: TableEntry,
     pins: &[Pin],
 
     busy_since: Option<DateTime<Utc>>,
-) -> Result<Claims> {
+) -> Result<InUse> {
     // After the pins: a rollback is pinned until it is recorded, so it is seen in one or the other.
     let work = dataset.open_work(table, 1).await?;
     let pending: BTreeSet<u64> = work.pending_decisions().into_iter().collect();
     let coming = dataset.journal.decisions(&work.fold, |entry| pending.contains(&entry)).await?;
     let rolls_back = coming.iter().any(|(_, next)| matches!(next.action, Action::Rollback { .. }));
-    let gold = dataset.gold_claims(table).await?;
+    let gold = dataset.gold_in_use(table).await?;
     let retention = &dataset.journal.definition(table.definition).await?.retention;
     let proposed = dataset.staging.proposals(table.no).await?.into_iter();
-    Ok(Claims {
+    Ok(InUse {
         everything: rolls_back || gold.rolls_back || pins.iter().any(|pin| pin.onward),
         pinned: pins.iter().filter(|pin| pin.table == table.no).map(|pin| pin.version).collect(),
         proposed: proposed.map(|(_, run)| run).chain(gold.runs).collect(),
         busy_since,
-        ..Claims::new(dataset.lake.now(), retention.versions, retention.grace)
+        ..InUse::new(dataset.lake.now(), retention.versions, retention.grace)
     })
 }

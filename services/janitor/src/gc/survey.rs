@@ -19,7 +19,7 @@ use super::{
 };
 
 /// What holds back a table's fence and oldest retained version, and keeps its files in place.
-pub(super) struct Claims {
+pub(super) struct InUse {
     /// Versions that were the newest at this time or later are retained.
     pub(super) retained_since: DateTime<Utc>,
     /// Runs that began at this time or later are within their grace.
@@ -39,8 +39,8 @@ pub(super) fn ago(now: DateTime<Utc>, span: Option<Duration>) -> DateTime<Utc> {
         .unwrap_or(DateTime::<Utc>::MIN_UTC)
 }
 
-impl Claims {
-    /// The claims that time alone makes.
+impl InUse {
+    /// What time alone keeps in use.
     pub(super) fn new(now: DateTime<Utc>, versions: Option<Duration>, grace: Duration) -> Self {
         Self {
             retained_since: ago(now, versions),
@@ -65,12 +65,12 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// Surveys a table by `latest`, which must have been read before the `claims` were.
+    /// Surveys a table by `latest`, which must have been read before `in_use` was.
     pub(super) async fn take<N: RunNote>(
         store: &Store,
         log: &Table<N>,
         latest: &Snapshot<N>,
-        claims: &Claims,
+        in_use: &InUse,
     ) -> Result<Self> {
         let mut survey = Self::default();
         let (mut runs, mut checkpoints) = (Runs::new(), BTreeMap::<u64, ObjectMeta>::new());
@@ -87,8 +87,8 @@ impl Survey {
             }
         }
 
-        let table = Surveyor { store, log, latest, claims };
-        let oldest_retained = if claims.everything { 0 } else { latest.oldest_retained() };
+        let table = Surveyor { store, log, latest, in_use };
+        let oldest_retained = if in_use.everything { 0 } else { latest.oldest_retained() };
         let (now, wanted) =
             (Line { fence: latest.fence(), oldest_retained }, table.wanted(&runs).await?);
         let keep = table.keep(now, &runs).await?;
@@ -106,7 +106,7 @@ impl Survey {
         survey.expiring = expiring.into_iter().map(|(_, file)| file).collect();
 
         let versions = checkpoints.keys().copied().collect();
-        let old = old_checkpoints(&versions, claims.pinned.iter().copied(), oldest_retained);
+        let old = old_checkpoints(&versions, in_use.pinned.iter().copied(), oldest_retained);
         let old =
             old.iter().map(|version| Garbage::of(&checkpoints[version], Reason::OldCheckpoint));
         survey.garbage.extend(old);
@@ -118,29 +118,29 @@ struct Surveyor<'a, N> {
     store: &'a Store,
     log: &'a Table<N>,
     latest: &'a Snapshot<N>,
-    claims: &'a Claims,
+    in_use: &'a InUse,
 }
 
 impl<N: RunNote> Surveyor<'_, N> {
     /// How far the fence and the oldest retained version may be raised. Clocks decide this, and
     /// nothing else.
     async fn wanted(&self, runs: &Runs) -> Result<Line> {
-        let (claims, latest) = (self.claims, self.latest);
-        let is_young = |object: &ObjectMeta| object.last_modified > claims.grace_since;
+        let (in_use, latest) = (self.in_use, self.latest);
+        let is_young = |object: &ObjectMeta| object.last_modified > in_use.grace_since;
         let unfinished = runs.iter().filter(|(_, folder)| {
             !folder.is_settled && folder.data.iter().chain(&folder.manifest).any(is_young)
         });
-        let waiting = unfinished.map(|(run, _)| run).chain(&claims.proposed);
+        let waiting = unfinished.map(|(run, _)| run).chain(&in_use.proposed);
         let waiting = waiting.map(|run| run.read_version).filter(|read| *read >= latest.fence());
         let mut fence =
-            waiting.fold(self.made_by(claims.grace_since, latest.fence()).await?, u64::min);
-        if let Some(since) = claims.busy_since {
+            waiting.fold(self.made_by(in_use.grace_since, latest.fence()).await?, u64::min);
+        if let Some(since) = in_use.busy_since {
             fence = fence.min(self.made_by(since, latest.fence()).await?.saturating_sub(1));
         }
-        let oldest_retained = if claims.everything {
+        let oldest_retained = if in_use.everything {
             0
         } else {
-            let made = self.made_by(claims.retained_since, latest.oldest_retained()).await?;
+            let made = self.made_by(in_use.retained_since, latest.oldest_retained()).await?;
             made.saturating_sub(1).max(latest.oldest_retained())
         };
         Ok(Line { fence: fence.max(latest.fence()), oldest_retained })
@@ -166,7 +166,7 @@ impl<N: RunNote> Surveyor<'_, N> {
     async fn keep(&self, line: Line, runs: &Runs) -> Result<Keep> {
         let mut parts = files_of(self.store, self.log, self.latest).await?;
         for &version in
-            self.claims.pinned.range(..line.oldest_retained).chain([&line.oldest_retained])
+            self.in_use.pinned.range(..line.oldest_retained).chain([&line.oldest_retained])
         {
             if version < self.latest.version {
                 parts.extend(

@@ -71,7 +71,7 @@ impl Commands {
     ) -> Result<Effect> {
         let workspace = self.workspace(name, asker).await?;
         workspace
-            .report(workspace.admin.record_answer(name, what, &workspace.asker, action).await?)
+            .report(workspace.commands.record_answer(name, what, &workspace.asker, action).await?)
             .await
     }
 
@@ -184,7 +184,7 @@ async fn held(
             )));
         }
         Waiting::Delivery(which) => {
-            let mut meant = situation.candidates(which).await?;
+            let mut meant = situation.named(which).await?;
             meant.retain(|delivery| held.contains(&delivery.id));
             let meant = if meant.is_empty() { None } else { Some(only_one(meant)?.id) };
             held.retain(|id| Some(*id) == meant);

@@ -111,11 +111,11 @@ impl Commands {
     /// Stops the run that is under way, if there is one. The next change of a source makes another.
     pub async fn cancel(&self, name: &DatasetName, asker: &Asker) -> Result<Effect> {
         // A dry run is not played through, as that would run the very query that is to be stopped.
-        let admin = Self { make_services: None, ..self.clone() };
+        let commands = Self { make_services: None, ..self.clone() };
         let decide = async |dataset: &Dataset, all: &[GoldTable]| {
             Ok(running_since(dataset, all).await?.map(|_| GoldAction::Cancel))
         };
-        admin.decide_gold(name, asker, decide).await
+        commands.decide_gold(name, asker, decide).await
     }
 
     /// Gives the current table the rows of `version` again, and pauses its refreshes.
@@ -152,8 +152,8 @@ impl Commands {
         decide: impl AsyncFn(&Dataset, &[GoldTable]) -> Result<Option<GoldAction>>,
     ) -> Result<Effect> {
         let workspace = self.workspace(name, asker).await?;
-        let (admin, asker) = (&workspace.admin, &workspace.asker);
-        let dataset = admin.datasets.get(name);
+        let (commands, asker) = (&workspace.commands, &workspace.asker);
+        let dataset = commands.datasets.get(name);
         loop {
             let all = GoldTable::all(&dataset).await?;
             let (action, newest) = (decide(&dataset, &all).await?, all[0].gold_decisions.decisions);
@@ -168,14 +168,18 @@ impl Commands {
             };
             if let Some(action) = action.filter(|_| !asker.dry_run) {
                 let fold = dataset.journal.cached().await?;
-                let decision =
-                    Decision::new(&fold, admin.act(asker), all[0].table.no, Action::Gold(action));
+                let decision = Decision::new(
+                    &fold,
+                    commands.act(asker),
+                    all[0].table.no,
+                    Action::Gold(action),
+                );
                 if decision.number != newest + 1 || !dataset.journal.decide(&decision, None).await?
                 {
                     continue;
                 }
                 effect.decision = Some(newest + 1);
-                admin.decided(&dataset).await;
+                commands.decided(&dataset).await;
             }
             return workspace.report(effect).await;
         }

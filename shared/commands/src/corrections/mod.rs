@@ -71,7 +71,7 @@ impl Commands {
     ) -> Result<Effect> {
         let workspace = self.workspace(name, asker).await?;
         workspace
-            .report(workspace.admin.record(name, schema_v, &workspace.asker, draft).await?)
+            .report(workspace.commands.record(name, schema_v, &workspace.asker, draft).await?)
             .await
     }
 

@@ -20,8 +20,7 @@ impl Commands {
         asker: &Asker,
     ) -> Result<Effect> {
         self.decide(name, None, asker, async |situation| {
-            if !situation.candidates(which).await?.iter().any(|delivery| situation.counts(delivery))
-            {
+            if !situation.named(which).await?.iter().any(|delivery| situation.counts(delivery)) {
                 return Ok(Draft::nothing(
                     "it is withdrawn already, or was a repeat and never loaded",
                 ));
@@ -41,7 +40,9 @@ impl Commands {
     ) -> Result<Effect> {
         let workspace = self.workspace(name, asker).await?;
         workspace
-            .report(workspace.admin.record_replacement(name, which, file, &workspace.asker).await?)
+            .report(
+                workspace.commands.record_replacement(name, which, file, &workspace.asker).await?,
+            )
             .await
     }
 
@@ -54,7 +55,7 @@ impl Commands {
     ) -> Result<Effect> {
         let file_name = crate::local::landing_name(file)?;
         self.record(name, None, asker, async |situation| {
-            let (dataset, meant) = (&situation.dataset, situation.candidates(which).await?.pop());
+            let (dataset, meant) = (&situation.dataset, situation.named(which).await?.pop());
             let source = meant.map(|old| in_place_of(&old, file_name)).unwrap_or_default();
             let (hash, note) =
                 examine(situation, file, Origin { source, ..Origin::default() }).await?;
@@ -174,7 +175,7 @@ async fn examine(
 /// Whether these very bytes stand in place of a delivery that `which` could mean.
 async fn is_in_place(situation: &Situation, which: &Which, hash: &str) -> Result<bool> {
     let dataset = &situation.dataset;
-    let meant = situation.candidates(which).await?;
+    let meant = situation.named(which).await?;
     let replaces_it =
         |new: &Delivery| new.hash == hash && meant.iter().any(|old| new.replaces.contains(&old.id));
     let replacements =

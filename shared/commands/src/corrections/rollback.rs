@@ -1,6 +1,6 @@
 //! Puts a table's rows back as they were at a version, by a new commit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::TimeDelta;
 use weir_commit::{Fate, OperationKind};
@@ -23,7 +23,7 @@ impl Commands {
     ) -> Result<Effect> {
         let workspace = self.workspace(name, asker).await?;
         workspace
-            .report(workspace.admin.record_rollback(name, version, &workspace.asker).await?)
+            .report(workspace.commands.record_rollback(name, version, &workspace.asker).await?)
             .await
     }
 
@@ -92,7 +92,7 @@ async fn draft(situation: &Situation, version: u64) -> Result<Draft> {
             "the table has the rows of version {version}, or is about to"
         )));
     }
-    require_versions_elsewhere(situation, &kept, to).await?;
+    require_old_rows(situation, &kept, to).await?;
     draft.deliveries.extend(resent(situation, &kept).await?);
     draft.action = Some(Action::Rollback { table: table.no, version, to, kept });
     Ok(draft)
@@ -117,23 +117,39 @@ async fn point(situation: &Situation, version: u64) -> Result<Point> {
     Ok(Point { entry: 0, parts: 0 })
 }
 
-/// Every other live table goes back too, by reading an old version of its own.
-async fn require_versions_elsewhere(
+/// Every live table goes back by reading old versions of its own. A decision that cannot be carried
+/// out would hold up all later ones.
+async fn require_old_rows(
     situation: &Situation,
     kept: &BTreeSet<DeliveryId>,
     to: Point,
 ) -> Result<()> {
     let (dataset, kept) = (&situation.dataset, Vec::from_iter(kept.iter().copied()));
-    for other in situation.catalog.live().filter(|other| other.no != situation.table.no) {
-        let newest = dataset.delta(other).latest().await?;
-        let histories = dataset.delta(other).histories(&newest, &kept).await?;
-        let mut later = histories.values().flat_map(|history| history.0.iter().skip(1));
-        if later.any(|it| !to.follows(it.outcome.job) && it.version <= newest.oldest_retained()) {
-            return Err(Error::Invalid(format!(
-                "schema_v {} of {} must go back too, and its versions from then have expired; \
-                 `weir retire` it first",
-                other.schema_v, dataset.name
-            )));
+    for table in situation.catalog.live() {
+        let (delta, name, schema_v) = (dataset.delta(table), &dataset.name, table.schema_v);
+        let newest = delta.latest().await?;
+        let mut wanted = BTreeMap::<u64, Vec<DeliveryId>>::new();
+        for (delivery, history) in delta.histories(&newest, &kept).await? {
+            if let Some(undone) = history.undone_by(to) {
+                wanted.entry(undone - 1).or_default().push(delivery);
+            }
+        }
+        for (version, deliveries) in wanted {
+            if version < newest.oldest_retained() && table.no != situation.table.no {
+                return Err(Error::Invalid(format!(
+                    "schema_v {schema_v} of {name} must go back too, and its versions from then \
+                     have expired; `weir retire` it first"
+                )));
+            }
+            let parts = delta.parts_of(&delta.log.version(version).await?, &deliveries).await?;
+            let found = each(&parts, |part| dataset.store().head(&part.key)).await?;
+            if let Some((lost, _)) = parts.iter().zip(found).find(|(_, found)| found.is_none()) {
+                return Err(Error::Invalid(format!(
+                    "the rollback needs {}, which is missing; restore it from a copy of the lake, \
+                     or send that version's files again",
+                    lost.key
+                )));
+            }
         }
     }
     Ok(())

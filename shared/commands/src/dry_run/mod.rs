@@ -23,7 +23,7 @@ use crate::{Asker, Commands, Effect};
 
 /// Where a command is given: in the lake itself, or for a dry run in a sandbox.
 pub(crate) struct Workspace {
-    pub(crate) admin: Commands,
+    pub(crate) commands: Commands,
     pub(crate) asker: Asker,
     dry_run: Option<DryRun>,
 }
@@ -45,12 +45,12 @@ impl Commands {
 
     pub(crate) async fn workspace(&self, name: &DatasetName, asker: &Asker) -> Result<Workspace> {
         let Some(make_services) = self.make_services.filter(|_| asker.dry_run) else {
-            return Ok(Workspace { admin: self.clone(), asker: asker.clone(), dry_run: None });
+            return Ok(Workspace { commands: self.clone(), asker: asker.clone(), dry_run: None });
         };
         let names = self.and_its_sources(name).await?;
         let with = Box::pin(Sandbox::of(self.datasets.lake(), &names)).await?;
         Ok(Workspace {
-            admin: Self::new(Datasets::new(with.lake()), weir_bus::in_process()),
+            commands: Self::new(Datasets::new(with.lake()), weir_bus::in_process()),
             asker: Asker { dry_run: false, ..asker.clone() },
             dry_run: Some(DryRun { name: name.clone(), make_services, without: with.fork(), with }),
         })

@@ -44,7 +44,7 @@ impl DryRunServices {
     /// Runs the services on `datasets` until nothing is left that they can do.
     pub(crate) async fn play(make_services: MakeServices, datasets: &Datasets) -> Result<Ending> {
         let bus = weir_bus::in_process();
-        let mut raised = bus.subscribe("rehearsal", Topic::Alert);
+        let mut raised = bus.subscribe("dry_run", Topic::Alert);
         let services = make_services(datasets, &bus);
         // Their log would tell of commits and alerts that never happened.
         let fault = services.until_idle().with_subscriber(NoSubscriber::new()).await?;

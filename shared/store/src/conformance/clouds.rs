@@ -23,7 +23,7 @@ fn and(mut env: Env, more: &[(&'static str, &str)]) -> Env {
 async fn run_all_in_a_bucket(store: &Store) {
     run_all(store).await;
     a_swap_whose_reply_is_lost_knows_who_won(store).await;
-    store.rehearse(&keys::control(), 1).await.unwrap();
+    store.probe_writes(&keys::control(), 1).await.unwrap();
 }
 
 /// Each request as its method, its path and the generation that it requires.

@@ -34,8 +34,8 @@ async fn nothing_that_is_done_in_a_sandbox_reaches_the_lake_or_a_fork() {
         Created::Lost(ENTRY.into())
     );
     let seen = store.get(&POINTER.into()).await.unwrap().unwrap();
-    assert!(store.swap(&POINTER.into(), &seen, "first".into()).await.unwrap());
-    assert!(!store.swap(&POINTER.into(), &seen, "second".into()).await.unwrap());
+    assert!(store.swap(&POINTER.into(), &seen, "first".into()).await.unwrap().is_some());
+    assert!(store.swap(&POINTER.into(), &seen, "second".into()).await.unwrap().is_none());
     store.delete(vec![ENTRY.into()]).await.unwrap();
     let mut large = store.upload("silver/a/b/large".into());
     large.write(vec![7; 17 << 20].into()).await.unwrap();

@@ -16,8 +16,9 @@ use arrow::{
     datatypes::{DataType, SchemaRef},
 };
 use futures::TryStreamExt;
+use quick_cache::sync::Cache;
 use tokio_util::task::AbortOnDropHandle;
-use weir_store::{Error, Path, Result, Store, Stored, Upload, blocking, keys};
+use weir_store::{Error, Memory, Path, Result, Store, Stored, Upload, blocking, keys};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::segment::{PLACE_BITS, Segment};
@@ -125,6 +126,14 @@ pub fn hashes(keys: &RecordBatch) -> Result<Vec<u64>> {
     Ok(hashes)
 }
 
+/// The entries of rows with these `hashes`, the first of which is at the place `first`.
+fn sorted_entries(hashes: Vec<u64>, first: u32) -> Vec<Entry> {
+    let entry = |(hash, place)| Entry { fingerprint: hash >> PLACE_BITS, place };
+    let mut entries: Vec<_> = hashes.into_iter().zip(first..).map(entry).collect();
+    entries.sort_unstable();
+    entries
+}
+
 fn mix<'a>(hashes: &mut [u64], column: &dyn Array, value: impl Fn(usize) -> &'a [u8]) {
     let nulls = column.nulls();
     for (row, hash) in hashes.iter_mut().enumerate() {
@@ -153,10 +162,7 @@ impl Part {
         let (mut found, mut first) = (Vec::new(), 0);
         let mut batches = self.read(store, key_columns).await?;
         while let Some(batch) = batches.try_next().await? {
-            let entry = |(hash, place)| Entry { fingerprint: hash >> PLACE_BITS, place };
-            let mut entries: Vec<_> = hashes(&batch)?.into_iter().zip(first..).map(entry).collect();
-            entries.sort_unstable();
-            found.extend(sought.filter(&entries));
+            found.extend(sought.filter(&sorted_entries(hashes(&batch)?, first)));
             first += batch.num_rows() as u32;
         }
         Ok(found)
@@ -171,10 +177,41 @@ impl Part {
     }
 }
 
+/// The entries of smaller files, each of which would otherwise cost a request or two.
+/// Clones share them.
+#[derive(Clone, Debug)]
+pub struct IndexCache(pub Arc<Cache<Path, Arc<[Entry]>, ByBytes>>);
+
+/// Weighs what an [`IndexCache`] holds of a file.
+#[derive(Clone, Debug)]
+pub struct ByBytes;
+
+impl quick_cache::Weighter<Path, Arc<[Entry]>> for ByBytes {
+    fn weight(&self, file: &Path, entries: &Arc<[Entry]>) -> u64 {
+        (size_of_val(&**entries) + 2 * file.as_ref().len()) as u64
+    }
+}
+
+impl IndexCache {
+    /// One that takes a small part of `memory`.
+    pub fn within(memory: &Memory) -> Self {
+        Self(Arc::new(Cache::with_weighter(32, memory.step_bytes() as u64 / 16, ByBytes)))
+    }
+}
+
+/// How the files of one writer are indexed.
+#[derive(Debug)]
+pub(crate) struct Indexing {
+    pub(crate) key_columns: SchemaRef,
+    pub(crate) cache: Option<IndexCache>,
+}
+
 /// Writes the index of one file.
 #[derive(Debug)]
 pub(crate) struct IndexWriter {
     upload: Upload,
+    /// Where the entries go if the file is too small for an index, and under which key.
+    cache: Option<(IndexCache, Path)>,
     key_columns: SchemaRef,
     partition: Partition,
     /// The hashes of the segment that is not yet written.
@@ -188,11 +225,12 @@ impl IndexWriter {
     pub(crate) fn new(
         store: &Store,
         file: &Path,
-        key_columns: &SchemaRef,
+        Indexing { key_columns, cache }: &Indexing,
         partition: &Partition,
     ) -> Self {
         Self {
             upload: store.upload(keys::index_of(file)),
+            cache: cache.as_ref().map(|cache| (cache.clone(), file.clone())),
             key_columns: key_columns.clone(),
             partition: partition.clone(),
             hashes: Vec::new(),
@@ -242,6 +280,9 @@ impl IndexWriter {
     /// Makes the index appear, if the file is large enough to have one.
     pub(crate) async fn finish(mut self) -> Result<Option<Stored>> {
         if self.rows < INDEXED_ROWS {
+            if let Some((cache, file)) = self.cache {
+                cache.0.insert(file, sorted_entries(self.hashes, 0).into());
+            }
             return Ok(None);
         }
         self.end_segment().await?;
