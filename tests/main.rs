@@ -25,6 +25,7 @@ mod manifests;
 mod markers;
 mod merging;
 mod model;
+mod nested;
 mod notifications;
 mod partition_folders;
 mod policy;

@@ -17,6 +17,7 @@ use chrono::{DateTime, Utc};
 use clap::{Args, ValueEnum};
 use futures::TryStreamExt;
 use weir_query::{Answer, Options, Pins, When};
+use weir_sql::to_json;
 use weir_store::IfAbsent;
 
 use crate::{
@@ -35,7 +36,7 @@ A query can read:
   DOMAIN.DATASET__held     the rows of deliveries that wait for a person, or a held gold run
   DOMAIN.DATASET__v2       the table with that schema_v; __rejects and __held can follow")]
 pub(crate) struct Sql {
-    /// One SELECT
+    /// One SELECT, or SHOW TABLES, or DESCRIBE and a dataset or a SELECT
     query: String,
     /// How to print the rows. --json prints them as one array
     #[arg(long, default_value = "table")]
@@ -127,7 +128,13 @@ async fn csv(mut answer: Answer) -> Result<()> {
     let mut out = BufWriter::new(io::stdout());
     let mut write = |batch: &RecordBatch, header: bool| -> Result<()> {
         let mut bytes = Vec::new();
-        csv::WriterBuilder::new().with_header(header).build(&mut bytes).write(batch)?;
+        let mut columns = Vec::new();
+        for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+            let is_nested = field.data_type().is_nested();
+            columns.push((field.name(), if is_nested { to_json(column)? } else { column.clone() }));
+        }
+        let batch = RecordBatch::try_from_iter(columns)?;
+        csv::WriterBuilder::new().with_header(header).build(&mut bytes).write(&batch)?;
         out.write_all(&bytes)?;
         Ok(out.flush()?)
     };

@@ -8,7 +8,7 @@ mod with_python {
 
     use serde_json::{Value, json};
 
-    use crate::support::Lake;
+    use crate::{nested, support::Lake};
 
     const SALES: &str = "
 name: shop.sales
@@ -122,6 +122,38 @@ partition_by: [city, sold_on, paid]
             (json!({"table": table, "columns": ["id"], "filter": last}), vec!["k44999".into()]),
         ];
         assert_engines_answer(&lake, quiz);
+    }
+
+    #[test]
+    #[ignore = "needs the Python readers"]
+    fn the_engines_read_and_filter_nested_and_binary_columns() {
+        let lake = Lake::with(&nested::ORDERS.replace("partition_by: [day]", ""));
+        lake.load("orders", "a.jsonl", nested::FULL.replace("3q0=", "YWJj"));
+        lake.load("orders", "b.jsonl", nested::BARE);
+        let table = lake.root().join("silver/default/orders/schema_v=1");
+        let ask = |columns: &[&str], filter: Value, row: &str| {
+            (json!({"table": table, "columns": columns, "filter": filter}), vec![row.to_owned()])
+        };
+        let first = || json!(["day", "=", "date", "2026-03-01"]);
+        let quiz = vec![
+            ask(&["shipTo"], first(), "[[zipCode 007] [floor 3] [weight 0.5]]"),
+            ask(&["seen"], first(), "[[app ] [web 2026-03-01T10:00:00Z]]"),
+            ask(&["id"], json!(["shipTo.zipCode", "=", "string", "007"]), "1"),
+            ask(&["id"], json!(["shipTo.weight", ">", "float", "0"]), "1"),
+            ask(&["id"], json!(["signature", "=", "binary", "abc"]), "1"),
+            ask(&["lines", "seen"], json!(["day", ">", "date", "2026-03-01"]), "[],[]"),
+        ];
+        assert_engines_answer(&lake, quiz);
+        lake.load(
+            "orders",
+            "c.jsonl",
+            r#"{"id":3,"day":"2026-01-01","lines":[{"sku":"a","price":1.5,"tags":["x","y"]}]}"#,
+        );
+        let third = json!(["day", "<", "date", "2026-03-01"]);
+        assert_engines_answer(
+            &lake,
+            vec![ask(&["lines"], third, "[[[sku a] [price 1.50] [tags [x y]]]]")],
+        );
     }
 
     #[test]

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import reduce
 from typing import Any
 
 import polars
@@ -24,6 +25,7 @@ Filter = tuple[str, str, str, str]
 
 OPERATORS = {"=": operator.eq, "<": operator.lt, ">": operator.gt, ">=": operator.ge}
 VALUES: dict[str, Callable[[str], object]] = {
+    "binary": str.encode,
     "bool": lambda text: text == "true",
     "date": date.fromisoformat,
     "decimal": Decimal,
@@ -42,7 +44,7 @@ CLICKHOUSE_TYPES = {
 
 
 def with_delta_rs(table: str, columns: list[str], where: Filter | None) -> list[Row]:
-    condition = where and OPERATORS[where[1]](field(where[0]), VALUES[where[2]](where[3]))
+    condition = where and OPERATORS[where[1]](field(*where[0].split(".")), VALUES[where[2]](where[3]))
     return DeltaTable(table).to_pyarrow_dataset().to_table(columns, filter=condition).to_pylist()
 
 
@@ -51,8 +53,9 @@ def with_delta_rs_sql(table: str, columns: list[str], where: Filter | None) -> l
     query = QueryBuilder().register("t", DeltaTable(table)).execute("SELECT * FROM t")
     rows = pyarrow.table(query.read_all()).to_pylist()
     if where:
-        name, compare, value = where[0], OPERATORS[where[1]], VALUES[where[2]](where[3])
-        rows = [row for row in rows if row[name] is not None and compare(row[name], value)]
+        steps, compare, value = where[0].split("."), OPERATORS[where[1]], VALUES[where[2]](where[3])
+        found = (reduce(lambda inner, step: inner and inner[step], steps, row) for row in rows)
+        rows = [row for row, it in zip(rows, found, strict=True) if it is not None and compare(it, value)]
     return [{name: row[name] for name in columns} for row in rows]
 
 
@@ -62,7 +65,9 @@ def with_polars(table: str, columns: list[str], where: Filter | None) -> list[Ro
     is_partitioned = bool(DeltaTable(table).metadata().partition_columns)
     frame = polars.scan_delta(table, use_pyarrow=is_old and is_partitioned)
     if where:
-        frame = frame.filter(OPERATORS[where[1]](polars.col(where[0]), VALUES[where[2]](where[3])))
+        name, *steps = where[0].split(".")
+        column = reduce(lambda inner, step: inner.struct.field(step), steps, polars.col(name))
+        frame = frame.filter(OPERATORS[where[1]](column, VALUES[where[2]](where[3])))
     return frame.select(columns).collect().to_dicts()
 
 
@@ -70,13 +75,16 @@ def with_clickhouse(table: str, columns: list[str], where: Filter | None) -> lis
     import chdb  # The old readers have none.
 
     query = f"SELECT {', '.join(columns)} FROM deltaLakeLocal('{table}')"
-    if where:
+    if where and where[2] == "binary":
+        # Its Delta reader fails on a comparison of bytes that is pushed down to it.
+        query += f" WHERE hex({where[0]}) {where[1]} hex('{where[3]}')"
+    elif where:
         query += f" WHERE {where[0]} {where[1]} CAST('{where[3]}' AS {CLICKHOUSE_TYPES[where[2]]})"
     return chdb.query(query, "ArrowTable").to_pylist()
 
 
 def text(value: object) -> str:
-    """Spells a value as `weir sql --format csv` does."""
+    """Spells a flat value as `weir sql --format csv` does, and a nested one in brackets."""
     match value:
         case None:
             return ""
@@ -86,6 +94,14 @@ def text(value: object) -> str:
             return value.astimezone(UTC).isoformat().replace("+00:00", "Z")
         case float() if value != value:
             return "NaN"
+        case bytes():
+            return value.hex()
+        case dict() if set(value) == {"key", "value"}:
+            return text(tuple(value.values()))
+        case dict():
+            return text(list(value.items()))
+        case list() | tuple():
+            return f"[{' '.join(map(text, value))}]"
         case _:
             return str(value)
 

@@ -22,7 +22,7 @@ fn only_a_select_over_datasets_and_their_columns_is_taken() {
         ("sql: SELECT * FROM shop.g", "shop.g reads shop.g"),
         ("sql: SELECT sum(amount) FROM shop.sales", "give it one with AS"),
         (
-            "sql: SELECT day - day AS gap, array_agg(id) AS ids FROM shop.sales GROUP BY 1",
+            "sql: SELECT array_agg(INTERVAL '1 day') AS gaps FROM shop.sales",
             "cannot hold",
         ),
         ("sql: SELECT id FROM shop.sales\nkey: [store]", "refused.yaml:3: key"),

@@ -3,12 +3,12 @@
 use arrow::{
     array::{AsArray, RecordBatch},
     compute::{CastOptions, cast_with_options, nullif},
-    datatypes::{DataType, Decimal128Type, FieldRef, SchemaRef},
+    datatypes::{FieldRef, SchemaRef},
     error::ArrowError,
 };
 use futures::TryStreamExt;
 use weir_commit::{Basis, Manifest, Purpose, Refresh};
-use weir_dataset::{arrow_type, check_years};
+use weir_dataset::{arrow_type, check_values};
 use weir_query::{Answer, File, Options, Relation, Sql};
 use weir_store::{Error, Result, RunId};
 use weir_table::FileWriter;
@@ -136,10 +136,7 @@ fn stored(batch: &RecordBatch, schema: &SchemaRef, partitions: &[String]) -> Res
         let values = batch.column(batch.schema_ref().index_of(field.name())?);
         let values = cast_with_options(values, field.data_type(), &strict)?;
         // A sum may outgrow its type without a word, and readers would then disagree on it.
-        if let DataType::Decimal128(precision, _) = field.data_type() {
-            values.as_primitive::<Decimal128Type>().validate_decimal_precision(*precision)?;
-        }
-        check_years(&values)
+        check_values(&values)
             .map_err(|why| ArrowError::CastError(format!("a value of {} {why}", field.name())))?;
         // Delta reads an empty partition value as null, so that is what the checks must see.
         match values.as_string_opt::<i32>().filter(|_| partitions.contains(field.name())) {

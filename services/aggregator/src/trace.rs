@@ -87,6 +87,16 @@ fn follow(plan: &LogicalPlan, expr: Expr, source: &DatasetName) -> Option<Expr> 
             &projection.input,
             substitute(plan, expr, |place| projection.expr.get(place).cloned())?,
         ),
+        // Each row becomes several, which keep its other columns.
+        LogicalPlan::Unnest(unnest) => {
+            let kept = |place: usize| {
+                let from = *unnest.dependency_indices.get(place)?;
+                let is_unnested = unnest.struct_type_columns.contains(&from)
+                    || unnest.list_type_columns.iter().any(|(list, _)| *list == from);
+                column_of(&unnest.input, from).filter(|_| !is_unnested)
+            };
+            (&unnest.input, substitute(plan, expr, kept)?)
+        }
         // A rollup also has rows that sum over all groups.
         LogicalPlan::Aggregate(groups)
             if !groups.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) =>

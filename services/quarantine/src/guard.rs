@@ -167,7 +167,7 @@ impl<'a> Guard<'a> {
             let stats = file.stats();
             lacking.iter().any(|column| match file.partition_values.get(*column) {
                 Some(value) => value.is_some(),
-                None => stats.null_count.get(*column).is_some_and(|it| *it < stats.num_records),
+                None => stats.null_count.get(*column).is_none_or(|it| *it < stats.num_records),
             })
         })?;
         if stored.is_empty() {

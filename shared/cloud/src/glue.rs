@@ -276,6 +276,16 @@ fn hive_type(data_type: &DataType) -> Result<String> {
         DataType::Date32 => "date".to_owned(),
         DataType::Timestamp(..) => "timestamp".to_owned(),
         DataType::Decimal128(precision, scale) => format!("decimal({precision},{scale})"),
+        DataType::Binary => "binary".to_owned(),
+        DataType::List(item) => format!("array<{}>", hive_type(item.data_type())?),
+        DataType::Map(entry, _) if let DataType::Struct(pair) = entry.data_type() => {
+            format!("map<string,{}>", hive_type(pair[1].data_type())?)
+        }
+        DataType::Struct(fields) => {
+            let fields =
+                fields.iter().map(|it| Ok(format!("{}:{}", it.name(), hive_type(it.data_type())?)));
+            format!("struct<{}>", fields.collect::<Result<Vec<_>>>()?.join(","))
+        }
         other => return Err(Error::internal(format!("no Glue type for {other}"))),
     })
 }

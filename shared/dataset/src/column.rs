@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use regex::Regex;
 use schemars::JsonSchema;
-use weir_value::{ColumnType, Currencies, DateFormat, EpochUnit};
+use weir_value::{BinaryEncoding, ColumnType, Currencies, DateFormat, EpochUnit};
 
 use crate::Literal;
 use crate::json_schema::{OneOf, Scalar, column_type};
@@ -46,6 +46,9 @@ pub struct Column {
     /// it is that of most amounts in the file.
     #[schemars(with = "Option<String>")]
     pub currency: Option<Currencies>,
+    /// How text spells the bytes of a binary value. By default it is base64, unless it begins `\x`.
+    #[schemars(with = "Option<OneOf<BinaryEncoding>>")]
+    pub encoding: Option<BinaryEncoding>,
     /// Where it lies in fixed-width text, from 1: `5-12`, `5`, or `5-` for the rest of the line.
     #[schemars(with = "Option<Scalar>")]
     pub position: Option<Range<usize>>,
@@ -67,6 +70,29 @@ pub struct Column {
 }
 
 impl Column {
+    /// A column with no settings.
+    pub fn plain(name: &str, column_type: ColumnType) -> Self {
+        Self {
+            name: name.to_owned(),
+            column_type,
+            required: false,
+            allowed: None,
+            min: None,
+            max: None,
+            pattern: None,
+            format: None,
+            epoch: None,
+            currency: None,
+            encoding: None,
+            position: None,
+            nulls: Vec::new(),
+            aliases: Vec::new(),
+            path: None,
+            expr: None,
+            description: None,
+        }
+    }
+
     /// Whether its value is looked for in files, which it is unless `expr` has no use for it.
     pub fn in_file(&self) -> bool {
         self.expr.as_ref().is_none_or(|expr| expr.columns().contains(&self.name))

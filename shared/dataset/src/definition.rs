@@ -127,14 +127,15 @@ impl Definition {
         scope.compile(sql, ColumnType::Bool)?.ok_or_else(|| "there are no columns".into())
     }
 
-    /// A parser for the cells of `column`, which knows all that this definition declares.
-    pub fn parser(&self, column: &Column) -> Parser {
+    /// A parser for the cells of `column`, or of one `leaf` of it, which knows all that this
+    /// definition declares.
+    pub fn parser(&self, column: &Column, leaf: ColumnType) -> Parser {
         Parser {
             convention: Convention {
                 decimal: self.source.decimal,
                 date_order: self.source.date_order,
                 presume_dot: false,
-                currencies: match column.column_type.is_number() {
+                currencies: match leaf.is_number() {
                     true => column.currency.unwrap_or(Currencies::Unknown),
                     false => Currencies::Any,
                 },
@@ -142,6 +143,7 @@ impl Definition {
             timezone: self.source.timezone,
             format: column.format.clone(),
             epoch: column.epoch,
+            encoding: column.encoding,
             cuts_timestamps: false,
             json_depth: self.limits.json_depth,
         }

@@ -45,10 +45,11 @@ impl<K: Keyword> JsonSchema for OneOf<K> {
 }
 
 pub(crate) fn column_type(_: &mut SchemaGenerator) -> Schema {
-    let offered = ColumnType::NAMES.map(|name| name.replace("p,s", "18,2"));
+    let offered =
+        ColumnType::NAMES.map(|name| name.replace("p,s", "18,2").replace("T>", "string>"));
     schemars::json_schema!({
         "type": "string",
-        "anyOf": [{"enum": offered}, {"pattern": r"^decimal *\( *\d+ *, *\d+ *\)$"}],
+        "anyOf": [{"enum": offered}, {"pattern": r"^decimal *\( *\d+ *, *\d+ *\)$"}, {"pattern": "^(array|struct|map) *<"}],
     })
 }
 

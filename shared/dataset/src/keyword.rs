@@ -1,6 +1,6 @@
 //! The words of settings that take one of a few values.
 
-use weir_value::{DateOrder, DecimalMark, EpochUnit};
+use weir_value::{BinaryEncoding, DateOrder, DecimalMark, EpochUnit};
 
 use crate::{Approval, Compression, DatePart, Format, LineEnds, Otherwise, SameName, WriteMode};
 
@@ -23,6 +23,10 @@ pub(crate) trait Keyword: Copy + PartialEq + 'static {
 
 impl Keyword for bool {
     const WORDS: &[(&str, Self)] = &[("true", true), ("false", false)];
+}
+
+impl Keyword for BinaryEncoding {
+    const WORDS: &[(&str, Self)] = &[("base64", Self::Base64), ("hex", Self::Hex)];
 }
 
 impl Keyword for Format {

@@ -32,6 +32,8 @@ pub use maintenance::{Compaction, Retention};
 pub use name::{DatasetName, InvalidName};
 pub use policy::{Approval, Breaker, Cutoff, SameName, Write, WriteMode};
 pub use problem::{Problem, Problems};
-pub use schema::{arrow_type, check_years};
+pub use schema::{arrow_type, check_values, column_type, nested_type};
 pub use source::{Compression, Format, LineEnds, Source};
-pub use weir_value::{ColumnType, DateFormat, DateOrder, DecimalMark, EpochUnit, TimeZone};
+pub use weir_value::{
+    BinaryEncoding, ColumnType, DateFormat, DateOrder, DecimalMark, EpochUnit, Nested, TimeZone,
+};

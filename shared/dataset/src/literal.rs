@@ -48,5 +48,7 @@ pub(crate) fn scalar(
         ColumnType::Timestamp => {
             ScalarValue::TimestampMicrosecond(Some(parser.timestamp(cell)?), Some("UTC".into()))
         }
+        ColumnType::Binary => ScalarValue::Binary(Some(parser.binary(cell)?)),
+        ColumnType::Nested(_) => return Err(Failure::OutOfRange(column_type)),
     })
 }

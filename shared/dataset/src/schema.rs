@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{
-    DataType, Date32Type, Field, Schema, SchemaRef, TimeUnit, TimestampMicrosecondType,
+    DataType, Date32Type, Decimal128Type, Field, FieldRef, Schema, SchemaRef, TimeUnit,
+    TimestampMicrosecondType,
 };
-use weir_value::{ColumnType, DATE_RANGE, Failure, TIMESTAMP_RANGE};
+use weir_value::{ColumnType, DATE_RANGE, Failure, Nested, TIMESTAMP_RANGE};
 
 use crate::{Definition, system};
 
@@ -23,17 +24,103 @@ pub fn arrow_type(column_type: ColumnType) -> DataType {
         }
         ColumnType::Date => DataType::Date32,
         ColumnType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+        ColumnType::Binary => DataType::Binary,
+        // The inner names are those of Parquet's specification, and so read back as they are.
+        ColumnType::Nested(Nested::Array(item)) => DataType::List(field(("element", *item)).into()),
+        ColumnType::Nested(Nested::Struct(fields)) => {
+            DataType::Struct(fields.iter().map(|(name, it)| field((name, *it))).collect())
+        }
+        ColumnType::Nested(Nested::Map(value)) => {
+            let pair = vec![Field::new("key", DataType::Utf8, false), field(("value", *value))];
+            DataType::Map(Field::new_struct("key_value", pair, false).into(), false)
+        }
     }
 }
 
-/// Fails if a column has a date or a timestamp beyond the years 1 to 9999, as arithmetic can make.
-pub fn check_years(column: &dyn Array) -> Result<(), Failure> {
-    let is_within = if let Some(dates) = column.as_primitive_opt::<Date32Type>() {
-        dates.iter().flatten().all(|date| DATE_RANGE.contains(&date))
-    } else if let Some(times) = column.as_primitive_opt::<TimestampMicrosecondType>() {
-        times.iter().flatten().all(|time| TIMESTAMP_RANGE.contains(&time))
-    } else {
-        true
+/// The column type that holds the values of an Arrow type, if one does.
+pub fn column_type(data_type: &DataType) -> Option<ColumnType> {
+    nested_type(data_type, &|leaf| {
+        use DataType as Arrow;
+        Some(match leaf {
+            Arrow::Utf8 | Arrow::LargeUtf8 | Arrow::Utf8View => ColumnType::String,
+            Arrow::Boolean => ColumnType::Bool,
+            Arrow::Int8 | Arrow::Int16 | Arrow::Int32 | Arrow::UInt8 | Arrow::UInt16 => {
+                ColumnType::Int32
+            }
+            Arrow::Int64 | Arrow::UInt32 | Arrow::UInt64 => ColumnType::Int64,
+            Arrow::Float16 | Arrow::Float32 | Arrow::Float64 => ColumnType::Float64,
+            Arrow::Decimal32(precision, scale)
+            | Arrow::Decimal64(precision, scale)
+            | Arrow::Decimal128(precision, scale)
+            | Arrow::Decimal256(precision, scale) => {
+                format!("decimal({precision},{scale})").parse().ok()?
+            }
+            Arrow::Date32 | Arrow::Date64 => ColumnType::Date,
+            Arrow::Timestamp(..) => ColumnType::Timestamp,
+            Arrow::Dictionary(_, values) => column_type(values)?,
+            bytes if bytes.is_binary() => ColumnType::Binary,
+            _ => return None,
+        })
+    })
+}
+
+/// The column type with the shape of `data_type`, and what `leaf` makes of the types inside that.
+pub fn nested_type(
+    data_type: &DataType,
+    leaf: &impl Fn(&DataType) -> Option<ColumnType>,
+) -> Option<ColumnType> {
+    let inner = |field: &FieldRef| nested_type(field.data_type(), leaf);
+    let nested = match data_type {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            Nested::Array(inner(item)?)
+        }
+        DataType::Struct(fields) => {
+            let fields = fields.iter().map(|field| Some((field.name().clone(), inner(field)?)));
+            Nested::Struct(fields.collect::<Option<_>>()?)
+        }
+        DataType::Map(entry, _) => match entry.data_type() {
+            DataType::Struct(pair) if !pair[0].data_type().is_nested() => {
+                Nested::Map(inner(&pair[1])?)
+            }
+            _ => return None,
+        },
+        other => return leaf(other),
+    };
+    nested.checked().ok()
+}
+
+/// Fails if arithmetic has made a value that no column holds: a date or a timestamp beyond the years
+/// 1 to 9999, or a decimal with more digits than its type.
+pub fn check_values(column: &dyn Array) -> Result<(), Failure> {
+    let is_within = match column.data_type() {
+        DataType::Date32 => {
+            column.as_primitive::<Date32Type>().iter().flatten().all(|it| DATE_RANGE.contains(&it))
+        }
+        DataType::Timestamp(TimeUnit::Microsecond, _) => {
+            let mut times = column.as_primitive::<TimestampMicrosecondType>().iter().flatten();
+            times.all(|time| TIMESTAMP_RANGE.contains(&time))
+        }
+        &DataType::Decimal128(precision, scale) => {
+            let fits =
+                column.as_primitive::<Decimal128Type>().validate_decimal_precision(precision);
+            let scale = scale.cast_unsigned();
+            return fits.map_err(|_| Failure::OutOfRange(ColumnType::Decimal { precision, scale }));
+        }
+        DataType::List(_) => {
+            let lists = column.as_list::<i32>();
+            let (first, last) =
+                (lists.offsets()[0] as usize, lists.offsets()[lists.len()] as usize);
+            return check_values(&lists.values().slice(first, last - first));
+        }
+        DataType::Map(..) => {
+            let maps = column.as_map();
+            let (first, last) = (maps.offsets()[0] as usize, maps.offsets()[maps.len()] as usize);
+            return check_values(&maps.values().slice(first, last - first));
+        }
+        DataType::Struct(_) => {
+            return column.as_struct().columns().iter().try_for_each(|field| check_values(field));
+        }
+        _ => true,
     };
     if is_within { Ok(()) } else { Err(Failure::YearOutOfRange) }
 }
@@ -89,6 +176,9 @@ impl Definition {
 
 /// Every field is nullable, so that `required` can change without a new table.
 fn schema<'a>(columns: impl IntoIterator<Item = (&'a str, ColumnType)>) -> SchemaRef {
-    let field = |(name, column_type)| Field::new(name, arrow_type(column_type), true);
     Arc::new(Schema::new(columns.into_iter().map(field).collect::<Vec<_>>()))
+}
+
+fn field((name, column_type): (&str, ColumnType)) -> Field {
+    Field::new(name, arrow_type(column_type), true)
 }

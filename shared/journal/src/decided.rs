@@ -96,12 +96,6 @@ pub fn delete_condition(definition: &Definition, sql: &str) -> Result<Expression
         .chain(texts)
         .chain([(system::ROW, ColumnType::Int64), (system::INGESTED_AT, ColumnType::Timestamp)]);
     let mut widened = definition.clone();
-    if let Some(like) = definition.columns.first() {
-        widened.columns.extend(added.map(|(name, column_type)| Column {
-            name: name.into(),
-            column_type,
-            ..like.clone()
-        }));
-    }
+    widened.columns.extend(added.map(|(name, column_type)| Column::plain(name, column_type)));
     widened.condition(sql)
 }

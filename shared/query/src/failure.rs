@@ -25,6 +25,10 @@ pub fn failure(error: DataFusionError) -> Error {
     }
     match error.find_root() {
         DataFusionError::ResourcesExhausted(_) => mistake(NEEDS_MEMORY),
+        DataFusionError::NotImplemented(what) if what.contains("OuterReferenceColumn") => mistake(
+            "a subquery or an unnest in FROM cannot read the row beside it there; use a join, or \
+             write SELECT id, unnest(lines) AS line FROM …",
+        ),
         _ => mistake(&weir_sql::cause(&error)),
     }
 }

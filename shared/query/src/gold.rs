@@ -11,7 +11,7 @@ use arrow::{
 };
 use datafusion::sql::{parser::Statement, sqlparser::ast};
 use futures::TryStreamExt;
-use weir_dataset::{Assertion, ColumnType, DatasetName, Gold};
+use weir_dataset::{Assertion, ColumnType, DatasetName, Gold, column_type};
 use weir_store::{Error, Result};
 
 use crate::{Relation, Sql, View, failure, names_in};
@@ -115,26 +115,4 @@ fn within(assertion: &Assertion, error: Error) -> Error {
         Error::Invalid(why) => Error::Invalid(format!("assertion {}: {why}", assertion.name)),
         other => other,
     }
-}
-
-fn column_type(data_type: &DataType) -> Option<ColumnType> {
-    use DataType as Arrow;
-    Some(match data_type {
-        Arrow::Utf8 | Arrow::LargeUtf8 | Arrow::Utf8View => ColumnType::String,
-        Arrow::Boolean => ColumnType::Bool,
-        Arrow::Int8 | Arrow::Int16 | Arrow::Int32 | Arrow::UInt8 | Arrow::UInt16 => {
-            ColumnType::Int32
-        }
-        Arrow::Int64 | Arrow::UInt32 | Arrow::UInt64 => ColumnType::Int64,
-        Arrow::Float32 | Arrow::Float64 => ColumnType::Float64,
-        Arrow::Decimal32(precision, scale)
-        | Arrow::Decimal64(precision, scale)
-        | Arrow::Decimal128(precision, scale) => {
-            format!("decimal({precision},{scale})").parse().ok()?
-        }
-        Arrow::Date32 | Arrow::Date64 => ColumnType::Date,
-        Arrow::Timestamp(..) => ColumnType::Timestamp,
-        Arrow::Dictionary(_, values) => column_type(values)?,
-        _ => return None,
-    })
 }

@@ -10,6 +10,7 @@
 //! `tables` turns each name in a query into a list of files. With those the query is a `job`, which
 //! needs nothing of the lake but their bytes, and runs in a `process` of its own.
 
+mod describe;
 mod difference;
 mod failure;
 mod gold;
@@ -28,7 +29,7 @@ mod travel;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
-use datafusion::{common::TableReference, prelude::DataFrame, sql::parser::Statement};
+use datafusion::prelude::DataFrame;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use parking_lot::{Mutex, MutexGuard};
 use weir_dataset::{Definition, Gold};
@@ -45,6 +46,7 @@ pub use crate::{
 };
 use crate::{
     job::{Job, Wanted},
+    names::names_in,
     parts::Files,
     reader::Source,
 };
@@ -122,6 +124,9 @@ impl Sql {
     }
 
     async fn run(&self, sql: &str, wanted: Wanted) -> Result<Answer> {
+        if let Some(answer) = self.describe(&weir_sql::parse_query(sql).map_err(failure)?).await? {
+            return Ok(answer);
+        }
         let job = self.job(sql, wanted).await?;
         if process::is_isolated() {
             return process::run(&job, self.source(), self.options.timeout).await;
@@ -156,12 +161,6 @@ impl Answer {
 pub fn reads_unpublished(sql: &str) -> Result<bool> {
     let names = names_in(&weir_sql::parse_query(sql).map_err(failure)?)?;
     Ok(names.iter().filter_map(Relation::named).any(|relation| relation.view != View::Rows))
-}
-
-/// The tables that `statement` names, apart from its own `WITH` queries. It can read no others.
-fn names_in(statement: &Statement) -> Result<Vec<TableReference>> {
-    let names = datafusion::sql::resolve::resolve_table_references(statement, true);
-    Ok(names.map_err(failure)?.0)
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

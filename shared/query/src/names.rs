@@ -1,7 +1,18 @@
 //! The names by which SQL reaches a dataset.
 
-use datafusion::common::TableReference;
+use std::{collections::BTreeMap, convert::Infallible, ops::ControlFlow};
+
+use datafusion::{
+    common::TableReference,
+    sql::{
+        parser::Statement,
+        sqlparser::ast::{TableFactor, Visit, Visitor},
+    },
+};
 use weir_dataset::DatasetName;
+use weir_store::Result;
+
+use crate::failure;
 
 /// Which of a table's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,5 +73,36 @@ impl Relation {
             self.dataset.domain(),
             format!("{}{schema_v}{suffix}", self.dataset.dataset()),
         )
+    }
+}
+
+/// The tables that `statement` names, apart from its own `WITH` queries. It can read no others.
+pub(crate) fn names_in(statement: &Statement) -> Result<Vec<TableReference>> {
+    let names = datafusion::sql::resolve::resolve_table_references(statement, true);
+    let (mut names, mut calls) = (names.map_err(failure)?.0, Calls::default());
+    let mut inner = statement;
+    while let Statement::Explain(explain) = inner {
+        inner = &explain.statement;
+    }
+    if let Statement::Statement(query) = inner {
+        let ControlFlow::Continue(()) = query.visit(&mut calls);
+    }
+    names.retain(|name| calls.0.get(&name.to_string()) != Some(&true));
+    Ok(names)
+}
+
+/// For each name in a FROM, whether it is only ever called, as `generate_series(1, 9)` is.
+#[derive(Default)]
+struct Calls(BTreeMap<String, bool>);
+
+impl Visitor for Calls {
+    type Break = Infallible;
+
+    fn pre_visit_table_factor(&mut self, table: &TableFactor) -> ControlFlow<Infallible> {
+        if let TableFactor::Table { name, args, .. } = table {
+            let name = name.to_string().to_lowercase().replace('"', "");
+            *self.0.entry(name).or_insert(true) &= args.is_some();
+        }
+        ControlFlow::Continue(())
     }
 }

@@ -1,7 +1,12 @@
 //! Lets a query name a column such as `VendorID` in any case, without quotes.
 
-use std::{collections::BTreeMap, convert::Infallible, ops::ControlFlow};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    ops::ControlFlow,
+};
 
+use arrow::datatypes::DataType;
 use datafusion::{
     common::Result,
     execution::SessionState,
@@ -19,13 +24,16 @@ pub(crate) async fn match_case(state: &SessionState, statement: &mut Statement) 
         else {
             continue;
         };
-        for name in table.schema().fields().iter().map(|field| field.name()) {
+        let schema = table.schema();
+        let structs = schema.fields().iter().filter(|it| it.data_type().is_nested());
+        spellings.structs.extend(structs.map(|field| field.name().to_lowercase()));
+        for name in weir_sql::field_names(&DataType::Struct(schema.fields().clone())) {
             let known =
-                spellings.0.entry(name.to_lowercase()).or_insert_with(|| Some(name.clone()));
+                spellings.names.entry(name.to_lowercase()).or_insert_with(|| Some(name.to_owned()));
             known.take_if(|known| known != name);
         }
     }
-    spellings.0.retain(|lowercase, spelling| {
+    spellings.names.retain(|lowercase, spelling| {
         spelling.as_ref().is_some_and(|spelling| spelling != lowercase)
     });
     if let Statement::Statement(statement) = statement {
@@ -34,14 +42,18 @@ pub(crate) async fn match_case(state: &SessionState, statement: &mut Statement) 
     Ok(())
 }
 
-/// How each column is spelled, by its name in lowercase; `None` if tables disagree.
 #[derive(Default)]
-struct Spellings(BTreeMap<String, Option<String>>);
+struct Spellings {
+    /// How each column and field is spelled, by its name in lowercase; `None` if they disagree.
+    names: BTreeMap<String, Option<String>>,
+    /// The columns that have fields, in lowercase. Any other name before a dot is a table's.
+    structs: BTreeSet<String>,
+}
 
 impl Spellings {
     fn respell(&self, name: &mut Ident) {
         if let (None, Some(Some(spelling))) =
-            (name.quote_style, self.0.get(&name.value.to_lowercase()))
+            (name.quote_style, self.names.get(&name.value.to_lowercase()))
         {
             *name = Ident::with_quote('"', spelling);
         }
@@ -55,9 +67,10 @@ impl VisitorMut for Spellings {
         match expr {
             Expr::Identifier(name) => self.respell(name),
             Expr::CompoundIdentifier(path) => {
-                path.last_mut().into_iter().for_each(|name| self.respell(name))
+                let is_struct = self.structs.contains(&path[0].value.to_lowercase());
+                path.iter_mut().skip(usize::from(!is_struct)).for_each(|name| self.respell(name));
             }
-            _ => {}
+            _ => weir_sql::respell_fields(expr, |name| self.names.get(name)?.as_deref()),
         }
         ControlFlow::Continue(())
     }

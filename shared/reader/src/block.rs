@@ -8,6 +8,7 @@ use std::sync::Arc;
 use weir_dataset::ColumnType;
 
 use crate::json::wrappers;
+use crate::nested::Split;
 use crate::request::{Destination, Heading, Request};
 use crate::{Original, Reason, json};
 
@@ -49,6 +50,8 @@ pub(crate) enum Kind {
     FarMoment,
     /// Bytes that are not UTF-8, in hexadecimal.
     Binary,
+    /// Bytes that are UTF-8. No cell has this kind: see [`Block::decoded`].
+    Bytes,
 }
 
 /// A value: its kind, and where its text lies in the block. `limits.record_size` is capped, so
@@ -62,6 +65,18 @@ pub(crate) struct Cell {
 
 impl Cell {
     pub(crate) const MISSING: Self = Self { kind: Kind::Missing, start: 0, end: 0 };
+
+    #[inline]
+    pub(crate) fn new(kind: Kind, range: Range<usize>) -> Self {
+        Self { kind, start: range.start as u32, end: range.end as u32 }
+    }
+
+    /// The cell for `part`, which lies within this cell's `text`.
+    #[inline]
+    pub(crate) fn part(self, kind: Kind, text: &str, part: &str) -> Self {
+        let start = part.as_ptr().addr() - text.as_ptr().addr();
+        Self::new(kind, start..start + part.len()).within(self)
+    }
 
     /// The text in `range`, which is missing if it is empty.
     #[inline]
@@ -139,6 +154,11 @@ pub(crate) struct Block {
     pub(crate) columns: Vec<Vec<Cell>>,
     /// The undeclared fields that have a value.
     extras: Vec<(Arc<str>, Cell)>,
+    /// What Parquet or Avro held at these places, where JSON or text cannot say. It is in order, and
+    /// only kept if a column is binary or nested.
+    pub(crate) decoded: Vec<Cell>,
+    /// Each nested column by its place, once it has been taken apart.
+    pub(crate) nested: BTreeMap<usize, Split>,
     /// What the cells, and the names that `_rescued` will repeat, take besides `text`.
     overhead_bytes: usize,
     /// The member or the sheet that the records are from, in a file of several.
@@ -157,6 +177,8 @@ impl Block {
             records: Vec::new(),
             columns: vec![Vec::new(); request.columns.len()],
             extras: Vec::new(),
+            decoded: Vec::new(),
+            nested: BTreeMap::new(),
             overhead_bytes: 0,
             member: None,
             ends_table: false,
@@ -312,7 +334,8 @@ impl Block {
         let index = self.records.len() - 1;
         let plain = self.unwrapped(cell);
         for &column in &to.columns {
-            let is_json = self.request.columns[column].column_type == ColumnType::Json;
+            let column_type = self.request.columns[column].column_type;
+            let is_json = column_type == ColumnType::Json || column_type.is_nested();
             let cell = if is_json { cell } else { plain };
             let earlier = std::mem::replace(&mut self.columns[column][index], cell);
             if earlier.kind != Kind::Missing && self.raw(earlier) != self.raw(cell) {
@@ -342,7 +365,9 @@ impl Block {
     /// Hands out the parts of a nested value, if it is one. Those that nobody wants are rescued.
     fn put_parts(&mut self, to: &Destination, name: &str, cell: Cell) -> Result<bool, Reason> {
         let text = self.text(cell).map(Cow::into_owned).unwrap_or_default();
-        let text = wrappers::plain_image(name, &text, to).unwrap_or(text);
+        let image = wrappers::plain_image(name, &text, to);
+        let whole = (cell.kind == Kind::Nested && image.is_none()).then_some(cell);
+        let text = image.unwrap_or(text);
         let Some(parts) = json::value::parts(&text) else { return Ok(false) };
         let unwanted = Destination::default();
         let found: Vec<_> = parts.iter().map(|(key, _)| to.part(key)).collect();
@@ -365,8 +390,15 @@ impl Block {
                 key == "$date" && part.parts.is_empty() && part.columns.iter().all(takes_dates);
             let cell = match is_date.then(|| wrappers::plain_date(value)).flatten() {
                 Some((kind, text)) => self.store(kind, &text),
-                None => self.store(json::value::kind(value), value),
+                None => match whole {
+                    Some(whole) => whole.part(json::value::kind(value), &text, value),
+                    None => self.store(json::value::kind(value), value),
+                },
             };
+            let is_binary =
+                |at: &usize| self.request.columns[*at].column_type == ColumnType::Binary;
+            let cell =
+                if part.columns.iter().any(is_binary) { self.as_decoded(cell) } else { cell };
             self.put(part, &format!("{name}.{key}").into(), cell)?;
         }
         Ok(true)
@@ -417,6 +449,36 @@ impl Block {
             column.retain(|_| kept.next() == Some(&true));
         }
         self.records.retain(keep);
+    }
+
+    /// Whether any column has a use for [`Block::decoded`].
+    pub(crate) fn keeps_decoded(&self) -> bool {
+        self.request.has_binary_or_nested
+    }
+
+    /// What the decoder made of the value at `cell`, if that was noted.
+    #[inline]
+    pub(crate) fn decoded_at(&self, cell: Cell) -> Option<Kind> {
+        let place =
+            self.decoded.binary_search_by_key(&(cell.start, cell.end), |it| (it.start, it.end));
+        place.ok().map(|place| self.decoded[place].kind)
+    }
+
+    /// A leaf of JSON that was written for a decoded value, as the cell that a flat one would be.
+    #[inline]
+    pub(crate) fn as_decoded(&self, cell: Cell) -> Cell {
+        let quotes = u32::from(cell.kind == Kind::JsonString);
+        match self.decoded_at(cell) {
+            None | Some(Kind::Bytes) => cell,
+            Some(kind) => Cell { kind, start: cell.start + quotes, end: cell.end - quotes },
+        }
+    }
+
+    /// The cells of each column, or of each leaf of one that is nested.
+    pub(crate) fn leaves(&self) -> impl Iterator<Item = &[Cell]> {
+        self.columns.iter().enumerate().flat_map(|(place, cells)| {
+            self.nested.get(&place).map_or_else(|| vec![&cells[..]], Split::leaves)
+        })
     }
 
     /// A cell as it is stored.

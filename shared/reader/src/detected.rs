@@ -1,6 +1,7 @@
 //! What was found out about a file.
 
 use schemars::JsonSchema;
+use std::collections::BTreeSet;
 use std::fmt;
 
 use arrow::datatypes::DataType;
@@ -11,6 +12,7 @@ use weir_value::Evidence;
 use crate::block::Block;
 use crate::compression;
 use crate::locate::Location;
+use crate::nested;
 use crate::records::Blocks;
 
 const MAX_RESCUED_NAMES: usize = 100;
@@ -116,23 +118,37 @@ impl Found {
 
 /// The names of the first undeclared fields.
 #[derive(Default)]
-pub(crate) struct Rescued(Vec<String>);
+pub(crate) struct Rescued {
+    names: Vec<String>,
+    /// Those inside nested columns, which blocks bring in any order.
+    inner: BTreeSet<String>,
+}
 
 impl Rescued {
     pub(crate) fn note(&mut self, block: &Block) {
         let mut previous: &[_] = &[];
         for extras in block.records.iter().map(|record| block.extras(record)) {
             for (position, (name, _)) in extras.iter().enumerate() {
-                if self.0.len() == MAX_RESCUED_NAMES {
+                if self.names.len() == MAX_RESCUED_NAMES {
                     return;
                 }
                 let repeated = previous.get(position).is_some_and(|(known, _)| known == name);
                 let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
-                if !repeated && !self.0.iter().any(|known| known == name) {
-                    self.0.push(name.to_owned());
+                if !repeated && !self.names.iter().any(|known| known == name) {
+                    self.names.push(name.to_owned());
                 }
             }
             previous = extras;
+        }
+    }
+
+    pub(crate) fn note_nested(&mut self, block: &Block) {
+        for found in block.nested.values().flat_map(|split| &split.rescued) {
+            let mut name = nested::general(&found.path);
+            name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
+            if self.inner.insert(name) && self.inner.len() > MAX_RESCUED_NAMES {
+                self.inner.pop_last();
+            }
         }
     }
 }
@@ -183,7 +199,7 @@ impl Detected {
             decimal: request.source.decimal.or(evidence.decimal()).map(|mark| mark.as_char()),
             date_order: date_order.map(str::to_owned),
             absent: absent.map(|column| request.columns[*column].name.clone()).collect(),
-            rescued: rescued.0.clone(),
+            rescued: rescued.names.iter().chain(&rescued.inner).cloned().collect(),
         }
     }
 }

@@ -31,6 +31,7 @@ mod infer;
 mod input;
 mod json;
 mod locate;
+mod nested;
 mod origin;
 mod parquet;
 mod reader;

@@ -7,7 +7,6 @@ use roaring::RoaringTreemap;
 use weir_dataset::Definition;
 
 use crate::block::Block;
-use crate::detected::Rescued;
 use crate::input::Pages;
 use crate::records::Blocks;
 use crate::request::Request;
@@ -21,7 +20,6 @@ use crate::{Chunk, Detected, Division, Input, Lines, Original, ReadError, Unvali
 pub struct Reader {
     rows: Selection,
     file_rules: Arc<FileRules>,
-    rescued: Rescued,
     lines: Lines,
     definition: Arc<Definition>,
     fixes: BTreeMap<u64, BTreeMap<String, String>>,
@@ -41,7 +39,6 @@ impl Reader {
             rows: Selection { blocks, only: None },
             definition,
             fixes: BTreeMap::new(),
-            rescued: Rescued::default(),
             lines: Lines::default(),
         })
     }
@@ -70,7 +67,11 @@ impl Reader {
 
     /// How the file is read. It is complete after the last chunk.
     pub fn detected(&self) -> Detected {
-        Detected::new(&self.rows.blocks, self.file_rules.evidence(), &self.rescued)
+        Detected::new(
+            &self.rows.blocks,
+            self.file_rules.evidence(),
+            &self.file_rules.rescued.lock(),
+        )
     }
 
     /// Where the rows begin that it has given.
@@ -82,7 +83,7 @@ impl Reader {
     pub fn split(&mut self) -> Option<Result<Unvalidated, ReadError>> {
         let block = self.rows.next()?.map(|block| self.amend(block));
         let block = block.inspect(|block| {
-            self.rescued.note(block);
+            self.file_rules.rescued.lock().note(block);
             self.lines.add_all(block);
         });
         Some(block.map(|block| Unvalidated { block, file_rules: Arc::clone(&self.file_rules) }))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use weir_dataset::{Column, Definition, Limits, Source, header_key};
+use weir_dataset::{Column, ColumnType, Definition, Limits, Source, header_key};
 
 use crate::typing::Typer;
 use crate::{Origin, Refusal};
@@ -26,6 +26,7 @@ pub(crate) struct Request {
     /// One for each column, to tell a footer from a row.
     /// There are none unless a footer is declared.
     pub(crate) typers: Vec<Typer>,
+    pub(crate) has_binary_or_nested: bool,
     /// The [`header_key`] of each column that is read from a `path`.
     nested: HashSet<String>,
     /// The columns that a row needs to delete its key, if any row may.
@@ -121,6 +122,8 @@ impl Request {
                 .map(|it| header_key(&it.name))
                 .collect(),
             to_delete: needed_to_delete(definition).into_iter().map(str::to_owned).collect(),
+            has_binary_or_nested: in_file()
+                .any(|it| matches!(it.column_type, ColumnType::Binary | ColumnType::Nested(_))),
             source: definition.source.clone(),
             limits: definition.limits.clone(),
             columns: definition.columns.clone(),

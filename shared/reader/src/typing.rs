@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, NullBufferBuilder, PrimitiveArray, StringBuilder};
+use arrow::array::{
+    ArrayRef, BinaryArray, BooleanArray, NullBufferBuilder, PrimitiveArray, StringBuilder,
+};
 use arrow::datatypes::{
     ArrowPrimitiveType, Date32Type, Decimal128Type, Float64Type, Int32Type, Int64Type,
     TimestampMicrosecondType,
@@ -38,6 +40,12 @@ pub(crate) enum Flaw {
          store it as text or as an integer, or use a float64 column"
     )]
     Inexact,
+    #[error("is not an array; write it in JSON, as [1, 2]")]
+    NotArray,
+    #[error("is not an object; write it in JSON, as {{\"a\": 1}}")]
+    NotObject,
+    #[error("is a second value for the same name; remove one")]
+    Twice,
 }
 
 impl Flaw {
@@ -47,6 +55,9 @@ impl Flaw {
             Self::NotText => "encoding",
             Self::SheetError => "sheet_error",
             Self::Inexact => "inexact_float",
+            Self::NotArray => "not_array",
+            Self::NotObject => "not_object",
+            Self::Twice => "duplicate_key",
         }
     }
 }
@@ -71,20 +82,24 @@ pub(crate) struct Typer {
 }
 
 impl Typer {
+    /// For whole cells. Those of a nested column are JSON.
     pub(crate) fn of(definition: &Definition, column: &Column) -> Self {
+        let whole =
+            if column.column_type.is_nested() { ColumnType::Json } else { column.column_type };
+        Self::of_leaf(definition, column, whole)
+    }
+
+    /// For the cells of a flat column, or of one leaf of a nested one.
+    pub(crate) fn of_leaf(definition: &Definition, column: &Column, leaf: ColumnType) -> Self {
         let source = &definition.source;
         let mut nulls = [&source.nulls[..], &column.nulls].concat();
         // There the splitter knows null, and any `\N` that it hands on was written as `\\N`.
         if source.quote.is_none() && source.escape == Some(b'\\') {
             nulls.retain(|null| null != csv::NULL);
         }
-        let cuts_timestamps = column.column_type == ColumnType::Timestamp
+        let cuts_timestamps = leaf == ColumnType::Timestamp
             && !identifying(definition).contains(column.name.as_str());
-        Self::new(
-            column.column_type,
-            Parser { cuts_timestamps, ..definition.parser(column) },
-            nulls,
-        )
+        Self::new(leaf, Parser { cuts_timestamps, ..definition.parser(column, leaf) }, nulls)
     }
 
     pub(crate) fn new(column_type: ColumnType, parser: Parser, nulls: Vec<String>) -> Self {
@@ -96,6 +111,14 @@ impl Typer {
             moments: Parser { format: None, epoch: None, ..parser.clone() },
             parser,
         }
+    }
+
+    pub(crate) fn is_null_word(&self, word: &str) -> bool {
+        self.nulls.iter().any(|null| null == word)
+    }
+
+    pub(crate) fn check_json(&self, text: &str) -> Result<(), Flaw> {
+        Ok(self.parser.json(text.as_bytes()).map(drop)?)
     }
 
     /// Takes in what the column shows about its convention.
@@ -129,7 +152,10 @@ impl Typer {
 
     pub(crate) fn read(&self, block: &Block, cells: &[Cell]) -> Typed {
         match self.column_type {
-            ColumnType::String | ColumnType::Json => self.strings(block, cells),
+            ColumnType::String | ColumnType::Json | ColumnType::Nested(_) => {
+                self.strings(block, cells)
+            }
+            ColumnType::Binary => self.binary(block, cells),
             ColumnType::Bool => {
                 let (values, mut nulls, flaws) =
                     self.parse(block, cells, |p, _, text| p.bool(text));
@@ -187,6 +213,27 @@ impl Typer {
             }
         }
         Typed { array: Arc::new(builder.finish()), flaws }
+    }
+
+    fn binary(&self, block: &Block, cells: &[Cell]) -> Typed {
+        let bytes = |cell: Cell| -> Result<_, Flaw> {
+            Ok(match cell.kind {
+                Kind::Binary => hex::decode(block.raw(cell)).ok(),
+                _ if block.decoded_at(cell) == Some(Kind::Bytes) => {
+                    block.text(cell).map(|text| text.into_owned().into_bytes())
+                }
+                Kind::JsonString if cell.length() == 2 => Some(Vec::new()),
+                _ => self
+                    .value(block, cell)?
+                    .map(|it| self.parser.binary(it.as_bytes()))
+                    .transpose()?,
+            })
+        };
+        let mut flaws = Vec::new();
+        let values = cells.iter().enumerate().map(|(index, cell)| {
+            bytes(*cell).map_err(|flaw| flaws.push((index, flaw))).ok().flatten()
+        });
+        Typed { array: Arc::new(BinaryArray::from_iter(values)), flaws }
     }
 
     fn array<T: ArrowPrimitiveType>(
@@ -251,7 +298,7 @@ impl Typer {
         let is_string = self.column_type == ColumnType::String
             || self.column_type == ColumnType::Json && cell.kind == Kind::JsonString;
         let word = if is_string { &text } else { text.trim() };
-        if word.is_empty() && !is_string || self.nulls.iter().any(|null| null == word) {
+        if word.is_empty() && !is_string || self.is_null_word(word) {
             return Ok(None);
         }
         match cell.kind {

@@ -9,6 +9,7 @@ use weir_value::{CurrencyCounts, Evidence};
 use crate::{
     Chunk, ReadError, Refusal,
     block::Block,
+    detected::Rescued,
     input::{Pages, lock},
     records::Blocks,
     reject::quote,
@@ -28,7 +29,10 @@ pub struct Unvalidated {
 impl Unvalidated {
     /// Types and checks the rows. A value that reads two ways makes this scan the whole file, once.
     pub fn validate(self) -> Result<Chunk, ReadError> {
-        let Self { block, file_rules } = self;
+        let Self { mut block, file_rules } = self;
+        let validate = Arc::clone(&lock(&file_rules.known).validate);
+        validate.split(&mut block);
+        lock(&file_rules.rescued).note_nested(&block);
         if block.records.first().is_some_and(|record| record.row == 1) {
             let Known { validate, evidence } = &mut *lock(&file_rules.known);
             validate.gather(&block, GLANCE_ROWS, evidence);
@@ -60,6 +64,8 @@ pub(crate) struct FileRules {
     pages: Pages,
     request: Arc<Request>,
     known: Mutex<Known>,
+    /// The undeclared fields of the rows so far.
+    pub(crate) rescued: Mutex<Rescued>,
 }
 
 struct Known {
@@ -70,14 +76,13 @@ struct Known {
 
 impl FileRules {
     pub(crate) fn new(blocks: &Blocks, definition: Arc<Definition>) -> Self {
-        let evidence = vec![Evidence::default(); definition.columns.len()];
+        let validate = Arc::new(RowValidator::new(definition, &blocks.request.origin.source));
+        let evidence = vec![Evidence::default(); validate.leaves()];
         Self {
             pages: blocks.pages.apart(),
             request: Arc::clone(&blocks.request),
-            known: Mutex::new(Known {
-                validate: Arc::new(RowValidator::new(definition, &blocks.request.origin.source)),
-                evidence,
-            }),
+            known: Mutex::new(Known { validate, evidence }),
+            rescued: Mutex::default(),
         }
     }
 
@@ -102,7 +107,8 @@ impl FileRules {
         let dot_is_usual = blocks.found.dot_is_usual();
         let mut currencies = vec![CurrencyCounts::default(); evidence.len()];
         for block in blocks {
-            let block = block?;
+            let mut block = block?;
+            validate.split(&mut block);
             validate.gather(&block, usize::MAX, evidence);
             validate.count_currencies(&block, &mut currencies);
         }

@@ -17,10 +17,14 @@ use weir_dataset::{Column, Definition, Otherwise, Rule, system};
 use weir_value::{CurrencyCounts, Evidence, Failure};
 
 use crate::block::{Block, Cell};
+use crate::nested::{Found, Split};
 use crate::reject::quote;
 use crate::request::needed_to_delete;
 use crate::typing::{Flaw, Typed, Typer};
 use crate::{Original, Reason, Reject, calendar, constraint, origin};
+
+/// The values inside a row give it no more reasons once it has this many.
+const MOST_REASONS: usize = 20;
 
 /// Some consecutive rows of a file, validated.
 #[derive(Debug)]
@@ -52,7 +56,10 @@ impl Chunk {
 pub(crate) struct RowValidator {
     definition: Arc<Definition>,
     schema: SchemaRef,
+    /// One for each flat column, and for each leaf of a nested one.
     typers: Vec<Typer>,
+    /// For the whole cells of each nested column, by its place.
+    nested: Vec<(usize, Typer)>,
     /// The name of the file, if an `expr` reads it.
     source: Option<String>,
     /// Whether the typers know what the whole file shows about each column.
@@ -76,13 +83,33 @@ impl Findings {
 impl RowValidator {
     pub(crate) fn new(definition: Arc<Definition>, source: &str) -> Self {
         let source = definition.columns.iter().any(Column::reads_source).then(|| source.to_owned());
-        let typers = definition.columns.iter().map(|it| Typer::of(&definition, it)).collect();
-        Self { schema: definition.row_schema(), definition, typers, source, settled: false }
+        let (mut typers, mut nested) = (Vec::new(), Vec::new());
+        for (place, column) in definition.columns.iter().enumerate() {
+            let leaves = column.column_type.leaves().into_iter();
+            typers.extend(leaves.map(|leaf| Typer::of_leaf(&definition, column, leaf)));
+            if column.column_type.is_nested() {
+                nested.push((place, Typer::of(&definition, column)));
+            }
+        }
+        Self { schema: definition.row_schema(), definition, typers, nested, source, settled: false }
+    }
+
+    /// How many columns of cells it types.
+    pub(crate) fn leaves(&self) -> usize {
+        self.typers.len()
+    }
+
+    /// Takes a block's nested columns apart, which must come before all else.
+    pub(crate) fn split(&self, block: &mut Block) {
+        for (place, whole) in &self.nested {
+            let split = Split::of(block, *place, &self.definition.columns[*place], whole);
+            block.nested.insert(*place, split);
+        }
     }
 
     /// Adds what the first `rows` of a block show to each column's evidence.
     pub(crate) fn gather(&self, block: &Block, rows: usize, evidence: &mut [Evidence]) {
-        for ((typer, cells), evidence) in self.typers.iter().zip(&block.columns).zip(evidence) {
+        for ((typer, cells), evidence) in self.typers.iter().zip(block.leaves()).zip(evidence) {
             if typer.column_type.is_number() || typer.column_type.is_temporal() {
                 cells.iter().take(rows).for_each(|cell| *evidence |= typer.evidence(block, *cell));
             }
@@ -91,7 +118,7 @@ impl RowValidator {
 
     /// Adds a block's amounts to each column's counts.
     pub(crate) fn count_currencies(&self, block: &Block, counts: &mut [CurrencyCounts]) {
-        for ((typer, cells), counts) in self.typers.iter().zip(&block.columns).zip(counts) {
+        for ((typer, cells), counts) in self.typers.iter().zip(block.leaves()).zip(counts) {
             cells
                 .iter()
                 .filter_map(|cell| typer.currency(block, *cell))
@@ -120,29 +147,18 @@ impl RowValidator {
     /// Reads a block's values, or gives `None` if one of them must wait for
     /// [`RowValidator::settle`].
     pub(crate) fn read(&self, block: &Block) -> Option<Vec<Typed>> {
-        let read = |(typer, cells): (&Typer, &Vec<Cell>)| {
+        let read = |(typer, cells): (&Typer, &[Cell])| {
             let mut typed = typer.read(block, cells);
             (self.settled || dismiss_doubts(typer, block, cells, &mut typed)).then_some(typed)
         };
-        self.typers.iter().zip(&block.columns).map(read).collect()
+        self.typers.iter().zip(block.leaves()).map(read).collect()
     }
 
     /// Applies expressions, constraints and rules to what [`RowValidator::read`] made of `block`.
     pub(crate) fn validate(&self, block: Block, typed: Vec<Typed>) -> Result<Chunk, ArrowError> {
         let columns = &self.definition.columns;
         let mut findings = Findings::default();
-        let mut arrays = Vec::with_capacity(self.schema.fields().len());
-        for (index, Typed { array, flaws }) in typed.into_iter().enumerate() {
-            let name = &columns[index].name;
-            for (row, flaw) in flaws {
-                let cell = block.columns[index][row];
-                let text = block.text(cell).unwrap_or_else(|| block.raw(cell).into());
-                let message = format!("{} {flaw}", quote(&text));
-                findings.add(row, Reason::of_column(flaw.code(), name, message));
-                findings.unreadable.insert((index, row));
-            }
-            arrays.push(array);
-        }
+        let mut arrays = self.assemble(&block, typed, &mut findings)?;
         self.compute(&block, &mut arrays, &mut findings)?;
         for (index, (column, array)) in columns.iter().zip(&arrays).enumerate() {
             for (row, reason) in constraint::check(column, array)? {
@@ -163,6 +179,51 @@ impl RowValidator {
         arrays.extend([Arc::new(Int64Array::from_iter_values(numbers)), rescued(&block)]);
         let batch = RecordBatch::try_new(Arc::clone(&self.schema), arrays)?;
         Ok(divide(block, batch, findings.reasons, warned))
+    }
+
+    /// Makes each column of its `leaves`, and notes the values that could not be read.
+    fn assemble(
+        &self,
+        block: &Block,
+        leaves: Vec<Typed>,
+        findings: &mut Findings,
+    ) -> Result<Vec<ArrayRef>, ArrowError> {
+        let (mut leaves, mut arrays) = (leaves.into_iter(), Vec::new());
+        for (index, Column { name, column_type, .. }) in self.definition.columns.iter().enumerate()
+        {
+            let mut note = |Found { row, path, cell }: &Found, flaw: Flaw| {
+                let text = block.text(*cell).unwrap_or_else(|| block.raw(*cell).into());
+                let message = format!("{} {flaw}", quote(&text));
+                let message = if path.is_empty() { message } else { format!("{path}: {message}") };
+                if findings
+                    .reasons
+                    .get(row)
+                    .is_none_or(|it| it.len() < MOST_REASONS || path.is_empty())
+                {
+                    findings.add(*row, Reason::of_column(flaw.code(), name, message));
+                }
+                findings.unreadable.insert((index, *row));
+            };
+            let Some(split) = block.nested.get(&index) else {
+                for Typed { array, flaws } in leaves.by_ref().take(1) {
+                    let found =
+                        |row| Found { row, path: String::new(), cell: block.columns[index][row] };
+                    flaws.into_iter().for_each(|(row, flaw)| note(&found(row), flaw));
+                    arrays.push(array);
+                }
+                continue;
+            };
+            split.flaws.iter().for_each(|(found, flaw)| note(found, *flaw));
+            let mut values = Vec::new();
+            for (leaf, typed) in leaves.by_ref().take(column_type.leaves().len()).enumerate() {
+                for (place, flaw) in typed.flaws {
+                    split.locate(name, leaf, place).inspect(|found| note(found, flaw));
+                }
+                values.push(typed.array);
+            }
+            arrays.push(split.assemble(self.schema.field(index).data_type(), values)?);
+        }
+        Ok(arrays)
     }
 
     /// Replaces each column that has an `expr` with its result.
@@ -315,17 +376,22 @@ fn dismiss_doubts(typer: &Typer, block: &Block, cells: &[Cell], typed: &mut Type
 }
 
 fn rescued(block: &Block) -> ArrayRef {
-    if !block.has_extras() {
+    let mut inner = BTreeMap::<usize, Vec<(Arc<str>, Cell)>>::new();
+    for Found { row, path, cell } in block.nested.values().flat_map(|split| &split.rescued) {
+        inner.entry(*row).or_default().push((path.as_str().into(), *cell));
+    }
+    if !block.has_extras() && inner.is_empty() {
         return Arc::new(StringArray::new_null(block.records.len()));
     }
     let mut builder = StringBuilder::with_capacity(block.records.len(), 0);
     let mut text = String::new();
-    for extras in block.records.iter().map(|record| block.extras(record)) {
-        if extras.is_empty() {
+    for (row, record) in block.records.iter().enumerate() {
+        let (extras, inner) = (block.extras(record), inner.remove(&row).unwrap_or_default());
+        if extras.is_empty() && inner.is_empty() {
             builder.append_null();
         } else {
             text.clear();
-            block.write_object(extras, &mut text);
+            block.write_object(extras.iter().chain(&inner), &mut text);
             builder.append_value(&text);
         }
     }

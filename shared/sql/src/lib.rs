@@ -3,7 +3,7 @@
 //! Queries get it from [`session`], and the expressions of a dataset file from [`RowExpression`].
 //! Both go through the same steps:
 //!
-//! 1. `parse` refuses what is too large to plan.
+//! 1. `parse` expands the `functions` that stand for other SQL, and refuses what is too large to plan.
 //! 2. `types` picks a common type where DataFusion's own choice would lose values.
 //! 3. DataFusion adds the remaining casts.
 //! 4. `checks` swaps each operation that could wrap, cut or use an old time zone for
@@ -14,8 +14,10 @@ mod aggregates;
 mod analyzer;
 mod checks;
 mod function;
+mod functions;
 mod intervals;
 mod moving;
+mod nested;
 mod numbers;
 mod parse;
 mod row;
@@ -29,6 +31,8 @@ use std::sync::Arc;
 use datafusion::{common::DataFusionError, execution::SessionStateBuilder, prelude::SessionConfig};
 
 pub use crate::{
+    functions::to_json,
+    nested::{field_names, respell_fields, spell_fields},
     parse::{parse_expression, parse_query},
     row::RowExpression,
 };
@@ -45,11 +49,13 @@ pub fn session(mut config: SessionConfig) -> SessionStateBuilder {
     options.sql_parser.map_string_types_to_utf8view = false;
     // Without a zone, `now()` and TIMESTAMPTZ would be local times, which AT TIME ZONE misreads.
     options.execution.time_zone = time::UTC.parse().ok();
-    SessionStateBuilder::new()
+    let mut session = SessionStateBuilder::new()
         .with_config(config)
         .with_default_features()
         .with_type_planner(Arc::new(types::Microseconds))
-        .with_analyzer_rules(analyzer::rules())
+        .with_analyzer_rules(analyzer::rules());
+    session.scalar_functions().get_or_insert_default().extend(functions::registered());
+    session
 }
 
 /// What went wrong, without the names of the layers that it passed through.

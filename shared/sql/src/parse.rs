@@ -6,13 +6,16 @@ use arrow::datatypes::DECIMAL128_MAX_PRECISION;
 use datafusion::{
     common::{Result, plan_err},
     sql::{
-        parser::{DFParser, Statement},
+        parser::{DFParser, DFParserBuilder, Statement},
         sqlparser::ast::{
-            BinaryOperator, CastKind, DataType, Expr, ExprWithAlias, ObjectName, Query, Value,
-            VisitMut, VisitorMut,
+            BinaryOperator, CastKind, DataType, Expr, ExprWithAlias, Ident, ObjectName, Query,
+            Select, SelectItem, Value, VisitMut, VisitorMut,
         },
+        sqlparser::{dialect::GenericDialect, parser::ParserError, tokenizer::Tokenizer},
     },
 };
+
+use crate::{functions::macros, nested};
 
 /// A tree is as deep as its text is long until it has been checked, and dropping it recurses too.
 const MOST_BYTES: usize = 256 << 10;
@@ -25,8 +28,7 @@ const MOST_TABLES: usize = 1_000;
 
 /// Parses one statement.
 pub fn parse_query(sql: &str) -> Result<Statement> {
-    check_length(sql)?;
-    let mut statements = DFParser::parse_sql(sql)?;
+    let mut statements = parser(sql)?.parse_statements()?;
     let (Some(mut statement), None) = (statements.pop_front(), statements.pop_front()) else {
         return plan_err!("give exactly one SELECT");
     };
@@ -43,8 +45,7 @@ pub fn parse_query(sql: &str) -> Result<Statement> {
 
 /// Parses one expression.
 pub fn parse_expression(sql: &str) -> Result<Expr> {
-    check_length(sql)?;
-    let ExprWithAlias { mut expr, alias } = DFParser::parse_sql_into_expr(sql)?;
+    let ExprWithAlias { mut expr, alias } = parser(sql)?.parse_into_expr()?;
     if let Some(alias) = alias {
         return plan_err!("unexpected {alias} after the end of the expression");
     }
@@ -52,12 +53,15 @@ pub fn parse_expression(sql: &str) -> Result<Expr> {
     Ok(expr)
 }
 
-fn check_length(sql: &str) -> Result<()> {
+fn parser(sql: &str) -> Result<DFParser<'static>> {
     if sql.len() > MOST_BYTES {
         let most = MOST_BYTES >> 10;
         return plan_err!("it is over {most} KiB long; load a long list as a dataset of its own");
     }
-    Ok(())
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
+    let mut tokens = tokens.map_err(ParserError::from)?;
+    nested::disguise_lambdas(&mut tokens);
+    DFParserBuilder::new(tokens).build()
 }
 
 fn check(tree: &mut impl VisitMut) -> Result<()> {
@@ -70,6 +74,8 @@ fn check(tree: &mut impl VisitMut) -> Result<()> {
 #[derive(Default)]
 struct Size {
     depth: usize,
+    /// The length of all that macros have stood for. Some repeat their arguments.
+    expanded_bytes: usize,
     /// How many tables each of the queries around this place has read so far, the innermost last.
     tables: Vec<usize>,
     /// The names of the `WITH` queries that are yet to be counted, by their address.
@@ -112,6 +118,19 @@ impl VisitorMut for Size {
         ControlFlow::Continue(())
     }
 
+    /// A column is called what the query says, and not what that stands for.
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<String> {
+        for item in &mut select.projection {
+            if let SelectItem::UnnamedExpr(expr) = item
+                && macros::is_call(expr)
+            {
+                let alias = Ident::with_quote('"', expr.to_string());
+                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
+            }
+        }
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_relation(&mut self, relation: &mut ObjectName) -> ControlFlow<String> {
         let name = match &relation.0[..] {
             [only] => only.as_ident().map(|name| name.value.to_lowercase()),
@@ -122,6 +141,11 @@ impl VisitorMut for Size {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<String> {
         balance(expr);
+        nested::restore_lambdas(expr);
+        nested::quote_fields(expr);
+        if let Expr::Lambda(lambda) = expr {
+            nested::reach_into_parameters(lambda);
+        }
         self.depth += 1;
         if self.depth > MOST_DEPTH {
             return ControlFlow::Break(format!(
@@ -133,6 +157,16 @@ impl VisitorMut for Size {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<String> {
         self.depth -= 1;
+        match macros::expand(expr) {
+            Ok(false) => {}
+            Ok(true) => self.expanded_bytes += expr.to_string().len(),
+            Err(why) => return ControlFlow::Break(why),
+        }
+        if self.expanded_bytes > MOST_BYTES {
+            return ControlFlow::Break(
+                "its calls are too many, or nest too deep; compute a part of it first".into(),
+            );
+        }
         if let Expr::Value(value) = expr
             && let Value::Number(number, _) = &value.value
             && !fits_decimal(number)

@@ -78,6 +78,18 @@ fn refuse_beyond_the_row(node: &Expr) -> Result<TreeNodeRecursion> {
                 call.name()
             );
         }
+        // A rule runs inside its worker, which one number in a file must not be able to fill.
+        Expr::ScalarFunction(call)
+            if matches!(
+                call.name(),
+                "range" | "generate_series" | "array_repeat" | "array_resize"
+            ) =>
+        {
+            return plan_err!("{}() could fill the memory; use it in a gold dataset", call.name());
+        }
+        Expr::Unnest(_) => {
+            return plan_err!("unnest() makes several rows; use it in a gold dataset");
+        }
         Expr::AggregateFunction(call) => call.func.name(),
         Expr::WindowFunction(call) => call.fun.name(),
         _ => return Ok(TreeNodeRecursion::Continue),

@@ -24,7 +24,7 @@ use datafusion::{
 };
 use weir_value::TimeZone;
 
-use crate::time;
+use crate::{nested, time};
 
 const NANOS_PER_DAY: i64 = 86_400_000_000_000;
 
@@ -54,7 +54,7 @@ pub(crate) fn settle(expr: Expr, schema: &DFSchema, zone: TimeZone) -> Result<Ex
         |expr| Ok(Transformed::yes(time::keep_local(expr, zone))),
         |mut expr| {
             operands(&mut expr, schema, zone)?;
-            time::plan(expr, schema, zone).map(Transformed::yes)
+            time::plan(nested::plan(expr, schema)?, schema, zone).map(Transformed::yes)
         },
     );
     Ok(settled?.data)

@@ -200,8 +200,8 @@ impl OpenFile {
         let file = async move {
             self.add(rows, true).await?;
             self.parquet.finish().map_err(Error::internal)?;
-            name_older_order(self.parquet.inner_mut(), self.schema.fields().len())
-                .map_err(Error::internal)?;
+            let leaves = self.parquet.schema_descr().num_columns();
+            name_older_order(self.parquet.inner_mut(), leaves).map_err(Error::internal)?;
             self.send().await?;
             let (rows, stats) = (self.stats.rows, self.stats.finish().map_err(Error::internal)?);
             let stored = self.upload.finish().await?;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use arrow::{
-    array::{Array, ArrayRef, RecordBatch, StringArray, UInt32Array},
+    array::{Array, ArrayRef, RecordBatch, StringArray, UInt32Array, new_null_array},
     buffer::BooleanBuffer,
     compute::{CastOptions, cast_with_options, partition, take, take_arrays},
     datatypes::{DataType, Field},
@@ -105,7 +105,8 @@ pub(crate) fn repeated(
     rows: usize,
 ) -> Result<ArrayRef, ArrowError> {
     let strict = CastOptions { safe: false, ..Default::default() };
-    if let (Some(text), DataType::Utf8) = (text, field.data_type()) {
+    let Some(text) = text else { return Ok(new_null_array(field.data_type(), rows)) };
+    if *field.data_type() == DataType::Utf8 {
         return Ok(Arc::new(StringArray::new_repeated(text, rows)));
     }
     let value = cast_with_options(&StringArray::from(vec![text]), field.data_type(), &strict)?;

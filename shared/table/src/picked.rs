@@ -3,6 +3,7 @@
 use arrow::{
     array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array},
     compute::{take, take_record_batch},
+    datatypes::DataType,
     error::ArrowError,
 };
 
@@ -44,12 +45,7 @@ impl Picked {
 
     /// What a column takes. The capacity of its buffers may be that of a whole loose file.
     pub(crate) fn bytes_in(&self, place: usize) -> usize {
-        let column = self.among.column(place);
-        let used = match column.as_string_opt::<i32>().map(|strings| strings.value_offsets()) {
-            Some(ends) => (ends[column.len()] - ends[0]) as usize + size_of_val(ends),
-            None => column.len() * column.data_type().primitive_width().unwrap_or(1),
-        };
-        used + ARRAY_BYTES
+        used_bytes(self.among.column(place))
     }
 
     /// Their values in one column.
@@ -69,4 +65,26 @@ impl Picked {
             false => take_record_batch(&self.among, &self.places),
         }
     }
+}
+
+fn used_bytes(column: &dyn Array) -> usize {
+    let span = |ends: &[i32]| (ends[0] as usize, (ends[column.len()] - ends[0]) as usize);
+    let (ends, inner): (_, &dyn Array) = match column.data_type() {
+        DataType::Utf8 => return bytes_between(column.as_string::<i32>().value_offsets()),
+        DataType::Binary => return bytes_between(column.as_binary::<i32>().value_offsets()),
+        DataType::Struct(_) => {
+            return column.as_struct().columns().iter().map(|it| used_bytes(it)).sum();
+        }
+        DataType::List(_) => {
+            (column.as_list::<i32>().value_offsets(), column.as_list::<i32>().values())
+        }
+        DataType::Map(..) => (column.as_map().value_offsets(), column.as_map().entries()),
+        other => return column.len() * other.primitive_width().unwrap_or(1) + ARRAY_BYTES,
+    };
+    let (first, count) = span(ends);
+    size_of_val(ends) + used_bytes(&inner.slice(first, count))
+}
+
+fn bytes_between(ends: &[i32]) -> usize {
+    (ends[ends.len() - 1] - ends[0]) as usize + size_of_val(ends) + ARRAY_BYTES
 }

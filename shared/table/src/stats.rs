@@ -149,10 +149,12 @@ impl Gatherer {
 
     /// Takes in the other columns, whose bounds the Parquet writer has had to find already.
     pub(crate) fn add_group(&mut self, group: &RowGroupMetaData) {
-        let columns = self.columns.iter_mut().zip(group.columns()).zip(self.schema.fields());
-        for ((stats, chunk), field) in
-            columns.filter(|(_, it)| *it.data_type() != DataType::Float64)
-        {
+        for (leaf, chunk) in group.columns().iter().enumerate() {
+            let place = group.schema_descr().get_column_root_idx(leaf);
+            let (stats, field) = (&mut self.columns[place], self.schema.field(place));
+            if *field.data_type() == DataType::Float64 || !has_statistics(field.data_type()) {
+                continue;
+            }
             let found = chunk.statistics();
             let nulls = found.and_then(|it| it.null_count_opt()).unwrap_or(0);
             stats.nulls += nulls;
@@ -165,7 +167,8 @@ impl Gatherer {
 
     pub(crate) fn finish(self) -> serde_json::Result<String> {
         let mut stats = Stats { num_records: self.rows, ..Stats::default() };
-        for (field, column) in self.schema.fields().iter().zip(self.columns) {
+        let columns = self.schema.fields().iter().zip(self.columns);
+        for (field, column) in columns.filter(|(field, _)| has_statistics(field.data_type())) {
             stats.null_count.insert(field.name().clone(), column.nulls);
             let Some((low, high)) = column.range.filter(|_| !column.unbounded) else { continue };
             let data_type = field.data_type();
@@ -184,6 +187,10 @@ impl Gatherer {
         }
         serde_json::to_string(&stats)
     }
+}
+
+fn has_statistics(data_type: &DataType) -> bool {
+    !data_type.is_nested() && !data_type.is_binary()
 }
 
 /// The bounds in the statistics of a Parquet column of `data_type`.

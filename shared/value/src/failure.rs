@@ -83,6 +83,12 @@ pub enum Failure {
     SkippedTime,
     #[error("is a local time that occurred twice as the clocks went back; write its offset")]
     RepeatedTime,
+    #[error("is not base64; correct it, or set the column's `encoding: hex`")]
+    NotBase64,
+    #[error("is not pairs of hexadecimal digits; correct it, or change the column's `encoding`")]
+    NotHex,
+    #[error("reads both as hexadecimal and as base64; set the column's `encoding`")]
+    HexOrBase64,
     #[error("is not valid JSON; correct it, or use a string column")]
     NotJson,
     #[error("nests more than {limit} levels deep; flatten it, or raise `limits.json_depth`")]
@@ -114,6 +120,8 @@ impl Failure {
             Self::UnknownZone => "unknown_zone",
             Self::SkippedTime => "skipped_time",
             Self::RepeatedTime => "repeated_time",
+            Self::NotBase64 | Self::NotHex => "not_binary",
+            Self::HexOrBase64 => "ambiguous_binary",
             Self::NotJson => "not_json",
             Self::TooDeep { .. } => "too_deep",
         }

@@ -8,6 +8,7 @@
 //! with [`Failure::Ambiguous`] does it pay for a look at the whole column: it adds up each cell's
 //! [`Parser::evidence`], calls [`Evidence::settle`], and reads the column under the result.
 
+mod binary;
 mod column_type;
 mod convention;
 mod failure;
@@ -16,7 +17,8 @@ mod number;
 mod parser;
 mod time;
 
-pub use column_type::{ColumnType, UnknownType};
+pub use binary::BinaryEncoding;
+pub use column_type::{ColumnType, Nested, UnknownType};
 pub use convention::{Convention, DateOrder, DecimalMark, Evidence};
 pub use failure::{Ambiguity, Failure};
 pub use number::{Currencies, Currency, CurrencyCounts, UnknownCurrency};

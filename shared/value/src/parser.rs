@@ -2,7 +2,8 @@
 
 use crate::time::{self, Moment};
 use crate::{
-    ColumnType, Convention, DateFormat, EpochUnit, Evidence, Failure, TimeZone, json, number,
+    BinaryEncoding, ColumnType, Convention, DateFormat, EpochUnit, Evidence, Failure, TimeZone,
+    binary, json, number,
 };
 
 /// Reads the cells of one column.
@@ -20,6 +21,8 @@ pub struct Parser {
     pub format: Option<DateFormat>,
     /// Reads a number in a date or timestamp column as a count of this unit since 1970.
     pub epoch: Option<EpochUnit>,
+    /// How text spells bytes.
+    pub encoding: Option<BinaryEncoding>,
     /// Whether a timestamp is cut to the microsecond. Otherwise one with finer digits fails.
     pub cuts_timestamps: bool,
     /// How deep JSON may nest.
@@ -33,6 +36,7 @@ impl Default for Parser {
             timezone: TimeZone::UTC,
             format: None,
             epoch: None,
+            encoding: None,
             cuts_timestamps: false,
             json_depth: Self::DEFAULT_JSON_DEPTH,
         }
@@ -42,6 +46,11 @@ impl Default for Parser {
 impl Parser {
     /// How deep JSON may nest unless a dataset says otherwise.
     pub const DEFAULT_JSON_DEPTH: usize = 128;
+
+    /// Reads base64, or hexadecimal digits.
+    pub fn binary(&self, cell: &[u8]) -> Result<Vec<u8>, Failure> {
+        binary::read(cell, self.encoding)
+    }
 
     /// Reads true/false, yes/no, y/n, t/f or 1/0, in any case.
     pub fn bool(&self, cell: &[u8]) -> Result<bool, Failure> {

@@ -122,13 +122,18 @@ impl<'a> ColumnReader<'a> {
             })
         };
         let ordered = |t: ColumnType| t.is_number() || t.is_temporal();
-        let allowed = only_for("allowed", "single values", |t| t != ColumnType::Json);
+        let has_times = |t: ColumnType| t.leaves().into_iter().any(ColumnType::is_temporal);
+        let allowed = only_for("allowed", "single values", |t| {
+            !matches!(t, ColumnType::Json | ColumnType::Binary | ColumnType::Nested(_))
+        });
         let min = only_for("min", "numbers, dates and timestamps", ordered);
         let max = only_for("max", "numbers, dates and timestamps", ordered);
         let pattern = only_for("pattern", "strings", |t| t == ColumnType::String);
-        let format = only_for("format", "dates and timestamps", ColumnType::is_temporal);
-        let epoch = only_for("epoch", "dates and timestamps", ColumnType::is_temporal);
-        let currency = only_for("currency", "numbers", ColumnType::is_number);
+        let format = only_for("format", "dates and timestamps", has_times);
+        let epoch = only_for("epoch", "dates and timestamps", has_times);
+        let currency =
+            only_for("currency", "numbers", |t| t.leaves().iter().any(|it| it.is_number()));
+        let encoding = only_for("encoding", "binary", |t| t.leaves().contains(&ColumnType::Binary));
 
         let literal = |value: Value| {
             let column_type = column_type?;
@@ -151,6 +156,7 @@ impl<'a> ColumnReader<'a> {
         let epoch = epoch.and_then(Value::keyword);
 
         let currency = currency.and_then(|value| value.read(currencies));
+        let encoding = encoding.and_then(Value::keyword);
         let position = section.get("position").and_then(|value| value.read(position));
         let nulls = super::source::nulls(section);
         let aliases = section.items("aliases");
@@ -171,6 +177,7 @@ impl<'a> ColumnReader<'a> {
             format,
             epoch,
             currency,
+            encoding,
             position,
             nulls,
             aliases,
@@ -239,20 +246,21 @@ fn non_empty<'a>(value: Value<'a>, otherwise: &str) -> Option<Vec<Value<'a>>> {
 
 fn column_type(text: &str) -> Result<ColumnType, String> {
     text.parse().map_err(|error| {
-        let lowercase = text.to_lowercase();
-        let meant = match lowercase.split('(').next().unwrap_or_default() {
+        let UnknownType::Name(name) = &error else {
+            return format!("{text:?} is not a type; {error}");
+        };
+        let lowercase = name.to_lowercase();
+        let meant = match lowercase.split(['(', '<']).next().unwrap_or_default() {
             "int" | "integer" | "bigint" | "long" => "int64",
             "text" | "varchar" | "char" => "string",
             "double" | "real" => "float64",
             "number" | "numeric" | "money" => "decimal",
             "datetime" => "timestamp",
+            "bytes" | "bytea" | "blob" => "binary",
+            "list" | "array" => "array<T>",
             other => other,
         };
-        let hint = match error {
-            UnknownType::Name => did_you_mean(meant, ColumnType::NAMES),
-            UnknownType::Decimal => String::new(),
-        };
-        format!("{text:?} is not a type{hint}; {error}")
+        format!("{name:?} is not a type{}; {error}", did_you_mean(meant, ColumnType::NAMES))
     })
 }
 

@@ -50,27 +50,9 @@ pub(super) fn gold(
     let timeout = timeout.unwrap_or(Gold::DEFAULT_TIMEOUT);
     let current = file.get("current").and_then(Value::keyword).unwrap_or(false);
 
-    let column = |(name, column_type): &(String, ColumnType)| Column {
-        name: name.clone(),
-        column_type: *column_type,
-        required: false,
-        allowed: None,
-        min: None,
-        max: None,
-        pattern: None,
-        format: None,
-        epoch: None,
-        currency: None,
-        position: None,
-        nulls: Vec::new(),
-        aliases: Vec::new(),
-        path: None,
-        expr: None,
-        description: None,
-    };
     Some(Definition {
         gold: Some(Gold { sql: sql.string()?, refresh, timeout, assertions, current }),
-        columns: outputs.iter().map(column).collect(),
+        columns: outputs.iter().map(|(name, it)| Column::plain(name, *it)).collect(),
         key,
         partition_by,
         rules,

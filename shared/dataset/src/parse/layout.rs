@@ -10,14 +10,23 @@ use crate::{DatePart, Partition};
 pub(super) fn key(items: &[Value], scope: &Scope) -> Vec<String> {
     let mut key = Vec::new();
     for item in items {
-        let Some(position) = item.read(|name| scope.find(name)) else { continue };
-        let name = scope.columns[position].0.to_owned();
+        let Some(name) = item.read(|name| single_values(name, scope)) else { continue };
         if key.contains(&name) {
             item.report(format!("{name:?} is listed twice; keep only one"));
         }
         key.push(name);
     }
     key
+}
+
+/// The declared name of a column that rows can be compared by.
+fn single_values(name: &str, scope: &Scope) -> Result<String, String> {
+    match scope.columns[scope.find(name)?] {
+        (name, Some(nested)) if nested.is_nested() => Err(format!(
+            "{name} is of type {nested}; give the part that counts a column of its own, with `path`"
+        )),
+        (name, _) => Ok(name.to_owned()),
+    }
 }
 
 pub(super) fn partitions(items: &[Value], scope: &Scope) -> Vec<Partition> {
@@ -65,7 +74,13 @@ fn partition(text: &str, scope: &Scope) -> Result<Partition, String> {
         )),
         (
             None,
-            Some(other @ (ColumnType::Float64 | ColumnType::Decimal { .. } | ColumnType::Json)),
+            Some(
+                other @ (ColumnType::Float64
+                | ColumnType::Decimal { .. }
+                | ColumnType::Json
+                | ColumnType::Binary
+                | ColumnType::Nested(_)),
+            ),
         ) => Err(format!(
             "{column} is of type {other}, which cannot be a partition; use a string, bool, \
                  integer or date column, which `expr` or `path` can derive from it"

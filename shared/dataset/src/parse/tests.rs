@@ -49,7 +49,10 @@ fn a_whole_file_is_read_and_names_take_their_declared_case() {
     assert_eq!(definition.partition_by[2].to_string(), "month(paid_at)");
     assert_eq!(definition.partition_columns(), ["year", "country", "month"]);
     assert_eq!(definition.rules[0].otherwise, Otherwise::Warn);
-    assert_eq!(definition.parser(&definition.columns[3]).timestamp(b"1"), Ok(1_000_000));
+    assert_eq!(
+        definition.parser(&definition.columns[3], ColumnType::Timestamp).timestamp(b"1"),
+        Ok(1_000_000)
+    );
     let in_file: Vec<_> = definition.columns.iter().map(Column::in_file).collect();
     assert_eq!(in_file, [true, true, true, true, false]);
 }
@@ -166,7 +169,7 @@ quarantine: {alert_shar: 0.1}
              `tsv`, `fixed_width`, `jsonl`, `json`, `xml`, `parquet`, `avro`, `xlsx`, `xlsb`, \
              `xls`, `ods`",
             "line 6: type: \"integer\" is not a type (did you mean `int64`?); the types are \
-             string, bool, int32, int64, float64, decimal(p,s), date, timestamp, json",
+             string, bool, int32, int64, float64, decimal(p,s), date, timestamp, json, binary, array<T>, struct<name: T>, map<string, T>",
             "line 7: min: \"ten\" is not a number; write a value of type float64",
             "line 8: key: there is no column \"totl\" (did you mean `total`?)",
             "line 11: check: it gives a number, not true or false; add a comparison",

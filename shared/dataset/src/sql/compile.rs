@@ -10,7 +10,7 @@ use weir_sql::RowExpression;
 use weir_value::{ColumnType, Convention, Parser, TimeZone};
 
 use super::{Compiled, Expression, cause};
-use crate::{arrow_type, problem::did_you_mean};
+use crate::{arrow_type, column_type, problem::did_you_mean};
 
 /// What the SQL in a dataset file can refer to.
 pub(crate) struct Scope<'a> {
@@ -42,7 +42,8 @@ impl Scope<'_> {
             return Ok(None);
         }
         let mut sql = weir_sql::parse_expression(text).map_err(|error| cause(&error))?;
-        let mut resolver = Resolver { scope: self, read: BTreeSet::new() };
+        weir_sql::spell_fields(&mut sql, self.columns.iter().filter_map(|it| it.1).map(arrow_type));
+        let mut resolver = Resolver { scope: self, read: BTreeSet::new(), variables: Vec::new() };
         if let ControlFlow::Break(reason) = sql.visit(&mut resolver) {
             return Err(reason);
         }
@@ -76,6 +77,8 @@ impl Scope<'_> {
 struct Resolver<'a> {
     scope: &'a Scope<'a>,
     read: BTreeSet<usize>,
+    /// The parameters of each lambda around this place.
+    variables: Vec<Vec<String>>,
 }
 
 impl VisitorMut for Resolver<'_> {
@@ -86,20 +89,35 @@ impl VisitorMut for Resolver<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<String> {
-        match expr {
-            ast::Expr::Identifier(ident) => match self.scope.find(&ident.value) {
-                Ok(position) => {
-                    self.read.insert(position);
-                    *ident = ast::Ident::with_quote('"', self.scope.columns[position].0);
-                }
-                Err(reason) => return ControlFlow::Break(reason),
-            },
-            ast::Expr::CompoundIdentifier(_) => {
-                return ControlFlow::Break(format!(
-                    "there is no column {expr}; put a name that holds a dot in double quotes"
-                ));
+        let written = matches!(expr, ast::Expr::CompoundIdentifier(_)).then(|| expr.to_string());
+        let ident = match expr {
+            ast::Expr::Identifier(ident) => ident,
+            ast::Expr::CompoundIdentifier(path) => &mut path[0],
+            ast::Expr::Lambda(lambda) => {
+                self.variables.push(lambda.params.iter().map(|it| it.name.value.clone()).collect());
+                return ControlFlow::Continue(());
             }
-            _ => {}
+            _ => return ControlFlow::Continue(()),
+        };
+        if self.variables.iter().flatten().any(|name| name.eq_ignore_ascii_case(&ident.value)) {
+            return ControlFlow::Continue(());
+        }
+        match self.scope.find(&ident.value) {
+            Ok(position) => {
+                self.read.insert(position);
+                *ident = ast::Ident::with_quote('"', self.scope.columns[position].0);
+                ControlFlow::Continue(())
+            }
+            Err(_) if let Some(written) = written => ControlFlow::Break(format!(
+                "there is no column {written}; put a name that holds a dot in double quotes"
+            )),
+            Err(reason) => ControlFlow::Break(reason),
+        }
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<String> {
+        if matches!(expr, ast::Expr::Lambda(_)) {
+            self.variables.pop();
         }
         ControlFlow::Continue(())
     }
@@ -108,6 +126,16 @@ impl VisitorMut for Resolver<'_> {
 fn check_result(result: &DataType, output: ColumnType) -> Result<(), String> {
     let (kind, fits) = match result {
         DataType::Null => return Ok(()),
+        // No cast is made inside a value, as that could round.
+        _ if result.is_nested() || result.is_binary() || output.is_nested() => {
+            return match column_type(result) {
+                Some(found) if arrow_type(found) == arrow_type(output) => Ok(()),
+                Some(found) => {
+                    Err(format!("it gives {found}, not {output}; change it, or the column's type"))
+                }
+                None => Err(format!("it gives a type that no column has, not {output}; change it")),
+            };
+        }
         DataType::Boolean => ("true or false", output == ColumnType::Bool),
         // Text is read like a cell, except as a condition, where it can only be a slip.
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
@@ -121,7 +149,7 @@ fn check_result(result: &DataType, output: ColumnType) -> Result<(), String> {
     };
     match output {
         _ if fits => Ok(()),
-        ColumnType::String if !result.is_nested() => Ok(()),
+        ColumnType::String => Ok(()),
         ColumnType::Bool => Err(format!("it gives {kind}, not true or false; add a comparison")),
         _ => Err(format!("it gives {kind}, not {output}; change it, or the column's type")),
     }

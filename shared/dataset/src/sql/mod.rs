@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::compute::{cast, concat};
+use arrow::compute::{CastOptions, cast, cast_with_options, concat};
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use datafusion::common::{DataFusionError, ScalarValue};
@@ -21,7 +21,7 @@ use weir_value::{ColumnType, Parser};
 
 pub(crate) use compile::Scope;
 
-use crate::{arrow_type, check_years, literal};
+use crate::{arrow_type, check_values, literal};
 
 /// A compiled SQL expression over one row. It displays as it was written, and is cheap to clone.
 #[derive(Clone)]
@@ -94,8 +94,11 @@ impl Compiled {
 
     fn run(&self, inputs: &RecordBatch) -> Result<ArrayRef, DataFusionError> {
         let (values, wanted) = (self.plan.evaluate(inputs)?, arrow_type(self.output));
-        if *values.data_type() == wanted && self.output != ColumnType::Json {
-            check_years(&values)
+        let is_whole = values.data_type().is_nested() || values.data_type().is_binary();
+        if is_whole || *values.data_type() == wanted && self.output != ColumnType::Json {
+            let strict = CastOptions { safe: false, ..CastOptions::default() };
+            let values = cast_with_options(&values, &wanted, &strict)?;
+            check_values(&values)
                 .map_err(|why| DataFusionError::Execution(format!("the result {why}")))?;
             return Ok(values);
         }

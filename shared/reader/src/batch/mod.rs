@@ -3,7 +3,7 @@
 mod render;
 
 pub(crate) use self::render::Value;
-use crate::block::{Block, Cell};
+use crate::block::{Block, Cell, Kind};
 use crate::request::Heading;
 
 /// The most rows, and about the most bytes, to decode at once.
@@ -19,17 +19,25 @@ pub(crate) fn push_row<'a>(
     mut room_bytes: usize,
 ) {
     let mut cells = Vec::with_capacity(headings.len());
+    let mut decoded = Vec::new();
     for (value, is_uuid) in values {
-        let cell = block.write(|out| match is_uuid {
+        let mut cell = block.write(|out| match is_uuid {
             true => value.write_uuid(out),
-            false => value.write(out, out.len() + room_bytes),
+            false => value.write(out, out.len() + room_bytes, &mut decoded),
         });
+        if cell.kind == Kind::Bytes {
+            decoded.push(cell);
+            cell.kind = Kind::Text;
+        }
         let Some(left) = room_bytes.checked_sub(cell.range().len()) else {
             let start = block.raw(cell).to_owned();
             return block.oversized(row, &start);
         };
         room_bytes = left;
         cells.push(cell);
+    }
+    if block.keeps_decoded() {
+        block.decoded.extend(decoded);
     }
     block.begin(row, Cell::MISSING);
     let mut fault = None;

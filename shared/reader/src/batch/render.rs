@@ -11,7 +11,7 @@ use arrow::datatypes::{
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use chrono::{DateTime, Datelike, NaiveDate};
 
-use crate::block::Kind;
+use crate::block::{Cell, Kind};
 use crate::json;
 
 const NANOS_PER_SECOND: i64 = 1_000_000_000;
@@ -27,7 +27,8 @@ pub(crate) struct Value<'a> {
 
 impl<'a> Value<'a> {
     /// Appends the value's text. A nested value is given up once `out` is longer than `limit`.
-    pub(super) fn write(self, out: &mut String, limit: usize) -> Kind {
+    /// `decoded` gets those of its leaves whose kind JSON does not show.
+    pub(super) fn write(self, out: &mut String, limit: usize, decoded: &mut Vec<Cell>) -> Kind {
         let Self { array, index, .. } = self;
         if array.is_null(index) {
             return Kind::Missing;
@@ -63,11 +64,13 @@ impl<'a> Value<'a> {
                 }
             }
             DataType::Timestamp(unit, zone) => self.timestamp(out, *unit, zone.is_some()),
-            DataType::List(_) | DataType::Map(..) | DataType::Struct(_) => self.nested(out, limit),
+            DataType::List(_) | DataType::Map(..) | DataType::Struct(_) => {
+                self.nested(out, limit, decoded)
+            }
             DataType::Union(..) => {
                 let union = array.as_union();
                 let (array, index) = (union.child(union.type_id(index)), union.value_offset(index));
-                Value { array: array.as_ref(), twin: None, index }.write(out, limit)
+                Value { array: array.as_ref(), twin: None, index }.write(out, limit, decoded)
             }
             other => {
                 let kind = if other.is_numeric() { Kind::Number } else { Kind::Text };
@@ -130,7 +133,7 @@ impl<'a> Value<'a> {
     }
 
     /// Lists become arrays; structs and maps become objects.
-    fn nested(self, out: &mut String, limit: usize) -> Kind {
+    fn nested(self, out: &mut String, limit: usize, decoded: &mut Vec<Cell>) -> Kind {
         let is_list = matches!(self.array.data_type(), DataType::List(_));
         let range =
             |offsets: &[i32]| offsets[self.index] as usize..offsets[self.index + 1] as usize;
@@ -150,7 +153,11 @@ impl<'a> Value<'a> {
                     self.child(self.index, |array| array.as_struct().column(member))
                 }
                 DataType::Map(..) => {
-                    self.child(member, |array| array.as_map().keys()).write(&mut text, room);
+                    self.child(member, |array| array.as_map().keys()).write(
+                        &mut text,
+                        room,
+                        &mut Vec::new(),
+                    );
                     self.child(member, |array| array.as_map().values())
                 }
                 _ => self.child(member, |array| array.as_list::<i32>().values()),
@@ -160,9 +167,19 @@ impl<'a> Value<'a> {
                 out.push(':');
                 text.clear();
             }
-            let kind = value.write(&mut text, room);
-            json::value::write(kind, &text, out);
-            text.clear();
+            let start = out.len();
+            let kind = value.write(out, limit, decoded);
+            if kind != Kind::Nested {
+                text.extend(out.drain(start..));
+                json::value::write(kind, &text, out);
+                text.clear();
+            }
+            if !matches!(
+                kind,
+                Kind::Nested | Kind::Missing | Kind::Text | Kind::Number | Kind::Bool
+            ) {
+                decoded.push(Cell::new(kind, start..out.len()));
+            }
         }
         out.push(if is_list { ']' } else { '}' });
         Kind::Nested
@@ -189,7 +206,7 @@ fn float(out: &mut String, kind: Kind, value: impl std::fmt::Debug) -> Kind {
 
 fn bytes(out: &mut String, bytes: &[u8]) -> Kind {
     match simdutf8::basic::from_utf8(bytes) {
-        Ok(text) => show(out, Kind::Text, text),
+        Ok(text) => show(out, Kind::Bytes, text),
         Err(_) => show(out, Kind::Binary, hex::encode(bytes)),
     }
 }

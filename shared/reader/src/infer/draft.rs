@@ -38,7 +38,9 @@ pub(super) fn write(name: &DatasetName, survey: &Survey) -> String {
     for ((name, inferred), field) in columns.iter().zip(fields) {
         lines.extend(inferred.notes.iter().map(|note| format!("  # {name}: {note}.")));
         let column_type = match inferred.column_type {
-            decimal @ ColumnType::Decimal { .. } => quoted(&decimal.to_string()),
+            long @ (ColumnType::Decimal { .. } | ColumnType::Nested(_)) => {
+                quoted(&long.to_string())
+            }
             other => other.to_string(),
         };
         let mut settings = format!("name: {}, type: {column_type}", scalar(name));

@@ -3,6 +3,7 @@
 mod draft;
 mod layout;
 mod names;
+mod nested;
 mod positions;
 mod profile;
 
@@ -228,20 +229,14 @@ impl Survey {
 
 /// The column type that holds every value of a Parquet or Avro field.
 fn column_type(data_type: &DataType) -> ColumnType {
-    match data_type {
-        DataType::Boolean => ColumnType::Bool,
-        DataType::Int8 | DataType::Int16 | DataType::Int32 | DataType::UInt8 | DataType::UInt16 => {
-            ColumnType::Int32
-        }
-        DataType::Int64 | DataType::UInt32 => ColumnType::Int64,
-        DataType::UInt64 => ColumnType::Decimal { precision: 20, scale: 0 },
-        DataType::Float16 | DataType::Float32 | DataType::Float64 => ColumnType::Float64,
-        DataType::Decimal128(precision, scale) | DataType::Decimal256(precision, scale) => {
-            format!("decimal({precision},{scale})").parse().unwrap_or(ColumnType::String)
-        }
-        DataType::Date32 => ColumnType::Date,
-        DataType::Timestamp(..) => ColumnType::Timestamp,
-        nested if nested.is_nested() => ColumnType::Json,
-        _ => ColumnType::String,
-    }
+    let leaf = |leaf: &DataType| {
+        Some(match leaf {
+            DataType::UInt64 => ColumnType::Decimal { precision: 20, scale: 0 },
+            // Older writers do not say that their strings are text, so the values must tell.
+            _ if leaf == data_type && leaf.is_binary() => ColumnType::String,
+            _ if leaf.is_nested() => ColumnType::Json,
+            _ => weir_dataset::column_type(leaf).unwrap_or(ColumnType::String),
+        })
+    };
+    weir_dataset::nested_type(data_type, &leaf).unwrap_or(ColumnType::Json)
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use weir_dataset::{ColumnType, DateOrder, DecimalMark};
 use weir_value::{Convention, Currency, CurrencyCounts, Evidence, Failure, Parser};
 
+use super::nested::Shape;
 use crate::block::{Block, Cell, Kind};
 use crate::header::is_placeholder;
 use crate::reject::quote;
@@ -90,6 +91,8 @@ pub(super) struct Profile {
     truths: [bool; 2],
     has_json_nested: bool,
     has_plain_text: bool,
+    has_bytes: bool,
+    shape: Shape,
 
     /// What the current file shows and leaves in doubt.
     file: (Evidence, Doubts),
@@ -126,8 +129,30 @@ impl Profile {
 
     /// `untyped` says that the cell's file declares no types.
     pub(super) fn add(&mut self, probe: &Probe, block: &Block, cell: Cell, untyped: bool) {
+        self.add_within(probe, block, cell, untyped, 0);
+    }
+
+    /// Takes in a value that lies this many levels down in its field.
+    pub(super) fn add_within(
+        &mut self,
+        probe: &Probe,
+        block: &Block,
+        cell: Cell,
+        untyped: bool,
+        depth: usize,
+    ) {
+        let nested = self.nested.count;
+        self.count(probe, block, cell, untyped);
+        if self.nested.count > nested && untyped {
+            self.shape.add(probe, block, cell, depth);
+        }
+    }
+
+    fn count(&mut self, probe: &Probe, block: &Block, cell: Cell, untyped: bool) {
         if cell.kind == Kind::Missing {
             return;
+        } else if cell.kind == Kind::Binary && self.stored == [Some(ColumnType::String)] {
+            return self.has_bytes = true;
         }
         if untyped && !self.stored.contains(&None) {
             self.stored.push(None);
@@ -288,6 +313,10 @@ impl Profile {
     pub(super) fn end_file(&mut self, dot_is_usual: bool) {
         let (evidence, doubts) = std::mem::take(&mut self.file);
         self.evidence |= evidence;
+        for inner in self.shape.profiles() {
+            inner.end_file(dot_is_usual);
+            self.evidence |= inner.evidence;
+        }
         let convention = evidence.settle(Convention::default(), dot_is_usual);
         let presumed = (convention.presume_dot && !doubts.comma).then_some(DecimalMark::Dot);
         match convention.decimal.or(presumed) {
@@ -314,6 +343,7 @@ impl Profile {
     pub(super) fn inferred(&self, mark: Option<DecimalMark>) -> Inferred {
         let mut notes = Vec::new();
         let (column_type, is_stored) = match self.stored[..] {
+            [Some(_)] if self.has_bytes => (ColumnType::Binary, true),
             [Some(column_type)] => (column_type, true),
             _ => (self.column_type(mark, &mut notes), false),
         };
@@ -345,7 +375,7 @@ impl Profile {
         if let Some(currency) = currency.filter(|_| self.currencies.are_mixed()) {
             notes.push(format!("amounts that are not in {currency} will be quarantined"));
         }
-        Inferred {
+        let mut inferred = Inferred {
             column_type,
             nulls,
             currency,
@@ -353,7 +383,17 @@ impl Profile {
             needs_decimal: column_type.is_number() && (self.doubts.dot || self.doubts.comma),
             needs_date_order: column_type.is_temporal() && self.doubts.date,
             has_local_times: column_type == ColumnType::Timestamp && self.has_local_times,
+        };
+        let counted: u64 = self.sorts().iter().map(|(_, tally)| tally.count).sum();
+        let is_all_nested = counted == self.nested.count && self.stored == [None];
+        if is_all_nested
+            && (self.placeholders.is_empty() || !is_text)
+            && column_type == ColumnType::Json
+        {
+            inferred.column_type =
+                self.shape.column_type(mark, &mut inferred).unwrap_or(column_type);
         }
+        inferred
     }
 
     fn column_type(&self, mark: Option<DecimalMark>, notes: &mut Vec<String>) -> ColumnType {

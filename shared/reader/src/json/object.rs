@@ -150,10 +150,7 @@ impl Keys {
             if has_non_finite && NON_FINITE.contains(&value.trim_matches('"')) {
                 (value, kind) = (value.trim_matches('"'), Kind::Float64);
             }
-            let start = value.as_ptr().addr() - record.as_ptr().addr();
-            let mut cell = Cell::of_text(start..start + value.len()).within(text);
-            cell.kind = kind;
-            Ok(cell)
+            Ok(text.part(kind, record, value))
         })
     }
 

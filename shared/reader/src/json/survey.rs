@@ -2,6 +2,8 @@
 
 use memchr::memchr2;
 
+use weir_dataset::ColumnType;
+
 use super::scanner::Scanner;
 use super::value;
 use crate::Refusal;
@@ -128,7 +130,8 @@ impl Survey {
         let mut objects = top.children.values().filter(|inner| !all[**inner].keys.is_empty());
         let has_only_objects = top.keys.len() > 1 && objects.clone().count() == top.keys.len();
         let is_asked_for = request.wanted().any(|(_, column)| {
-            column.path.is_some() || column.column_type == weir_dataset::ColumnType::Json
+            column.path.is_some()
+                || matches!(column.column_type, ColumnType::Json | ColumnType::Nested(_))
         });
         let is_split = self.has_grid && top.keys.contains("columns");
         let is_keyed = has_only_objects && (is_numbered(TOP) || objects.all(|at| is_numbered(*at)));

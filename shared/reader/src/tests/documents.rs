@@ -93,7 +93,10 @@ fn a_row_is_not_given_up_for_the_objects_that_it_holds() {
     let alone = order.replace("\"id\":7", "\"id\":7,\"amount\":12");
     assert_eq!(refusal(ORDERS, &alone).code, "ambiguous_rows");
     read(&at("$"), &alone).is(&["7|new|12"], &[]);
-    assert_eq!(load(&order).0, "id int64, status string, payments json");
+    assert_eq!(
+        load(&order).0,
+        "id int64, status string, payments array<struct<id: int64, status: string, amount: int64>>"
+    );
     read(ORDERS, r#"{"id":7,"tags":[]}"#).is(&["7|~|~"], &[]);
 }
 

@@ -64,7 +64,7 @@ fn a_database_unload_has_escapes_and_nulls() {
 
 #[test]
 fn backslashes_in_ordinary_text_stay_text() {
-    for value in [r"C:\new\table", r"CORP\nick", r#"{"a":"x\ny z"}"#, r"\\nas\reports", r"a \alpha"]
+    for value in [r"C:\new\table", r"CORP\nick", r#"{"1":"x\ny z"}"#, r"\\nas\reports", r"a \alpha"]
     {
         load(format!("id\tv\n1\t{value}\n")).1.is(&[&format!("1|{value}")], &[]);
     }

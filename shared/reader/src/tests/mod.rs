@@ -11,6 +11,7 @@ mod infer;
 mod json;
 mod layouts;
 mod limits;
+mod nested;
 mod parquet;
 mod properties;
 mod validate;

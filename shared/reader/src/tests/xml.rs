@@ -31,7 +31,7 @@ fn one_row_is_found_as_many_are_and_none_is_no_row() {
         assert_eq!(load(text).1.rows, ["1|a"]);
     }
     let one = "<orders><order><no>1</no><line sku='a'/><line sku='b'/></order></orders>";
-    assert_eq!(load(one).0, "no int64, line json");
+    assert_eq!(load(one).0, "no int64, line array<struct<sku: string>>");
     for dataset in [STOCK.to_owned(), at("part")] {
         read(&dataset, "<stock>\n</stock>").is(&[], &[]);
     }

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use weir_dataset::ColumnType;
 
 use super::events::Tag;
+use super::typed::Typed;
 use crate::block::{Block, Cell, Kind};
 use crate::json;
 use crate::request::{Destination, Request};
@@ -14,13 +15,13 @@ use crate::request::{Destination, Request};
 pub(super) struct Element {
     pub(super) name: String,
     /// Each is an element of just a name and a text.
-    attributes: Vec<Element>,
+    pub(super) attributes: Vec<Element>,
     pub(super) children: Vec<Element>,
     pub(super) text: String,
 }
 
 /// A name, and every element that goes by it.
-type Group<'a> = (Cow<'a, str>, Vec<&'a Element>);
+pub(super) type Group<'a> = (Cow<'a, str>, Vec<&'a Element>);
 
 impl Element {
     pub(super) fn new(Tag { name, attributes, .. }: Tag) -> Self {
@@ -44,8 +45,13 @@ impl Element {
         }
     }
 
+    /// Whether it has nothing but its text.
+    pub(super) fn is_bare(&self) -> bool {
+        self.attributes.is_empty() && self.children.is_empty()
+    }
+
     /// The attributes, and then the children. An attribute gets an `@` if a child has its name.
-    fn groups(&self) -> Vec<Group<'_>> {
+    pub(super) fn groups(&self) -> Vec<Group<'_>> {
         let (mut groups, mut positions) = (Vec::<Group>::new(), HashMap::new());
         for child in &self.children {
             let position = *positions.entry(child.name.as_str()).or_insert(groups.len());
@@ -65,7 +71,7 @@ impl Element {
 
     fn write_json(&self, out: &mut String) {
         let kind = if self.text.is_empty() { Kind::Missing } else { Kind::Text };
-        if self.attributes.is_empty() && self.children.is_empty() {
+        if self.is_bare() {
             return json::value::write(kind, &self.text, out);
         }
         for (position, (name, elements)) in self.groups().into_iter().enumerate() {
@@ -82,7 +88,7 @@ impl Element {
     }
 }
 
-fn write_json(elements: &[&Element], out: &mut String) {
+pub(super) fn write_json(elements: &[&Element], out: &mut String) {
     if let [one] = elements {
         return one.write_json(out);
     }
@@ -134,6 +140,17 @@ impl<'a> Fields<'a, '_> {
         is_top: bool,
     ) {
         let columns = to.map_or(&[][..], |to| &to.columns);
+        let mut types = columns.iter().map(|at| self.request.columns[*at].column_type);
+        if let Some(nested) = types.find(|it| it.is_nested()) {
+            let mut typed = Typed::default();
+            typed.write(elements, nested, &name);
+            let cell = self.block.store(json::value::kind(&typed.json), &typed.json);
+            self.found.push((name, cell));
+            return typed
+                .others
+                .into_iter()
+                .for_each(|(name, text)| self.add_text(name.into(), text));
+        }
         let is_json =
             columns.iter().any(|at| self.request.columns[*at].column_type == ColumnType::Json);
         let has_paths = to.is_some_and(|to| !to.parts.is_empty());

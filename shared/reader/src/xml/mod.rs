@@ -3,6 +3,7 @@
 mod element;
 mod events;
 mod survey;
+mod typed;
 
 use std::sync::Arc;
 

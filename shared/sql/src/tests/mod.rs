@@ -1,3 +1,4 @@
+mod functions;
 mod generated;
 mod limits;
 mod numbers;

@@ -77,10 +77,11 @@ pub(crate) fn properties(schema: &Schema, key: &[String]) -> WriterProperties {
 #[derive(Debug)]
 enum Column {
     Strings(Box<StringWriter>),
-    Other(Box<ArrowColumnWriter>),
+    /// One writer for each leaf.
+    Other(Vec<ArrowColumnWriter>),
 }
 
-/// A column as it goes in the file.
+/// A leaf as it goes in the file.
 pub(crate) enum Chunk {
     Strings(Bytes, Box<ColumnCloseResult>),
     Other(Box<ArrowColumnChunk>),
@@ -92,24 +93,25 @@ impl Column {
             Self::Strings(writer) => {
                 writer.write(rows.among.column(place).as_string(), rows.places(), zstd)
             }
-            Self::Other(writer) => {
+            Self::Other(writers) => {
                 let field = rows.among.schema_ref().field(place);
                 let leaves = compute_leaves(field, &rows.column(place)?)?;
-                leaves.iter().try_for_each(|leaf| writer.write(leaf))
+                writers.iter_mut().zip(&leaves).try_for_each(|(writer, leaf)| writer.write(leaf))
             }
         }
     }
 
-    fn close(self, zstd: &mut Compressor) -> Encoded<Chunk> {
+    fn close(self, zstd: &mut Compressor) -> Encoded<Vec<Chunk>> {
+        let close = |writer: ArrowColumnWriter| {
+            let mut chunk = writer.close()?;
+            floats::widen_bounds(chunk.close_mut())?;
+            Ok(Chunk::Other(chunk.into()))
+        };
         match self {
             Self::Strings(writer) => {
-                writer.close(zstd).map(|(pages, close)| Chunk::Strings(pages, close.into()))
+                writer.close(zstd).map(|(pages, close)| vec![Chunk::Strings(pages, close.into())])
             }
-            Self::Other(writer) => {
-                let mut chunk = writer.close()?;
-                floats::widen_bounds(chunk.close_mut())?;
-                Ok(Chunk::Other(chunk.into()))
-            }
+            Self::Other(writers) => writers.into_iter().map(close).collect(),
         }
     }
 }
@@ -135,7 +137,6 @@ type Encoded<T> = Result<T, ParquetError>;
 /// A row group that is being written.
 #[derive(Debug)]
 pub(crate) struct RowGroup {
-    /// No table has a nested one.
     columns: Vec<Column>,
     pub(crate) rows: usize,
 }
@@ -147,21 +148,28 @@ impl RowGroup {
         schema: &Schema,
         writers: Vec<ArrowColumnWriter>,
     ) -> Self {
-        let column = |(place, writer): (usize, ArrowColumnWriter)| {
-            if *schema.field(place).data_type() != DataType::Utf8 {
-                return Column::Other(writer.into());
+        let (leaves, mut columns) = (file.schema_descr(), Vec::new());
+        for (leaf, writer) in writers.into_iter().enumerate() {
+            let place = leaves.get_column_root_idx(leaf);
+            if let Some(Column::Other(siblings)) = columns.get_mut(place) {
+                siblings.push(writer);
+            } else if *schema.field(place).data_type() == DataType::Utf8 {
+                let column = leaves.column(leaf);
+                let has_dictionary = file.properties().dictionary_enabled(column.path());
+                columns.push(Column::Strings(StringWriter::new(column, has_dictionary).into()));
+            } else {
+                columns.push(Column::Other(vec![writer]));
             }
-            let column = file.schema_descr().column(place);
-            let has_dictionary = file.properties().dictionary_enabled(column.path());
-            Column::Strings(StringWriter::new(column, has_dictionary).into())
-        };
-        Self { columns: writers.into_iter().enumerate().map(column).collect(), rows: 0 }
+        }
+        Self { columns, rows: 0 }
     }
 
     pub(crate) fn held_bytes(&self) -> usize {
         let held = |column: &Column| match column {
             Column::Strings(writer) => writer.held_bytes(),
-            Column::Other(writer) => writer.memory_size() + COMPRESSOR_BYTES,
+            Column::Other(writers) => {
+                writers.iter().map(|it| it.memory_size() + COMPRESSOR_BYTES).sum()
+            }
         };
         self.columns.iter().map(held).sum()
     }
@@ -174,7 +182,7 @@ impl RowGroup {
 
     /// Appends the last `rows`, and gives the columns as they go in the file.
     pub(crate) async fn end(self, rows: Arc<[Picked]>) -> Result<Vec<Chunk>> {
-        self.encode(rows, Column::close).await
+        Ok(self.encode(rows, Column::close).await?.into_iter().flatten().collect())
     }
 
     async fn encode<T: Send + 'static>(

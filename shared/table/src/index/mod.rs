@@ -110,6 +110,10 @@ pub fn hashes(keys: &RecordBatch) -> Result<Vec<u64>> {
                 let strings = column.as_string::<i32>();
                 mix(&mut hashes, column, |row| strings.value(row).as_bytes());
             }
+            DataType::Binary => {
+                let bytes = column.as_binary::<i32>();
+                mix(&mut hashes, column, |row| bytes.value(row));
+            }
             DataType::Boolean => {
                 let bools = column.as_boolean();
                 mix(&mut hashes, column, |row| if bools.value(row) { &[1] } else { &[0] });
