@@ -61,15 +61,18 @@ class Lake:
         """The output of a command that prints JSON Lines."""
         return [json.loads(line) for line in self.run(*arguments).splitlines()]
 
-    def status(self) -> dict[str, Any]:
-        return dict(json.loads(self.run("status", DATASET, "--json")))
+    def status(self, dataset: str = DATASET) -> dict[str, Any]:
+        return dict(json.loads(self.run("status", dataset, "--json")))
 
-    def load(self, batch: Batch) -> Cost:
-        """Lands the files, and then times `weir up --until-idle`."""
-        landing = self.folder / "lake" / LANDING
+    def land(self, batch: Batch, dataset: str = DATASET) -> None:
+        landing = self.folder.joinpath("lake/landing", *dataset.split("."))
         landing.mkdir(parents=True, exist_ok=True)
         for file in batch.files:
             (landing / file.name).hardlink_to(file)
+
+    def load(self, batch: Batch) -> Cost:
+        """Lands the files, and then times `weir up --until-idle`."""
+        self.land(batch)
         return self.work_off(batch)
 
     def work_off(self, batch: Batch) -> Cost:

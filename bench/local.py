@@ -4,8 +4,6 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-import polars as pl
-
 import totals
 from data import Batch
 from lake import DATASET, Lake, plain_env
@@ -29,10 +27,7 @@ def load(setting: Setting, who: str, batch: Batch, folder: Path) -> tuple[Cost, 
         script, inputs = Path(__file__).parent / "peers" / PEERS[who], batch.files[0].parent
         cost = measure([sys.executable, script, inputs, folder], plain_env(), batch.files)
         delta = str(folder / "table")
-        aside = pl.read_parquet(folder / "aside.parquet")["reason"]
-        repeats = int((aside == "repeat").sum())
-        fates = {"condemned": repeats, "quarantined": len(aside) - repeats}
-        totals.check(who, totals.of_table(delta) | fates, batch.totals)
+        totals.check(who, totals.of_table(delta) | totals.rejected_by_peer(folder), batch.totals)
     else:
         lake = Lake(setting.weir, folder)
         cost = lake.load(batch)

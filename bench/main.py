@@ -13,6 +13,8 @@ import costs
 import fleet
 import history
 import local
+import nested
+import snapshots
 from data import Data
 from report import Targets
 from setting import Setting
@@ -23,11 +25,13 @@ PARTS = {
         local.month,
         local.gzip,
         local.jsonl,
+        nested.nested,
         local.files,
         local.tenfold,
         local.keys,
         local.upsert,
         local.spill,
+        snapshots.snapshots,
         history.replay,
         history.delete,
         costs.lone,
@@ -48,7 +52,7 @@ def options() -> argparse.Namespace:
     add("--weir", type=Path, metavar="FILE", help="the binary (default: build one with --release)")
     add("--rounds", type=int, default=3, metavar="N", help="how often to run each (default: 3)")
     add("--scale", type=float, default=1, metavar="X", help="shrinks the data, to try things out")
-    add("--memory", type=int, default=512, metavar="MB", help="for upsert and spill (default: 512)")
+    add("--memory", type=int, default=512, metavar="MB", help="for some parts (default: 512)")
     add(
         "--data",
         type=Path,

@@ -33,6 +33,12 @@ def of_table(table: str, options: dict[str, str] | None = None) -> Totals:
     return {"published": int(found["len"].sum()), **dict(found.drop("len").rows())}
 
 
+def rejected_by_peer(folder: Path) -> Totals:
+    reasons = pl.read_parquet(folder / "aside.parquet")["reason"]
+    repeats = int((reasons == "repeat").sum())
+    return {"condemned": repeats, "quarantined": len(reasons) - repeats}
+
+
 def parquet_bytes(table: str) -> int:
     """The size of the files in a local table's newest version."""
     return sum(Path(file).stat().st_size for file in DeltaTable(table).file_uris())

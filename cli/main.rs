@@ -11,7 +11,7 @@ mod output;
 mod progress;
 mod telemetry;
 
-use std::{process::ExitCode, thread};
+use std::{process::ExitCode, thread, time::Duration};
 
 use clap::Parser;
 use tokio::runtime::Builder;
@@ -49,6 +49,7 @@ fn run(command: Command, globals: &Globals) -> anyhow::Result<()> {
         Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
     let outcome = runtime.block_on(command.run(globals));
     // A step that was cut short may still be reading on a thread. Nothing depends on its end.
-    runtime.shutdown_background();
+    // With no wait at all, threads are detached as they exit, on which glibc can crash.
+    runtime.shutdown_timeout(Duration::from_millis(100));
     outcome
 }

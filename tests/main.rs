@@ -4,6 +4,7 @@
 
 mod audit;
 mod awkward_files;
+mod changes;
 mod chaos;
 mod console;
 mod corrections;

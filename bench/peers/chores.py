@@ -8,11 +8,11 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from deltalake import Field, Schema
+from deltalake import Schema
 from deltalake.transaction import AddAction, create_table_with_add_actions
 
 COLUMNS = {
@@ -53,7 +53,13 @@ def keep(file: Path, folder: Path) -> None:
     flush(shutil.copyfile(file, folder / file.name))
 
 
-def commit(table: Path, files: Iterable[Path]) -> None:
+def struct(types: Mapping[str, object]) -> dict[str, object]:
+    """The Delta type that has these fields."""
+    fields = [{"name": n, "type": t, "nullable": True, "metadata": {}} for n, t in types.items()]
+    return {"type": "struct", "fields": fields}
+
+
+def commit(table: Path, files: Iterable[Path], types: Mapping[str, object]) -> None:
     """Commits the files where they lie, which is much quicker than passing rows to delta-rs."""
     adds = []
     for file in files:
@@ -61,13 +67,11 @@ def commit(table: Path, files: Iterable[Path]) -> None:
         partition = dict(folder.split("=") for folder in path.parent.parts)
         now = int(time.time() * 1e3)
         adds.append(AddAction(str(path), file.stat().st_size, partition, now, True, "{}"))
-    types = COLUMNS | dict.fromkeys(PARTITIONS, "integer")
-    fields = ({"name": n, "type": t, "nullable": True, "metadata": {}} for n, t in types.items())
-    schema = Schema([Field.from_json(json.dumps(field)) for field in fields])
+    schema = Schema.from_json(json.dumps(struct({**types, **dict.fromkeys(PARTITIONS, "integer")})))
     create_table_with_add_actions(str(table), schema, adds, partition_by=PARTITIONS)
 
 
-def load(query: Query) -> None:
+def load(query: Query, types: Mapping[str, object] = COLUMNS) -> None:
     files, out = sorted(Path(sys.argv[1]).iterdir()), Path(sys.argv[2])
     raw, table, aside = out / "raw", out / "table", out / "aside.parquet"
     raw.mkdir()
@@ -79,7 +83,7 @@ def load(query: Query) -> None:
         for copy in copies:
             copy.result()
         flush(raw)
-        commit(table, table.rglob("*.parquet"))
+        commit(table, table.rglob("*.parquet"), types)
         list(pool.map(flush, [*table.glob("_delta_log/*"), table / "_delta_log", table, out]))
     # Taking the engine's memory apart would only add to its time.
     os._exit(0)

@@ -12,6 +12,19 @@ JSON_LINES = "read_json($files, columns = $columns, format = 'newline_delimited'
 PARQUET = f"FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL {ZSTD_LEVEL}"
 
 
+def mark_repeats(db: duckdb.DuckDBPyConnection, key: str) -> None:
+    # Grouping the keys alone is much quicker than a window over whole rows.
+    db.execute(f"""
+        UPDATE judged SET reason = 'repeat'
+        FROM (
+            SELECT {key} AS id, min(rowid) AS first FROM judged
+            WHERE reason IS NULL GROUP BY id HAVING count(*) > 1
+        )
+        WHERE {key} = id AND judged.rowid > first AND reason IS NULL;
+        SET preserve_insertion_order = false
+    """)
+
+
 def query(files: list[Path], table: Path, aside: Path) -> None:
     db = duckdb.connect(config={"autoinstall_known_extensions": False})
     db.execute(
@@ -34,16 +47,7 @@ def query(files: list[Path], table: Path, aside: Path) -> None:
         """,
         {"files": list(map(str, files)), "columns": dict.fromkeys(COLUMNS, "VARCHAR")},
     )
-    # Grouping the keys alone is much quicker than a window over whole rows.
-    db.execute("""
-        UPDATE judged SET reason = 'repeat'
-        FROM (
-            SELECT transaction_id AS id, min(rowid) AS first FROM judged
-            WHERE reason IS NULL GROUP BY id HAVING count(*) > 1
-        )
-        WHERE transaction_id = id AND judged.rowid > first AND reason IS NULL;
-        SET preserve_insertion_order = false
-    """)
+    mark_repeats(db, "transaction_id")
     db.execute(
         f"""
         COPY (

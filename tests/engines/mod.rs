@@ -158,6 +158,29 @@ partition_by: [city, sold_on, paid]
 
     #[test]
     #[ignore = "needs the Python readers"]
+    fn the_engines_read_a_history_and_a_table_that_keeps_values() {
+        let write = "write: {mode: upsert, order_by: day, keep_missing: true, history: true}";
+        let lake = Lake::with(&nested::ORDERS.replace("partition_by: [day]", write));
+        lake.load("orders", "a.jsonl", nested::FULL);
+        lake.load("orders", "b.jsonl", r#"{"id":1,"day":"2026-03-02","lines":[]}"#);
+        let [table, history] = ["silver/default/orders", "gold/default/orders__history"]
+            .map(|folder| lake.root().join(folder).join("schema_v=1"));
+        let address = "[[zipCode 007] [floor 3] [weight 0.5]]";
+        let quiz = vec![
+            (
+                json!({"table": table, "columns": ["shipTo", "_unchanged"]}),
+                vec![format!("{address},[shipTo seen signature]")],
+            ),
+            (
+                json!({"table": history, "columns": ["shipTo", "_valid_from", "_valid_to"]}),
+                vec![format!("{address},2026-03-01,2026-03-02"), format!("{address},2026-03-02,")],
+            ),
+        ];
+        assert_engines_answer(&lake, quiz);
+    }
+
+    #[test]
+    #[ignore = "needs the Python readers"]
     fn the_engines_filter_floats_and_flags_in_files_with_and_without_bounds() {
         let lake =
             Lake::with("name: t\ncolumns: [{name: f, type: float64}, {name: b, type: bool}]");

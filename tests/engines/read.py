@@ -44,7 +44,9 @@ CLICKHOUSE_TYPES = {
 
 
 def with_delta_rs(table: str, columns: list[str], where: Filter | None) -> list[Row]:
-    condition = where and OPERATORS[where[1]](field(*where[0].split(".")), VALUES[where[2]](where[3]))
+    condition = where and OPERATORS[where[1]](
+        field(*where[0].split(".")), VALUES[where[2]](where[3])
+    )
     return DeltaTable(table).to_pyarrow_dataset().to_table(columns, filter=condition).to_pylist()
 
 
@@ -55,7 +57,11 @@ def with_delta_rs_sql(table: str, columns: list[str], where: Filter | None) -> l
     if where:
         steps, compare, value = where[0].split("."), OPERATORS[where[1]], VALUES[where[2]](where[3])
         found = (reduce(lambda inner, step: inner and inner[step], steps, row) for row in rows)
-        rows = [row for row, it in zip(rows, found, strict=True) if it is not None and compare(it, value)]
+        rows = [
+            row
+            for row, it in zip(rows, found, strict=True)
+            if it is not None and compare(it, value)
+        ]
     return [{name: row[name] for name in columns} for row in rows]
 
 

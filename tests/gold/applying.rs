@@ -21,10 +21,7 @@ fn only_a_select_over_datasets_and_their_columns_is_taken() {
         ("sql: SELECT 1 AS one", "reads no dataset"),
         ("sql: SELECT * FROM shop.g", "shop.g reads shop.g"),
         ("sql: SELECT sum(amount) FROM shop.sales", "give it one with AS"),
-        (
-            "sql: SELECT array_agg(INTERVAL '1 day') AS gaps FROM shop.sales",
-            "cannot hold",
-        ),
+        ("sql: SELECT array_agg(INTERVAL '1 day') AS gaps FROM shop.sales", "cannot hold"),
         ("sql: SELECT id FROM shop.sales\nkey: [store]", "refused.yaml:3: key"),
         ("sql: SELECT id FROM shop.sales\ncolumns: []", "unknown field"),
         ("sql: SELECT id, day FROM shop.sales\npartition_by: [year(day)]", "columns of its query"),

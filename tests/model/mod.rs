@@ -5,6 +5,7 @@
 
 mod events;
 mod foresight;
+mod found;
 pub(crate) mod oracle;
 pub(crate) mod shape;
 pub(crate) mod steward;
@@ -19,7 +20,7 @@ use weir_ledger::Datasets;
 use weir_store::{Lake, Store};
 use weir_worker::{Settings, Supervisor};
 
-use self::{oracle::Mode, steward::Steward};
+use self::{oracle::Mode, shape::Shape, steward::Steward};
 
 const STEPS: usize = 25;
 
@@ -73,7 +74,7 @@ async fn matches_the_model(mode: Mode) {
         let mut steward = Steward::begin(
             commands.with_dry_runs(services),
             "shop.sales",
-            shape::Shape::plain(mode),
+            Shape { keeps_memos: mode == Mode::Upsert && seed % 2 == 1, ..Shape::plain(mode) },
             "",
             seed,
         )
@@ -86,6 +87,7 @@ async fn matches_the_model(mode: Mode) {
                 until_idle(&steward).await;
             }
             steward.check().await;
+            assert_eq!(steward.wrong_history().await, None, "{}", steward.diary);
         }
 
         // The whole history comes out the same from bronze, the definitions and the decisions.
@@ -94,6 +96,7 @@ async fn matches_the_model(mode: Mode) {
         steward.rebuild().await;
         until_idle(&steward).await;
         steward.check().await;
+        assert_eq!(steward.wrong_history().await, None, "{}", steward.diary);
     }
 }
 

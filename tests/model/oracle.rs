@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use weir_journal::Hold;
 
+use super::shape::Shape;
 use crate::support::Ledger;
 
 const MAX_ATTEMPTS: u32 = 3;
@@ -23,8 +24,8 @@ pub(crate) struct Cells {
     pub(crate) seq: i64,
     pub(crate) amount: Option<i64>,
     pub(crate) gone: bool,
-    /// Whether it has a memo, as every row does whose file has that column.
-    pub(crate) has_memo: bool,
+    /// The number in its memo, a nested value that every row has whose file has that column.
+    pub(crate) memo: Option<i64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,18 +74,23 @@ pub(crate) struct File {
 /// A row: its file, and its place there.
 type At = (usize, usize);
 
+/// From a `seq` on, a key holds a row with these values, or nothing.
+type Change = (i64, Option<i64>, Option<(At, Cells)>);
+
+/// A row of the history: its values, and the `seq` from which and until which it held.
+pub(crate) type Version = (Cells, i64, Option<i64>);
+
 #[derive(Clone, Debug)]
 pub(crate) struct Oracle {
-    pub(crate) mode: Mode,
-    pub(crate) has_key: bool,
+    shape: Shape,
     pub(crate) files: Vec<File>,
     /// The greatest amount that each definition allowed.
     pub(crate) limits: Vec<i64>,
 }
 
 impl Oracle {
-    pub(crate) fn new(mode: Mode, limit: i64) -> Self {
-        Self { mode, has_key: true, files: Vec::new(), limits: vec![limit] }
+    pub(crate) fn new(shape: Shape, limit: i64) -> Self {
+        Self { shape, files: Vec::new(), limits: vec![limit] }
     }
 
     fn row(&self, (file, row): At) -> &Row {
@@ -104,7 +110,7 @@ impl Oracle {
 
     fn is_valid(&self, cells: Cells, rule: usize) -> bool {
         // A row that deletes its key needs only that key and its order.
-        let deletes = cells.gone && self.mode == Mode::Upsert;
+        let deletes = cells.gone && self.shape.mode == Mode::Upsert;
         cells.id.is_some() && (deletes || cells.amount.is_some_and(|it| it <= self.limits[rule]))
     }
 
@@ -120,16 +126,15 @@ impl Oracle {
             .amount
             .is_some_and(|amount| self.files[at.0].deleted_amounts.contains(&amount));
         let is_deleted = row.was_deleted
-            || (is_valid && (meets_delete || (row.cells.gone && self.mode == Mode::Upsert)));
+            || (is_valid && (meets_delete || (row.cells.gone && self.shape.mode == Mode::Upsert)));
         if row.is_final() || (is_deleted && row.conflicts_with.is_some()) {
             return;
         }
         let others =
             self.rows(|_, other| other.state == State::Published && other.cells.id == row.cells.id);
-        let holder = others
-            .into_iter()
-            .find(|other| *other != at)
-            .filter(|_| self.mode == Mode::Append && self.has_key && is_valid && !is_deleted);
+        let holder = others.into_iter().find(|other| *other != at).filter(|_| {
+            self.shape.mode == Mode::Append && self.shape.has_key && is_valid && !is_deleted
+        });
         row.attempts = if row.is_aside() { row.attempts + u32::from(is_attempt) } else { 1 };
         (row.rule, row.conflicts_with) = (rule, holder.map(|holder| holder.0));
         row.state = match holder {
@@ -178,13 +183,13 @@ impl Oracle {
         let (before, after) = (self.table(), loaded.table());
         let (rows_before, rows_after) = (before.len() as u64, after.len() as u64);
         let shrinks = rows_after * 2 < rows_before && (rows_after == 0 || rows_before >= 10);
-        if self.mode == Mode::Snapshot && shrinks {
+        if self.shape.mode == Mode::Snapshot && shrinks {
             return Some(Hold::Shrink { rows_before, rows_after });
         }
-        let had_memo = |id| before.iter().any(|(old, _)| old.id == id && old.has_memo);
+        let had_memo = |id| before.iter().any(|(old, _)| old.id == id && old.memo.is_some());
         let values =
-            after.iter().filter(|(new, _)| !new.has_memo && had_memo(new.id)).count() as u64;
-        (values > 0 && !may_lack_memo)
+            after.iter().filter(|(new, _)| new.memo.is_none() && had_memo(new.id)).count() as u64;
+        (values > 0 && !may_lack_memo && !self.shape.keeps_memos)
             .then(|| Hold::LostColumn { columns: vec!["memo".into()], values })
     }
 
@@ -292,8 +297,8 @@ impl Oracle {
                 || (shop.is_some()
                     && !self.rows(|_, row| row.conflicts_with == Some(at.0)).is_empty())
         };
-        self.mode == Mode::Append
-            && self.has_key
+        self.shape.mode == Mode::Append
+            && self.shape.has_key
             && self.to_backfill(shop).into_iter().filter(falls).any(is_contested)
     }
 
@@ -310,48 +315,78 @@ impl Oracle {
         self.files.splice(..then.files.len(), then.files.clone());
     }
 
-    /// The table's rows, each with its file.
-    pub(crate) fn table(&self) -> Vec<(Cells, String)> {
-        let named = |at: At| (self.row(at).cells, self.files[at.0].name.clone());
-        let mut by_key = BTreeMap::<Option<i64>, At>::new();
-        match self.mode {
-            Mode::Append if !self.has_key => {
-                let published = self.rows(|_, row| row.state == State::Published);
-                let mut rows: Vec<_> = published.into_iter().map(named).collect();
-                rows.sort();
-                return rows;
+    /// All that happens to the keys of the table, in order.
+    fn changes(&self) -> Vec<Change> {
+        let change = |at: At| {
+            let Row { cells, state, .. } = *self.row(at);
+            (cells.seq, cells.id, (state == State::Published).then_some((at, cells)))
+        };
+        match self.shape.mode {
+            Mode::Append => {
+                self.rows(|_, row| row.state == State::Published).into_iter().map(change).collect()
             }
-            Mode::Append => by_key.extend(
-                self.rows(|_, row| row.state == State::Published)
-                    .into_iter()
-                    .map(|at| (self.row(at).cells.id, at)),
-            ),
             Mode::Upsert => {
-                let mut applied = self.rows(|_, row| !row.is_aside());
-                applied.sort_by_key(|at| self.row(*at).cells.seq);
-                by_key.extend(applied.into_iter().map(|at| (self.row(at).cells.id, at)));
+                let applied = self.rows(|_, row| !row.is_aside());
+                let (mut changes, mut memos) =
+                    (Vec::from_iter(applied.into_iter().map(change)), BTreeMap::new());
+                changes.sort_by_key(|(seq, ..)| *seq);
+                for (_, id, row) in changes.iter_mut().filter(|_| self.shape.keeps_memos) {
+                    let before = memos.remove(id).flatten();
+                    if let Some((_, cells)) = row {
+                        cells.memo = cells.memo.or(before);
+                        memos.insert(*id, cells.memo);
+                    }
+                }
+                changes
             }
             Mode::Snapshot => {
-                let mut files: Vec<usize> =
-                    (0..self.files.len()).filter(|file| !self.files[*file].withdrawn).collect();
-                files.sort_by_key(|file| self.files[*file].order);
-                for file in files {
-                    let rows = &self.files[file].rows;
-                    by_key.retain(|id, _| {
-                        rows.iter().any(|row| {
-                            row.is_aside() && (row.cells.id.is_none() || row.cells.id == *id)
-                        })
-                    });
-                    by_key.extend(
-                        self.rows(|other, row| other == file && !row.is_aside())
-                            .into_iter()
-                            .map(|at| (self.row(at).cells.id, at)),
-                    );
+                let date = |file: &File| file.rows.first().map_or(0, |row| row.cells.seq);
+                let mut files = Vec::from_iter(self.files.iter().enumerate());
+                files.retain(|(_, file)| !file.withdrawn);
+                files.sort_by_key(|(_, file)| (date(file), file.order));
+                let mut changes: Vec<Change> = Vec::new();
+                for (number, file) in files {
+                    let is_kept = |id: &Option<i64>| {
+                        let mut rejected = file.rows.iter().filter(|row| row.is_aside());
+                        rejected.any(|row| row.cells.id.is_none() || row.cells.id == *id)
+                    };
+                    let known = changes.iter().map(|(_, id, _)| *id).filter(|id| !is_kept(id));
+                    let mut new = BTreeMap::from_iter(known.map(|id| (id, (date(file), id, None))));
+                    let applied = self.rows(|other, row| other == number && !row.is_aside());
+                    new.extend(applied.into_iter().map(|at| (self.row(at).cells.id, change(at))));
+                    changes.extend(new.into_values());
                 }
+                changes
             }
         }
-        let shown = by_key.into_values().filter(|at| self.row(*at).state == State::Published);
-        shown.map(named).collect()
+    }
+
+    /// The table's rows, each with its file.
+    pub(crate) fn table(&self) -> Vec<(Cells, String)> {
+        let mut changes = self.changes();
+        if self.shape.has_key {
+            let by_key = BTreeMap::from_iter(changes.into_iter().map(|change| (change.1, change)));
+            changes = by_key.into_values().collect();
+        }
+        let named = |(at, cells): (At, Cells)| (cells, self.files[at.0].name.clone());
+        let mut rows = Vec::from_iter(changes.into_iter().filter_map(|(.., row)| row).map(named));
+        rows.sort();
+        rows
+    }
+
+    /// The rows of the history, with 0 for the `seq` among their values.
+    pub(crate) fn history(&self) -> Vec<Version> {
+        let (mut open, mut versions) = (BTreeMap::<_, (Cells, i64)>::new(), Vec::new());
+        for (seq, id, row) in self.changes() {
+            let cells = row.map(|(_, cells)| Cells { seq: 0, ..cells });
+            if open.get(&id).map(|(cells, _)| *cells) != cells {
+                versions.extend(open.remove(&id).map(|(cells, from)| (cells, from, Some(seq))));
+                open.extend(cells.map(|cells| (id, (cells, seq))));
+            }
+        }
+        versions.extend(open.into_values().map(|(cells, from)| (cells, from, None)));
+        versions.sort();
+        versions
     }
 
     /// The rejected rows: their file, their place in it from 1, and whether condemned.

@@ -25,6 +25,11 @@ pub(crate) struct Shape {
     pub(crate) clears_landing: bool,
     /// Whether names are used again, rows purged, and tables begun, promoted and rebuilt.
     pub(crate) is_eventful: bool,
+    pub(crate) has_history: bool,
+    /// For an upsert, whether a file without memos leaves them as they were.
+    pub(crate) keeps_memos: bool,
+    /// For a snapshot, whether `seq` is its date.
+    pub(crate) is_dated: bool,
 }
 
 impl Shape {
@@ -38,6 +43,9 @@ impl Shape {
             has_breaker: false,
             clears_landing: false,
             is_eventful: false,
+            has_history: mode != Mode::Append,
+            keeps_memos: false,
+            is_dated: false,
         }
     }
 
@@ -56,6 +64,9 @@ impl Shape {
             has_breaker: random.random_bool(0.2),
             clears_landing: random.random_bool(0.2),
             is_eventful: true,
+            has_history: mode != Mode::Append && random.random_bool(0.6),
+            keeps_memos: mode == Mode::Upsert && random.random_bool(0.5),
+            is_dated: mode == Mode::Snapshot && random.random_bool(0.5),
         }
     }
 
@@ -66,7 +77,12 @@ impl Shape {
             Mode::Upsert => "upsert, order_by: seq, delete_when: gone",
             Mode::Snapshot => "snapshot",
         };
-        let same_name = if self.replaces { ", same_name: replace" } else { "" };
+        let options = [
+            (self.replaces, ", same_name: replace"),
+            (self.has_history, ", history: true"),
+            (self.keeps_memos, ", keep_missing: true"),
+            (self.is_dated, ", order_by: seq"),
+        ];
         let lines = [
             (self.has_key, "key: [id]\n"),
             (self.sending == Sending::WithManifest, "source: {manifest: true}\n"),
@@ -75,8 +91,9 @@ impl Shape {
             (self.has_breaker, "breaker: {same_error: 1}\n"),
             (!self.has_breaker, "breaker: {same_error: 1000000}\n"),
         ];
-        let lines: String =
-            lines.iter().filter(|(is_on, _)| *is_on).map(|(_, line)| *line).collect();
-        format!("write: {{mode: {mode}{same_name}}}\n{lines}")
+        let chosen = |texts: &[(bool, &str)]| -> String {
+            texts.iter().filter(|(is_on, _)| *is_on).map(|(_, text)| *text).collect()
+        };
+        format!("write: {{mode: {mode}{}}}\n{}", chosen(&options), chosen(&lines))
     }
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt::Write};
 
 use futures::TryStreamExt;
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 use weir_commands::{Asker, Commands, DatasetFile, Waiting};
@@ -19,6 +19,7 @@ use weir_table::{read_parts, rows};
 
 use super::{
     foresight::Foresight,
+    found::Found,
     oracle::{Cells, Mode, Oracle},
     shape::{Sending, Shape},
 };
@@ -107,12 +108,10 @@ impl Steward {
         settings: &str,
         seed: u64,
     ) -> Self {
-        let mut oracle = Oracle::new(shape.mode, AMOUNTS - 2);
-        oracle.has_key = shape.has_key;
         let steward = Self {
             commands,
             name: name.parse().unwrap(),
-            oracle,
+            oracle: Oracle::new(shape, AMOUNTS - 2),
             shape,
             schema_v: 1,
             in_landing: BTreeMap::new(),
@@ -139,15 +138,16 @@ impl Steward {
 columns:
   - {{name: id, type: int64}}
   - {{name: shop, type: string}}
-  - {{name: seq, type: int64}}
+  - {{name: seq, type: {}}}
   - {{name: amount, type: int64}}
   - {{name: gone, type: bool}}
-  - {{name: memo, type: string}}
+  - {{name: memo, type: 'array<struct<by: map<string, int64>>>'}}
 schema_v: {}
 partition_by: [shop]
 rules: [{{name: small, check: amount <= {}}}]
 {}{}",
             self.name,
+            if self.shape.is_dated { "date, epoch: days" } else { "int64" },
             self.schema_v,
             self.oracle.limits.last().unwrap(),
             self.shape.settings(),
@@ -166,21 +166,24 @@ rules: [{{name: small, check: amount <= {}}}]
 
     /// A new file. Blank lines make its bytes unlike any other's, even if its rows are not.
     pub(super) fn invent(&mut self) -> (String, Vec<Cells>) {
-        let (random, is_upsert) = (&mut self.random, self.oracle.mode == Mode::Upsert);
-        let (rows, has_memo) = (random.random_range(0..6), random.random_bool(0.7));
+        let (random, is_upsert) = (&mut self.random, self.shape.mode == Mode::Upsert);
+        // A snapshot with no rows would have no date.
+        let (rows, has_memo) =
+            (random.random_range(u8::from(self.shape.is_dated)..6), random.random_bool(0.7));
+        let date = if self.shape.is_dated { random.random_range(0..4) } else { 0 };
         let row = |_| Cells {
             id: (!random.random_bool(0.05)).then(|| random.random_range(0..KEYS)),
             shop: if random.random_bool(0.75) { 'a' } else { 'b' },
-            seq: if is_upsert { random.random_range(0..3) } else { 0 },
+            seq: if is_upsert { random.random_range(0..3) } else { date },
             amount: (!random.random_bool(0.12)).then(|| random.random_range(0..AMOUNTS)),
             gone: is_upsert && random.random_bool(0.15),
-            has_memo,
+            memo: has_memo.then(|| random.random_bool(0.2).into()),
         };
         let mut cells: Vec<Cells> = (0..rows).map(row).collect();
-        if self.oracle.mode == Mode::Snapshot && self.random.random_bool(0.25) {
+        if self.shape.mode == Mode::Snapshot && self.random.random_bool(0.25) {
             // Enough for the next to leave under half.
-            let plain =
-                Cells { id: None, shop: 'a', seq: 0, amount: Some(0), gone: false, has_memo };
+            let (seq, memo) = (date, has_memo.then_some(0));
+            let plain = Cells { id: None, shop: 'a', seq, amount: Some(0), gone: false, memo };
             cells.extend((KEYS..KEYS + 10).map(|id| Cells { id: Some(id), ..plain }));
         }
         self.render(cells)
@@ -196,10 +199,10 @@ rules: [{{name: small, check: amount <= {}}}]
                 row.seq,
                 number(row.amount),
                 row.gone,
-                if row.has_memo { ",m" } else { "" }
+                row.memo.map_or(String::new(), |n| format!(r#","[{{""by"":{{""n"":{n}}}}}]""#))
             )
         });
-        let memo = if cells.iter().all(|row| row.has_memo) { ",memo" } else { "" };
+        let memo = if cells.iter().all(|row| row.memo.is_some()) { ",memo" } else { "" };
         (
             format!("id,shop,seq,amount,gone{memo}\n")
                 + &lines.collect::<String>()
@@ -248,7 +251,7 @@ rules: [{{name: small, check: amount <= {}}}]
             .iter()
             .zip(&self.oracle.files)
             .any(|((earlier, _), file)| *earlier == text && !file.withdrawn);
-        if came_before && self.oracle.mode == Mode::Append {
+        if came_before && self.shape.mode == Mode::Append {
             return;
         }
         match self.oracle.hold(&cells, self.may_lack_memo).filter(|_| self.tries_first) {
@@ -265,7 +268,7 @@ rules: [{{name: small, check: amount <= {}}}]
         replaces: Option<usize>,
     ) {
         self.oracle.load(name, &cells, replaces);
-        if cells.iter().any(|row| row.has_memo) && self.oracle.is_latest(self.sent.len()) {
+        if cells.iter().any(|row| row.memo.is_some()) && self.oracle.is_latest(self.sent.len()) {
             self.may_lack_memo = false;
         }
         self.sent.push((text, cells));
@@ -288,7 +291,7 @@ rules: [{{name: small, check: amount <= {}}}]
             self.foresight =
                 Some(Foresight::of(self, commands.approve(&name, &Waiting::All, &by)).await);
             commands.approve(&name, &Waiting::All, &asker()).await.unwrap();
-            self.may_lack_memo |= cells.iter().any(|row| !row.has_memo);
+            self.may_lack_memo |= cells.iter().any(|row| row.memo.is_none());
             self.expect(file, (text, cells), None);
         } else {
             self.note(format_args!("reject {hold:?}"));
@@ -315,7 +318,7 @@ rules: [{{name: small, check: amount <= {}}}]
     pub(super) fn invent_apart(&mut self) -> (String, Vec<Cells>) {
         let (_, mut cells) = self.invent();
         let apart =
-            if self.oracle.mode == Mode::Append { KEYS * (self.sent.len() as i64 + 2) } else { 0 };
+            if self.shape.mode == Mode::Append { KEYS * (self.sent.len() as i64 + 2) } else { 0 };
         cells.iter_mut().for_each(|row| row.id = row.id.map(|id| id + apart));
         self.render(cells)
     }
@@ -475,34 +478,9 @@ rules: [{{name: small, check: amount <= {}}}]
 
     /// The table, the rejected rows and the ledger must be the oracle's. The services must be idle.
     pub(crate) async fn check(&mut self) {
-        #[derive(Deserialize)]
-        struct Found {
-            id: Option<i64>,
-            shop: String,
-            seq: i64,
-            amount: Option<i64>,
-            gone: bool,
-            memo: Option<String>,
-            _source: String,
-        }
         let (name, diary) = (&self.name, &self.diary);
         let found: Vec<Found> = table(&self.commands, name).await;
-        let mut table: Vec<_> = found
-            .into_iter()
-            .map(|Found { id, shop, seq, amount, gone, memo, _source }| {
-                (
-                    Cells {
-                        id,
-                        shop: shop.parse().unwrap(),
-                        seq,
-                        amount,
-                        gone,
-                        has_memo: memo.is_some(),
-                    },
-                    _source,
-                )
-            })
-            .collect();
+        let mut table = Vec::from_iter(found.into_iter().map(|it| (it.cells(), it._source)));
         table.sort();
         assert_eq!(table, self.oracle.table(), "{diary}");
 

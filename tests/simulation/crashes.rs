@@ -21,8 +21,7 @@ async fn deliver(crash_at: Option<u64>) -> u64 {
     let mut steward =
         Steward::begin(commands.clone(), "shop.sales", Shape::plain(Mode::Append), "", 0).await;
     steward.diary += &format!("a crash at request {crash_at:?}\n");
-    let row =
-        |amount| Cells { id: Some(1), shop: 'a', seq: 0, amount, gone: false, has_memo: true };
+    let row = |amount| Cells { id: Some(1), shop: 'a', seq: 0, amount, gone: false, memo: Some(0) };
     steward.load_rows(vec![row(Some(1)), row(None), row(Some(1)), row(Some(2))]).await;
     world.state().script = Some(Box::new(move |request, _, _| {
         (Some(request) == crash_at).then_some(Fault::CrashAfter)

@@ -221,7 +221,9 @@ async fn unrest(
             return Some(format!("version {version} of {name} is not announced"));
         }
     }
-    if !has_gold {
+    if let Some(wrong) = steward.wrong_history().await {
+        return Some(wrong);
+    } else if !has_gold {
         return None;
     }
     #[derive(serde::Deserialize)]

@@ -5,10 +5,12 @@
 //! 3. `scope` finds which partitions that touches, with `trace` reading the query's plan.
 //! 4. `run` computes them, and `check` says whether they may be published.
 //!
-//! `restore` makes the run for a rollback, and `current` keeps the plain copy.
+//! `history` computes a dataset's history in place of a query, `restore` makes the run for a
+//! rollback, and `current` keeps the plain copy.
 
 mod check;
 mod current;
+mod history;
 mod restore;
 mod run;
 mod scope;

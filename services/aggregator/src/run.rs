@@ -1,5 +1,7 @@
 //! One run of a gold dataset's query.
 
+use std::collections::BTreeSet;
+
 use arrow::{
     array::{AsArray, RecordBatch},
     compute::{CastOptions, cast_with_options, nullif},
@@ -15,6 +17,7 @@ use weir_table::FileWriter;
 
 use crate::{
     check::{self, RowChecks},
+    history,
     scope::Scope,
     source::{Due, Source},
     turn::Turn,
@@ -71,9 +74,12 @@ async fn compute(
 
     let (folder, mut rows) = (turn.log.log.keys().run(id), RowChecks::new(definition));
     let mut writer = FileWriter::new(&dataset.lake, folder, "part", definition.partition_columns());
-    if partitions.as_ref().is_none_or(|partitions| !partitions.is_empty())
-        && let Err(error) = write(turn, sql.query(&gold.sql).await?, &mut rows, &mut writer).await
-    {
+    let written = match (dataset.name.history_of(), sources) {
+        (Some(_), [source]) => Box::pin(history::write(turn, source, &mut writer)).await,
+        _ if partitions.as_ref().is_some_and(BTreeSet::is_empty) => Ok(()),
+        _ => write(turn, sql.query(&gold.sql).await?, &mut rows, &mut writer).await,
+    };
+    if let Err(error) = written {
         writer.abandon().await;
         return Err(error);
     }

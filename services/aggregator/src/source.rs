@@ -90,7 +90,15 @@ pub(crate) async fn due(
     }
     let mut changes = Vec::new();
     for (place, source) in sources.iter().enumerate() {
-        let change = source.since(last.sources.get(&source.dataset.name)).await?;
+        let then = last.sources.get(&source.dataset.name);
+        // A late file changes a history, and perhaps no row of the table.
+        let change = if turn.dataset.name.history_of().is_some()
+            && then.is_some_and(|then| then.version < source.version.commit.note.rows_version)
+        {
+            Some(Change::Anywhere("has other versions of its keys"))
+        } else {
+            source.since(then).await?
+        };
         changes.extend(change.map(|change| (place, change)));
     }
     Ok(if changes.is_empty() { Due::No } else { Due::Data(changes) })

@@ -76,6 +76,11 @@ impl Turn<'_> {
         }
 
         let Some(sources) = source::open(self).await? else { return Ok(Progress::Blocked(PAUSE)) };
+        // A history has the shape of the table with its own `schema_v`, and rests unless that is current.
+        let is_of_another = |source: &Source| source.table.schema_v != self.table.schema_v;
+        if self.dataset.name.history_of().is_some() && sources.iter().any(is_of_another) {
+            return Ok(Progress::Nothing);
+        }
         let basis = Basis {
             definition: self.table.definition,
             sources: sources.iter().map(|it| (it.dataset.name.clone(), it.at())).collect(),

@@ -5,14 +5,14 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use weir_commit::{DeltaVersion, Fate, OperationKind, absent_from_headers, superseded_files::Mark};
+use weir_commit::{DeltaVersion, Fate, OperationKind, absent_from_headers};
 use weir_dataset::{Definition, WriteMode};
 use weir_journal::{Delivery, Hold, TableEntry};
 use weir_ledger::{Dataset, Staged};
 use weir_store::Result;
-use weir_table::{Add, DataFile, Part};
+use weir_table::{Add, Part};
 
-use crate::loss::{Comparison, marked};
+use crate::loss::Comparison;
 
 /// What a load would do to its table.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -127,7 +127,7 @@ impl<'a> Guard<'a> {
             finding = self.nulled(definition, staged, &lacking).await?;
         }
         let is_harmful = matches!(finding, Finding::Harmful(_));
-        if is_harmful && is_snapshot && self.is_superseded(definition, delivery).await? {
+        if is_harmful && is_snapshot && self.is_superseded(definition, delivery, staged).await? {
             return Ok(Finding::Harmless);
         }
         Ok(finding)
@@ -189,24 +189,18 @@ impl<'a> Guard<'a> {
     }
 
     /// Whether a later snapshot already says what the table is.
-    async fn is_superseded(&self, definition: &Definition, delivery: &Delivery) -> Result<bool> {
-        let dataset = self.dataset;
-        let superseded_files = dataset.delta(self.table).superseded_files(&self.version).await?;
-        let with = |mark| {
-            marked(
-                dataset,
-                definition,
-                superseded_files.marks.iter().map(DataFile::part).collect(),
-                mark,
-            )
+    async fn is_superseded(
+        &self,
+        definition: &Definition,
+        delivery: &Delivery,
+        staged: &Staged,
+    ) -> Result<bool> {
+        let stored = self.dataset.delta(self.table).superseded_files(&self.version).await?;
+        let Some(ours) = self.dataset.snapshots(definition, &staged.marks).await?.pop() else {
+            return Ok(false);
         };
-        let mut whole = &with(Mark::Snapshot).await? - &with(Mark::AllKept).await?;
-        whole.retain(|id| !delivery.replaces.contains(id));
-        Ok(dataset
-            .journal
-            .deliveries(whole)
-            .await?
-            .last()
-            .is_some_and(|last| last.rank() > delivery.rank()))
+        let mut whole = self.dataset.snapshots(definition, &stored.marks).await?;
+        whole.retain(|it| !it.keeps_all && !delivery.replaces.contains(&it.delivery.id));
+        Ok(whole.last().is_some_and(|last| last.rank() > ours.rank()))
     }
 }

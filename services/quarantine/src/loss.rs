@@ -1,20 +1,17 @@
 //! Counts what a staged upsert or snapshot would take from its table.
 
-use std::{collections::BTreeSet, sync::Arc};
-
 use arrow::{
-    array::{Array, AsArray, RecordBatch},
-    datatypes::{Int32Type, Int64Type, Schema},
-    row::{RowConverter, Rows, SortField},
+    array::{Array, AsArray},
+    datatypes::Int64Type,
 };
 use bytes::{Buf, BufMut};
 use futures::TryStreamExt;
-use weir_commit::superseded_files::{MARK, Mark, marks_schema};
+use weir_commit::superseded_files::{MARK, Mark, some_columns};
 use weir_dataset::{Definition, system};
 use weir_ledger::{Dataset, Staged};
 use weir_spill::{Cursor, Sorter, Spill};
-use weir_store::{BoxError, DeliveryId, Error, Result};
-use weir_table::{DataFile, Part, read_parts};
+use weir_store::{BoxError, Result};
+use weir_table::{DataFile, Part, read_parts, rows::sortable};
 
 /// Where a row is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,9 +125,8 @@ impl Comparison<'_> {
             return Ok(self.staged.rows.iter().map(|file| file.rows).sum());
         }
         let mut rows = 0;
-        let marks = self.staged.marks.iter().map(DataFile::part).collect();
-        let keeps_all = !self.stored.is_empty()
-            && !marked(self.dataset, self.definition, marks, Mark::AllKept).await?.is_empty();
+        let snapshots = self.dataset.snapshots(self.definition, &self.staged.marks);
+        let keeps_all = !self.stored.is_empty() && snapshots.await?.iter().any(|it| it.keeps_all);
         self.each_key(&[], |group| {
             let stays = group.stored_order.is_some() && (group.is_kept || keeps_all);
             rows += u64::from(group.staged.is_some() || stays);
@@ -178,7 +174,7 @@ impl Comparison<'_> {
     async fn by_key(&self, watched: &[&str]) -> Result<Cursor<Row>> {
         let Self { dataset, definition, staged, stored } = self;
         let key: Vec<&str> = definition.key.iter().map(String::as_str).collect();
-        let order = Vec::from_iter(definition.write.order_by.as_deref());
+        let order = Vec::from_iter(definition.write.order_by.iter().map(String::as_str));
         let schema =
             some_columns(definition, &[&key, &order, watched, &[MARK, system::ROW]].concat());
         let parts = |files: &[DataFile]| files.iter().map(DataFile::part).collect::<Vec<_>>();
@@ -194,13 +190,11 @@ impl Comparison<'_> {
                 let (keys, orders) = (sortable(&batch, &key)?, sortable(&batch, &order)?);
                 let watched: Vec<_> = watched.iter().map(|name| &batch[*name]).collect();
                 let places = batch[system::ROW].as_primitive::<Int64Type>().values();
-                for (row, &place) in places.iter().enumerate() {
-                    let Some(side) = side.or_else(|| Side::of(mark_of(&batch, row)?)) else {
+                for (row, (&place, mark)) in places.iter().zip(Mark::each_in(&batch)).enumerate() {
+                    let Some(side) = side.or_else(|| Side::of(mark?)) else {
                         continue;
                     };
-                    let [key, order] = [&keys, &orders].map(|rows| {
-                        rows.as_ref().map_or(Vec::new(), |it| it.row(row).data().into())
-                    });
+                    let [key, order] = [&keys, &orders].map(|rows| rows.get(row).into());
                     let filled = watched.iter().map(|column| column.is_valid(row)).collect();
                     sorter.push(&Row { key, number, side, order, place, filled }).await?;
                     number += 1;
@@ -209,39 +203,4 @@ impl Comparison<'_> {
         }
         sorter.finish().await?.cursor()
     }
-}
-
-/// The deliveries that have a `mark` in these files of marks.
-pub(crate) async fn marked(
-    dataset: &Dataset,
-    definition: &Definition,
-    marks: Vec<Part>,
-    mark: Mark,
-) -> Result<BTreeSet<DeliveryId>> {
-    let schema = some_columns(definition, &[system::DELIVERY_ID, MARK]);
-    let (mut batches, mut found) = (read_parts(dataset.store(), marks, &schema), BTreeSet::new());
-    while let Some((_, batch)) = batches.try_next().await? {
-        let ids = batch[system::DELIVERY_ID].as_string::<i32>();
-        let rows = (0..batch.num_rows()).filter(|row| mark_of(&batch, *row) == Some(mark));
-        found.extend(rows.filter_map(|row| ids.value(row).parse::<DeliveryId>().ok()));
-    }
-    Ok(found)
-}
-
-fn mark_of(marks: &RecordBatch, row: usize) -> Option<Mark> {
-    Mark::from_code(marks[MARK].as_primitive::<Int32Type>().value(row))
-}
-
-fn some_columns(definition: &Definition, names: &[&str]) -> Arc<Schema> {
-    let all = marks_schema(definition);
-    let wanted = all.fields().iter().filter(|field| names.contains(&field.name().as_str()));
-    Arc::new(Schema::new(wanted.cloned().collect::<Vec<_>>()))
-}
-
-/// The values of `columns` as bytes, with null the least; or nothing for no columns.
-fn sortable(batch: &RecordBatch, columns: &[&str]) -> Result<Option<Rows>> {
-    let columns: Vec<_> = columns.iter().map(|name| batch[*name].clone()).collect();
-    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone()));
-    let convert = || RowConverter::new(fields.collect())?.convert_columns(&columns);
-    (!columns.is_empty()).then(convert).transpose().map_err(Error::internal)
 }

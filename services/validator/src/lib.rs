@@ -19,6 +19,7 @@ mod read;
 mod restore;
 mod review;
 mod seen;
+mod snapshot;
 mod stage;
 mod stored;
 mod validate;

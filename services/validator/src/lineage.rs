@@ -1,8 +1,7 @@
 //! Adds the columns that say where the rows of one file are from.
 
 use arrow::{array::RecordBatch, datatypes::SchemaRef};
-use chrono::SecondsFormat;
-use weir_dataset::{Definition, system};
+use weir_dataset::Definition;
 use weir_journal::Delivery;
 use weir_store::{Error, Result};
 use weir_table::{Partition, conform};
@@ -16,14 +15,7 @@ pub(crate) struct Lineage {
 
 impl Lineage {
     pub(crate) fn of(delivery: &Delivery, source: &str, definition: &Definition) -> Self {
-        let ingested_at = delivery.ingested_at.to_rfc3339_opts(SecondsFormat::Micros, true);
-        let values = [
-            (system::DELIVERY_ID, delivery.id.to_string()),
-            (system::SOURCE, source.to_owned()),
-            (system::INGESTED_AT, ingested_at),
-        ];
-        let values = values.map(|(column, value)| (column.to_owned(), Some(value))).into();
-        Self { schema: definition.table_schema(), values, columns: None }
+        Self { schema: definition.table_schema(), values: delivery.lineage(source), columns: None }
     }
 
     /// `rows` with all the columns of the table.

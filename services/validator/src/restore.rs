@@ -6,6 +6,7 @@ use weir_journal::of_delivery;
 use weir_ledger::{Scope, Staged};
 use weir_rejects::RejectRecord;
 use weir_store::Result;
+use weir_table::Partition;
 
 use crate::{
     kept_keys,
@@ -21,11 +22,11 @@ pub(crate) async fn restore(work: &Work<'_>, before: Before, undone: u64) -> Res
     // Any version before that has the same rows. The latest is the likeliest to be kept.
     let delta = dataset.delta(work.table);
     let version = delta.log.version(version).await?;
-    for part in delta.parts_of(&version, &[delivery]).await? {
-        let mut batches = part.read(dataset.store(), &work.definition.table_schema()).await?;
-        while let Some(batch) = batches.try_next().await? {
-            stage.rows.write(&of_delivery(&batch, delivery)?).await?;
-        }
+    let (table, only) = ((&*delta, &version), [delivery]);
+    let mut batches =
+        dataset.stored_rows(table, &work.definition, Some(&only), &Partition::new()).await?;
+    while let Some((_, batch)) = batches.try_next().await? {
+        stage.rows.write(&of_delivery(&batch, delivery)?).await?;
     }
     let forgotten = kept_keys::forgotten(work, &before.rejected_rows).await?;
     for file in delta.superseded_files(&version).await?.marks {

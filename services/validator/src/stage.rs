@@ -70,12 +70,18 @@ impl<'a> Stage<'a> {
         let mut ids = rows.ids();
         for _ in 0..rows.len().div_ceil(MARKED_ROWS as u64) {
             let some: Vec<RowId> = ids.by_ref().take(MARKED_ROWS).collect();
-            self.mark(mark, &self.identities(&some)?).await?;
+            self.mark(mark, &self.identities(&some, None)?).await?;
         }
         Ok(())
     }
 
-    fn identities(&self, ids: &[RowId]) -> Result<RecordBatch> {
+    /// Stages the mark that says that a snapshot came, with the column and the value of its `date`.
+    pub(crate) async fn mark_snapshot(&mut self, date: Option<(&str, ArrayRef)>) -> Result<()> {
+        let no_row = self.identities(&[RowId { source: String::new(), row: 0 }], date)?;
+        self.mark(Mark::Snapshot, &no_row).await
+    }
+
+    fn identities(&self, ids: &[RowId], more: Option<(&str, ArrayRef)>) -> Result<RecordBatch> {
         let delivery = self.work.delivery.id.to_string();
         let columns: [(&str, ArrayRef); 3] = [
             (
@@ -91,7 +97,7 @@ impl<'a> Stage<'a> {
                 Arc::new(Int64Array::from_iter_values(ids.iter().map(|id| id.row.cast_signed()))),
             ),
         ];
-        RecordBatch::try_from_iter(columns).map_err(Error::internal)
+        RecordBatch::try_from_iter(columns.into_iter().chain(more)).map_err(Error::internal)
     }
 
     pub(crate) async fn finish(self, account: Account, scope: Scope) -> Result<Staged> {

@@ -8,7 +8,7 @@ use weir_dataset::Definition;
 use weir_journal::{Action, Decision, Rows, identities};
 use weir_ledger::{Dataset, OpenWork};
 use weir_store::{DeliveryId, Result};
-use weir_table::{Partition, is_in_partition, read_parts};
+use weir_table::{Partition, is_in_partition};
 
 use crate::deletes::Condition;
 
@@ -65,17 +65,12 @@ impl Scan<'_> {
         partition: &Partition,
         pick: impl Fn(&RecordBatch) -> Result<Vec<bool>>,
     ) -> Result<Rows> {
-        let mut parts =
-            self.dataset.delta(self.work.table).parts_of(&self.work.version, self.ids).await?;
-        parts.retain(|part| {
-            partition
-                .iter()
-                .all(|(column, value)| part.partition.get(column).is_none_or(|it| it == value))
-        });
+        let table = (&*self.dataset.delta(self.work.table), &*self.work.version);
+        let mut batches =
+            self.dataset.stored_rows(table, self.definition, Some(self.ids), partition).await?;
         let ids: HashMap<String, DeliveryId> =
             self.ids.iter().map(|id| (id.to_string(), *id)).collect();
-        let (mut batches, mut rows) =
-            (read_parts(self.dataset.store(), parts, &self.definition.table_schema()), Rows::new());
+        let mut rows = Rows::new();
         while let Some((_, batch)) = batches.try_next().await? {
             for ((id, source, row), _) in
                 identities(&batch).zip(pick(&batch)?).filter(|(_, picked)| *picked)

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use arrow::{
-    array::{Array, AsArray, BooleanArray, RecordBatch},
+    array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch},
     buffer::BooleanBuffer,
     compute::filter_record_batch,
     datatypes::Int64Type,
@@ -27,6 +27,7 @@ use crate::{
     numbering,
     read::{Reading, Wanted},
     review,
+    snapshot::SnapshotDate,
     stage::Stage,
     work::{Before, Work},
 };
@@ -100,6 +101,7 @@ pub(crate) async fn validate(work: &Work<'_>, before: Option<Before>) -> Result<
         fixes,
         settings,
         divisions: BTreeMap::new(),
+        date: SnapshotDate::default(),
         is_attempt: work.operation.kind == OperationKind::Retry && asked_here,
         only,
         partition,
@@ -122,7 +124,17 @@ pub(crate) async fn validate(work: &Work<'_>, before: Option<Before>) -> Result<
             }
         }
     }
-    Box::pin(validate.finish(before.is_none(), detected)).await
+    let date = match validate.only {
+        None => std::mem::take(&mut validate.date).finish(work).await?,
+        Some(_) => Ok(None),
+    };
+    match date {
+        Ok(date) => Box::pin(validate.finish(before.is_none(), date, detected)).await,
+        Err(refusal) => {
+            Box::pin(validate.stage.abandon()).await;
+            Ok(give_up(refusal))
+        }
+    }
 }
 
 /// The rows to validate, or `None` for all.
@@ -163,6 +175,7 @@ struct Validation<'a> {
     fixes: Fixes,
     settings: ReadSettings,
     divisions: BTreeMap<String, Division>,
+    date: SnapshotDate,
     deletes: Deletes,
     /// The rows that people condemned or purged, if this table has no reject record of that.
     thrown_out: RowSet,
@@ -219,6 +232,9 @@ impl Validation<'_> {
                 Err(refusal) => return Ok(Err(refusal)),
             };
             rows += chunk.rows.num_rows() as u64;
+            if let Some(refusal) = self.date.add(work, &chunk.rows, &chunk.is_accepted)? {
+                return Ok(Err(refusal));
+            }
             self.chunk(source, lineage.add_to(&chunk.rows)?, chunk).await?;
             if self.stage.partitions() > limit {
                 return Ok(Err(Refusal::too_many_partitions(limit)));
@@ -440,6 +456,7 @@ impl Validation<'_> {
     async fn finish(
         mut self,
         is_first: bool,
+        date: Option<(&str, ArrayRef)>,
         detected: BTreeMap<String, Detected>,
     ) -> Result<Staged> {
         let whole = self.only.is_none();
@@ -447,8 +464,7 @@ impl Validation<'_> {
             // Under other `source` settings, what was a row may be none.
             self.stage.move_on(self.rejected_rows, State::Withdrawn).await?;
             if self.work.definition.write.mode == WriteMode::Snapshot {
-                let no_row = RowSet::from_iter([RowId { source: String::new(), row: 0 }]);
-                self.stage.mark_ids(Mark::Snapshot, &no_row).await?;
+                self.stage.mark_snapshot(date).await?;
             }
         }
         let scope = match (is_first, whole) {

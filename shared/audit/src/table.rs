@@ -126,7 +126,7 @@ async fn read_books(
                 manifest.files().map(|file| (file.stored.key.clone(), file.stored.clone())),
             );
             if let Some(listed) = &manifest.superseded_files {
-                let files = listed.superseded.iter().chain(&listed.marks);
+                let files = listed.all();
                 files.clone().for_each(|file| replay.join(file.part(), version));
                 let before = std::mem::replace(
                     &mut superseded_files,

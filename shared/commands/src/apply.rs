@@ -77,6 +77,25 @@ impl Commands {
         files: &[DatasetFile],
         asker: &Asker,
     ) -> Result<Vec<Applied>, ApplyError> {
+        let mut all = files.to_vec();
+        for file in files {
+            let Ok(definition) = Definition::parse(&file.text) else { continue };
+            if let Some(dataset) = definition.name.history_of() {
+                let way_out = format!("set `write.history` in {dataset} instead");
+                let mistake = format!("{}: that name is for a history; {way_out}", file.label);
+                return Err(ApplyError::Mistakes(vec![mistake]));
+            }
+            all.extend(self.history_file(&definition).await?);
+        }
+        Box::pin(self.register(&all, asker)).await
+    }
+
+    /// The same for files that may be those of histories.
+    pub(crate) async fn register(
+        &self,
+        files: &[DatasetFile],
+        asker: &Asker,
+    ) -> Result<Vec<Applied>, ApplyError> {
         let (mut mistakes, mut parsed, mut labels) = (Vec::new(), Vec::new(), BTreeMap::new());
         for file in files {
             let at = |what: &dyn fmt::Display| format!("{}: {what}", file.label);

@@ -7,6 +7,7 @@ mod check;
 mod corrections;
 mod draft;
 mod dry_run;
+mod history;
 mod lineage;
 mod load;
 mod local;

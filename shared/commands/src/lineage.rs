@@ -21,21 +21,26 @@ pub(crate) struct Draft<'f> {
 }
 
 /// A dataset as its newest table will be. Readers must be ready for that one to be promoted.
+#[derive(Default)]
 struct Node {
-    definition: Arc<Definition>,
+    /// By `schema_v`. There is at least one.
+    definitions: BTreeMap<u32, Arc<Definition>>,
     sources: BTreeSet<DatasetName>,
+}
+
+impl Node {
+    fn newest(&self) -> &Definition {
+        self.definitions.values().next_back().expect("a node has a definition")
+    }
 }
 
 type Graph = BTreeMap<DatasetName, Node>;
 
 /// Enters one more definition of a dataset. The sources of the others stay, as they may still run.
-fn add(graph: &mut Graph, Node { definition, sources }: Node) {
-    let first = || Node { definition: definition.clone(), sources: BTreeSet::new() };
-    let node = graph.entry(definition.name.clone()).or_insert_with(first);
+fn add(graph: &mut Graph, definition: Arc<Definition>, sources: BTreeSet<DatasetName>) {
+    let node = graph.entry(definition.name.clone()).or_default();
     node.sources.extend(sources);
-    if node.definition.schema_v <= definition.schema_v {
-        node.definition = definition;
-    }
+    node.definitions.insert(definition.schema_v, definition);
 }
 
 /// Each problem of a file, with its place.
@@ -59,13 +64,16 @@ pub(crate) async fn plan<'f>(
         let sources = definition.gold.as_ref().map(|gold| sql.sources(&definition.name, gold));
         match sources.transpose() {
             Err(error) => mistakes.push(format!("{}: sql: {}", file.label, mistake(error)?)),
-            Ok(sources) => {
-                let draft = Node {
-                    definition: definition.clone().into(),
-                    sources: sources.unwrap_or_default(),
-                };
-                add(&mut graph, draft);
-            }
+            Ok(sources) => add(&mut graph, definition.clone().into(), sources.unwrap_or_default()),
+        }
+    }
+    for Draft { file, definition, .. } in drafts.iter().filter(|it| !it.definition.write.history) {
+        let history = definition.name.history();
+        if let Some((reader, _)) = graph.iter().find(|(_, node)| node.sources.contains(&history)) {
+            mistakes.push(format!(
+                "{}: {reader} reads {history}; set `write.history: true`",
+                file.label
+            ));
         }
     }
     let order = match sorted(&graph) {
@@ -79,7 +87,7 @@ pub(crate) async fn plan<'f>(
         drafts.into_iter().map(|draft| (draft.definition.name.clone(), draft)).collect();
     let (mut done, mut failed) = (Vec::<Draft>::new(), BTreeSet::new());
     for name in order {
-        let Node { definition, sources } = &graph[name];
+        let (definition, sources) = (graph[name].newest(), &graph[name].sources);
         let changed = done.iter().find(|draft| sources.contains(&draft.definition.name));
         let found = if sources.iter().any(|source| failed.contains(source)) {
             // Its source's mistake is the one to fix.
@@ -96,7 +104,8 @@ pub(crate) async fn plan<'f>(
             })
         } else {
             sql.bind(Relation::rows(name.clone()), definition, Vec::new());
-            match changed {
+            // A history takes its dataset's new columns once those are approved.
+            match changed.filter(|_| name.history_of().is_none()) {
                 Some(Draft { file, .. })
                     if let Err(error) = still_works(&sql, definition).await =>
                 {
@@ -137,7 +146,7 @@ async fn registered(datasets: &Datasets) -> Result<Graph> {
                 dataset.journal.definition(revision).await?,
                 dataset.journal.sources(revision).await?,
             );
-            add(&mut graph, Node { definition, sources });
+            add(&mut graph, definition, sources);
         }
     }
     Ok(graph)
@@ -181,7 +190,13 @@ async fn complete<'f>(
         let why = format!("there is no dataset {unknown}; apply its file first, or with this one");
         return in_file("sql", Error::Invalid(why));
     }
-    let outputs = match sql.outputs(&gold.sql).await {
+    // A history has the columns of the table with its own `schema_v`.
+    let source = name.history_of().and_then(|it| graph.get(&it));
+    let bind = |it: &Definition| sql.bind(Relation::rows(it.name.clone()), it, Vec::new());
+    source.and_then(|it| it.definitions.get(&draft.definition.schema_v)).inspect(|own| bind(own));
+    let outputs = sql.outputs(&gold.sql).await;
+    source.inspect(|source| bind(source.newest()));
+    let outputs = match outputs {
         Ok(outputs) => outputs,
         Err(error) => return in_file("sql", error),
     };
@@ -189,7 +204,7 @@ async fn complete<'f>(
         Ok(definition) => definition,
         Err(problems) => return Ok(Err(placed(file, &problems))),
     };
-    sql.bind(Relation::rows(name.clone()), &definition, Vec::new());
+    bind(&definition);
     for assertion in &gold.assertions {
         if let Err(error) = sql.check_assertion(assertion).await {
             return in_file("assertions", error);

@@ -124,8 +124,9 @@ async fn propose(
     {
         adds.extend(manifest.1.adds.iter().filter(|file| live.contains(&file.stored.key)).cloned());
     }
-    let SupersededFiles { mut superseded, mut marks } = replayed.superseded_files(&version).await?;
-    for (number, file) in adds.iter_mut().chain(&mut superseded).chain(&mut marks).enumerate() {
+    let mut stored = replayed.superseded_files(&version).await?;
+    let SupersededFiles { superseded, marks, links } = &mut stored;
+    for (number, file) in adds.iter_mut().chain(superseded).chain(marks).chain(links).enumerate() {
         let name = replayed.log.keys().in_run(&file.stored.key).map_or("part", |(_, name)| name);
         let stem = name.rsplit_once('-').map_or(name, |(stem, _)| stem);
         let key = keys::join(&delta.log.keys().run(run), &format!("{stem}-{number:04}.parquet"))?;
@@ -141,7 +142,7 @@ async fn propose(
         depends_on_rows: definition.write.mode != WriteMode::Append,
         adds,
         removes: read.files.keys().cloned().collect(),
-        superseded_files: has_superseded.then_some(SupersededFiles { superseded, marks }),
+        superseded_files: has_superseded.then_some(stored),
         ..Manifest::new(run, table, &definition, Purpose::Rebuild, ())?
     };
     dataset.staging.propose(&delta, &manifest).await.map(|()| run)

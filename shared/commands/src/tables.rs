@@ -83,6 +83,10 @@ impl Commands {
                 Ok((forced || !is_promoted).then_some((revision, schema_v)))
             })
             .await?;
+        let promoted = dataset.journal.catalog().await?.entry.promoted;
+        if !asker.dry_run && commands.history_has(name, promoted).await? {
+            Box::pin(commands.promote(&name.history(), Some(promoted), true, asker)).await?;
+        }
         TableChange::at(&workspace, name, Vec::from_iter(changed)).await
     }
 
@@ -118,6 +122,9 @@ impl Commands {
                 Ok(Some((revision, schema_v)))
             })
             .await?;
+        if !asker.dry_run && commands.history_has(name, schema_v).await? {
+            Box::pin(commands.retire(&name.history(), schema_v, asker)).await?;
+        }
         TableChange::at(&workspace, name, Vec::from_iter(changed)).await
     }
 

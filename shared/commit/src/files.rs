@@ -45,9 +45,7 @@ pub async fn files_of<N: RunNote>(
     if let Some(run) = version.commit.note.superseded_files() {
         let manifest: Manifest = store.require(&log.keys().manifest(run)).await?;
         let superseded_files = manifest.superseded_files.unwrap_or_default();
-        parts.extend(
-            superseded_files.superseded.iter().chain(&superseded_files.marks).map(DataFile::part),
-        );
+        parts.extend(superseded_files.all().map(DataFile::part));
     }
     Ok(parts)
 }

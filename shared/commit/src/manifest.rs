@@ -136,10 +136,7 @@ impl Manifest {
 
     /// Every file that the table needs because of this run.
     pub fn files(&self) -> impl Iterator<Item = &DataFile> {
-        let superseded_files = self.superseded_files.iter().flat_map(|superseded_files| {
-            superseded_files.superseded.iter().chain(&superseded_files.marks)
-        });
-        self.adds.iter().chain(superseded_files)
+        self.adds.iter().chain(self.superseded_files.iter().flat_map(SupersededFiles::all))
     }
 }
 

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use arrow::{
-    array::{ArrayRef, Int32Array, RecordBatch, new_null_array},
-    datatypes::{DataType, Field, SchemaBuilder, SchemaRef},
+    array::{ArrayRef, AsArray, Int32Array, RecordBatch, new_null_array},
+    datatypes::{DataType, Field, Int32Type, Schema, SchemaBuilder, SchemaRef},
 };
 use serde::{Deserialize, Serialize};
 use weir_dataset::{Definition, system};
@@ -21,6 +21,16 @@ pub struct SupersededFiles {
     pub superseded: Vec<DataFile>,
     /// [`Mark`]s.
     pub marks: Vec<DataFile>,
+    /// Links, which stand for the superseded rows of a snapshot that a later one has too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<DataFile>,
+}
+
+impl SupersededFiles {
+    /// All of them.
+    pub fn all(&self) -> impl Iterator<Item = &DataFile> + Clone {
+        self.superseded.iter().chain(&self.marks).chain(&self.links)
+    }
 }
 
 /// The column of a file of marks that says which each is.
@@ -47,6 +57,11 @@ impl Mark {
         [Self::Tombstone, Self::Kept, Self::AllKept, Self::Snapshot, Self::Erase]
             .into_iter()
             .find(|mark| *mark as i32 == code)
+    }
+
+    /// The mark that each of `rows` is, if it is one.
+    pub fn each_in(rows: &RecordBatch) -> impl Iterator<Item = Option<Self>> {
+        rows[MARK].as_primitive::<Int32Type>().iter().map(|code| Self::from_code(code?))
     }
 
     /// One such mark for each of `rows`.
@@ -78,4 +93,11 @@ pub fn marks_schema(definition: &Definition) -> SchemaRef {
     let mut schema = SchemaBuilder::from(definition.table_schema().fields());
     schema.push(Field::new(MARK, DataType::Int32, true));
     Arc::new(schema.finish())
+}
+
+/// Those of the columns of a file of marks that have these `names`.
+pub fn some_columns(definition: &Definition, names: &[&str]) -> SchemaRef {
+    let all = marks_schema(definition);
+    let wanted = all.fields().iter().filter(|field| names.contains(&field.name().as_str()));
+    Arc::new(Schema::new(wanted.cloned().collect::<Vec<_>>()))
 }

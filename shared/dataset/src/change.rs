@@ -155,7 +155,17 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         key,
         partition_by,
         rules: _,
-        write: Write { mode, order_by, delete_when, same_name, min_share: kept_share },
+        write:
+            write @ Write {
+                mode,
+                order_by,
+                delete_when,
+                keep_missing,
+                keep_when,
+                history,
+                same_name,
+                min_share: kept_share,
+            },
         quarantine: Quarantine { alert_share, max_attempts },
         breaker: Breaker { same_error, window, min_share },
         approval,
@@ -187,7 +197,14 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         additive("current", Some(current)),
         structural("partition_by", list(partition_by)),
         structural("write.mode", Some(mode.word())),
-        structural("write.order_by", order_by.as_ref()),
+        structural("write.order_by", (!order_by.is_empty()).then(|| order_by.join(", "))),
+        // Stored rows rely on `_unchanged`, once there is one.
+        Setting {
+            additive: write.keeps_values(),
+            ..additive("write.keep_missing", Some(keep_missing))
+        },
+        Setting { additive: write.keeps_values(), ..additive("write.keep_when", texts(keep_when)) },
+        additive("write.history", Some(history)),
         additive("write.delete_when", delete_when.as_ref()),
         additive("write.same_name", Some(same_name.word())),
         additive("write.min_share", Some(kept_share)),
@@ -248,6 +265,7 @@ fn source_settings(source: &Source, zone_moves_partitions: bool) -> Vec<Setting>
         timezone,
         manifest,
         wait_for_marker,
+        changes,
     } = source;
     let character = |byte: u8| format!("{:?}", char::from(byte));
     vec![
@@ -271,6 +289,7 @@ fn source_settings(source: &Source, zone_moves_partitions: bool) -> Vec<Setting>
         Setting { additive: !zone_moves_partitions, ..additive("timezone", Some(timezone)) },
         additive("manifest", Some(manifest)),
         additive("wait_for_marker", *wait_for_marker),
+        structural("changes", changes.map(Keyword::word)),
     ]
 }
 

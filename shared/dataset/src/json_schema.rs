@@ -31,6 +31,19 @@ impl JsonSchema for Scalar {
     }
 }
 
+/// A name, or a list of them.
+pub(crate) struct OneOrMore;
+
+impl JsonSchema for OneOrMore {
+    fn schema_name() -> Cow<'static, str> {
+        "OneOrMore".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        schemars::json_schema!({"type": ["string", "array"], "items": {"type": "string"}})
+    }
+}
+
 /// One of the words of `K`.
 pub(crate) struct OneOf<K>(K);
 

@@ -2,7 +2,9 @@
 
 use weir_value::{BinaryEncoding, DateOrder, DecimalMark, EpochUnit};
 
-use crate::{Approval, Compression, DatePart, Format, LineEnds, Otherwise, SameName, WriteMode};
+use crate::{
+    Approval, Compression, DatePart, Feed, Format, LineEnds, Otherwise, SameName, WriteMode,
+};
 
 /// One table gives the parser, its messages, the JSON Schema and the list of changes their words.
 pub(crate) trait Keyword: Copy + PartialEq + 'static {
@@ -27,6 +29,10 @@ impl Keyword for bool {
 
 impl Keyword for BinaryEncoding {
     const WORDS: &[(&str, Self)] = &[("base64", Self::Base64), ("hex", Self::Hex)];
+}
+
+impl Keyword for Feed {
+    const WORDS: &[(&str, Self)] = &[("debezium", Self::Debezium), ("dms", Self::Dms)];
 }
 
 impl Keyword for Format {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+const HISTORY: &str = "__history";
 const DEFAULT_DOMAIN: &str = "default";
 
 /// Keeps every key, file name and subject that holds a name well within its system's limit.
@@ -32,6 +33,18 @@ impl DatasetName {
     pub fn dataset(&self) -> &str {
         &self.dataset
     }
+
+    /// The name of its history.
+    #[must_use]
+    pub fn history(&self) -> Self {
+        Self { domain: self.domain.clone(), dataset: format!("{}{HISTORY}", self.dataset) }
+    }
+
+    /// The dataset whose history this is, if it is one.
+    pub fn history_of(&self) -> Option<Self> {
+        let dataset = self.dataset.strip_suffix(HISTORY)?.to_owned();
+        Some(Self { domain: self.domain.clone(), dataset })
+    }
 }
 
 /// Why a text is not a [`DatasetName`].
@@ -47,7 +60,7 @@ impl FromStr for DatasetName {
 
     fn from_str(name: &str) -> Result<Self, InvalidName> {
         let (domain, dataset) = name.split_once('.').unwrap_or((DEFAULT_DOMAIN, name));
-        match flaw(domain).or_else(|| flaw(dataset)) {
+        match flaw(domain).or_else(|| flaw(dataset.strip_suffix(HISTORY).unwrap_or(dataset))) {
             Some(cause) => Err(InvalidName { name: name.to_owned(), cause }),
             None => Ok(Self { domain: domain.to_owned(), dataset: dataset.to_owned() }),
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 
-use crate::json_schema::OneOf;
+use crate::json_schema::{OneOf, OneOrMore, Scalar};
 use crate::sql::Expression;
 use crate::{Otherwise, Rule};
 
@@ -16,11 +16,22 @@ pub struct Write {
     /// delivery is the whole table.
     #[schemars(with = "Option<OneOf<WriteMode>>")]
     pub mode: WriteMode,
-    /// For `upsert`, the column that says which row of a key is the latest.
-    pub order_by: Option<String>,
+    /// For `upsert`, the column or columns that say which row of a key is the latest. For `snapshot`,
+    /// the column that has each snapshot's date.
+    #[schemars(with = "Option<OneOrMore>")]
+    pub order_by: Vec<String>,
     /// For `upsert`, a SQL condition. A row that meets it deletes its key.
     #[schemars(with = "Option<String>")]
     pub delete_when: Option<Expression>,
+    /// For `upsert`, whether a column that a change leaves out keeps its stored value.
+    #[schemars(with = "Option<bool>")]
+    pub keep_missing: bool,
+    /// For `upsert`, texts that stand for the stored value. `""` is an empty cell, or null.
+    #[schemars(with = "Option<Vec<Scalar>>")]
+    pub keep_when: Vec<String>,
+    /// Whether to keep `DATASET__history`, with a row for each version of each key.
+    #[schemars(with = "Option<bool>")]
+    pub history: bool,
     /// Whether new bytes under an old file name `add` to the earlier delivery or `replace` it.
     #[schemars(with = "Option<OneOf<SameName>>")]
     pub same_name: SameName,
@@ -32,14 +43,34 @@ pub struct Write {
 
 impl Default for Write {
     fn default() -> Self {
-        let (mode, order_by, delete_when, same_name) = Default::default();
-        Self { mode, order_by, delete_when, same_name, min_share: 0.5 }
+        let (mode, order_by, delete_when, keep_missing, keep_when, history, same_name) =
+            Default::default();
+        Self {
+            mode,
+            order_by,
+            delete_when,
+            keep_missing,
+            keep_when,
+            history,
+            same_name,
+            min_share: 0.5,
+        }
     }
 }
 
 impl Write {
     /// A table with fewer rows than this may lose any but its last.
     const FEW_ROWS: u64 = 10;
+
+    /// Whether a change may leave some columns as they were.
+    pub fn keeps_values(&self) -> bool {
+        self.keep_missing || !self.keep_when.is_empty()
+    }
+
+    /// Whether a change leaves the columns that it does not name as they were.
+    pub fn keeps_absent(&self) -> bool {
+        self.keep_missing || self.keep_when.iter().any(String::is_empty)
+    }
 
     /// Whether it takes a person to let a table go from `before` rows to `after`.
     pub fn shrinks_too_far(&self, before: u64, after: u64) -> bool {

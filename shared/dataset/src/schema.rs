@@ -126,10 +126,11 @@ pub fn check_values(column: &dyn Array) -> Result<(), Failure> {
 }
 
 impl Definition {
-    /// A validated row: the declared columns, the derived partitions, `_row` and `_rescued`.
+    /// A validated row: the declared columns, the derived partitions, `_row`, `_rescued` and any
+    /// `_unchanged`.
     pub fn row_schema(&self) -> SchemaRef {
         let system = [(system::ROW, ColumnType::Int64), (system::RESCUED, ColumnType::Json)];
-        schema(self.own_columns().chain(system))
+        schema(self.own_columns().chain(system).chain(self.unchanged_column()))
     }
 
     /// A published row. See [`Self::table_columns`].
@@ -159,7 +160,13 @@ impl Definition {
             (system::INGESTED_AT, ColumnType::Timestamp),
             (system::RESCUED, ColumnType::Json),
         ];
-        self.own_columns().chain(system.into_iter().filter(|_| self.gold.is_none())).collect()
+        let system = system.into_iter().filter(|_| self.gold.is_none());
+        self.own_columns().chain(system).chain(self.unchanged_column()).collect()
+    }
+
+    fn unchanged_column(&self) -> Option<(&str, ColumnType)> {
+        let names = ColumnType::Nested(&Nested::Array(ColumnType::String));
+        self.write.keeps_values().then_some((system::UNCHANGED, names))
     }
 
     /// The table's partition columns, outermost first.

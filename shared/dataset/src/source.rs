@@ -4,8 +4,8 @@ use encoding_rs::Encoding;
 use schemars::JsonSchema;
 use weir_value::{DateOrder, DecimalMark, TimeZone};
 
-use crate::Delimiter;
 use crate::json_schema::{OneOf, Scalar};
+use crate::{Delimiter, Feed};
 
 /// How files are read. What is left out is detected for each file.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
@@ -14,6 +14,9 @@ pub struct Source {
     /// The file format.
     #[schemars(with = "Option<OneOf<Format>>")]
     pub format: Option<Format>,
+    /// The tool that wrote the files, if they hold the changes of a database. That makes it an upsert.
+    #[schemars(with = "Option<OneOf<Feed>>")]
+    pub changes: Option<Feed>,
     /// The compression around it.
     #[schemars(with = "Option<OneOf<Compression>>")]
     pub compression: Option<Compression>,
@@ -74,6 +77,7 @@ impl Default for Source {
     fn default() -> Self {
         Self {
             format: None,
+            changes: None,
             compression: None,
             members: None,
             delimiter: None,

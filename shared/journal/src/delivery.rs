@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use chrono::{DateTime, SubsecRound, Utc};
+use chrono::{DateTime, SecondsFormat, SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
+use weir_dataset::system;
 use weir_reader::{Origin, Refusal};
 use weir_store::{ArrivalId, DeliveryId, Store, Stored, keys};
 
@@ -170,6 +171,16 @@ impl Delivery {
         let mut lines: Vec<String> = self.files.iter().map(line).collect();
         lines.sort();
         vec![blake3::hash(lines.concat().as_bytes()).to_string()]
+    }
+
+    /// What the rows of its file `source` have in the columns that say where they are from.
+    pub fn lineage(&self, source: &str) -> BTreeMap<String, Option<String>> {
+        let values = [
+            (system::DELIVERY_ID, self.id.to_string()),
+            (system::SOURCE, source.to_owned()),
+            (system::INGESTED_AT, self.ingested_at.to_rfc3339_opts(SecondsFormat::Micros, true)),
+        ];
+        values.map(|(column, value)| (column.to_owned(), Some(value))).into()
     }
 
     /// The size of its files together.

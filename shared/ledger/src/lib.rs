@@ -13,10 +13,12 @@ mod gold;
 mod input;
 mod job;
 mod landing;
+mod links;
 mod pin;
 mod promotion;
 mod reading;
 mod staging;
+mod stored;
 mod sweeps;
 
 pub use crate::{
@@ -28,9 +30,11 @@ pub use crate::{
     gold::{GoldDecisions, GoldInUse},
     job::{Job, OpenWork},
     landing::{Landed, Landing},
+    links::{Link, Links},
     pin::Pin,
     promotion::Shortfall,
     reading::{ReadSettings, Scan},
     staging::{FAILED, RENUMBERED, Scope, Staged, StagedJob, Staging},
+    stored::Snapshot,
     sweeps::Sweeps,
 };

@@ -1,7 +1,7 @@
 //! Records that have been split into cells but not yet typed. Every format produces these.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use weir_dataset::ColumnType;
 use crate::json::wrappers;
 use crate::nested::Split;
 use crate::request::{Destination, Heading, Request};
+use crate::unchanged::Unchanged;
 use crate::{Original, Reason, json};
 
 /// A block is read once for each column, so it should stay in a core's own cache.
@@ -159,6 +160,7 @@ pub(crate) struct Block {
     pub(crate) decoded: Vec<Cell>,
     /// Each nested column by its place, once it has been taken apart.
     pub(crate) nested: BTreeMap<usize, Split>,
+    pub(crate) unchanged: Unchanged,
     /// What the cells, and the names that `_rescued` will repeat, take besides `text`.
     overhead_bytes: usize,
     /// The member or the sheet that the records are from, in a file of several.
@@ -179,6 +181,7 @@ impl Block {
             extras: Vec::new(),
             decoded: Vec::new(),
             nested: BTreeMap::new(),
+            unchanged: Unchanged::default(),
             overhead_bytes: 0,
             member: None,
             ends_table: false,
@@ -329,6 +332,9 @@ impl Block {
     ) -> Result<(), Reason> {
         // With no columns, the caller is after the names of fields as much as their values.
         if cell.kind == Kind::Missing && !self.columns.is_empty() {
+            if self.request.keeps_missing {
+                self.put_nulls(to);
+            }
             return Ok(());
         }
         let index = self.records.len() - 1;
@@ -354,6 +360,21 @@ impl Block {
             self.overhead_bytes += name.len() + size_of::<(Arc<str>, Cell)>();
         }
         Ok(())
+    }
+
+    /// Says that the current record has null, and does not merely lack, all that `to` feeds.
+    fn put_nulls(&mut self, to: &Destination) {
+        let (null, mut columns) = (self.store(Kind::Missing, "null"), HashSet::new());
+        to.reach(&mut columns);
+        for column in columns {
+            let last = self.columns[column].get_mut(self.records.len() - 1);
+            last.into_iter().filter(|it| it.kind == Kind::Missing).for_each(|it| *it = null);
+        }
+    }
+
+    /// Whether the header has a field that simply is this column.
+    pub(crate) fn has_heading_for(&self, column: usize) -> bool {
+        self.headings.iter().any(|heading| heading.destination.columns.contains(&column))
     }
 
     /// The value that `cell` wraps, if it is one of MongoDB's wrappers, or else `cell`.
@@ -419,16 +440,19 @@ impl Block {
         self.records[index].fault = None;
         self.fill_from_folders(index..index + 1);
         for (column, text) in cells.iter().filter_map(|(name, text)| Some((place(name)?, text))) {
-            self.columns[column][index] =
-                if text.is_empty() { Cell::MISSING } else { self.store(Kind::Text, text) };
+            self.columns[column][index] = if text.is_empty() {
+                self.store(Kind::Missing, "null")
+            } else {
+                self.store(Kind::Text, text)
+            };
         }
     }
 
     /// Gives these records the values of the file's folders, for the columns that they do not name.
     pub(crate) fn fill_from_folders(&mut self, records: Range<usize>) {
-        let (request, headings) = (Arc::clone(&self.request), Arc::clone(&self.headings));
+        let request = Arc::clone(&self.request);
         for (&column, text) in request.folders.iter().filter(|(_, text)| !text.is_empty()) {
-            if headings.iter().any(|heading| heading.destination.columns.contains(&column)) {
+            if self.has_heading_for(column) {
                 continue;
             }
             let value = self.store(Kind::Text, text);

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use weir_dataset::header_key;
+use weir_dataset::{Feed, header_key};
 
+use crate::dms;
 use crate::request::{Heading, Request, needed};
 use crate::{Reason, Refusal};
 
@@ -24,8 +25,9 @@ pub(crate) struct Start {
 
 /// Finds the table in `rows`. Whether its header will do is for [`Request::check`] to say.
 pub(crate) fn find(request: &Request, rows: &[Row]) -> Start {
+    let is_dms = request.source.changes == Some(Feed::Dms);
     let (index, has_header) = if !request.source.header {
-        (0, false)
+        (0, is_dms && rows.first().is_some_and(|first| dms::is_header(request, first)))
     } else if request.source.title_rows.is_some() || rows.is_empty() {
         (0, true)
     } else if request.columns.is_empty() {
@@ -36,6 +38,7 @@ pub(crate) fn find(request: &Request, rows: &[Row]) -> Start {
     let first = rows.get(index).map_or(&[][..], Vec::as_slice);
     let headings = match has_header {
         true => request.headings(first),
+        false if is_dms => dms::headings(request, first),
         false if request.columns.is_empty() => request.headings_by_position(first.len()),
         false if first.len() < request.wanted().count() => {
             request.headings_by_position(request.wanted().count() - request.folders.len())

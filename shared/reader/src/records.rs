@@ -12,7 +12,7 @@ use crate::footer::Footer;
 use crate::input::Pages;
 use crate::request::{Heading, Request};
 use crate::text::TextFile;
-use crate::{ReadError, Refusal, dispatch};
+use crate::{ReadError, Refusal, dispatch, dms};
 
 /// A format's part in reading.
 pub(crate) trait Records: Send {
@@ -64,6 +64,9 @@ pub(crate) struct Blocks {
 impl Blocks {
     pub(crate) fn open(pages: Pages, request: Arc<Request>) -> Result<Self, ReadError> {
         let mut archive = None;
+        if request.source.changes == Some(weir_dataset::Feed::Dms) {
+            dms::check(&request)?;
+        }
         let (opened, text) = pages.blame(guarded(|| {
             let content = Content::of_file(&pages, request.limits.decompression_ratio);
             let head = content.head()?;
@@ -84,7 +87,7 @@ impl Blocks {
             absent: request
                 .wanted()
                 .map(|(index, _)| index)
-                .filter(|it| !request.folders.contains_key(it))
+                .filter(|it| !request.folders.contains_key(it) && !request.keeps_missing)
                 .collect(),
             archive,
             rows: 0,

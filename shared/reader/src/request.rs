@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use weir_dataset::{Column, ColumnType, Definition, Limits, Source, header_key};
+use weir_dataset::{Column, ColumnType, Definition, Feed, Limits, Source, header_key};
 
 use crate::typing::Typer;
-use crate::{Origin, Refusal};
+use crate::unchanged::always_given;
+use crate::{Origin, Refusal, dms};
 
 /// The part of a definition that splitting needs. The default has no columns, and so takes every
 /// field of a file as undeclared.
@@ -27,6 +28,8 @@ pub(crate) struct Request {
     /// There are none unless a footer is declared.
     pub(crate) typers: Vec<Typer>,
     pub(crate) has_binary_or_nested: bool,
+    /// Whether a column that a record leaves out is unchanged, and so differs from a null.
+    pub(crate) keeps_missing: bool,
     /// The [`header_key`] of each column that is read from a `path`.
     nested: HashSet<String>,
     /// The columns that a row needs to delete its key, if any row may.
@@ -112,6 +115,10 @@ impl Request {
                 root.add(path, index);
             }
         }
+        let (mut columns, always) = (definition.columns.clone(), always_given(definition));
+        for column in columns.iter_mut().filter(|_| definition.write.keeps_absent()) {
+            column.required &= always.contains(column.name.as_str());
+        }
         let in_file = || definition.columns.iter().filter(|column| column.in_file());
         let footed = definition.columns.iter().filter(|_| definition.source.footer_lines > Some(0));
         Self {
@@ -126,7 +133,8 @@ impl Request {
                 .any(|it| matches!(it.column_type, ColumnType::Binary | ColumnType::Nested(_))),
             source: definition.source.clone(),
             limits: definition.limits.clone(),
-            columns: definition.columns.clone(),
+            keeps_missing: definition.write.keeps_absent(),
+            columns,
             root,
             ..Self::default()
         }
@@ -134,14 +142,16 @@ impl Request {
 
     /// For a file that came from `origin`.
     pub(crate) fn of(definition: &Definition, origin: Origin) -> Self {
-        let mut request = Self::new(definition);
-        for (key, value) in origin.fields() {
+        let mut request = Self { origin, ..Self::new(definition) };
+        let is_dms = definition.source.changes == Some(Feed::Dms);
+        let named = if is_dms { dms::fields(&request) } else { Vec::new() };
+        for (key, value) in request.origin.fields().into_iter().chain(named).collect::<Vec<_>>() {
             for &column in request.root.inner(&key).iter().flat_map(|field| &field.columns) {
                 request.columns[column].required = false;
                 request.folders.insert(column, value.clone());
             }
         }
-        Self { origin, ..request }
+        request
     }
 
     /// Takes every field of a file as undeclared.

@@ -21,6 +21,7 @@ use crate::nested::{Found, Split};
 use crate::reject::quote;
 use crate::request::needed_to_delete;
 use crate::typing::{Flaw, Typed, Typer};
+use crate::unchanged::Unchanged;
 use crate::{Original, Reason, Reject, calendar, constraint, origin};
 
 /// The values inside a row give it no more reasons once it has this many.
@@ -70,7 +71,7 @@ pub(crate) struct RowValidator {
 #[derive(Default)]
 struct Findings {
     reasons: BTreeMap<usize, Vec<Reason>>,
-    /// Values that are null only because they could not be read, by column and row.
+    /// Values that are null only because they could not be read or are unchanged, by column and row.
     unreadable: HashSet<(usize, usize)>,
 }
 
@@ -99,8 +100,11 @@ impl RowValidator {
         self.typers.len()
     }
 
-    /// Takes a block's nested columns apart, which must come before all else.
+    /// Finds a block's unchanged cells and takes its nested columns apart. This comes before all else.
     pub(crate) fn split(&self, block: &mut Block) {
+        if self.definition.write.keeps_values() {
+            block.unchanged = Unchanged::take(block, &self.definition);
+        }
         for (place, whole) in &self.nested {
             let split = Split::of(block, *place, &self.definition.columns[*place], whole);
             block.nested.insert(*place, split);
@@ -155,10 +159,20 @@ impl RowValidator {
     }
 
     /// Applies expressions, constraints and rules to what [`RowValidator::read`] made of `block`.
-    pub(crate) fn validate(&self, block: Block, typed: Vec<Typed>) -> Result<Chunk, ArrowError> {
+    pub(crate) fn validate(
+        &self,
+        mut block: Block,
+        typed: Vec<Typed>,
+    ) -> Result<Chunk, ArrowError> {
         let columns = &self.definition.columns;
         let mut findings = Findings::default();
         let mut arrays = self.assemble(&block, typed, &mut findings)?;
+        for (row, reason) in block.unchanged.spread(&self.definition) {
+            findings.add(row, reason);
+        }
+        for (row, columns) in &block.unchanged.0 {
+            findings.unreadable.extend(columns.iter().map(|column| (*column, *row)));
+        }
         self.compute(&block, &mut arrays, &mut findings)?;
         for (index, (column, array)) in columns.iter().zip(&arrays).enumerate() {
             for (row, reason) in constraint::check(column, array)? {
@@ -177,6 +191,9 @@ impl RowValidator {
         arrays.extend(self.partitions(&arrays)?);
         let numbers = block.records.iter().map(|record| record.row.cast_signed());
         arrays.extend([Arc::new(Int64Array::from_iter_values(numbers)), rescued(&block)]);
+        if self.definition.write.keeps_values() {
+            arrays.push(block.unchanged.names(&self.definition, block.records.len()));
+        }
         let batch = RecordBatch::try_new(Arc::clone(&self.schema), arrays)?;
         Ok(divide(block, batch, findings.reasons, warned))
     }

@@ -466,8 +466,10 @@ impl TableKeys {
             return Some(InTable::Success(run));
         }
         let (name, stems) = match key.filename()?.rsplit_once('.')? {
-            (name, "parquet") => (name, ["part", "_superseded", "_marks"]),
-            (name, "keys") => (name, ["_part", "_superseded", "_marks"]),
+            (name, "parquet") => {
+                (name, &["part", "_superseded", "_marks", "_links", "_older_links"][..])
+            }
+            (name, "keys") => (name, &["_part", "_superseded", "_marks"][..]),
             _ => return None,
         };
         let (stem, number) = name.split_once('-')?;
@@ -514,6 +516,7 @@ mod tests {
             (table.success(run), Some(InTable::Success(run))),
             (in_run("year=2026/part-0012.parquet"), Some(InTable::Data(run))),
             (in_run("_marks-0000.parquet"), Some(InTable::Data(run))),
+            (in_run("_older_links-0000.parquet"), Some(InTable::Data(run))),
             (in_run("part-0000 copy.parquet"), None),
             (in_run("mine-0000.parquet"), None),
             (join(&table.log(), "10.checkpoint.parquet").unwrap(), None),

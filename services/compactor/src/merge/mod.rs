@@ -4,11 +4,14 @@
 //! 2. `scope` finds the rows that they displace, and `key_matches` those that may share a key.
 //! 3. `plan` reads just those, through `scan`, sorts them by key, and has `resolve` say which row
 //!    gets each key.
-//! 4. `conflict` gives repeats and conflicts their reject records.
+//! 4. `conflict` gives repeats and conflicts their reject records, `fill` gives unchanged columns
+//!    their values, and `link` spares storing the rows that a snapshot has again.
 //! 5. `rewrite` takes in the staged files, and writes again those that lose a row.
 
 mod conflict;
+mod fill;
 mod key_matches;
+mod link;
 mod plan;
 mod positions;
 mod resolve;

@@ -10,10 +10,13 @@ use weir_dataset::WriteMode;
 use weir_ledger::Scope;
 use weir_spill::{Sorted, Sorter};
 use weir_store::{DeliveryId, Result};
+use weir_table::DataFile;
 
 use crate::merge::{
     conflict::{self, Book, Conflict},
+    fill::{self, Patch},
     key_matches::add_key_matches,
+    link,
     positions::{Move, Moves, RowPosition, RowPositions},
     resolve::{Claim, Race, Rank, Rules},
     row::Row,
@@ -22,20 +25,51 @@ use crate::merge::{
     scope::Displaced,
 };
 
-/// Gives the moves, and enters repeats and conflicts in the `books` of their operations.
-pub(crate) async fn plan(run: &Run<'_>, books: &mut [Book<'_>]) -> Result<Moves> {
+/// What a run does other than to leave rows where their files are.
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub(crate) moves: Moves,
+    pub(crate) patches: Option<Sorted<Patch>>,
+    /// The files of the links for rows that it drops.
+    pub(crate) links: Vec<DataFile>,
+}
+
+/// Gives the plan, and enters repeats and conflicts in the `books` of their operations.
+pub(crate) async fn plan(run: &Run<'_>, books: &mut [Book<'_>]) -> Result<Plan> {
     let (mut scanner, mut moves) = (Scanner::new(run), Moves::default());
     let displaced = Displaced::find(run, books, &mut scanner, &mut moves).await?;
+    // A superseded row can win only when some other row has gone.
+    let mut reads_superseded = displaced.rows.count() > 0 || run.has_expanded;
     let mut planner = Planner { run, scanner, displaced, moves, seated: RowPositions::default() };
-
-    let rows = planner.read(&planner.concerned().await?).await?;
-    let entrants = planner.displace(&rows).await?;
-    if run.definition.write.mode != WriteMode::Append || !run.definition.key.is_empty() {
-        let key_conflicts = planner.decide(&rows, &planner.rules(entrants).await?, books).await?;
-        conflict::enter(books, &key_conflicts, &planner.scanner.origins).await?;
+    let (write, mut plan) = (&run.definition.write, Plan::default());
+    loop {
+        let rows = planner.read(&planner.concerned(reads_superseded).await?).await?;
+        let entrants = planner.displace(&rows).await?;
+        if write.mode == WriteMode::Append && run.definition.key.is_empty() {
+            break;
+        }
+        let rules = planner.rules(&entrants).await?;
+        if write.keeps_values() {
+            plan.patches =
+                Box::pin(fill::plan(run, &rows, &rules, &planner.moves, reads_superseded)).await?;
+            if plan.patches.is_none() {
+                reads_superseded = true;
+                continue;
+            }
+        }
+        let key_conflicts = planner.decide(&rows, &rules, books).await?;
+        let (origins, moves) = (&planner.scanner.origins, &mut planner.moves);
+        conflict::enter(books, &key_conflicts, origins).await?;
+        if let Some(patches) = &plan.patches {
+            fill::touch(run, patches, moves).await?;
+        } else if write.mode == WriteMode::Snapshot {
+            plan.links =
+                Box::pin(link::link(run, &rows, (&rules, &entrants.dates), origins, moves)).await?;
+        }
+        break;
     }
     books.iter_mut().for_each(|book| book.note_freed(&planner.displaced.freed));
-    Ok(planner.moves)
+    Ok(Plan { moves: planner.moves, ..plan })
 }
 
 struct Planner<'a> {
@@ -54,6 +88,8 @@ struct Entrants {
     ranked: BTreeSet<u32>,
     /// Those that have a [`Mark::AllKept`].
     keep_all: BTreeSet<u32>,
+    /// The [`Row::order`] of each snapshot.
+    dates: HashMap<DeliveryId, Box<[u8]>>,
 }
 
 impl Planner<'_> {
@@ -66,12 +102,11 @@ impl Planner<'_> {
     }
 
     /// The rows that must be looked at. With any row come all those that have its key.
-    async fn concerned(&self) -> Result<RowPositions> {
+    async fn concerned(&self, with_superseded: bool) -> Result<RowPositions> {
         let (run, displaced) = (self.run, &self.displaced.rows);
-        // A superseded row can win only when some other row has gone.
-        let homes: &[Home] = match displaced.count() {
-            0 => &[Home::Table, Home::Marks],
-            _ => &[Home::Table, Home::Marks, Home::Superseded],
+        let homes: &[Home] = match with_superseded {
+            false => &[Home::Table, Home::Marks],
+            true => &[Home::Table, Home::Marks, Home::Superseded],
         };
         if run.definition.write.mode == WriteMode::Snapshot {
             return Ok(run.all_rows_where(|source| homes.contains(&source.home)));
@@ -94,8 +129,11 @@ impl Planner<'_> {
         let run = self.run;
         let may_come_again = self.displaced.rows.count() > 0
             && run.sources.iter().any(|source| source.staged_by().is_some());
-        let mut scan =
-            self.scanner.scan(positions, may_come_again || run.definition.has_key_conflicts())?;
+        let write = &run.definition.write;
+        let compares_values = write.mode == WriteMode::Snapshot
+            || write.keeps_values()
+            || run.definition.has_key_conflicts();
+        let mut scan = self.scanner.scan(positions, may_come_again || compares_values)?;
         let mut sorter = Sorter::new(run.dataset.lake.memory());
         while let Some(rows) = self.scanner.next(&mut scan).await? {
             for row in &rows {
@@ -127,6 +165,8 @@ impl Planner<'_> {
                 }
                 if row.mark == Some(Mark::AllKept) {
                     entrants.keep_all.insert(row.origin);
+                } else if row.mark == Some(Mark::Snapshot) {
+                    entrants.dates.insert(self.scanner.origins.delivery(row.origin), row.order);
                 }
             }
         }
@@ -144,7 +184,9 @@ impl Planner<'_> {
                 continue;
             }
             // A row that comes again with the same values stays where it is, and so does its file.
-            if let Some(again) = staged().find(|row| row.values == earlier.values) {
+            if let Some(again) =
+                staged().find(|row| (row.values, &row.order) == (earlier.values, &earlier.order))
+            {
                 moves.set(again.position, Move::Drop);
             } else if displaced.take_out(run, earlier, &scanner.origins, moves) {
                 staged().for_each(|row| seated.insert(row.position));
@@ -152,16 +194,17 @@ impl Planner<'_> {
         }
     }
 
-    async fn rules(&self, Entrants { ranked, keep_all }: Entrants) -> Result<Rules> {
+    async fn rules(&self, Entrants { ranked, keep_all, dates }: &Entrants) -> Result<Rules> {
         let origins = &self.scanner.origins;
         let ids: BTreeSet<DeliveryId> = ranked.iter().map(|it| origins.delivery(*it)).collect();
-        let deliveries = match self.run.definition.write.mode {
+        let mut deliveries: Vec<_> = match self.run.definition.write.mode {
             // The journal's order, which a replay has too, however it falls into runs.
             WriteMode::Append => {
                 self.run.operations.iter().map(|ready| ready.delivery.clone()).collect()
             }
             _ => self.run.dataset.journal.deliveries(ids).await?,
         };
+        deliveries.sort_by_key(|delivery| dates.get(&delivery.id));
         let places: HashMap<DeliveryId, usize> =
             deliveries.iter().enumerate().map(|(place, delivery)| (delivery.id, place)).collect();
         let rank = |(id, source): &(DeliveryId, String)| {

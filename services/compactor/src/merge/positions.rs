@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, ops::Range};
 
 use arrow::{array::BooleanBufferBuilder, util::bit_iterator::BitIndexIterator};
+use bytes::{Buf, TryGetError};
 
 use crate::merge::run::Home;
 
@@ -11,6 +12,18 @@ use crate::merge::run::Home;
 pub(crate) struct RowPosition {
     pub(crate) source: u32,
     pub(crate) place: u32,
+}
+
+impl RowPosition {
+    /// As bytes that sort as positions do.
+    pub(crate) fn to_bytes(self) -> [u8; 8] {
+        (u64::from(self.source) << 32 | u64::from(self.place)).to_be_bytes()
+    }
+
+    /// Takes one from the start of `bytes`.
+    pub(crate) fn read(bytes: &mut &[u8]) -> Result<Self, TryGetError> {
+        Ok(Self { source: bytes.try_get_u32()?, place: bytes.try_get_u32()? })
+    }
 }
 
 /// A set of rows.

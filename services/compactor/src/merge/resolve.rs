@@ -97,6 +97,7 @@ mod tests {
             values: 0,
             order: [order].into(),
             mark,
+            cells: Vec::new(),
         };
         (0..).zip(rows).map(row).collect()
     }

@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 
 use arrow::{buffer::BooleanBuffer, compute::filter_record_batch};
-use futures::TryStreamExt;
+use futures::{TryStreamExt, future::OptionFuture};
 use weir_commit::superseded_files::{Mark, SupersededFiles, marks_schema};
 use weir_dataset::WriteMode;
 use weir_store::{Error, Result};
 use weir_table::{DataFile, FileWriter, Partition, conform, read_parts};
 
 use crate::merge::{
+    fill::Patcher,
+    link,
+    plan::Plan,
     positions::{Move, Moves, RowPosition},
     run::{Home, Listed, Run, Source},
 };
@@ -27,7 +30,10 @@ pub(crate) struct Written {
     pub(crate) superseded_files: Option<SupersededFiles>,
 }
 
-pub(crate) async fn rewrite(run: &Run<'_>, moves: &Moves) -> Result<Written> {
+pub(crate) async fn rewrite(run: &Run<'_>, plan: Plan) -> Result<Written> {
+    let moves = &plan.moves;
+    // A snapshot writes its whole table anyway, and each of its manifests lists these files for ever.
+    let crowd = if run.definition.write.mode == WriteMode::Snapshot { 2 } else { SMALL_FILES };
     let is_small_superseded = |source: &Source| {
         matches!(source.listed, Listed::SupersededFiles(_)) && source.part.size_bytes < SMALL_BYTES
     };
@@ -36,10 +42,10 @@ pub(crate) async fn rewrite(run: &Run<'_>, moves: &Moves) -> Result<Written> {
             .iter()
             .filter(|source| source.home == home && is_small_superseded(source))
             .count()
-            >= SMALL_FILES
+            >= crowd
     };
     let is_touched = |(place, source): (usize, &Source)| {
-        source.staged_by().is_some()
+        matches!(source.listed, Listed::Staged(..) | Listed::Expanded)
             || !moves.of(place as u32).is_empty()
             || (is_small_superseded(source) && is_crowded(source.home))
     };
@@ -50,14 +56,22 @@ pub(crate) async fn rewrite(run: &Run<'_>, moves: &Moves) -> Result<Written> {
     };
     let to_read: Vec<u32> = (0..touched.len() as u32).filter(keeps_a_row).collect();
 
-    let [adds, superseded, mut marks] = route(run, &to_read, moves).await?;
+    let [adds, superseded, mut marks] = route(run, &to_read, &plan).await?;
     if run.definition.write.mode == WriteMode::Snapshot {
         // They have the keys of rejected rows, which may be purged. No run skips them by key.
         let key: Vec<&str> = run.definition.key.iter().map(String::as_str).collect();
         marks.iter_mut().for_each(|file| _ = file.drop_bounds(&key));
     }
-    let mut superseded_changed = !superseded.is_empty() || !marks.is_empty();
-    let (mut superseded_files, mut removes) = (SupersededFiles { superseded, marks }, Vec::new());
+    let mut superseded_changed =
+        !superseded.is_empty() || !marks.is_empty() || !plan.links.is_empty() || run.has_expanded;
+    let (mut small, mut links): (Vec<_>, Vec<_>) =
+        run.links.iter().cloned().partition(|it| it.stored.size_bytes < SMALL_BYTES);
+    if small.len() >= crowd && superseded_changed {
+        small = Box::pin(link::join(run, &small)).await?;
+    }
+    links.extend(small.into_iter().chain(plan.links));
+    let (mut superseded_files, mut removes) =
+        (SupersededFiles { superseded, marks, links }, Vec::new());
     for (source, touched) in run.sources.iter().zip(touched) {
         match (&source.listed, touched) {
             (Listed::Log(path), true) => removes.push(path.clone()),
@@ -107,8 +121,10 @@ fn adoptable<'r>(
 
 /// Writes the rows of `sources`, and gives the new files of the table, the superseded
 /// and the marks.
-async fn route(run: &Run<'_>, sources: &[u32], moves: &Moves) -> Result<[Vec<DataFile>; 3]> {
-    let (lake, definition) = (&run.dataset.lake, &run.definition);
+async fn route(run: &Run<'_>, sources: &[u32], plan: &Plan) -> Result<[Vec<DataFile>; 3]> {
+    let (lake, definition, moves) = (&run.dataset.lake, &run.definition, &plan.moves);
+    let mut patcher =
+        OptionFuture::from(plan.patches.as_ref().map(Patcher::new)).await.transpose()?;
     let writer = |stem, partitions| {
         FileWriter::new(lake, run.delta.log.keys().run(run.id), stem, partitions)
             .with_index(definition.key_schema())
@@ -131,9 +147,12 @@ async fn route(run: &Run<'_>, sources: &[u32], moves: &Moves) -> Result<[Vec<Dat
     let table_schema = definition.table_schema();
     let mut batches = read_parts(lake.store(), parts, &marks_schema(definition));
     let mut next = RowPosition { source: u32::MAX, place: 0 };
-    while let Some((part, batch)) = batches.try_next().await? {
+    while let Some((part, mut batch)) = batches.try_next().await? {
         let first = if next.source == sources[part] { next.place } else { 0 };
         next = RowPosition { source: sources[part], place: first + batch.num_rows() as u32 };
+        if let Some(patcher) = &mut patcher {
+            batch = patcher.apply(batch, RowPosition { place: first, ..next }, definition).await?;
+        }
         let (source, moves) = (&run.sources[next.source as usize], moves.of(next.source));
         let way = |place: u32| moves.get(place as usize).copied().flatten();
         let ways: Vec<Move> =

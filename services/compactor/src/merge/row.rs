@@ -19,11 +19,13 @@ pub(crate) struct Row {
     pub(crate) row: u64,
     /// A hash of its key, or of its identity in a table that has none.
     pub(crate) key: u128,
-    /// A hash of all its values, whichever file and delivery they came in; if they were asked for.
+    /// A hash of its values but for its `order`, whichever file they came in; if they were asked for.
     pub(crate) values: u128,
-    /// Its `order_by` value, as bytes that sort as the values do.
+    /// Its `order_by` values, as bytes that sort as the values do.
     pub(crate) order: Box<[u8]>,
     pub(crate) mark: Option<Mark>,
+    /// Its [cells](super::fill::cells), if values were asked for and a change may leave some unchanged.
+    pub(crate) cells: Vec<u8>,
 }
 
 impl Row {
@@ -38,11 +40,12 @@ impl Spill for Row {
         key.put_u128(self.key);
         key.put_u32(self.origin);
         key.put_u64(self.row);
-        key.put_u32(self.position.source);
-        key.put_u32(self.position.place);
+        key.put_slice(&self.position.to_bytes());
         value.put_u128(self.values);
         value.put_u8(self.mark.map_or(0, |mark| mark as u8));
+        value.put_u32(self.order.len() as u32);
         value.put_slice(&self.order);
+        value.put_slice(&self.cells);
         Ok(())
     }
 
@@ -51,10 +54,14 @@ impl Spill for Row {
             key: key.try_get_u128()?,
             origin: key.try_get_u32()?,
             row: key.try_get_u64()?,
-            position: RowPosition { source: key.try_get_u32()?, place: key.try_get_u32()? },
+            position: RowPosition::read(&mut key)?,
             values: value.try_get_u128()?,
             mark: Mark::from_code(value.try_get_u8()?.into()),
-            order: value.into(),
+            order: {
+                let length = value.try_get_u32()? as usize;
+                value.split_off(..length).ok_or("a row that is cut short")?.into()
+            },
+            cells: value.into(),
         })
     }
 }

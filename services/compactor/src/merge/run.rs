@@ -8,14 +8,15 @@ use weir_commit::{
 };
 use weir_dataset::{Definition, WriteMode};
 use weir_journal::{Delivery, TableEntry};
-use weir_ledger::{Dataset, OpenWork, Scope, Staged, StagedJob};
-use weir_store::{Error, JobId, Result, RunId, each, keys::Step};
+use weir_ledger::{Dataset, Links, OpenWork, Scope, Staged, StagedJob};
+use weir_store::{Error, JobId, Path, Result, RunId, each, keys::Step};
 use weir_table::{DataFile, Pack, Part, Stats, index::IndexCache};
 
 use crate::merge::{
     conflict::Book,
-    plan,
-    positions::{Moves, RowPositions},
+    link,
+    plan::{self, Plan},
+    positions::RowPositions,
     rewrite,
 };
 
@@ -34,6 +35,8 @@ pub(crate) enum Listed {
     /// The log, by this path.
     Log(String),
     SupersededFiles(DataFile),
+    /// Nothing: it has the rows that links stood for, for this run alone.
+    Expanded,
 }
 
 /// A file that a run may read.
@@ -83,6 +86,11 @@ pub(crate) struct Run<'a> {
     pub(crate) pack: Pack,
     /// The staged files in order, and then those stored, if the run depends on them.
     pub(crate) sources: Vec<Source>,
+    /// The stored files of links, if the run depends on them and has not expanded them.
+    pub(crate) links: Vec<DataFile>,
+    pub(crate) has_expanded: bool,
+    /// Where it puts files that no version has.
+    pub(crate) staging: Path,
     pub(crate) depends_on_rows: bool,
     pub(crate) index_cache: &'a IndexCache,
 }
@@ -115,14 +123,15 @@ impl<'a> Run<'a> {
         }
         let first =
             jobs.first().map_or(JobId { table: table.no, entry: 0, part: 0 }, |first| first.job);
-        let pack = Pack::new(dataset.store(), &dataset.keys.staged(first, id), "rejects");
+        let staging = dataset.keys.staged(first, id);
+        let pack = Pack::new(dataset.store(), &staging, "rejects");
         // Another compactor may have written columns that are newer than our look at the catalog.
         let table =
             TableEntry { definition: table.definition.max(read.commit.note.definition), ..table };
         let definition = dataset.journal.definition(table.definition).await?;
         let source =
             |file: &DataFile, home, listed| Source::new(file.part(), file.stats(), home, listed);
-        let mut sources = Vec::new();
+        let (mut sources, mut links) = (Vec::new(), Vec::new());
         for (staged_by, Ready { staged, .. }) in operations.iter().enumerate() {
             for (files, home) in [(&staged.rows, Home::Table), (&staged.marks, Home::Marks)] {
                 for file in files {
@@ -140,7 +149,9 @@ impl<'a> Run<'a> {
                 let listed = Listed::Log(file.path.clone());
                 sources.push(Source::new(part, file.stats(), Home::Table, listed)?);
             }
-            let SupersededFiles { superseded, marks } = delta.superseded_files(read).await?;
+            let SupersededFiles { superseded, marks, links: stored } =
+                delta.superseded_files(read).await?;
+            links = stored;
             for (files, home) in [(superseded, Home::Superseded), (marks, Home::Marks)] {
                 for file in files {
                     sources.push(source(&file, home, Listed::SupersededFiles(file.clone()))?);
@@ -158,6 +169,9 @@ impl<'a> Run<'a> {
             pack,
             operations,
             sources,
+            links,
+            has_expanded: false,
+            staging,
             depends_on_rows,
             index_cache,
         })
@@ -212,17 +226,38 @@ impl<'a> Run<'a> {
     /// Writes the run's files, and gives its manifest.
     pub(crate) async fn build(&mut self) -> Result<Manifest> {
         self.hold_loose().await?;
+        if !self.links.is_empty()
+            && self.operations.iter().any(|it| it.staged.scope != Scope::Nothing)
+        {
+            Box::pin(self.expand()).await?;
+        }
         self.write().await
+    }
+
+    /// Puts the rows that links stand for in place of the links.
+    async fn expand(&mut self) -> Result<()> {
+        let stored = self.delta.superseded_files(&self.work.version).await?;
+        let links = Links::read(self.dataset, &self.definition, &stored).await?;
+        for file in link::expand(self, &links.into()).await? {
+            self.sources.push(Source::new(
+                file.part(),
+                file.stats(),
+                Home::Superseded,
+                Listed::Expanded,
+            )?);
+        }
+        (self.links, self.has_expanded) = (Vec::new(), true);
+        Ok(())
     }
 
     async fn write(&self) -> Result<Manifest> {
         let mut books = each(&self.operations, |ready| Book::open(self, ready)).await?;
-        let moves = match self.depends_on_rows {
+        let plan = match self.depends_on_rows {
             true => plan::plan(self, &mut books).await?,
-            false => Moves::default(),
+            false => Plan::default(),
         };
         let (written, ()) =
-            futures::try_join!(Box::pin(rewrite::rewrite(self, &moves)), self.pack.finish())?;
+            futures::try_join!(Box::pin(rewrite::rewrite(self, plan)), self.pack.finish())?;
         let progress = |approved: &Arc<StagedJob>| {
             let freeing =
                 books.iter().filter(|book| book.frees_keys && book.outcome.job == approved.job);

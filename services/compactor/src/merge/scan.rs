@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow::{
-    array::{Array, AsArray, RecordBatch},
-    datatypes::{Int32Type, SchemaRef},
-    row::{RowConverter, Rows, SortField},
-};
+use arrow::{array::RecordBatch, datatypes::SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use weir_commit::superseded_files::{MARK, Mark, marks_schema};
-use weir_dataset::system;
+use weir_dataset::{Definition, system};
 use weir_journal::identities;
 use weir_store::{CONCURRENT_REQUESTS, Error, Result, Store, ahead, blocking, cores};
-use weir_table::{Part, index::INDEXED_ROWS};
+use weir_table::{
+    Part,
+    index::INDEXED_ROWS,
+    rows::{Sortable, sortable},
+};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::merge::{
+    fill,
     positions::{RowPosition, RowPositions},
     row::{Origins, Row},
     run::Run,
@@ -87,11 +88,14 @@ impl<'a> Scanner<'a> {
             true => IDENTITY.map(String::from).into(),
             false => definition.key.clone(),
         };
-        let order: Vec<String> = definition.write.order_by.iter().cloned().collect();
+        let order: Vec<String> = definition.write.order_by.clone();
         let all = marks_schema(definition);
         let names = || all.fields().iter().map(|field| field.name());
         let is_value = |name: &&String| {
-            with_values && !IDENTITY.contains(&name.as_str()) && *name != system::INGESTED_AT
+            with_values
+                && !IDENTITY.contains(&name.as_str())
+                && *name != system::INGESTED_AT
+                && !order.contains(name)
         };
         let values: Vec<String> = names().filter(is_value).cloned().collect();
         let is_read = |(_, name): &(usize, &String)| {
@@ -101,7 +105,8 @@ impl<'a> Scanner<'a> {
         };
         let read: Vec<usize> = names().enumerate().filter(is_read).map(|(at, _)| at).collect();
         let schema = Arc::new(all.project(&read).map_err(Error::internal)?);
-        Ok(Digest { schema, key, order, values, seed: self.seed })
+        let filled = (with_values && definition.write.keeps_values()).then(|| definition.clone());
+        Ok(Digest { schema, key, order, values, filled, seed: self.seed })
     }
 }
 
@@ -121,6 +126,8 @@ struct Digest {
     key: Vec<String>,
     order: Vec<String>,
     values: Vec<String>,
+    /// The definition, if rows are to have their cells.
+    filled: Option<Arc<Definition>>,
     seed: u64,
 }
 
@@ -153,14 +160,16 @@ impl Digest {
         positions: &[RowPosition],
         file: &weir_store::Path,
     ) -> Result<Piece> {
-        let keys = encode(batch, &self.key)?;
-        let (orders, values) = (encode(batch, &self.order)?, encode(batch, &self.values)?);
-        let marks = batch[MARK].as_primitive::<Int32Type>();
+        let keys = sortable(batch, &self.key)?;
+        let (orders, values) = (sortable(batch, &self.order)?, sortable(batch, &self.values)?);
+        let cells = self.filled.as_ref().map(|it| fill::cells(batch, it)).transpose()?;
+        let mut cells = cells.into_iter().flatten();
         let mut last = None;
-        for (place, (delivery, source, row)) in identities(batch).enumerate() {
-            let hash = |rows| xxh3_128_with_seed(bytes(rows, place), self.seed);
+        for (place, ((delivery, source, row), mark)) in
+            identities(batch).zip(Mark::each_in(batch)).enumerate()
+        {
+            let hash = |rows: &Sortable| xxh3_128_with_seed(rows.get(place), self.seed);
             let key = hash(&keys);
-            let mark = marks.is_valid(place).then(|| Mark::from_code(marks.value(place))).flatten();
             let origin = match last {
                 Some((names, origin)) if names == (delivery, source) => origin,
                 _ => {
@@ -170,24 +179,18 @@ impl Digest {
             };
             last = Some(((delivery, source), origin));
             let (position, values, order) =
-                (positions[place], hash(&values), bytes(&orders, place).into());
-            piece.rows.push(Row { position, origin, row, key, values, order, mark });
+                (positions[place], hash(&values), orders.get(place).into());
+            piece.rows.push(Row {
+                position,
+                origin,
+                row,
+                key,
+                values,
+                order,
+                mark,
+                cells: cells.next().unwrap_or_default(),
+            });
         }
         Ok(piece)
     }
-}
-
-/// The values of `columns`, if there are any, as bytes that are equal and sort as the values do.
-fn encode(batch: &RecordBatch, columns: &[String]) -> Result<Option<Rows>> {
-    if columns.is_empty() {
-        return Ok(None);
-    }
-    let columns: Vec<_> = columns.iter().map(|name| batch[name.as_str()].clone()).collect();
-    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
-    let rows = RowConverter::new(fields).and_then(|converter| converter.convert_columns(&columns));
-    rows.map(Some).map_err(Error::internal)
-}
-
-fn bytes(rows: &Option<Rows>, place: usize) -> &[u8] {
-    rows.as_ref().map_or(&[], |rows| rows.row(place).data())
 }

@@ -108,6 +108,7 @@ impl Commands {
         if matches!(what, Waiting::All | Waiting::Definition)
             && let Some(changes) = self.answer_definition(name, asker, approves).await?
         {
+            self.apply_history(name, asker).await?;
             effect.changes = true;
             effect.notes.push(format!("it covers the changed definition: {}", changes.join("; ")));
         }

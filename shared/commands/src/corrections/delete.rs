@@ -6,7 +6,7 @@ use weir_dataset::DatasetName;
 use weir_journal::{Action, Rows, delete_condition, identities};
 use weir_reports::{Filter, Situation, rejects};
 use weir_store::{DeliveryId, Error, Result};
-use weir_table::{DataFile, read_parts};
+use weir_table::Partition;
 
 use super::{Draft, Effect};
 use crate::{Asker, Commands};
@@ -40,16 +40,14 @@ async fn draft(situation: &Situation, sql: &str) -> Result<Draft> {
     let condition = delete_condition(&situation.definition, sql).map_err(|why| invalid(&why))?;
     let delta = dataset.delta(situation.table);
     let version = delta.latest().await?;
-    let mut parts = delta.parts(&version)?;
-    let in_table = parts.len();
-    // Superseded rows too, as a later retraction could bring them back.
-    parts.extend(delta.superseded_files(&version).await?.superseded.iter().map(DataFile::part));
 
     let (mut draft, mut rows) = (Draft::default(), Rows::new());
     let mut deleted = std::collections::BTreeMap::new();
-    let mut batches =
-        read_parts(dataset.store(), parts.clone(), &situation.definition.table_schema());
-    while let Some((part, batch)) = batches.try_next().await? {
+    // Superseded rows too, as a later retraction could bring them back.
+    let mut batches = dataset
+        .stored_rows((&delta, &version), &situation.definition, None, &Partition::new())
+        .await?;
+    while let Some((is_in_table, batch)) = batches.try_next().await? {
         let met = condition.evaluate(&batch).map_err(Error::internal)?;
         if let Some((_, cause)) = met.errors.first() {
             return Err(invalid(&format!(
@@ -59,14 +57,13 @@ async fn draft(situation: &Situation, sql: &str) -> Result<Draft> {
         for ((delivery, source, row), _) in
             identities(&batch).zip(met.values.as_boolean()).filter(|(_, met)| *met == Some(true))
         {
-            let delivery: DeliveryId =
-                delivery.parse().map_err(|bad| Error::damaged(&parts[part].key, bad))?;
+            let delivery: DeliveryId = delivery.parse().map_err(Error::internal)?;
             let decided = deleted.entry(delivery).or_insert_with(|| situation.decided(delivery));
             if decided.deleted.contains(source, row) {
                 continue;
             }
             rows.entry(delivery).or_default().insert(source, row);
-            draft.rows += u64::from(part < in_table);
+            draft.rows += u64::from(is_in_table);
         }
     }
     if rows.is_empty() {

@@ -16,11 +16,14 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use weir_value::ColumnType;
+use weir_value::{ColumnType, EpochUnit};
 
 use self::value::{Section, Value};
 use crate::sql::Scope;
-use crate::{Definition, Limits, Problems, Quarantine, Rule};
+use crate::{
+    Column, Definition, Feed, Limits, Problems, Quarantine, Rule, Write, WriteMode, header_key,
+    system,
+};
 
 impl Definition {
     /// Reads and checks a dataset file, and reports all of its mistakes at once.
@@ -91,17 +94,33 @@ fn delta(file: &mut Section, common: Option<Definition>) -> Option<Definition> {
     let source = optional_section(file, "source", source::source);
     let limits = optional_section(file, "limits", limits);
 
-    let (mut columns, scope) = columns::columns(file.need("columns"), &source, &limits);
+    let (declared, added) =
+        (file.need("columns"), source.changes.map(Feed::columns).unwrap_or_default());
+    let (mut columns, mut scope) = columns::columns(declared, &source, &limits);
+    scope.columns.extend(added.iter().map(|column| (&*column.name, Some(column.column_type))));
     // With no columns at all, each mention of one would only repeat that mistake.
     let [key, partition_by] = ["key", "partition_by"]
         .map(|field| file.items(field))
         .map(|items| if scope.columns.is_empty() { Vec::new() } else { items });
-    let write =
-        optional_section(file, "write", |write| policy::write(write, &scope, !key.is_empty()));
+    let write = file.get("write").and_then(|value| {
+        value.section(|write| policy::write(write, &scope, !key.is_empty(), source.changes))
+    });
+    let write = write.unwrap_or_else(|| policy::implied(&scope, source.changes));
     let key = layout::key(&key, &scope);
     for column in &mut columns {
-        column.required |= key.contains(&column.name);
+        let is_date = write.mode == WriteMode::Snapshot && write.order_by.contains(&column.name);
+        column.required |= key.contains(&column.name) || is_date;
+        if source.changes == Some(Feed::Debezium)
+            && column.column_type == ColumnType::Date
+            && column.format.is_none()
+        {
+            column.epoch.get_or_insert(EpochUnit::Days);
+        }
     }
+    if let Some(declared) = declared {
+        check_added(declared, &columns, &added, &write, &key);
+    }
+    columns.extend(added.iter().cloned());
     let partition_by = layout::partitions(&partition_by, &scope);
     let rules = rules(&file.items("rules"), &scope);
     let quarantine = optional_section(file, "quarantine", quarantine);
@@ -121,6 +140,29 @@ fn delta(file: &mut Section, common: Option<Definition>) -> Option<Definition> {
         limits,
         ..common?
     })
+}
+
+/// Reports what keeps a change feed, kept values or a history from having their own columns.
+fn check_added(at: Value, declared: &[Column], added: &[Column], write: &Write, key: &[String]) {
+    let kept = write.keeps_values().then_some(system::UNCHANGED);
+    let spans = [system::VALID_FROM, system::VALID_TO].into_iter().filter(|_| write.history);
+    let of_feed =
+        added.iter().flat_map(|it| it.aliases.iter().chain([&it.name])).map(String::as_str);
+    for name in of_feed.chain(kept).chain(spans) {
+        if let Some(column) = declared.iter().find(|it| header_key(&it.name) == header_key(name)) {
+            at.report(format!(
+                "{:?} is a column that Weir adds here; remove or rename it",
+                column.name
+            ));
+        }
+    }
+    if !added.is_empty() && key.is_empty() {
+        at.report("with `source.changes`, Weir must know which rows are the same; add `key`");
+    } else if write.mode == WriteMode::Snapshot
+        && write.order_by.iter().any(|date| key.contains(date))
+    {
+        at.report("a snapshot's date is in its `key`, so no key would last; take it out of `key`");
+    }
 }
 
 fn optional_section<T: Default>(

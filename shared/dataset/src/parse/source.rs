@@ -5,22 +5,28 @@ use weir_value::TimeZone;
 
 use super::value::{Section, Value};
 use crate::problem::did_you_mean;
-use crate::{Delimiter, Format, Source};
+use crate::{Delimiter, Feed, Format, Source};
 
 pub(super) fn source(section: &mut Section) -> Source {
     let default = Source::default();
     let delimiter = section.get("delimiter");
     let quote = section.get("quote");
     let escape = section.get("escape");
+    let format = section.get("format").and_then(Value::keyword);
+    let changes = section.get("changes").and_then(Value::keyword);
     let source = Source {
-        format: section.get("format").and_then(Value::keyword),
+        format,
+        changes,
         compression: section.get("compression").and_then(Value::keyword),
         members: section.get("members").and_then(|value| value.read(pattern)),
         delimiter: delimiter.and_then(|value| value.read(str::parse)),
         encoding: section.get("encoding").and_then(|value| value.read(encoding)),
         line_ends: section.get("line_ends").and_then(Value::keyword),
         title_rows: section.get("title_rows").and_then(|value| value.at_least(0)),
-        header: section.get("header").and_then(Value::keyword).unwrap_or(default.header),
+        header: section
+            .get("header")
+            .and_then(Value::keyword)
+            .unwrap_or(changes != Some(Feed::Dms)),
         quote: quote.and_then(|value| value.read(character_or_none)).unwrap_or(default.quote),
         escape: escape.and_then(|value| value.read(character_or_none)?),
         multiline: section.get("multiline").and_then(Value::keyword),

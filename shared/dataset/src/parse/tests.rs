@@ -105,6 +105,7 @@ limits: {record_size: 64KiB, columns: 2, json_depth: 3, decompression_ratio: 4, 
     .unwrap();
     let source = Source {
         format: Some(Format::Csv),
+        changes: None,
         compression: Some(Compression::Zstd),
         members: Some("a*.csv".parse().unwrap()),
         delimiter: Some(crate::Delimiter::TAB),

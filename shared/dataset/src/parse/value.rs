@@ -78,6 +78,15 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// The items of a list, or a single value as the only one.
+    pub(super) fn one_or_more(self) -> Vec<Self> {
+        if matches!(self.node.kind, Kind::List(_)) {
+            self.list().unwrap_or_default()
+        } else {
+            vec![self]
+        }
+    }
+
     /// Hands this value's fields to `read`, and then reports those that it did not ask for.
     pub(super) fn section<T>(self, read: impl FnOnce(&mut Section<'a>) -> T) -> Option<T> {
         let children = self.check(match &self.node.kind {

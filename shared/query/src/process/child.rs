@@ -76,7 +76,8 @@ fn run() -> io::Result<()> {
     // Not on a worker, which would stand still with its tasks while the parent is slow to read.
     let query = runtime.spawn_blocking(move || handle.block_on(answer(&job, asker)));
     let ended = runtime.block_on(query).unwrap_or_else(|panic| Err(mistake(&panic.to_string())));
-    runtime.shutdown_background();
+    // Stopping it would detach threads as they exit, on which glibc can crash.
+    std::mem::forget(runtime);
     remove_spills();
     let last = match ended {
         Ok(()) => FromChild::Done,

@@ -1,5 +1,6 @@
 //! JSON: objects that follow each other, and documents that hold their rows in an array.
 
+mod debezium;
 mod document;
 mod flat;
 mod object;
@@ -91,6 +92,7 @@ pub(crate) fn open(
         Some(path) => {
             Some(Location { path: path.into(), spelled: spell(path), beside: Vec::new() })
         }
+        None if source.changes.is_some() => None,
         None if !is_one_line && lines.all(|line| flat::members(line).is_some()) => None,
         None => {
             let mut scanner = scanner()?;

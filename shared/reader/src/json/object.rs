@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use weir_dataset::header_key;
+use weir_dataset::{Feed, header_key};
 use weir_value::Failure;
 
 use super::scanner::{Scanner, Span, is_space};
 use super::value::{self, Members, NON_FINITE};
-use super::{flat, wrappers};
+use super::{debezium, flat, wrappers};
 use crate::block::{Block, Cell, Kind};
 use crate::reject::quote;
 use crate::request::{Destination, Request};
@@ -94,6 +94,9 @@ impl Keys {
         record: &str,
         object: serde_json::Result<Object>,
     ) {
+        if request.source.changes == Some(Feed::Debezium) && debezium::is_tombstone(record) {
+            return;
+        }
         let text = block.store(Kind::Text, record);
         block.begin(line, text);
         let outcome = match object {

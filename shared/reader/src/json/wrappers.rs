@@ -2,7 +2,9 @@
 
 use chrono::{DateTime, Datelike};
 use serde::de::IgnoredAny;
+use weir_dataset::Feed;
 
+use super::debezium;
 use super::value::{self, Members};
 use crate::block::Kind;
 use crate::request::{Destination, Request};
@@ -14,7 +16,9 @@ const MAX_FEATURE_KEYS: usize = 64;
 /// Where DynamoDB's exports and streams put an item.
 const IMAGES: [&str; 4] = ["Item", "Keys", "NewImage", "OldImage"];
 
-fn object<'a>(members: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str> + 'a)>) -> String {
+pub(super) fn object<'a>(
+    members: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str> + 'a)>,
+) -> String {
     let mut out = String::from("{");
     for (name, value) in members {
         out.push_str(if out.len() == 1 { "" } else { "," });
@@ -24,13 +28,15 @@ fn object<'a>(members: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str> + 
     out + "}"
 }
 
-fn member<'a>(members: &Members<'a>, name: &str) -> Option<&'a str> {
+pub(super) fn member<'a>(members: &Members<'a>, name: &str) -> Option<&'a str> {
     members.iter().find(|(key, _)| key == name).map(|(_, value)| *value)
 }
 
-/// The plain object that a record stands for, if it is a feature or an item.
+/// The plain object that a record stands for, if it is a feature, an item or an event.
 pub(super) fn plain_row(request: &Request, members: &Members) -> Option<String> {
-    if let [(name, item)] = &members[..]
+    if request.source.changes == Some(Feed::Debezium) {
+        return debezium::plain_row(members);
+    } else if let [(name, item)] = &members[..]
         && name == "Item"
     {
         let attributes = value::members(item).ok()?;

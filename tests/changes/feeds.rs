@@ -1,0 +1,72 @@
+//! The files of Debezium and of DMS.
+
+use serde_json::{Value, json};
+
+use super::example;
+use crate::support::{Lake, Ledger};
+
+#[test]
+fn the_debezium_example_loads_with_its_files_in_either_order() {
+    let files = ["customers+0+0000000000.json", "customers+0+0000000002.json"];
+    for order in [[0, 1], [1, 0]] {
+        let lake = Lake::with(&example("debezium/customers.yaml"));
+        for name in order.map(|place| files[place]) {
+            lake.load("crm.customers", name, example(&format!("debezium/{name}")));
+        }
+        assert_eq!(
+            lake.sql("SELECT id, joined_on, credit, notes, _op FROM crm.customers ORDER BY id"),
+            ["1,2025-01-01,750.00,Pays at the end of the month.,u", "3,2026-03-02,100.00,,c"]
+        );
+        assert_eq!(lake.ledger("crm.customers"), Ledger::of(5, 0, 0));
+    }
+}
+
+#[test]
+fn debezium_events_are_ordered_by_the_log_and_the_odd_ones_are_quarantined() {
+    let lake = Lake::with(&example("debezium/customers.yaml"));
+    let event = |op: &str, row: Value, file: &str, pos: u32| {
+        let source = json!({"ts_ms": 1_772_442_000_000_u64, "file": file, "pos": pos, "row": 0});
+        let payload = json!({"op": op, "before": null, "after": row, "source": source});
+        json!({"schema": {"type": "struct", "fields": []}, "payload": payload}).to_string()
+    };
+    let events = [
+        event("u", json!({"id": 1, "name": "last", "extra": 7}), "bin.000010", 4),
+        event("u", json!({"id": 1, "name": "second"}), "bin.000009", 1_000),
+        event("c", json!({"id": 1, "name": "first"}), "bin.000009", 999),
+        json!({"schema": null, "payload": null}).to_string(),
+        event("t", Value::Null, "bin.000010", 90),
+        event("c", json!({"id": 2, "credit": "AMNQ"}), "bin.000010", 95),
+        json!({"id": 3, "name": "no event"}).to_string(),
+    ];
+    lake.load("crm.customers", "a.json", events.join("\n"));
+    assert_eq!(lake.sql("SELECT name, _rescued FROM crm.customers"), [r#"last,"{""extra"":7}""#]);
+    assert_eq!(lake.sql("SELECT line FROM crm.customers__rejects ORDER BY 1"), ["5", "6", "7"]);
+}
+
+#[test]
+fn the_dms_example_loads_with_its_files_in_any_order() {
+    let files = ["LOAD00000001.csv", "20260302-090000123.csv", "20260302-091500456.csv"];
+    for order in [[0, 1, 2], [2, 1, 0], [1, 0, 2]] {
+        let lake = Lake::with(&example("dms/products.yaml"));
+        for name in order.map(|place| files[place]) {
+            lake.load("erp.products", name, example(&format!("dms/{name}")));
+        }
+        assert_eq!(
+            lake.sql("SELECT sku, title, price FROM erp.products ORDER BY sku"),
+            ["A1,Kettle,22.90", "B2,\"Mug, blue\",6.50", "D4,Tray,12.00"]
+        );
+    }
+}
+
+#[test]
+fn dms_files_may_have_headers_or_an_op_in_the_full_load_but_must_keep_their_names() {
+    let lake = Lake::with(&example("dms/products.yaml"));
+    lake.load("erp.products", "LOAD00000001.csv", "I,A1,Kettle,24.90\nI,I,Iron,30.00\n");
+    lake.load("erp.products", "LOAD0000000A.csv", "I,Ink,1.00\n");
+    lake.load("erp.products", "20260302-090000123.csv", "Op,sku,title,price\nD,A1,,\n");
+    assert_eq!(lake.sql("SELECT sku, title FROM erp.products"), ["I,Ink"]);
+    assert_eq!(lake.ledger("erp.products"), Ledger::of(4, 0, 0));
+
+    lake.load("erp.products", "changes.csv", "D,I,,\n");
+    assert!(lake.run(&["status", "erp.products"]).contains("its name is not one that DMS gives"));
+}
