@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
 };
 
 use anyhow::Result;
@@ -11,7 +11,7 @@ use comfy_table::{CellAlignment, ContentArrangement, Table, presets};
 use console::style;
 use serde::Serialize;
 
-use crate::context::Globals;
+use crate::{context::Globals, exit::Exit};
 
 /// Prints `result` as JSON if that was asked for, and otherwise the text that `lay_out` makes.
 pub(crate) fn report<T: Serialize>(
@@ -81,4 +81,19 @@ pub(crate) fn grid<'h>(
         column.set_cell_alignment(CellAlignment::Right);
     }
     table.to_string()
+}
+
+/// Whether a person is there to be asked.
+pub(crate) fn is_attended() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Shows `plan`, and fails unless the person agrees to it.
+pub(crate) fn confirm(plan: &str) -> Result<()> {
+    eprint!("{plan} Go ahead? [y/N] ");
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(Exit::Failed.because("not confirmed, so nothing was changed")),
+    }
 }

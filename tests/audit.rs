@@ -168,7 +168,8 @@ async fn work_that_goes_on_under_an_audit_is_not_taken_for_damage() {
             rig.skip(Duration::from_hours(8 * 24));
             rig.gc().await;
         };
-        let (damage, ()) = rig.store.interleave(named(&rig, Depth::Checksums), pause, busy).await;
+        let (damage, ()) =
+            Box::pin(rig.store.interleave(named(&rig, Depth::Checksums), pause, busy)).await;
         assert_eq!(damage, [""; 0], "{pause:?}");
     }
 }

@@ -63,12 +63,11 @@ fn a_new_column_and_an_alias_rewrite_nothing_and_old_rows_read_null() {
 }
 
 #[test]
-fn a_change_that_is_not_additive_needs_a_higher_schema_v() {
+fn a_change_of_key_or_meaning_needs_a_higher_schema_v() {
     let lake = Lake::with(FIRST);
     let before = lake.keys("control/catalog/default");
     for broken in [
         FIRST.replace("int32", "string"),
-        FIRST.replace("qty", "units"),
         format!("{FIRST}  - {{name: day, type: date, required: true}}"),
         format!("{FIRST}key: [id]"),
     ] {

@@ -101,6 +101,23 @@ print(json.dumps(table['Table'], default=str))";
 
     #[test]
     #[ignore = "needs moto"]
+    fn the_iceberg_form_is_registered_if_asked_for_and_follows_each_commit() {
+        let moto = Moto::start();
+        let lake = lake(&moto);
+        lake.apply(&format!("{FIRST}iceberg: true"));
+        assert_eq!(outcomes(&lake, &[]), ["created"]);
+        for id in 1..=2 {
+            lake.load("shop.orders", "a.csv", format!("Id,sold_at\n{id},2026-03-01\n"));
+            assert_eq!(outcomes(&lake, &["--iceberg"]), ["updated"]);
+            let uri = &lake.status("shop.orders")["iceberg_uri"];
+            let expected =
+                json!({"EXTERNAL": "TRUE", "table_type": "ICEBERG", "metadata_location": uri});
+            assert_eq!(table(&moto, "shop", "orders")["Parameters"], expected);
+        }
+    }
+
+    #[test]
+    #[ignore = "needs moto"]
     fn a_table_that_lost_its_log_moves_only_once_it_is_filled_again() {
         let moto = Moto::start();
         let lake = lake(&moto);

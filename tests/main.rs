@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod altering;
 mod audit;
 mod awkward_files;
 mod changes;
@@ -19,6 +20,7 @@ mod first_minutes;
 mod folders;
 mod glue;
 mod gold;
+mod iceberg;
 mod landing;
 mod large_files;
 mod loading;

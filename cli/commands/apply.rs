@@ -6,14 +6,15 @@ use std::{
 };
 
 use anyhow::Result;
+use bytesize::ByteSize;
 use clap::Args;
-use weir_commands::{Applied, ApplyError, ApplyOutcome, DatasetFile};
+use weir_commands::{Applied, ApplyError, ApplyOutcome, Asker, DatasetFile, Rewrite};
 use weir_store::IfAbsent;
 
 use crate::{
     context::{Globals, Signature},
     exit::Exit,
-    output::{printable, report},
+    output::{confirm, count, is_attended, printable, report},
 };
 
 #[derive(Args)]
@@ -21,6 +22,9 @@ pub(crate) struct Apply {
     /// Dataset files, or folders to search for *.yaml and *.yml
     #[arg(required = true, value_name = "FILE|DIR")]
     paths: Vec<PathBuf>,
+    /// Drop the columns that a file no longer has, without asking
+    #[arg(long)]
+    allow_drop: bool,
     #[command(flatten)]
     signature: Signature,
 }
@@ -36,12 +40,12 @@ impl Apply {
             }
             files.extend(found);
         }
-        let applied = globals
-            .commands(IfAbsent::Create)
-            .await?
-            .apply(&files, &self.signature.asker())
-            .await
-            .map_err(failure)?;
+        let (commands, asker) = (globals.commands(IfAbsent::Create).await?, self.signature.asker());
+        if !asker.dry_run && !self.allow_drop {
+            let dry_run = Asker { dry_run: true, ..asker.clone() };
+            confirm_drops(&commands.apply(&files, &dry_run).await.map_err(failure)?)?;
+        }
+        let applied = commands.apply(&files, &asker).await.map_err(failure)?;
         report(globals, &applied, |applied| {
             let lines: String = applied.iter().map(describe).collect();
             lines
@@ -51,6 +55,25 @@ impl Apply {
                     ""
                 }
         })
+    }
+}
+
+/// Fails if `plan` drops a column, unless a person at a terminal agrees.
+fn confirm_drops(plan: &[Applied]) -> Result<()> {
+    let of = |it: &Applied| {
+        Vec::from_iter(it.drops.iter().map(|drop| format!("{drop} of {}", it.dataset)))
+    };
+    let drops = printable(&Vec::from_iter(plan.iter().flat_map(of)).join(", and "));
+    if drops.is_empty() {
+        Ok(())
+    } else if is_attended() {
+        let changed = plan.iter().filter(|applied| applied.outcome != ApplyOutcome::Unchanged);
+        confirm(&format!("{}This will {drops}.", String::from_iter(changed.map(describe))))
+    } else {
+        Err(Exit::Mistake.because(format!(
+            "this would {drops}; for a column that has a new name, give it `renamed_from`, or else \
+             pass --allow-drop\nnothing was registered"
+        )))
     }
 }
 
@@ -90,7 +113,7 @@ pub(crate) fn dataset_files(path: &Path) -> Result<Vec<DatasetFile>> {
 }
 
 fn describe(applied: &Applied) -> String {
-    let Applied { dataset, schema_v, outcome, changes } = applied;
+    let Applied { dataset, schema_v, outcome, changes, rewrites, .. } = applied;
     let what = match outcome {
         ApplyOutcome::Created => "created".to_owned(),
         ApplyOutcome::Unchanged => "unchanged".to_owned(),
@@ -101,7 +124,14 @@ fn describe(applied: &Applied) -> String {
         ),
         ApplyOutcome::Waiting => format!("this change waits for `weir approve {dataset}`"),
     };
-    changes.iter().fold(format!("{dataset}: {what}\n"), |text, change| {
+    let rewrite = rewrites.filter(|it| it.files > 0).map(|Rewrite { files, rows, size_bytes }| {
+        let (rows, files) = (count(rows, "row"), count(files, "file"));
+        format!(
+            "the services write {rows} again ({files}, {}), at the same address",
+            ByteSize(size_bytes)
+        )
+    });
+    changes.iter().chain(&rewrite).fold(format!("{dataset}: {what}\n"), |text, change| {
         text + "  " + &printable(change) + "\n"
     })
 }

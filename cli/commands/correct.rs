@@ -1,9 +1,6 @@
 //! The commands that correct a table, and those that approve or reject what is held.
 
-use std::{
-    io::{self, IsTerminal},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
@@ -16,7 +13,7 @@ use crate::{
     commands::forecast::{self, UNCHANGED, line, list},
     context::{Globals, Signature},
     exit::Exit,
-    output::{count, report},
+    output::{confirm, count, is_attended, report},
 };
 
 /// Names one delivery.
@@ -55,7 +52,7 @@ impl Consent {
         correct: impl AsyncFn(&Commands, &Asker) -> weir_store::Result<Effect>,
     ) -> Result<()> {
         let (commands, asker) = (globals.commands(IfAbsent::Fail).await?, self.signature.asker());
-        if !self.yes && !asker.dry_run && io::stdin().is_terminal() && io::stderr().is_terminal() {
+        if !self.yes && !asker.dry_run && is_attended() {
             let (dry_run, mut confirmed) = (Asker { dry_run: true, ..asker.clone() }, None);
             // This one makes no dry run, which can take as long as the work itself.
             let quick = globals.offline()?;
@@ -67,11 +64,7 @@ impl Consent {
                     break;
                 }
                 let plan = describe(&format!("This will {verb}"), &preview);
-                eprint!("{plan}--dry-run counts the rows that would change. Go ahead? [y/N] ");
-                let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-                if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-                    return Err(Exit::Failed.because("not confirmed, so nothing was changed"));
-                }
+                confirm(&format!("{plan}--dry-run counts the rows that would change."))?;
             }
         }
         let effect = forecast::awaited(&commands, &asker, correct(&commands, &asker)).await?;

@@ -38,6 +38,7 @@ fn description(it: &Description) -> String {
         ("steward", it.steward.clone()),
         ("classification", it.classification.clone()),
         ("location", Some(it.table_uri.clone())),
+        ("as Iceberg", it.iceberg_uri.clone()),
         ("plain copy", it.current_uri.clone()),
         ("versions", Some(format!("{} to {}", it.oldest_version, it.version))),
         ("retention", Some(format!("a replaced version is kept {retention}"))),
@@ -67,6 +68,9 @@ fn description(it: &Description) -> String {
         text.extend(sql.lines().map(|line| format!("  {}\n", printable(line))));
     }
     text += &format!("\n{}\n", heading("Read it with"));
-    text.extend(it.readers.iter().map(|recipe| format!("  {:8}{}\n", recipe.tool, recipe.code)));
+    let width = it.readers.iter().map(|recipe| recipe.tool.len() + 2).max().unwrap_or(0);
+    text.extend(
+        it.readers.iter().map(|recipe| format!("  {:width$}{}\n", recipe.tool, recipe.code)),
+    );
     text
 }

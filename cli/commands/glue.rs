@@ -22,6 +22,9 @@ pub(crate) enum Glue {
         /// What goes before a domain, in the name of its database
         #[arg(long, env = "WEIR_GLUE_DATABASE_PREFIX", value_name = "TEXT")]
         database_prefix: Option<String>,
+        /// Register a dataset that has `iceberg: true` as Iceberg, and not as Delta
+        #[arg(long, env = "WEIR_GLUE_ICEBERG")]
+        iceberg: bool,
         /// Show what would change, and change nothing
         #[arg(long, conflicts_with = "watch")]
         dry_run: bool,
@@ -36,10 +39,11 @@ pub(crate) enum Glue {
 
 impl Glue {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let Self::Sync { database_prefix, dry_run, watch, sweep } = self;
+        let Self::Sync { database_prefix, iceberg, dry_run, watch, sweep } = self;
         let datasets = globals.datasets(IfAbsent::Fail)?;
         let glue = weir_cloud::Glue::connect(environment(), &database_prefix.unwrap_or_default())
-            .map_err(|error| Exit::Mistake.because(error))?;
+            .map_err(|error| Exit::Mistake.because(error))?
+            .preferring_iceberg(iceberg);
         if watch {
             shutdown()?.run_until_cancelled(keep_in_sync(&glue, &datasets, sweep)).await;
             return Ok(());

@@ -7,11 +7,13 @@ use clap::Args;
 use weir_commands::{Batch, DraftError};
 use weir_dataset::DatasetName;
 
-use crate::{choice::Choice, context::Globals, exit::Exit, output::report, progress};
+use crate::{
+    choice::Choice, commands::load::inputs, context::Globals, exit::Exit, output::report, progress,
+};
 
 #[derive(Args)]
 pub(crate) struct Infer {
-    /// Files or folders that one dataset is to take
+    /// Files, folders or Delta tables that one dataset is to take
     #[arg(required = true, value_name = "FILE|DIR")]
     files: Vec<PathBuf>,
     /// The dataset, as domain.dataset [default: named after the first file]
@@ -23,12 +25,14 @@ pub(crate) struct Infer {
 
 impl Infer {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
-        let named =
-            Batch::sort(self.dataset, &self.files).map_err(|error| Exit::Mistake.because(error))?;
+        let inputs = inputs(&self.files).await?;
+        let named = Batch::sort(self.dataset, &inputs.paths)
+            .map_err(|error| Exit::Mistake.because(error))?;
         let batch = Batch {
             dataset: named[0].dataset.clone(),
             files: named.iter().flat_map(|batch| batch.files.clone()).collect(),
             source: self.choice.source()?,
+            partition_types: inputs.partition_types.clone(),
         };
         let work = tokio::task::spawn_blocking(move || batch.draft());
         match progress::shown(&Default::default(), "reading every row", work).await? {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use console::style;
 use serde::Serialize;
-use weir_commands::{Batch, FileFate, Loaded, LoadedFile, RejectCount};
+use weir_commands::{Batch, FileFate, Inputs, Loaded, LoadedFile, RejectCount};
 use weir_dataset::DatasetName;
 use weir_store::IfAbsent;
 use weir_worker::Settings;
@@ -14,7 +14,7 @@ use weir_worker::Settings;
 use crate::{
     choice::Choice,
     commands::{apply, services, status},
-    context::{Globals, Signature},
+    context::{Globals, Signature, environment},
     exit::Exit,
     output::{count, heading, printable, report},
     progress,
@@ -31,7 +31,7 @@ A dataset that is not registered yet is drafted from the files. Without --datase
 dataset of its own, but names that differ only in their numbers share one.
 Exits with 3 if a file is refused.")]
 pub(crate) struct Load {
-    /// The files or folders, in the order in which they are to count
+    /// The files, folders or Delta tables (by path or URL), in the order in which they are to count
     #[arg(required = true, value_name = "FILE|DIR")]
     files: Vec<PathBuf>,
     /// The dataset for all of them, as domain.dataset [default: named after each file or folder]
@@ -49,20 +49,30 @@ struct Outcome {
 impl Load {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let source = self.choice.source()?;
-        let batches =
-            Batch::sort(self.dataset, &self.files).map_err(|error| Exit::Mistake.because(error))?;
+        let inputs = inputs(&self.files).await?;
+        let batches = Batch::sort(self.dataset, &inputs.paths)
+            .map_err(|error| Exit::Mistake.because(error))?;
         let (datasets, bus) = (globals.datasets(IfAbsent::Create)?, globals.bus().await?);
         let commands = weir_commands::Commands::new(datasets.clone(), bus.clone());
         let (asker, mut loads) = (Signature::default().asker(), Vec::new());
         for batch in batches {
-            let work = commands.load(Batch { source: source.clone(), ..batch }, &asker);
+            let (source, partition_types) = (source.clone(), inputs.partition_types.clone());
+            let work = commands.load(Batch { source, partition_types, ..batch }, &asker);
             let load = progress::shown(datasets.lake().meter(), "reading every row", work).await;
             loads.push(load.map_err(apply::failure)?);
         }
         services::until_idle(&datasets, &bus, Settings::default()).await?;
         let mut outcome = Outcome { datasets: Vec::new() };
         for load in loads {
-            outcome.datasets.push(commands.loaded(load).await?);
+            let mut loaded = commands.loaded(load).await?;
+            // A table stands for its files, which share one fate.
+            for LoadedFile { file, .. } in &mut loaded.files {
+                *file = inputs.table_of(file).unwrap_or(file).to_owned();
+            }
+            loaded.files.dedup_by(|next, file| {
+                next.file == file.file && inputs.paths.iter().all(|it| *it != file.file)
+            });
+            outcome.datasets.push(loaded);
         }
         // A folder stands for its files, unless they went to several datasets.
         let paths = if outcome.datasets.len() == 1 { &self.files[..] } else { &[] };
@@ -81,6 +91,13 @@ impl Load {
         let refusals: Vec<_> = files.filter_map(refusal).collect();
         if refusals.is_empty() { printed } else { Err(Exit::Refused.because(refusals.join("\n"))) }
     }
+}
+
+/// The files and folders that `given` stands for.
+pub(crate) async fn inputs(given: &[PathBuf]) -> Result<Inputs> {
+    Inputs::open(given, &Vec::from_iter(environment()))
+        .await
+        .map_err(|error| Exit::Mistake.because(error))
 }
 
 fn describe(globals: &Globals, loaded: &Loaded, choice: &Choice, paths: &[PathBuf]) -> String {

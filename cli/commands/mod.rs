@@ -9,6 +9,7 @@ mod dead_letters;
 mod demo;
 mod describe;
 mod doctor;
+mod drift;
 mod events;
 pub(crate) mod forecast;
 mod glue;
@@ -108,6 +109,8 @@ pub(crate) enum Command {
     Cost(cost::Cost),
     /// Show a dataset's columns, location and lineage, and how other tools read it
     Describe(describe::Describe),
+    /// Print the columns that would take in what is rescued or rejected
+    Drift(drift::Drift),
     /// Show the run that a gold dataset holds against what is published
     Diff(gold::Diff),
     /// Run a gold dataset's query again
@@ -145,6 +148,7 @@ impl Command {
             Self::Serve(command) => command.run(globals).await,
             Self::Sql(command) => command.run(globals).await,
             Self::Status(command) => command.run(globals).await,
+            Self::Drift(command) => command.run(globals).await,
             Self::Describe(command) => command.run(globals).await,
             Self::Diff(command) => command.run(globals).await,
             Self::Refresh(command) => command.refresh(globals).await,

@@ -266,6 +266,10 @@ fn attention(status: &weir_reports::Status) -> Vec<String> {
             held.hold
         ));
     }
+    notes.extend(status.foreign_commit.clone());
+    if status.altering {
+        notes.push("the table has its old columns or partitions until it is written again".into());
+    }
     if status.definition_waiting {
         notes.push(format!("a changed definition waits for `weir approve {name}`"));
     }
@@ -283,7 +287,7 @@ fn attention(status: &weir_reports::Status) -> Vec<String> {
     }
     if !status.rescued.is_empty() {
         notes.push(format!(
-            "undeclared fields went to _rescued: {}; declare them to give them columns",
+            "undeclared fields went to _rescued: {}; `weir drift {name}` drafts their columns",
             status.rescued.join(", ")
         ));
     }

@@ -86,7 +86,7 @@ fn fates(status: &Status) -> Vec<(&'static str, u64)> {
     }
 }
 
-fn needs(status: &Status) -> [(&'static str, u64); 5] {
+fn needs(status: &Status) -> [(&'static str, u64); 6] {
     let run = status.gold.as_ref().and_then(|gold| gold.pending_run.as_ref());
     let run_waits = run.map(|run| run.state == PendingRunState::Waiting);
     let held = status.held.iter().filter(|held| held.hold != Hold::Breaker).count() as u64;
@@ -94,6 +94,7 @@ fn needs(status: &Status) -> [(&'static str, u64); 5] {
     [
         ("approval", held + others),
         ("failed_run", (run_waits == Some(false)).into()),
+        ("foreign_commit", status.foreign_commit.is_some().into()),
         ("refused_file", status.files.counts.refused),
         ("unlistable", status.unlistable.is_some().into()),
         ("unreadable", 0),

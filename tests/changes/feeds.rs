@@ -44,6 +44,57 @@ fn debezium_events_are_ordered_by_the_log_and_the_odd_ones_are_quarantined() {
 }
 
 #[test]
+fn debezium_values_are_read_as_they_are_meant_and_a_later_snapshot_wins() {
+    let lake = Lake::with(
+        "name: t\nsource: {changes: debezium}\nkey: [id]\ncolumns: [{name: id, type: int32}, {name: doc, type: json},
+  {name: sizes, type: array<int32>}, {name: tags, type: 'map<string, string>'}, {name: due, type: 'decimal(9,2)'}]",
+    );
+    let load = |op: &str, (commit, lsn): (u32, u32), row: Value| {
+        let source =
+            json!({"ts_ms": 1, "lsn": lsn, "sequence": format!(r#"["{commit}","{lsn}"]"#)});
+        lake.load(
+            "t",
+            &format!("{lsn}.json"),
+            json!({"op": op, "after": row, "source": source}).to_string(),
+        );
+    };
+    let gone = "__debezium_unavailable_value";
+    let values = || lake.sql("SELECT json_type(doc), sizes[1], tags['a'], due FROM t");
+    load(
+        "c",
+        (0, 10),
+        json!({"id": 1, "doc": "{}", "sizes": [7], "tags": r#"{"a":"b"}"#, "due": "1"}),
+    );
+    let tags = json!({gone: gone}).to_string();
+    load(
+        "u",
+        (15, 20),
+        json!({"id": 1, "doc": gone, "sizes": gone.as_bytes(), "tags": tags, "due": "2"}),
+    );
+    assert_eq!(values(), ["object,7,b,2.00"]);
+    load("r", (0, 50), json!({"id": 1, "due": "3"}));
+    assert_eq!(values(), [",,,3.00"]);
+    // It was logged before that snapshot, and committed after.
+    load("u", (60, 40), json!({"id": 1, "due": "4"}));
+    load("u", (70, 80), json!({"id": 1, "due": "CHF5"}));
+    lake.load("t", "tombstone.json", "null\n");
+    assert_eq!((values(), &lake.status("t")["refused"]), (vec![",,,4.00".into()], &json!([])));
+    assert!(lake.sql("SELECT reason FROM t__rejects")[0].contains("decimal.handling.mode=string"));
+}
+
+#[test]
+fn a_second_full_load_of_dms_is_refused_until_the_table_is_rolled_back() {
+    let lake = Lake::with(&example("dms/products.yaml"));
+    lake.load("erp.products", "LOAD00000001.csv", "SKU,Name\nA1,Kettle\n");
+    assert_eq!(lake.sql("SELECT sku FROM erp.products"), ["A1"]);
+    lake.load("erp.products", "LOAD00000001.csv", "B2,Mug,7.00\n");
+    assert!(lake.run(&["status", "erp.products"]).contains("it is a second full load"));
+    lake.run(&["rollback", "erp.products", "--to", "0"]);
+    lake.load("erp.products", "LOAD00000001.csv", "B2,Mug,7.00\n");
+    assert_eq!(lake.sql("SELECT sku FROM erp.products"), ["B2"]);
+}
+
+#[test]
 fn the_dms_example_loads_with_its_files_in_any_order() {
     let files = ["LOAD00000001.csv", "20260302-090000123.csv", "20260302-091500456.csv"];
     for order in [[0, 1, 2], [2, 1, 0], [1, 0, 2]] {

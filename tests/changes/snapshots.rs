@@ -10,7 +10,7 @@ name: t
 columns:
   - {name: id, type: int64}
   - {name: qty, type: string}
-  - {name: day, type: date, expr: "regexp_extract(_source, '[0-9-]{10}', 0)"}
+  - {name: day, type: date, expr: "regexp_extract(_source, '[0-9]{4}-[0-9]{2}-[0-9]{2}', 0)"}
 key: [id]
 write: {mode: snapshot, order_by: day, history: true, min_share: 0}
 "#;
@@ -45,6 +45,15 @@ fn a_late_snapshot_goes_in_the_place_of_the_date_in_its_name() {
         lake.sql("SELECT id, day, _source, _row FROM t WHERE id = 1"),
         ["1,2026-01-01,stock_2026-01-01.csv,1"]
     );
+}
+
+#[test]
+fn a_row_that_snapshots_of_one_date_bring_back_has_a_version_each_time() {
+    let lake = Lake::with(STOCK);
+    for (n, qty) in [5, 6, 5, 6].into_iter().enumerate() {
+        lake.load("t", &format!("{n}_2026-01-01.csv"), format!("id,qty\n1,{qty}\n"));
+    }
+    assert_eq!(history(&lake).len(), 4);
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Other engines read the same rows as `weir sql` does.
 
 mod files;
+mod recipes;
 pub(crate) mod spark;
+mod writing;
 
 mod with_python {
     use std::{collections::BTreeMap, fs, process::Command};

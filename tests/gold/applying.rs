@@ -72,7 +72,7 @@ fn a_source_changes_only_together_with_the_gold_that_it_would_break() {
 }
 
 #[test]
-fn a_new_column_keeps_the_table_and_any_other_change_needs_a_new_one() {
+fn a_new_column_keeps_the_table_and_a_higher_schema_v_makes_one_beside_it() {
     let lake = shop("");
     let counted = MONTHLY.replace(" FROM", ", count(*) AS sales FROM");
     lake.apply(&counted);
@@ -80,8 +80,9 @@ fn a_new_column_keeps_the_table_and_any_other_change_needs_a_new_one() {
     assert_eq!(lake.sql("SELECT sales FROM shop.monthly"), ["1", "1"]);
 
     let renamed = counted.replace("AS total", "AS revenue");
-    assert!(refusal(&lake, &renamed).contains("set `schema_v: 2`"));
     lake.apply(&(renamed + "schema_v: 2"));
+    lake.up();
+    assert_eq!(lake.sql("SELECT sum(total) FROM shop.monthly"), ["3.30"]);
     lake.run(&["promote", "shop.monthly"]);
     lake.up();
     assert_eq!(lake.sql("SELECT sum(revenue) FROM shop.monthly"), ["3.30"]);

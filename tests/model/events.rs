@@ -1,4 +1,4 @@
-//! The rarer things that a steward does: names that are used again, purges and new tables.
+//! The rarer things that a steward does: names that are used again, purges, changes in place and new tables.
 
 use rand::{RngExt, seq::IndexedRandom};
 use weir_journal::Review;
@@ -13,7 +13,7 @@ use super::{
 impl Steward {
     /// Does one of them, to `file` if it concerns one.
     pub(super) async fn cause_event(&mut self, file: usize) {
-        match self.random.random_range(0..8) {
+        match self.random.random_range(0..12) {
             0..=4 if self.shape.sending == Sending::Alone && !self.shape.clears_landing => {
                 self.send_again(file).await
             }
@@ -21,8 +21,20 @@ impl Steward {
                 self.purge(file).await
             }
             6 if self.is_replayed_alike => self.promote_a_new_table().await,
+            8.. => self.alter().await,
             _ => self.rebuild().await,
         }
+    }
+
+    /// Changes the table's columns or partitions in place.
+    pub(super) async fn alter(&mut self) {
+        let (altered, mut perhaps) = (&mut self.altered, || self.random.random_bool(0.4));
+        altered.widens_key |= perhaps();
+        altered.renames_memo |= perhaps();
+        altered.drops_spare |= perhaps();
+        altered.partitions_by_gone ^= perhaps();
+        self.note(format!("alter to {:?}", self.altered));
+        self.apply().await;
     }
 
     /// Whether no other file that stands has its name.

@@ -22,6 +22,7 @@ pub(super) struct Found {
     seq: i64,
     amount: Option<i64>,
     gone: bool,
+    #[serde(alias = "note")]
     memo: Option<Vec<Memo>>,
     pub(super) _source: String,
     _valid_from: i64,

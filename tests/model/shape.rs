@@ -30,6 +30,7 @@ pub(crate) struct Shape {
     pub(crate) keeps_memos: bool,
     /// For a snapshot, whether `seq` is its date.
     pub(crate) is_dated: bool,
+    pub(crate) has_iceberg: bool,
 }
 
 impl Shape {
@@ -46,6 +47,7 @@ impl Shape {
             has_history: mode != Mode::Append,
             keeps_memos: false,
             is_dated: false,
+            has_iceberg: false,
         }
     }
 
@@ -67,6 +69,7 @@ impl Shape {
             has_history: mode != Mode::Append && random.random_bool(0.6),
             keeps_memos: mode == Mode::Upsert && random.random_bool(0.5),
             is_dated: mode == Mode::Snapshot && random.random_bool(0.5),
+            has_iceberg: random.random_bool(0.4),
         }
     }
 
@@ -87,6 +90,7 @@ impl Shape {
             (self.has_key, "key: [id]\n"),
             (self.sending == Sending::WithManifest, "source: {manifest: true}\n"),
             (self.sending == Sending::WithMarker, "source: {wait_for_marker: true}\n"),
+            (self.has_iceberg, "iceberg: true\n"),
             (self.needs_approval, "approval: manual\n"),
             (self.has_breaker, "breaker: {same_error: 1}\n"),
             (!self.has_breaker, "breaker: {same_error: 1000000}\n"),
@@ -96,4 +100,13 @@ impl Shape {
         };
         format!("write: {{mode: {mode}{}}}\n{}", chosen(&options), chosen(&lines))
     }
+}
+
+/// The changes that its table has taken in place. None of them changes what the oracle expects.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Altered {
+    pub(crate) widens_key: bool,
+    pub(crate) renames_memo: bool,
+    pub(crate) drops_spare: bool,
+    pub(crate) partitions_by_gone: bool,
 }

@@ -21,7 +21,7 @@ use super::{
     foresight::Foresight,
     found::Found,
     oracle::{Cells, Mode, Oracle},
-    shape::{Sending, Shape},
+    shape::{Altered, Sending, Shape},
 };
 use crate::support::Ledger;
 
@@ -50,7 +50,8 @@ pub(crate) struct Steward {
     /// The bytes and cells of each file of the oracle.
     pub(super) sent: Vec<(String, Vec<Cells>)>,
     landed: usize,
-    pub(super) shape: Shape,
+    pub(crate) shape: Shape,
+    pub(super) altered: Altered,
     pub(super) schema_v: u32,
     /// The bytes under each name in landing.
     pub(super) in_landing: BTreeMap<String, String>,
@@ -113,6 +114,7 @@ impl Steward {
             name: name.parse().unwrap(),
             oracle: Oracle::new(shape, AMOUNTS - 2),
             shape,
+            altered: Altered::default(),
             schema_v: 1,
             in_landing: BTreeMap::new(),
             is_replayed_alike: true,
@@ -133,17 +135,22 @@ impl Steward {
     }
 
     pub(super) async fn apply(&self) {
+        let Altered { widens_key, renames_memo, drops_spare, partitions_by_gone } = self.altered;
+        let key_type = if widens_key { "int64" } else { "int32" };
+        let memo = if renames_memo { "note, renamed_from: memo" } else { "memo" };
+        let spare = if drops_spare { "" } else { "  - {name: spare, type: bool, expr: gone}\n" };
+        let partitions = if partitions_by_gone { "shop, gone" } else { "shop" };
         let text = format!(
             "name: {}
 columns:
-  - {{name: id, type: int64}}
+  - {{name: id, type: {key_type}}}
   - {{name: shop, type: string}}
   - {{name: seq, type: {}}}
   - {{name: amount, type: int64}}
   - {{name: gone, type: bool}}
-  - {{name: memo, type: 'array<struct<by: map<string, int64>>>'}}
-schema_v: {}
-partition_by: [shop]
+  - {{name: {memo}, type: 'array<struct<by: map<string, int64>>>'}}
+{spare}schema_v: {}
+partition_by: [{partitions}]
 rules: [{{name: small, check: amount <= {}}}]
 {}{}",
             self.name,

@@ -5,13 +5,14 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use chrono::TimeDelta;
 use futures::TryStreamExt;
 use rand::RngExt;
+use serde_json::Value;
 use tokio::{task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
 use weir_commands::{Commands, Waiting};
 use weir_compactor::{Effort, Merge};
 use weir_dataset::DatasetName;
 use weir_ledger::{Dataset, Pin};
-use weir_store::{Error, Result, TableNo};
+use weir_store::{Error, Path, Result, TableNo};
 use weir_table::{read_parts, rows};
 use weir_worker::Settings;
 
@@ -63,6 +64,51 @@ pub(super) fn start_reader(world: &Arc<World>, name: DatasetName, processes: &mu
             }
         }
     });
+}
+
+/// Looks often, and with no pin, that every file which the current Iceberg metadata leads to is there.
+pub(super) fn start_iceberg_reader(
+    world: &Arc<World>,
+    name: DatasetName,
+    processes: &mut JoinSet<()>,
+) {
+    let world = world.clone();
+    processes.spawn(async move {
+        let mut objects = 0;
+        loop {
+            sleep(Duration::from_millis(500)).await;
+            let now = world.state().written.len();
+            if std::mem::replace(&mut objects, now) > now
+                && let Some(key) = lost_to_iceberg(&world, &name).await
+            {
+                return world.state().broken.push(format!("Iceberg's metadata leads to {key}"));
+            }
+        }
+    });
+}
+
+async fn lost_to_iceberg(world: &Arc<World>, name: &DatasetName) -> Option<Path> {
+    let dataset = world.process(None, TimeDelta::zero()).get(name);
+    let (store, delta) =
+        (dataset.store(), dataset.delta(dataset.journal.table(None).await.unwrap()));
+    let keys = delta.log.keys();
+    let metadata = keys.iceberg_metadata(weir_iceberg::exported(store, keys).await.unwrap()?);
+    let Some(file) = store.get(&metadata).await.unwrap() else { return Some(metadata) };
+    let (metadata, mut needed) =
+        (serde_json::from_slice::<Value>(&file.bytes).unwrap(), Vec::new());
+    let in_folder = |name: &str| {
+        Path::from(format!("{}/metadata/{}", keys.root(), name.rsplit('/').next().unwrap()))
+    };
+    for snapshot in metadata["snapshots"].as_array().unwrap() {
+        let list = in_folder(snapshot["manifest-list"].as_str().unwrap());
+        let Some(file) = store.get(&list).await.unwrap() else { return Some(list) };
+        needed.extend(
+            weir_iceberg::manifests_in(&list, &file.bytes).unwrap().iter().map(|it| in_folder(it)),
+        );
+        let version = delta.log.version(snapshot["snapshot-id"].as_u64().unwrap()).await.unwrap();
+        needed.extend(delta.parts(&version).unwrap().into_iter().map(|part| part.key));
+    }
+    needed.into_iter().find(|key| !world.state().written.contains_key(key))
 }
 
 async fn tables(world: &Arc<World>, name: &DatasetName) -> Vec<TableNo> {

@@ -131,6 +131,9 @@ async fn play(seed: u64) -> blake3::Hash {
 
     let (mut replicas, mut readers) = (JoinSet::new(), JoinSet::new());
     scenario.skews.iter().for_each(|skew| actors::start_replica(&world, *skew, &mut replicas));
+    if scenario.shape.has_iceberg {
+        actors::start_iceberg_reader(&world, name.clone(), &mut readers);
+    }
     actors::start_reader(&world, name.clone(), &mut readers);
     world.state().odds = scenario.odds;
     for step in 0..scenario.steps {
@@ -216,6 +219,10 @@ async fn unrest(
         let pointer: Option<Latest> = dataset.store().read(delta.pointer_key()).await.unwrap();
         if pointer.is_none_or(|pointer| pointer.table != table.no) {
             return Some(format!("_LATEST.json of {name} does not name its current table"));
+        }
+        let exported = weir_iceberg::exported(dataset.store(), delta.log.keys()).await.unwrap();
+        if steward.shape.has_iceberg && name == steward.name && exported != Some(version) {
+            return Some(format!("Iceberg's readers see version {exported:?} of {name}"));
         }
         if !world.state().announced.contains(&(newest.metadata.id.clone(), version)) {
             return Some(format!("version {version} of {name} is not announced"));

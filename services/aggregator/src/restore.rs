@@ -15,7 +15,8 @@ use crate::turn::Turn;
 
 pub(crate) async fn manifest(turn: &Turn<'_>, restore: Restore) -> Result<Manifest> {
     let (log, now, keys) = (&turn.log, &turn.read.files, turn.log.log.keys());
-    let then = log.log.version(restore.version).await?.files;
+    let old = log.log.version(restore.version).await?;
+    let then = &old.files;
     let returning = then.values().filter(|file| !now.contains_key(&file.path));
     let wanted: Vec<_> =
         returning.map(|file| Ok(file.part(keys.root())?.key)).collect::<Result<_>>()?;
@@ -28,7 +29,7 @@ pub(crate) async fn manifest(turn: &Turn<'_>, restore: Restore) -> Result<Manife
 
     let id = turn.dataset.lake.fresh_run(turn.read.version);
     let mut adds = Vec::new();
-    let mut folders = Folders::new(turn.read.metadata.partition_columns.clone());
+    let mut folders = Folders::new(old.metadata.partition_columns.clone());
     for (n, key) in wanted.iter().enumerate() {
         let file = written.get(key).ok_or_else(|| Error::damaged(key, "no manifest lists it"))?;
         let name = format!("{}part-{n:04}.parquet", folders.of(&file.partition));
@@ -43,9 +44,11 @@ pub(crate) async fn manifest(turn: &Turn<'_>, restore: Restore) -> Result<Manife
             .await
     })
     .await?;
-    // The columns that the table has: new ones are for a run to bring.
-    let table = TableEntry { definition: turn.read.commit.note.definition, ..turn.table };
-    let definition = turn.dataset.journal.definition(table.definition).await?;
+    // The columns that the table has, if those files fit them: new ones are for a run to bring.
+    let (journal, present) = (&turn.dataset.journal, turn.read.commit.note.definition);
+    let definition = journal.with_layout_of(old.commit.note.definition, present).await?;
+    let table = TableEntry { definition, ..turn.table };
+    let definition = journal.definition(definition).await?;
     Ok(Manifest {
         adds,
         removes: now.keys().filter(|path| !then.contains_key(*path)).cloned().collect(),

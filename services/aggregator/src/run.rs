@@ -73,7 +73,8 @@ async fn compute(
     }
 
     let (folder, mut rows) = (turn.log.log.keys().run(id), RowChecks::new(definition));
-    let mut writer = FileWriter::new(&dataset.lake, folder, "part", definition.partition_columns());
+    let mut writer = FileWriter::new(&dataset.lake, folder, "part", definition.partition_columns())
+        .with_ids(definition);
     let written = match (dataset.name.history_of(), sources) {
         (Some(_), [source]) => Box::pin(history::write(turn, source, &mut writer)).await,
         _ if partitions.as_ref().is_some_and(BTreeSet::is_empty) => Ok(()),
@@ -97,6 +98,15 @@ async fn compute(
     sql.bind(Relation::rows(dataset.name.clone()), definition, files);
     failed.extend(check::table(turn, &sql).await?);
     Ok(Ended::Computed { manifest: Box::new(manifest), failed })
+}
+
+/// Whether the query was written for columns that one of `sources` has yet to get.
+pub(crate) async fn awaits_columns(turn: &Turn<'_>, sources: &[Source]) -> bool {
+    let sql = Sql::new(&turn.service.datasets);
+    for source in sources {
+        sql.bind(Relation::rows(source.dataset.name.clone()), &source.definition, Vec::new());
+    }
+    sources.iter().any(|source| source.is_altering) && require_columns(turn, &sql).await.is_err()
 }
 
 /// A source that was promoted may give a column another type, and a cast would then round it.

@@ -21,6 +21,8 @@ pub(crate) struct Source {
     pub(crate) table: TableEntry,
     pub(crate) definition: Arc<Definition>,
     pub(crate) version: Arc<DeltaVersion>,
+    /// Whether it is about to get other columns or partitions.
+    pub(crate) is_altering: bool,
     epoch: u64,
 }
 
@@ -118,8 +120,9 @@ impl Source {
         {
             return Ok(None);
         }
-        let definition = dataset.journal.definition(table.definition).await?;
-        Ok(Some(Self { dataset, table, definition, version, epoch: latest.epoch }))
+        let definition = dataset.definition_of(table, &version).await?;
+        let is_altering = dataset.is_altering(table, &version).await?;
+        Ok(Some(Self { dataset, table, definition, version, is_altering, epoch: latest.epoch }))
     }
 
     pub(crate) fn at(&self) -> SourceVersion {
@@ -135,7 +138,14 @@ impl Source {
         if last > then.version + COMMITS {
             return Ok(Some(Change::Anywhere("has had too many commits to go through")));
         }
-        let log = &self.dataset.delta(self.table).log;
+        let (log, journal) = (&self.dataset.delta(self.table).log, &self.dataset.journal);
+        if last > then.version {
+            let before =
+                journal.definition(log.commit_of(then.version).await?.note.definition).await?;
+            if !before.has_layout_of(&self.definition) {
+                return Ok(Some(Change::Anywhere("has other columns or partitions")));
+            }
+        }
         let changed = |version| async move {
             let commit = log.commit_of(version).await?;
             let adds = commit.adds.iter().map(|add| add.partition_values.clone());

@@ -13,7 +13,7 @@ use weir_worker::{Progress, alert, wake};
 
 use crate::{
     Aggregator, restore,
-    run::{Ended, run},
+    run::{Ended, awaits_columns, run},
     source::{self, Due, Source},
     stop::{self, Stop},
 };
@@ -101,6 +101,9 @@ impl Turn<'_> {
             }
             due => due,
         };
+        if Box::pin(awaits_columns(self, &sources)).await {
+            return Ok(Progress::Blocked(PAUSE));
+        }
         // A run is committed on top of what is published, whichever was held in between.
         if held.is_some() {
             due = source::due(self, &sources, &basis, published).await?;

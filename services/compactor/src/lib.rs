@@ -1,8 +1,10 @@
 //! The compactor: staging to a silver run.
 //!
 //! `merge` takes all of a table's approved jobs in one run, so that commits batch up under load and
-//! a lone file goes straight through. `compact` joins the small files that those runs leave.
+//! a lone file goes straight through. `compact` joins the small files that those runs leave, and `alter`
+//! writes them all again for other columns or partitions.
 
+mod alter;
 mod compact;
 mod merge;
 
@@ -123,6 +125,7 @@ impl Compactor {
         // A gold table gets new columns only with a run that has passed its checks.
         let has_new_columns = !table.is_gold()
             && read.commit.note.definition < table.definition
+            && !dataset.is_altering(table, read).await?
             && read.metadata.schema()? != definition.table_schema();
         if jobs.is_empty() && !has_new_columns {
             // Another replica may get the message that ends the wait of a job which is approved.
@@ -158,6 +161,15 @@ impl Compactor {
         let Some(table) = table else { return Ok(Progress::Nothing) };
         let work = OpenWork { table, ..work };
         self.proposed.lock().extend(jobs.last().map(|last| (dataset.name.clone(), last.job)));
+        if let (Some(first), [only]) = (work.jobs.first(), &jobs[..])
+            && let Some(definition) = first.alters.filter(|_| first.id == only.job)
+        {
+            let bytes = work.version.files.values().map(|file| file.size).sum();
+            let _room = dataset.lake.memory().for_step(bytes).await;
+            let propose = Box::pin(alter::propose(dataset, &work, first.id, definition));
+            let made = dataset.lake.leased(&dataset.run_lease(table), bytes, propose).await;
+            return self.hand_over(dataset, table, work.version.version, made).await;
+        }
         let mut run = Run::open(dataset, &delta, &work, jobs, &self.index_cache).await?;
         let _room = dataset.lake.memory().for_step(run.rewritable_bytes()).await;
         let (id, staged_bytes) = (run.id, run.staged_bytes());

@@ -201,6 +201,13 @@ pub(crate) fn of_dataset(status: &Status) -> Vec<Notice> {
         let columns = status.stopped.join(", ");
         note(Kind::Column, "/deliveries", format!("Files have stopped bringing {columns}."));
     }
+    if let Some(complaint) = &status.foreign_commit {
+        note(Kind::Table, "/history", format!("It has stopped: {complaint}."));
+    }
+    if status.altering {
+        let message = "It has its old columns or partitions until it is written again.";
+        note(Kind::Running, "/history", message.into());
+    }
     for table in &status.tables {
         if let Some(problem) = &table.problem {
             note(Kind::Table, "/history", format!("schema_v {} {problem}.", table.schema_v));

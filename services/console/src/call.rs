@@ -71,7 +71,7 @@ impl Call {
         self.param("delivery").parse().map_err(Failure::not_found)
     }
 
-    fn param(&self, name: &str) -> &str {
+    pub(crate) fn param(&self, name: &str) -> &str {
         self.params.get(name).map_or("", String::as_str)
     }
 

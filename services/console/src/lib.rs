@@ -7,6 +7,7 @@ mod access;
 mod actions;
 mod attention;
 mod call;
+mod catalog;
 mod failure;
 mod guard;
 mod openapi;

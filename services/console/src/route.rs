@@ -19,6 +19,7 @@ use crate::{
     Console,
     access::Role,
     call::Call,
+    catalog,
     failure::{Failure, Result},
     guard,
     openapi::Operation,
@@ -174,6 +175,8 @@ fn refusal(call: &Call, route: &Route, failure: &Failure) -> Response {
     }
     let mut response = if call.is_api() {
         Json(Error { error: failure.message.to_string() }).into_response()
+    } else if call.uri.path().starts_with("/iceberg/") {
+        catalog::refusal(call, failure).into_response()
     } else {
         pages::refusal(call, &route.method, failure)
     };

@@ -8,6 +8,7 @@ use crate::{
     access::Role,
     actions::{self, Acts, Signed},
     call::Call,
+    catalog,
     openapi::{self, Operation},
     pages::{self, Verb},
     reads,
@@ -24,7 +25,7 @@ const STEWARD: &[Role] = &[Role::Steward];
 const APPROVER: &[Role] = &[Role::Approver];
 
 pub(crate) fn all() -> Vec<Route> {
-    [pages(), reads(), actions()].into_iter().flatten().collect()
+    [pages(), reads(), actions(), iceberg()].into_iter().flatten().collect()
 }
 
 #[rustfmt::skip]
@@ -65,6 +66,17 @@ fn reads() -> Vec<Route> {
         Route::api(GET, "/datasets/{dataset}/quarantine", INSPECTOR, "A page of the rejected rows", reads::rejects),
         Route::api(GET, "/datasets/{dataset}/approvals", INSPECTOR, "What waits for approval, and what it would change", reads::approvals),
         Route::new(GET, "/api/v1/datasets/{dataset}/quarantine/export", STEWARD, reads::export).described(export),
+    ]
+}
+
+#[rustfmt::skip]
+fn iceberg() -> Vec<Route> {
+    vec![
+        Route::new(GET, "/iceberg/v1/config", ANY_ROLE, catalog::config),
+        Route::new(GET, "/iceberg/v1/namespaces", ANY_ROLE, catalog::namespaces),
+        Route::new(GET, "/iceberg/v1/namespaces/{namespace}", ANY_ROLE, catalog::namespace),
+        Route::new(GET, "/iceberg/v1/namespaces/{namespace}/tables", ANY_ROLE, catalog::tables),
+        Route::new(GET, "/iceberg/v1/namespaces/{namespace}/tables/{table}", ANY_ROLE, catalog::table),
     ]
 }
 

@@ -8,6 +8,7 @@ use std::{
 use weir_dataset::{Definition, SameName, WriteMode};
 use weir_journal::{Catalog, Delivery, Fold};
 use weir_ledger::Dataset;
+use weir_reader::Refusal;
 use weir_store::{DeliveryId, Result};
 
 use crate::append::Taken;
@@ -49,6 +50,17 @@ impl<'a> Repeats<'a> {
         Ok(Self { dataset, fold, catalog, definition, holders })
     }
 
+    /// Whether a change feed has had other bytes under the name of this part of a full load.
+    async fn is_second_full_load(&self, delivery: &Delivery) -> Result<bool> {
+        if !self.definition.source.changes.is_some_and(|feed| feed.is_full_load(delivery.source()))
+        {
+            return Ok(false);
+        }
+        let earlier =
+            self.dataset.journal.namesakes(self.fold, delivery.source(), u64::MAX).await?;
+        Ok(earlier.iter().any(|it| it.refusal.is_none() && it.hash != delivery.hash))
+    }
+
     /// `delivery` as the entry is to have it, unless that cannot be said yet.
     pub(crate) async fn place(&mut self, delivery: Delivery) -> Result<Option<Arc<Delivery>>> {
         let mut delivery =
@@ -58,6 +70,14 @@ impl<'a> Repeats<'a> {
         if replaces {
             namesakes =
                 self.dataset.journal.namesakes(self.fold, delivery.source(), u64::MAX).await?;
+        }
+        if !replaces && self.is_second_full_load(&delivery).await? {
+            let message = format!(
+                "it is a second full load, and nothing says which changes are older than it; to begin \
+                 again, run `weir rollback {} --to 0`, and then `weir put` it and the changes since",
+                self.dataset.name
+            );
+            delivery.refusal = Some(Refusal::new("second_full_load", message));
         }
         let mut holders = Vec::new();
         for hash in delivery.hashes().iter().filter(|_| delivery.refusal.is_none()) {

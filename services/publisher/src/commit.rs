@@ -88,7 +88,12 @@ async fn entry(
     let changes_files =
         !manifest.adds.is_empty() || !removed.is_empty() || manifest.superseded_files.is_some();
     let has_rejects = manifest.outcomes.iter().any(|outcome| !outcome.reject_records.is_empty());
-    let definition = before.definition.max(manifest.definition);
+    let definition = match manifest.purpose {
+        // A rollback of gold may have brought back earlier columns since these began.
+        Purpose::Compact | Purpose::Expire { .. } => before.definition,
+        Purpose::Restore(_) => manifest.definition,
+        _ => before.definition.max(manifest.definition),
+    };
     let columns = dataset.journal.definition(definition).await?;
     let mut rescued = before.rescued.clone();
     rescued.extend(
@@ -154,8 +159,9 @@ async fn entry(
     if let Purpose::Expire { fence, oldest_retained } = manifest.purpose {
         commit.txns = read.raise(fence, oldest_retained);
     }
-    commit.metadata = Some(read.metadata.with_columns(&columns.table_schema())?)
-        .filter(|metadata| *metadata != read.metadata);
+    commit.metadata =
+        Some(read.metadata.with_columns(&columns.table_schema(), columns.partition_columns())?)
+            .filter(|metadata| *metadata != read.metadata);
     commit.removes = removed.iter().map(|file| file.removal(now, changes_data)).collect();
     commit.adds = manifest
         .adds

@@ -6,6 +6,7 @@
 mod absences;
 mod commit;
 mod export;
+mod new_columns;
 mod new_data;
 mod promote;
 mod schedule;
@@ -29,7 +30,7 @@ use weir_journal::TableEntry;
 use weir_ledger::{Dataset, Datasets, OpenWork, Sweeps};
 use weir_proto::{Declined, Ingested};
 use weir_store::{JobId, Result, RunId, Seen, TableNo};
-use weir_worker::{Debounce, Malformed, Progress, Service, dataset_of, wake};
+use weir_worker::{Debounce, Malformed, Progress, Service, alert, dataset_of, wake};
 
 use crate::export::versions::Cursor;
 
@@ -56,6 +57,8 @@ struct Known {
     cursor: Option<Cursor>,
     /// The jobs that it has woken a validator for.
     woken: BTreeSet<JobId>,
+    /// The commit of another engine that it has raised an alert for.
+    foreign: Option<u64>,
 }
 
 /// A piece of the service's work.
@@ -166,6 +169,17 @@ impl Publisher {
         Ok(progress)
     }
 
+    /// Raises an alert if another engine has changed the rows of `table`.
+    async fn tell_of_foreign_rows(&self, dataset: &Dataset, table: TableEntry) {
+        let log = &dataset.delta(table).log;
+        let since = log.cached().and_then(|version| version.divergence.rows_since);
+        let told =
+            self.with_known(dataset, table, |known| std::mem::replace(&mut known.foreign, since));
+        if let Some(version) = since.filter(|_| told != since) {
+            alert(&*self.bus, &dataset.name, "foreign_commit", log.complaint(version)).await;
+        }
+    }
+
     async fn export(&self, name: &DatasetName) -> Result<Progress> {
         if let Some(later) = self.exporting.too_soon(name) {
             return Ok(later);
@@ -179,6 +193,8 @@ impl Publisher {
             let version = dataset.delta(table).recent().await?;
             progress = progress
                 .and(Progress::of(export::rejects::export(dataset, bus, table, &version).await?));
+            progress =
+                progress.and(Box::pin(new_columns::add(dataset, bus, table, &version)).await?);
             let work = dataset.open_work_in(table, version, OpenWork::WINDOW).await?;
             for job in
                 self.with_known(dataset, table, |known| schedule::due(&work, &mut known.woken))
@@ -186,6 +202,11 @@ impl Publisher {
                 wake(bus, Ingested { dataset: name.to_string(), pass: job.to_string() }).await;
             }
             is_awaited |= schedule::is_awaited(&work);
+        }
+        // Before a promotion, so that the table which becomes current has its metadata.
+        for table in catalog.live() {
+            progress = progress.and(Box::pin(export::iceberg::export(dataset, table)).await?);
+            self.tell_of_foreign_rows(dataset, table).await;
         }
         let (has_promoted, is_behind) = promote::promote(dataset, bus, &catalog).await?;
         let mut ticket = self.pointers.lock().remove(name);

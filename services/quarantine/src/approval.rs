@@ -98,6 +98,10 @@ impl Approval<'_> {
                 earlier.is_approved &= job.is_decision();
                 continue;
             };
+            if job.alters.is_some() {
+                // Later rows cannot be compared with the files that the table has until then.
+                earlier.guard.follow(None, false);
+            }
             if self.record_holds(job, &approved).await? || is_new {
                 has_worked = true;
                 wake(

@@ -43,8 +43,8 @@ impl Condition {
         sql: &str,
     ) -> Result<(Option<Self>, bool)> {
         let seen = dataset.journal.table_seen(decision).await?;
-        let (then, is_own) =
-            (dataset.journal.definition(seen.definition).await?, seen.schema_v == table.schema_v);
+        let then = dataset.journal.definition(seen.definition).await?;
+        let is_own = seen.schema_v == table.schema_v && then.has_layout_of(now);
         let ours = if is_own { Self::of(now, sql) } else { Self::translated(&then, now, sql) };
         let is_exact = ours.as_ref().is_some_and(|it| is_own || it.reads_the_same(&then, now));
         Ok((ours, is_exact))

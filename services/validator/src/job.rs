@@ -7,7 +7,7 @@ use std::{
 
 use futures::{StreamExt, TryStreamExt, stream};
 use weir_commit::{Account, Fate, History, Operation, OperationKind, Partial};
-use weir_journal::{Action, Decision, Decisions, Delivery, RowSet, TableEntry};
+use weir_journal::{Action, Decision, Decisions, Delivery, Fold, RowSet, TableEntry};
 use weir_ledger::{Dataset, FAILED, OpenWork, Staged, StagedJob};
 use weir_reader::Refusal;
 use weir_rejects::Rejected;
@@ -66,7 +66,10 @@ impl<'a> Job<'a> {
         if id.part > 0 || open.as_ref().is_some_and(weir_ledger::Job::is_decision) {
             let mut work = dataset.open_work(table, 1).await?;
             open = work.jobs.pop().filter(|first| first.id == id);
-            if open.as_ref().is_some_and(weir_ledger::Job::is_decision) {
+            if open.as_ref().is_some_and(|it| it.alters.is_some()) {
+                // It has no row to validate.
+                return Ok(Some(job));
+            } else if open.as_ref().is_some_and(weir_ledger::Job::is_decision) {
                 let is_ready = dataset.quarantine.lags_at(table.no, &work.version).await?.is_none();
                 return if is_ready {
                     job.plan_decision(&work).await.map(|()| Some(job))
@@ -77,7 +80,7 @@ impl<'a> Job<'a> {
         }
         let Some(loads) = open.and_then(|open| open.loads) else { return Ok(None) };
         for (place, delivery) in loads {
-            let definition = dataset.journal.definition_then(table, delivery.catalog).await?;
+            let definition = job.definition_then(&fold, delivery.catalog).await?;
             let operation =
                 Operation { delivery: delivery.id, kind: OperationKind::Load, definition };
             job.planned.push(Planned {
@@ -92,6 +95,18 @@ impl<'a> Job<'a> {
             job.decisions = dataset.journal.decisions_on(&fold, &job.ids()).await?;
         }
         Ok(Some(job))
+    }
+
+    /// The definition for work that was asked for at this `revision` of the catalog.
+    async fn definition_then(&self, fold: &Fold, revision: u32) -> Result<u32> {
+        self.fitting(fold, self.dataset.journal.definition_then(self.table, revision).await?).await
+    }
+
+    /// The definition `wanted`, unless the table has another layout by the time of this job.
+    async fn fitting(&self, fold: &Fold, wanted: u32) -> Result<u32> {
+        let journal = &self.dataset.journal;
+        let current = journal.definition_then(self.table, fold.revision_at(self.id.entry)).await?;
+        journal.with_layout_of(current, wanted).await
     }
 
     fn ids(&self) -> Vec<DeliveryId> {
@@ -141,7 +156,7 @@ impl<'a> Job<'a> {
         let mut named: Vec<_> =
             decision.deliveries.iter().copied().enumerate().skip(first).take(most).collect();
         let mut end = first + named.len();
-        let definition = journal.definition_then(table, decision.catalog).await?;
+        let definition = self.definition_then(&work.fold, decision.catalog).await?;
         let ids: Vec<_> = named.iter().map(|(_, id)| *id).collect();
         let mut found = stored::concerned(dataset, work, &decision, definition, &ids).await?;
         if let Some(found) = found.as_ref().filter(|_| matches!(action, Action::Delete { .. })) {
@@ -172,7 +187,8 @@ impl<'a> Job<'a> {
                 // definition cannot read.
                 let held = dataset.held_in(&work.fold, table, delivery.entry).await?;
                 if !held.get(&id).is_some_and(|held| held.hold.is_fault()) {
-                    operation.definition = journal.definition_then(table, delivery.catalog).await?;
+                    operation.definition =
+                        self.definition_then(&work.fold, delivery.catalog).await?;
                 }
             }
             let rows = found.as_mut().and_then(|found| found.remove(&id)).unwrap_or_default();
@@ -216,7 +232,7 @@ impl<'a> Job<'a> {
             let operation = Operation {
                 delivery: delivery.id,
                 kind: OperationKind::RetryDuplicates,
-                definition,
+                definition: self.fitting(&work.fold, definition).await?,
             };
             let history = histories.remove(&delivery.id).unwrap_or_default();
             self.planned.push(Planned { place: partial.done, operation, delivery, history, rows });

@@ -4,8 +4,9 @@ use futures::TryStreamExt;
 use weir_commit::{Fate, State, superseded_files::marks_schema};
 use weir_journal::of_delivery;
 use weir_ledger::{Scope, Staged};
+use weir_reader::convert;
 use weir_rejects::RejectRecord;
-use weir_store::Result;
+use weir_store::{Error, Result};
 use weir_table::Partition;
 
 use crate::{
@@ -29,11 +30,16 @@ pub(crate) async fn restore(work: &Work<'_>, before: Before, undone: u64) -> Res
         stage.rows.write(&of_delivery(&batch, delivery)?).await?;
     }
     let forgotten = kept_keys::forgotten(work, &before.rejected_rows).await?;
+    let (stored, schema) = (
+        dataset.journal.definition(version.commit.note.definition).await?,
+        marks_schema(&work.definition),
+    );
     for file in delta.superseded_files(&version).await?.marks {
-        let mut batches =
-            file.part().read(dataset.store(), &marks_schema(&work.definition)).await?;
+        let mut batches = file.part().read(dataset.store(), &marks_schema(&stored)).await?;
         while let Some(batch) = batches.try_next().await? {
-            let marks = of_delivery(&batch, delivery)?;
+            let marks =
+                convert(&of_delivery(&batch, delivery)?, (&stored, &work.definition), &schema);
+            let marks = marks.map_err(Error::internal)?;
             stage.marks.write(&kept_keys::filtered(&marks, &forgotten, false)?).await?;
         }
     }

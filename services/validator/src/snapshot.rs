@@ -67,8 +67,8 @@ impl SnapshotDate {
             None => of_name(work, name).await?,
         };
         let message = format!(
-            "it has no row with a `{name}`, so the date of this snapshot is not known; correct the \
-             file or its name"
+            "no row of it has a `{name}` that can be read, so the date of this snapshot is not known; \
+             `weir check` on the file shows why"
         );
         Ok(date
             .map(|date| Some((name, date)))

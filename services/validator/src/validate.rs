@@ -376,7 +376,9 @@ impl Validation<'_> {
             // The place may now be another row's, whose text must show if it turns out to conflict.
             Original { line: was.line, text: was.original, cells, .. } = original();
         }
-        cells.extend(self.fixes.get(&id).cloned().unwrap_or_default());
+        let (definition, fixed) = (&self.work.definition, self.fixes.get(&id).cloned());
+        cells = definition.with_current_names(cells);
+        cells.extend(definition.with_current_names(fixed.unwrap_or_default()));
         let cells = serde_json::to_string(&cells).map_err(Error::internal)?;
         let attempt = was.attempt + u32::from(self.is_attempt);
         self.count(was.state, State::Published);

@@ -106,7 +106,7 @@ impl<'a> Work<'a> {
     pub(crate) fn writer(&self, stem: &'static str) -> FileWriter {
         let partitions = self.definition.partition_columns();
         let writer = FileWriter::new(&self.dataset.lake, self.folder.clone(), stem, partitions);
-        writer.staging(&self.job.packs[0], &[]).with_index(self.definition.key_schema())
+        writer.staging(&self.job.packs[0], &[]).of_table(&self.definition)
     }
 
     pub(crate) async fn run(&self) -> Result<Staged> {

@@ -133,6 +133,15 @@ impl<'a, N: Note> Replay<'a, N> {
         }
         self.at.advance(commit);
         auditor.report.versions += 1;
+        if let Some(since) = self.at.divergence.rows_since.filter(|_| version == self.newest) {
+            let problem = "another engine made it, and changed the table's rows";
+            auditor.derived(
+                Severity::Damage,
+                &keys.commit(since),
+                problem,
+                Repair::Foreign(self.which),
+            );
+        }
         self.check_checkpoint(auditor).await
     }
 

@@ -8,6 +8,7 @@ use weir_dataset::DatasetName;
 use weir_journal::TableEntry;
 use weir_ledger::Dataset;
 use weir_store::{Error, Path, Result};
+use weir_table::{Note, Table};
 
 /// How closely to look at each file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +52,8 @@ pub(crate) enum Repair {
     Remove,
     Success,
     Pointer(Latest),
+    /// A commit undoes what other engines have done.
+    Foreign(Log),
     /// The last checkpoint up to `version`, and then the one up to `newest`, for the hint's sake.
     Checkpoint {
         log: Log,
@@ -98,6 +101,12 @@ impl Report {
                 Some(Repair::Remove) => store.delete(vec![key.clone()]).await?,
                 Some(Repair::Success) => store.put(key, Vec::new().into()).await?,
                 Some(Repair::Pointer(latest)) => store.write(key, latest).await?,
+                Some(Repair::Foreign(Log::Table(table))) => {
+                    undo(dataset, &dataset.delta(*table).log).await?
+                }
+                Some(Repair::Foreign(Log::History(place))) => {
+                    undo(dataset, dataset.quarantine.tables()[*place].0).await?
+                }
                 Some(Repair::Checkpoint { log, version, newest }) => {
                     for &version in [version, newest] {
                         match *log {
@@ -210,5 +219,15 @@ pub(crate) fn intact<T>(outcome: Result<Option<T>>) -> Result<Option<T>> {
     match outcome {
         Err(Error::Damaged { .. }) => Ok(None),
         other => other,
+    }
+}
+
+/// Commits what undoes the commits of other engines in `log`.
+async fn undo<N: Note>(dataset: &Dataset, log: &Table<N>) -> Result<()> {
+    loop {
+        let newest = log.latest().await?;
+        if newest.divergence.is_empty() || log.repair(&newest, dataset.lake.now()).await? {
+            return Ok(());
+        }
     }
 }

@@ -15,12 +15,17 @@ use crate::aws::Client;
 const DESCRIPTION_CHARS: usize = 2048;
 const COMMENT_CHARS: usize = 255;
 
+/// The parameters that only a Delta table has, and only an Iceberg table.
+const PROVIDER: &str = "spark.sql.sources.provider";
+const METADATA: &str = "metadata_location";
+
 const ABSENT: &str = "EntityNotFoundException";
 
 /// A Glue Data Catalog, with a database for each domain and a table for each dataset.
 pub struct Glue {
     client: Client,
     database_prefix: String,
+    prefers_iceberg: bool,
 }
 
 /// A dataset's entry after a sync.
@@ -121,7 +126,13 @@ impl Glue {
             )));
         }
         let client = Client::glue(settings).map_err(|error| Error::Invalid(error.to_string()))?;
-        Ok(Self { client, database_prefix: database_prefix.to_owned() })
+        Ok(Self { client, database_prefix: database_prefix.to_owned(), prefers_iceberg: false })
+    }
+
+    /// The same catalog, in which a table that has Iceberg metadata is registered as Iceberg.
+    #[must_use]
+    pub fn preferring_iceberg(self, prefers_iceberg: bool) -> Self {
+        Self { prefers_iceberg, ..self }
     }
 
     /// Points each dataset's entry at its current table. One that fails does not stop the others.
@@ -144,7 +155,7 @@ impl Glue {
     ) -> Result<GlueOutcome> {
         let name = dataset.name.dataset();
         let failed = |error| Error::unavailable(format!("cannot sync {database}.{name}"), error);
-        let mut wanted = entry(dataset).await?;
+        let mut wanted = entry(dataset, self.prefers_iceberg).await?;
         let key = json!({"DatabaseName": database, "Name": name});
         let Versioned { version_id, table } = match self.client.call("GetTable", &key).await {
             Ok(Found { table }) => table,
@@ -164,7 +175,12 @@ impl Glue {
             )));
         }
         // Other tools keep notes of their own among the parameters.
-        wanted.parameters = table.parameters.clone().into_iter().chain(wanted.parameters).collect();
+        let theirs = table
+            .parameters
+            .clone()
+            .into_iter()
+            .filter(|(name, _)| ![PROVIDER, METADATA].contains(&&**name));
+        wanted.parameters = theirs.chain(wanted.parameters).collect();
         if wanted == table {
             return Ok(GlueOutcome::Unchanged);
         }
@@ -205,7 +221,7 @@ fn dataset_folder(table: &Table) -> Option<&str> {
 }
 
 /// The entry that a dataset should have.
-async fn entry(dataset: &Dataset) -> Result<Table> {
+async fn entry(dataset: &Dataset, prefers_iceberg: bool) -> Result<Table> {
     let catalog = dataset.journal.catalog().await?;
     let table = catalog.current()?;
     if table.no != catalog.pointer.table {
@@ -235,7 +251,12 @@ async fn entry(dataset: &Dataset) -> Result<Table> {
             comment: one_line(described, COMMENT_CHARS),
         })
     };
-    let partitions = &latest.metadata.partition_columns;
+    let metadata = match prefers_iceberg && definition.iceberg {
+        true => weir_iceberg::metadata_uri(dataset.store(), delta.log.keys()).await?,
+        false => None,
+    };
+    // Iceberg keeps its partitions to itself.
+    let partitions = if metadata.is_some() { &[][..] } else { &latest.metadata.partition_columns };
     let others = schema.fields().iter().map(|it| it.name()).filter(|it| !partitions.contains(it));
     let pairs = |pairs: &[(&str, &str)]| {
         pairs.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect()
@@ -244,11 +265,12 @@ async fn entry(dataset: &Dataset) -> Result<Table> {
         name: dataset.name.dataset().to_owned(),
         description: one_line(definition.description.as_deref(), DESCRIPTION_CHARS),
         table_type: "EXTERNAL_TABLE".to_owned(),
-        parameters: pairs(&[
-            ("EXTERNAL", "TRUE"),
-            ("table_type", "DELTA"),
-            ("spark.sql.sources.provider", "delta"),
-        ]),
+        parameters: pairs(&match &metadata {
+            Some(metadata) => {
+                [("EXTERNAL", "TRUE"), ("table_type", "ICEBERG"), (METADATA, metadata)]
+            }
+            None => [("EXTERNAL", "TRUE"), ("table_type", "DELTA"), (PROVIDER, "delta")],
+        }),
         partition_keys: partitions.iter().map(column).collect::<Result<_>>()?,
         storage_descriptor: Storage {
             columns: others.map(column).collect::<Result<_>>()?,

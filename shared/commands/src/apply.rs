@@ -3,15 +3,16 @@
 use std::{collections::BTreeMap, fmt};
 
 use serde::Serialize;
-use weir_dataset::{Approval, DatasetName, Definition};
+use weir_dataset::{Approval, Change, DatasetName, Definition};
 use weir_journal::{Act, Catalog, Ranges, Revision, RevisionKind, TableEntry, Zone};
 use weir_ledger::{Dataset, OpenWork};
-use weir_reports::compare;
+use weir_reports::{compare, lines};
 use weir_store::{Error, Result, TableNo, keys};
 
 use crate::{
     Asker, Commands,
     lineage::{self, Draft},
+    rewrite::Rewrite,
 };
 
 /// The text of a dataset file, and what to call it in messages.
@@ -34,6 +35,10 @@ pub struct Applied {
     pub outcome: ApplyOutcome,
     /// How it differs from the definition before, a line each.
     pub changes: Vec<String>,
+    /// Those of them that take away values which were loaded.
+    pub drops: Vec<String>,
+    /// What is written again for them, if anything is.
+    pub rewrites: Option<Rewrite>,
 }
 
 /// What happened to a dataset file.
@@ -109,12 +114,14 @@ impl Commands {
                         definition.name
                     )));
                 }
-                Ok(definition) => parsed.push(Draft { file, definition, planned: None }),
+                Ok(definition) => {
+                    parsed.push(Draft { file: file.clone(), definition, planned: None })
+                }
             }
         }
         // A query on a file that did not parse would only repeat that mistake.
         if mistakes.is_empty() {
-            parsed = lineage::plan(&self.datasets, parsed).await?;
+            parsed = lineage::plan(self, parsed).await?;
         } else {
             parsed.retain(|draft| draft.definition.gold.is_none());
         }
@@ -135,7 +142,7 @@ impl Commands {
         Ok(applied)
     }
 
-    async fn apply_one(&self, draft: &Draft<'_>, asker: &Asker) -> Result<Applied> {
+    async fn apply_one(&self, draft: &Draft, asker: &Asker) -> Result<Applied> {
         let dataset = self.datasets.get(&draft.definition.name);
         loop {
             let Step { applied, after, revision } = self.step(draft, asker).await?;
@@ -153,16 +160,19 @@ impl Commands {
         }
     }
 
-    async fn step(&self, draft: &Draft<'_>, asker: &Asker) -> Result<Step> {
-        let (new, planned) = (&draft.definition, draft.planned.clone());
-        let dataset = self.datasets.get(&new.name);
-        let applied = |outcome, changes| Applied {
+    async fn step(&self, draft: &Draft, asker: &Asker) -> Result<Step> {
+        let (text, planned) = (Some(draft.file.text.clone()), draft.planned.clone());
+        let dataset = self.datasets.get(&draft.definition.name);
+        let new = &self.in_its_table(&draft.definition).await?;
+        let applied = |outcome, changes: Vec<Change>| Applied {
             dataset: new.name.clone(),
             schema_v: new.schema_v,
             outcome,
-            changes,
+            changes: lines(&changes),
+            drops: Vec::new(),
+            rewrites: None,
         };
-        let text = Some(draft.file.text.clone());
+        let fields = Some(new.fields.clone());
         let Some(catalog) = dataset.journal.find_catalog().await? else {
             let zone = if new.gold.is_some() { Zone::Gold } else { Zone::Silver };
             let tables = vec![new_table(zone, 1, new.schema_v, 1)];
@@ -172,6 +182,8 @@ impl Commands {
                 schema_v: new.schema_v,
                 text,
                 planned,
+                fields,
+                rewrites: false,
                 tables,
                 promoted: new.schema_v,
                 forced: false,
@@ -204,19 +216,40 @@ impl Commands {
                 Some(Revision {
                     text,
                     planned,
+                    fields,
                     waiting: Some(next),
                     ..catalog.next(act, RevisionKind::Propose, new.schema_v)
                 }),
             )
         } else {
             let revision =
-                in_effect(&dataset, &catalog, act, RevisionKind::Apply, new.schema_v, next).await?;
+                in_effect(&dataset, &catalog, act, RevisionKind::Apply, new, next).await?;
             (
                 if is_new_table { ApplyOutcome::NewTable } else { ApplyOutcome::Changed },
-                Some(Revision { text, planned, ..revision }),
+                Some(Revision { text, planned, fields, ..revision }),
             )
         };
-        Ok(Step { applied: applied(outcome, changes), after: catalog.revision, revision })
+        let (mut drops, mut rewrites) = (changes.clone(), None);
+        drops.retain(|change| change.drops_values() && !is_new_table);
+        if let Some(table) = catalog.with_schema_v(new.schema_v)
+            && changes.iter().any(Change::rewrites)
+        {
+            rewrites = Some(Box::pin(Rewrite::of(&self.datasets, table, new)).await?);
+        }
+        let applied = Applied { drops: lines(&drops), rewrites, ..applied(outcome, changes) };
+        Ok(Step { applied, after: catalog.revision, revision })
+    }
+
+    /// The `definition` of a file, with what it would have from those before it in its table.
+    pub(crate) async fn in_its_table(&self, definition: &Definition) -> Result<Definition> {
+        let journal = &self.datasets.get(&definition.name).journal;
+        let catalog = journal.find_catalog().await?;
+        Ok(match catalog.and_then(|catalog| catalog.with_schema_v(definition.schema_v)) {
+            Some(table) => {
+                definition.clone().after(Some(&*journal.definition(table.definition).await?))
+            }
+            None => definition.clone(),
+        })
     }
 
     /// Creates the tables that the catalog names and that never were, and wakes the services.
@@ -226,12 +259,10 @@ impl Commands {
             // One that had a log has lost it, and an empty table in its place would hide that.
             let (delta, begun) = (dataset.delta(table), dataset.keys.begun(table.no));
             if dataset.store().head(&begun).await?.is_none() {
+                // A replay goes through each change of layout in its turn.
+                let first = if table.is_gold() { table.definition } else { table.first_definition };
                 delta
-                    .begin(
-                        &dataset.lake,
-                        table.definition,
-                        &*dataset.journal.definition(table.definition).await?,
-                    )
+                    .begin(&dataset.lake, first, &*dataset.journal.definition(first).await?)
                     .await?;
                 if table.no == catalog.pointer.table {
                     dataset
@@ -268,18 +299,22 @@ fn new_table(zone: Zone, revision: u32, schema_v: u32, definition: u32) -> Table
     }
 }
 
-/// The revision after `catalog` that gives `schema_v` the definition in the revision `definition`.
+/// The revision after `catalog` that puts `new`, which is in the revision `definition`, into effect.
 pub(crate) async fn in_effect(
     dataset: &Dataset,
     catalog: &Catalog,
     act: Act,
     kind: RevisionKind,
-    schema_v: u32,
+    new: &Definition,
     definition: u32,
 ) -> Result<Revision> {
+    let schema_v = new.schema_v;
     let mut revision = Revision { waiting: None, ..catalog.next(act, kind, schema_v) };
     match revision.tables.iter_mut().find(|table| table.schema_v == schema_v) {
-        Some(table) => table.definition = definition,
+        Some(table) => {
+            let old = dataset.journal.definition(table.definition).await?;
+            (table.definition, revision.rewrites) = (definition, !new.has_layout_of(&old));
+        }
         None => {
             let old = catalog.current()?;
             revision.tables.push(new_table(old.zone, catalog.revision + 1, schema_v, definition));

@@ -8,7 +8,7 @@ use std::{
 };
 
 use serde::Serialize;
-use weir_dataset::{DatasetName, Source};
+use weir_dataset::{ColumnType, DatasetName, Source};
 use weir_reader::{
     InferError, Input, LocalFile, Origin, ReadError, Refusal, field_keys, plain_words,
 };
@@ -60,6 +60,8 @@ pub struct Batch {
     pub files: Vec<Local>,
     /// The `sheet`, `rows` and `members` that a draft is to have.
     pub source: Source,
+    /// The types that a draft is to give the columns in the names of folders, where those are known.
+    pub partition_types: Vec<(String, ColumnType)>,
 }
 
 impl Batch {
@@ -70,7 +72,12 @@ impl Batch {
     pub fn sort(dataset: Option<DatasetName>, paths: &[PathBuf]) -> Result<Vec<Self>> {
         let files = Local::find(paths)?;
         match dataset {
-            Some(dataset) => Ok(vec![Self { dataset, files, source: Source::default() }]),
+            Some(dataset) => Ok(vec![Self {
+                dataset,
+                files,
+                source: Source::default(),
+                partition_types: Vec::new(),
+            }]),
             None => by_name(files),
         }
     }
@@ -79,8 +86,12 @@ impl Batch {
     pub fn draft(&self) -> Result<Draft, DraftError> {
         let inputs = self.files.iter().filter(|file| !file.is_marker());
         let inputs = inputs.map(|file| Ok((file.path.display().to_string(), open(file)?)));
-        match weir_reader::infer(&self.dataset, &inputs.collect::<Result<Vec<_>>>()?, &self.source)
-        {
+        match weir_reader::infer(
+            &self.dataset,
+            &inputs.collect::<Result<Vec<_>>>()?,
+            &self.source,
+            &self.partition_types,
+        ) {
             Ok(text) => Ok(Draft { dataset: self.dataset.clone(), text }),
             Err(InferError { file, error: ReadError::Refused(refusal) }) => {
                 Err(DraftError::Refused { file, refusal })
@@ -140,7 +151,9 @@ fn by_name(files: Vec<Local>) -> Result<Vec<Batch>> {
         }
     }
     let batch = |(words, files): (Vec<String>, Vec<Local>)| match name(words) {
-        Some(dataset) => Ok(Batch { dataset, files, source: Source::default() }),
+        Some(dataset) => {
+            Ok(Batch { dataset, files, source: Source::default(), partition_types: Vec::new() })
+        }
         None => Err(Error::Invalid(format!(
             "no dataset can be named after {}; give a name with --dataset",
             files[0].path.display()

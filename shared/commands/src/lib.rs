@@ -8,12 +8,14 @@ mod corrections;
 mod draft;
 mod dry_run;
 mod history;
+mod import;
 mod lineage;
 mod load;
 mod local;
 mod pins;
 mod put;
 mod rebuild;
+mod rewrite;
 mod tables;
 
 use std::sync::Arc;
@@ -30,10 +32,12 @@ pub use crate::{
     corrections::{Effect, Waiting},
     draft::{Batch, Draft, DraftError},
     dry_run::{DryRunServices, FateChange, Forecast, MakeServices, TableForecast},
+    import::Inputs,
     load::{FileFate, Load, Loaded, LoadedFile, RejectCount},
     local::Local,
     pins::Pinned,
     put::Put,
+    rewrite::Rewrite,
     tables::{Rebuilt, TableChange},
 };
 

@@ -5,17 +5,17 @@ use std::{
     sync::Arc,
 };
 
-use weir_dataset::{ColumnType, DatasetName, Definition, Problems};
+use weir_dataset::{Column, ColumnType, DatasetName, Definition, Problems};
 use weir_journal::Planned;
 use weir_ledger::Datasets;
 use weir_query::{Relation, Sql};
 use weir_store::{Error, Result};
 
-use crate::{ApplyError, DatasetFile};
+use crate::{ApplyError, Commands, DatasetFile};
 
 /// A dataset file that is to be applied.
-pub(crate) struct Draft<'f> {
-    pub(crate) file: &'f DatasetFile,
+pub(crate) struct Draft {
+    pub(crate) file: DatasetFile,
     pub(crate) definition: Definition,
     pub(crate) planned: Option<Planned>,
 }
@@ -49,10 +49,11 @@ pub(crate) fn placed(file: &DatasetFile, problems: &Problems) -> Vec<String> {
 }
 
 /// Completes the gold `drafts` and puts sources first, unless a query would then not work.
-pub(crate) async fn plan<'f>(
-    datasets: &Datasets,
-    drafts: Vec<Draft<'f>>,
-) -> Result<Vec<Draft<'f>>, ApplyError> {
+pub(crate) async fn plan(
+    commands: &Commands,
+    drafts: Vec<Draft>,
+) -> Result<Vec<Draft>, ApplyError> {
+    let datasets = &commands.datasets;
     let mut graph = registered(datasets).await?;
     if graph.values().all(|node| node.sources.is_empty())
         && drafts.iter().all(|draft| draft.definition.gold.is_none())
@@ -60,11 +61,21 @@ pub(crate) async fn plan<'f>(
         return Ok(drafts);
     }
     let (sql, mut mistakes) = (Sql::new(datasets), Vec::new());
+    // Gold follows a table that changes in place. A new one may never be promoted.
+    let mut new_tables = BTreeSet::new();
     for Draft { file, definition, .. } in &drafts {
+        let known = graph.get(&definition.name).map(|node| &node.definitions);
+        if !known.is_some_and(|known| known.contains_key(&definition.schema_v)) {
+            new_tables.insert(definition.name.clone());
+        }
         let sources = definition.gold.as_ref().map(|gold| sql.sources(&definition.name, gold));
         match sources.transpose() {
             Err(error) => mistakes.push(format!("{}: sql: {}", file.label, mistake(error)?)),
-            Ok(sources) => add(&mut graph, definition.clone().into(), sources.unwrap_or_default()),
+            Ok(sources) => add(
+                &mut graph,
+                commands.in_its_table(definition).await?.into(),
+                sources.unwrap_or_default(),
+            ),
         }
     }
     for Draft { file, definition, .. } in drafts.iter().filter(|it| !it.definition.write.history) {
@@ -88,37 +99,41 @@ pub(crate) async fn plan<'f>(
     let (mut done, mut failed) = (Vec::<Draft>::new(), BTreeSet::new());
     for name in order {
         let (definition, sources) = (graph[name].newest(), &graph[name].sources);
-        let changed = done.iter().find(|draft| sources.contains(&draft.definition.name));
-        let found = if sources.iter().any(|source| failed.contains(source)) {
+        if sources.iter().any(|source| failed.contains(source)) {
             // Its source's mistake is the one to fix.
-            Err(Vec::new())
-        } else if let Some(draft) = drafts.remove(name) {
-            complete(&sql, &graph, draft).await?.map(|draft| {
-                let newest = if draft.definition.schema_v < definition.schema_v {
-                    definition
-                } else {
-                    &draft.definition
-                };
+            failed.insert(name);
+            continue;
+        }
+        sql.bind(Relation::rows(name.clone()), definition, Vec::new());
+        let (mut draft, mut found) = (drafts.remove(name), Ok(()));
+        // A history takes its dataset's new columns once those are approved.
+        if let Some(changed) = done.iter().find(|it| sources.contains(&it.definition.name))
+            && draft.is_none()
+            && name.history_of().is_none()
+        {
+            let (label, follows) = (&changed.file.label, sources.is_disjoint(&new_tables));
+            let why = match lost_column(&sql, definition).await {
+                Ok(Some(_)) if follows => {
+                    draft = Some(again(datasets, definition, label).await?);
+                    None
+                }
+                Ok(why) => why,
+                Err(error) => Some(mistake(error)?),
+            };
+            if let Some(why) = why {
+                let way_out = "change that dataset in the same `weir apply`";
+                found = Err(vec![format!("{label}: this would break {name} ({why}); {way_out}")]);
+            }
+        }
+        if let Some(draft) = draft {
+            found = complete(&sql, &graph, draft).await?.map(|draft| {
+                let is_newest = draft.definition.gold.is_some()
+                    && draft.definition.schema_v == definition.schema_v;
+                let newest = if is_newest { &draft.definition } else { definition };
                 sql.bind(Relation::rows(name.clone()), newest, Vec::new());
                 done.push(draft);
-            })
-        } else {
-            sql.bind(Relation::rows(name.clone()), definition, Vec::new());
-            // A history takes its dataset's new columns once those are approved.
-            match changed.filter(|_| name.history_of().is_none()) {
-                Some(Draft { file, .. })
-                    if let Err(error) = still_works(&sql, definition).await =>
-                {
-                    Err(vec![format!(
-                        "{}: this would break {name} ({}); change that dataset in the same `weir \
-                         apply`",
-                        file.label,
-                        mistake(error)?
-                    )])
-                }
-                _ => Ok(()),
-            }
-        };
+            });
+        }
         if let Err(lines) = found {
             mistakes.extend(lines);
             failed.insert(name);
@@ -176,12 +191,8 @@ fn sorted(graph: &Graph) -> Result<Vec<&DatasetName>, String> {
 }
 
 /// Gives a gold draft the columns of its query, or finds its mistakes.
-async fn complete<'f>(
-    sql: &Sql,
-    graph: &Graph,
-    draft: Draft<'f>,
-) -> Result<Result<Draft<'f>, Vec<String>>> {
-    let (file, name) = (draft.file, &draft.definition.name);
+async fn complete(sql: &Sql, graph: &Graph, draft: Draft) -> Result<Result<Draft, Vec<String>>> {
+    let (file, name) = (&draft.file, &draft.definition.name);
     let Some(gold) = &draft.definition.gold else { return Ok(Ok(draft)) };
     let in_file =
         |field, error| Ok(Err(vec![format!("{}: {field}: {}", file.label, mistake(error)?)]));
@@ -212,23 +223,33 @@ async fn complete<'f>(
     }
     let spelled = |(name, column_type): (String, ColumnType)| (name, column_type.to_string());
     let planned = Some(Planned { columns: outputs.into_iter().map(spelled).collect(), sources });
-    Ok(Ok(Draft { file, definition, planned }))
+    Ok(Ok(Draft { file: file.clone(), definition, planned }))
 }
 
-/// Fails unless a registered gold dataset's queries still plan, and give its table's columns.
-async fn still_works(sql: &Sql, definition: &Definition) -> Result<()> {
-    let Some(gold) = &definition.gold else { return Ok(()) };
+/// The registered file of a gold `definition`, to be planned again because of the file `cause`.
+async fn again(datasets: &Datasets, definition: &Definition, cause: &str) -> Result<Draft> {
+    let journal = &datasets.get(&definition.name).journal;
+    let (catalog, table) =
+        (journal.catalog().await?, journal.table(Some(definition.schema_v)).await?);
+    let revision = journal.revision(catalog.entry.waiting.unwrap_or(table.definition)).await?;
+    let (label, text) = (format!("{cause}, and so {}", definition.name), revision.text.clone());
+    let file = DatasetFile { label, text: text.unwrap_or_default() };
+    Ok(Draft { file, definition: definition.clone(), planned: None })
+}
+
+/// Which column a registered gold dataset's query no longer gives. It fails if a query does not plan.
+async fn lost_column(sql: &Sql, definition: &Definition) -> Result<Option<String>> {
+    let Some(gold) = &definition.gold else { return Ok(None) };
     let outputs = sql.outputs(&gold.sql).await?;
-    for column in &definition.columns {
-        let (name, stored) = (&column.name, column.column_type);
-        if !outputs.contains(&(name.clone(), stored)) {
-            return Err(Error::Invalid(format!(
-                "its query would give no column {name} of type {stored}"
+    for Column { name, column_type, .. } in &definition.columns {
+        if !outputs.contains(&(name.clone(), *column_type)) {
+            return Ok(Some(format!(
+                "its query would give no column {name} of type {column_type}"
             )));
         }
     }
     for assertion in &gold.assertions {
         sql.check_assertion(assertion).await?;
     }
-    Ok(())
+    Ok(None)
 }

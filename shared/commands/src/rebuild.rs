@@ -78,8 +78,9 @@ impl Commands {
             ..catalog.next(self.act(asker), RevisionKind::Rebuild, new.schema_v)
         };
         journal.revise(catalog.revision, &revision).await?;
-        let (delta, definition) = (dataset.delta(new), journal.definition(new.definition).await?);
-        delta.begin(&dataset.lake, new.definition, &definition).await?;
+        let (delta, definition) =
+            (dataset.delta(new), journal.definition(new.first_definition).await?);
+        delta.begin(&dataset.lake, new.first_definition, &definition).await?;
         // What the table has yet to apply is passed over, as if that were done.
         let (begun, end) = (delta.latest().await?, journal.latest().await?.end);
         let applied = Applied { entries: note.applied.entries.gaps(end).collect(), partial: None };

@@ -61,6 +61,8 @@ pub enum Purpose {
     /// Commits jobs; or with none, gives the table new columns.
     #[serde(rename = "passes")]
     Jobs,
+    /// Holds the same rows in other columns or partitions.
+    Alter,
     /// Holds the same rows in other files.
     Compact,
     /// Holds the same rows in files that were made again from bronze.
@@ -126,6 +128,7 @@ impl Manifest {
             Purpose::Jobs if self.applies.jobs.is_empty() && kinds.is_empty() => "alter".into(),
             Purpose::Jobs if kinds.is_empty() => "skip".into(),
             Purpose::Jobs => Vec::from_iter(kinds).join("+"),
+            Purpose::Alter => "alter".into(),
             Purpose::Compact => "compact".into(),
             Purpose::Rebuild => "rebuild".into(),
             Purpose::Expire { .. } => "expire".into(),

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use weir_dataset::{DatasetName, Definition};
 use weir_journal::{Index, TableEntry, Zone};
 use weir_store::{DeliveryId, Error, Lake, Path, Result, RunId, Store, TableNo, keys::Keys};
-use weir_table::{Commit, Metadata, Part, Snapshot, Table};
+use weir_table::{Commit, Metadata, Note, Part, Snapshot, Table};
 
 use crate::{
     Absences, Applied, Lineage, Manifest, Tally, Window, superseded_files::SupersededFiles,
@@ -59,6 +59,12 @@ pub struct DeltaNote {
     /// What a gold table was computed from.
     #[serde(default, skip_serializing_if = "Lineage::is_empty")]
     pub lineage: Lineage,
+}
+
+impl Note for DeltaNote {
+    fn carried_on(&self) -> Self {
+        Self { run: None, deliveries: Vec::new(), rows_added: 0, rows_removed: 0, ..self.clone() }
+    }
 }
 
 /// When a table last had new data. A correction brings none.

@@ -5,27 +5,56 @@ use std::fmt::{self, Display};
 use bytesize::ByteSize;
 use weir_value::ColumnType;
 
+use self::Kind::{Additive, NewTable, Rewrite};
 use crate::keyword::Keyword;
 use crate::{
     Assertion, Breaker, Column, Compaction, Definition, Gold, Limits, Quarantine, Retention, Rule,
-    Source, Write,
+    Source, Write, header_key, widens,
 };
 
 /// One difference between two versions of a definition. It displays as one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
     line: String,
-    additive: bool,
+    kind: Kind,
+}
+
+/// What a change asks of the table that is there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Additive,
+    /// Its files are written again.
+    Rewrite,
+    /// They are written again without some of their values.
+    Drop,
+    /// It cannot take the change.
+    NewTable,
+}
+
+impl Kind {
+    fn additive_if(is_additive: bool) -> Self {
+        if is_additive { Additive } else { NewTable }
+    }
 }
 
 impl Change {
-    /// Whether the existing table can take this change without any of its data being rewritten.
-    pub fn is_additive(&self) -> bool {
-        self.additive
+    /// Whether it takes another `schema_v`.
+    pub fn needs_new_table(&self) -> bool {
+        self.kind == NewTable
     }
 
-    fn new(additive: bool, line: &str) -> Self {
-        Self { line: line.lines().map(str::trim).collect::<Vec<_>>().join(" "), additive }
+    /// Whether the table's files must be written again for it.
+    pub fn rewrites(&self) -> bool {
+        matches!(self.kind, Rewrite | Kind::Drop)
+    }
+
+    /// Whether it takes away values that were loaded.
+    pub fn drops_values(&self) -> bool {
+        self.kind == Kind::Drop
+    }
+
+    fn new(kind: Kind, line: &str) -> Self {
+        Self { line: line.lines().map(str::trim).collect::<Vec<_>>().join(" "), kind }
     }
 }
 
@@ -38,13 +67,26 @@ impl Display for Change {
 impl Definition {
     /// What this definition changes about `old`. Comments and layout are not changes.
     pub fn changes_from(&self, old: &Self) -> Vec<Change> {
-        let mut changes = compare("", &settings(old), &settings(self));
+        let mut changes = compare("", &settings(&old.with_names_of(self)), &settings(self));
         let moves_partitions = self.has_zoned_partitions() && old.has_zoned_partitions();
         let source = |definition: &Self| source_settings(&definition.source, moves_partitions);
         changes.extend(compare("source.", &source(old), &source(self)));
         changes.extend(column_changes(old, self));
         changes.extend(rule_changes(&old.rules, &self.rules));
         changes
+    }
+
+    /// The same, but that its key, order and partitions name each column as `later` does.
+    fn with_names_of(&self, later: &Self) -> Self {
+        let mut renamed = self.clone();
+        let partitions = renamed.partition_by.iter_mut().map(|partition| &mut partition.column);
+        for name in partitions.chain(&mut renamed.key).chain(&mut renamed.write.order_by) {
+            let follows = |it: &&Column| self.predecessor(it).is_some_and(|old| old.name == *name);
+            if let Some(column) = later.columns.iter().find(follows) {
+                name.clone_from(&column.name);
+            }
+        }
+        renamed
     }
 
     /// Whether the time zone decides which partition a row is in.
@@ -57,26 +99,53 @@ impl Definition {
 }
 
 fn column_changes(old: &Definition, new: &Definition) -> Vec<Change> {
-    let mut changes = Vec::new();
+    let (mut changes, mut kept, is_gold) = (Vec::new(), Vec::new(), new.gold.is_some());
     for column in &new.columns {
-        let Column { name, column_type, required, .. } = column;
-        if let Some(before) = old.column(name) {
-            let prefix = format!("column {name}: ");
-            changes.extend(compare(&prefix, &column_settings(before), &column_settings(column)));
-        } else {
-            // The rows already in the table would have no value for a required column.
-            let kind = if *required { "required column" } else { "column" };
-            changes.push(Change::new(!required, &format!("add {kind} {name} ({column_type})")));
+        let (Column { name, column_type, required, .. }, before) =
+            (column, old.predecessor(column));
+        let mut change = |kind, line: String| changes.push(Change::new(kind, &line));
+        // A backfill would fill it from the files that have that name for the other.
+        let is_read_here = |other: &&Column| {
+            let former = old.fields.former_names.get(&other.name).into_iter().flatten();
+            let own = before.is_some().then_some(&other.name);
+            let mut names = former.chain(own.filter(|_| column.renamed_from.is_some()));
+            Some(*other) != before && names.any(|it| header_key(it) == header_key(name))
+        };
+        if let Some(other) = old.columns.iter().find(is_read_here) {
+            change(
+                NewTable,
+                format!("files have had the name {name} for the column {}", other.name),
+            );
         }
+        let Some(before) = before else {
+            match (new.is_added(name), required) {
+                (true, _) => change(Rewrite, format!("add column {name} (string) from _rescued")),
+                // The rows already in the table would have no value for it.
+                (_, true) => {
+                    change(NewTable, format!("add required column {name} ({column_type})"))
+                }
+                _ => change(Additive, format!("add column {name} ({column_type})")),
+            }
+            continue;
+        };
+        kept.push(&before.name);
+        if before.name != *name {
+            change(Rewrite, format!("rename column {} to {name}", before.name));
+        }
+        if before.column_type != *column_type {
+            let fits = is_gold || widens(before.column_type, *column_type);
+            let line = format!("column {name}: type: {} -> {column_type}", before.column_type);
+            change(if fits { Rewrite } else { NewTable }, line);
+        }
+        let (before, after) = (column_settings(before, old), column_settings(column, new));
+        changes.extend(compare(&format!("column {name}: "), &before, &after));
     }
-    for column in old.columns.iter().filter(|column| new.column(&column.name).is_none()) {
-        changes.push(Change::new(false, &format!("drop column {}", column.name)));
-    }
-    let shared = |of: &Definition, with: &Definition| -> Vec<String> {
-        of.columns.iter().filter_map(|c| Some(with.column(&c.name)?.name.clone())).collect()
-    };
-    if shared(old, new) != shared(new, old) {
-        changes.push(Change::new(true, "reorder columns"));
+    let names = old.columns.iter().map(|column| &column.name);
+    let (stay, go): (Vec<_>, Vec<_>) = names.partition(|name| kept.contains(name));
+    let dropping = if is_gold { Rewrite } else { Kind::Drop };
+    changes.extend(go.iter().map(|name| Change::new(dropping, &format!("drop column {name}"))));
+    if stay != kept {
+        changes.push(Change::new(Additive, "reorder columns"));
     }
     changes
 }
@@ -88,35 +157,35 @@ fn rule_changes(old: &[Rule], new: &[Rule]) -> Vec<Change> {
             let prefix = format!("rule {}: ", rule.name);
             changes.extend(compare(&prefix, &rule_settings(before), &rule_settings(rule)));
         } else {
-            changes.push(Change::new(true, &format!("add rule {}: {}", rule.name, rule.check)));
+            changes.push(Change::new(Additive, &format!("add rule {}: {}", rule.name, rule.check)));
         }
     }
     for rule in old.iter().filter(|rule| new.iter().all(|kept| kept.name != rule.name)) {
-        changes.push(Change::new(true, &format!("drop rule {}", rule.name)));
+        changes.push(Change::new(Additive, &format!("drop rule {}", rule.name)));
     }
     let shared = |of: &[Rule], with: &[Rule]| -> Vec<String> {
         let names = of.iter().map(|rule| rule.name.clone());
         names.filter(|name| with.iter().any(|rule| rule.name == *name)).collect()
     };
     if shared(old, new) != shared(new, old) {
-        changes.push(Change::new(true, "reorder rules"));
+        changes.push(Change::new(Additive, "reorder rules"));
     }
     changes
 }
 
-/// A field as it is shown, and whether a change to it is additive.
+/// A field as it is shown, and what a change to it asks.
 struct Setting {
     name: &'static str,
     value: Option<String>,
-    additive: bool,
+    kind: Kind,
 }
 
 fn additive(name: &'static str, value: Option<impl Display>) -> Setting {
-    Setting { name, value: value.map(|value| value.to_string()), additive: true }
+    Setting { name, value: value.map(|value| value.to_string()), kind: Additive }
 }
 
 fn structural(name: &'static str, value: Option<impl Display>) -> Setting {
-    Setting { additive: false, ..additive(name, value) }
+    Setting { kind: NewTable, ..additive(name, value) }
 }
 
 fn compare(prefix: &str, old: &[Setting], new: &[Setting]) -> Vec<Change> {
@@ -124,7 +193,7 @@ fn compare(prefix: &str, old: &[Setting], new: &[Setting]) -> Vec<Change> {
     changed
         .map(|(old, new)| {
             let [before, after] = [old, new].map(|side| side.value.as_deref().unwrap_or("(unset)"));
-            Change::new(new.additive, &format!("{prefix}{}: {before} -> {after}", new.name))
+            Change::new(new.kind, &format!("{prefix}{}: {before} -> {after}", new.name))
         })
         .collect()
 }
@@ -152,6 +221,9 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         schema_v,
         source: _,
         columns: _,
+        new_columns,
+        iceberg,
+        fields: _,
         key,
         partition_by,
         rules: _,
@@ -189,21 +261,26 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         structural("name", Some(name)),
         structural("schema_v", Some(schema_v)),
         // A gold table's key is only a check.
-        Setting { additive: gold.is_some(), ..additive("key", list(key)) },
+        Setting { kind: Kind::additive_if(gold.is_some()), ..additive("key", list(key)) },
         additive("sql", sql),
         additive("refresh", refresh.map(humantime::format_duration)),
         additive("timeout", timeout.map(humantime::format_duration)),
         additive("assertions", list(assertions)),
         additive("current", Some(current)),
-        structural("partition_by", list(partition_by)),
+        Setting { kind: Rewrite, ..additive("partition_by", list(partition_by)) },
+        additive("new_columns", Some(new_columns.word())),
+        additive("iceberg", Some(iceberg)),
         structural("write.mode", Some(mode.word())),
         structural("write.order_by", (!order_by.is_empty()).then(|| order_by.join(", "))),
         // Stored rows rely on `_unchanged`, once there is one.
         Setting {
-            additive: write.keeps_values(),
+            kind: Kind::additive_if(write.keeps_values()),
             ..additive("write.keep_missing", Some(keep_missing))
         },
-        Setting { additive: write.keeps_values(), ..additive("write.keep_when", texts(keep_when)) },
+        Setting {
+            kind: Kind::additive_if(write.keeps_values()),
+            ..additive("write.keep_when", texts(keep_when))
+        },
         additive("write.history", Some(history)),
         additive("write.delete_when", delete_when.as_ref()),
         additive("write.same_name", Some(same_name.word())),
@@ -286,17 +363,21 @@ fn source_settings(source: &Source, zone_moves_partitions: bool) -> Vec<Setting>
         additive("decimal", decimal.map(|mark| format!("{:?}", mark.as_char()))),
         additive("date_order", date_order.map(Keyword::word)),
         additive("nulls", texts(nulls)),
-        Setting { additive: !zone_moves_partitions, ..additive("timezone", Some(timezone)) },
+        Setting {
+            kind: Kind::additive_if(!zone_moves_partitions),
+            ..additive("timezone", Some(timezone))
+        },
         additive("manifest", Some(manifest)),
         additive("wait_for_marker", *wait_for_marker),
         structural("changes", changes.map(Keyword::word)),
     ]
 }
 
-fn column_settings(column: &Column) -> Vec<Setting> {
+fn column_settings(column: &Column, definition: &Definition) -> Vec<Setting> {
     let Column {
-        name: _,
-        column_type,
+        name,
+        column_type: _,
+        renamed_from: _,
         required,
         allowed,
         min,
@@ -313,8 +394,9 @@ fn column_settings(column: &Column) -> Vec<Setting> {
         expr,
         description,
     } = column;
+    let former = definition.fields.former_names.get(name);
+    let aliases = aliases.iter().filter(|alias| !former.is_some_and(|names| names.contains(alias)));
     vec![
-        structural("type", Some(column_type)),
         additive("required", Some(required)),
         additive("allowed", texts(allowed.iter().flatten().map(|literal| &literal.text))),
         additive("min", min.as_ref()),
@@ -368,55 +450,76 @@ rules:
   - {name: positive, check: id > 0}
 ";
 
-    fn changes(old: &str, new: &str) -> Vec<(bool, String)> {
+    fn changes(old: &str, new: &str) -> Vec<(Kind, String)> {
         let [old, new] = [old, new].map(|text| Definition::parse(text).unwrap());
-        new.changes_from(&old).iter().map(|c| (c.is_additive(), c.to_string())).collect()
+        new.changes_from(&old).iter().map(|c| (c.kind, c.to_string())).collect()
     }
 
     #[test]
-    fn each_edit_is_one_line_that_knows_whether_it_is_additive() {
+    fn each_edit_is_one_line_that_knows_what_it_asks_of_the_table() {
         let note = "  - {name: note, type: string}\n";
-        for (from, to, additive, line) in [
-            ("key:", "  - {name: n, type: int32}\nkey:", true, "add column n (int32)"),
-            ("columns:", "columns:\n  - {name: n, type: date}", true, "add column n (date)"),
+        for (from, to, kind, line) in [
+            ("key:", "  - {name: n, type: int32}\nkey:", Additive, "add column n (int32)"),
+            ("columns:", "columns:\n  - {name: n, type: date}", Additive, "add column n (date)"),
             (
                 "key:",
                 "  - {name: n, type: int32, required: true}\nkey:",
-                false,
+                NewTable,
                 "add required column n (int32)",
             ),
-            (note, "", false, "drop column note"),
-            ("int64", "int32", false, "column id: type: int64 -> int32"),
-            ("string}", "string, required: true}", true, "column note: required: false -> true"),
-            ("string}", "string, aliases: [N]}", true, r#"column note: aliases: (unset) -> ["N"]"#),
-            ("int64}", "int64, min: 1}", true, "column id: min: (unset) -> 1"),
-            ("[year(at)]", "[]", false, "partition_by: [year(at)] -> (unset)"),
-            ("UTC", "Asia/Tokyo", false, "source.timezone: UTC -> Asia/Tokyo"),
-            ("UTC", "UTC, delimiter: tab", true, r"source.delimiter: (unset) -> '\t'"),
-            ("id > 0", "id > 1", true, "rule positive: check: id > 0 -> id > 1"),
-            ("> 0}", "> 0, else: warn}", true, "rule positive: else: quarantine -> warn"),
-            ("rules:", "rules:\n  - {name: r, check: id < 9}", true, "add rule r: id < 9"),
-            ("  - {name: positive, check: id > 0}", "", true, "drop rule positive"),
-            ("key:", "schema_v: 2\nkey:", false, "schema_v: 1 -> 2"),
-            ("key:", "description: |\n a\n b\nkey:", true, "description: (unset) -> a b"),
+            (note, "", Kind::Drop, "drop column note"),
+            ("int64", "int32", NewTable, "column id: type: int64 -> int32"),
+            (
+                "string}",
+                "string, required: true}",
+                Additive,
+                "column note: required: false -> true",
+            ),
+            (
+                "string}",
+                "string, aliases: [N]}",
+                Additive,
+                r#"column note: aliases: (unset) -> ["N"]"#,
+            ),
+            ("int64}", "int64, min: 1}", Additive, "column id: min: (unset) -> 1"),
+            ("[year(at)]", "[]", Rewrite, "partition_by: [year(at)] -> (unset)"),
+            ("UTC", "Asia/Tokyo", NewTable, "source.timezone: UTC -> Asia/Tokyo"),
+            ("UTC", "UTC, delimiter: tab", Additive, r"source.delimiter: (unset) -> '\t'"),
+            ("id > 0", "id > 1", Additive, "rule positive: check: id > 0 -> id > 1"),
+            ("> 0}", "> 0, else: warn}", Additive, "rule positive: else: quarantine -> warn"),
+            ("rules:", "rules:\n  - {name: r, check: id < 9}", Additive, "add rule r: id < 9"),
+            ("  - {name: positive, check: id > 0}", "", Additive, "drop rule positive"),
+            ("int64", "'decimal(19,0)'", Rewrite, "column id: type: int64 -> decimal(19,0)"),
+            ("name: note", "renamed_from: note, name: memo", Rewrite, "rename column note to memo"),
+            ("name: id,", "name: ID,", Rewrite, "rename column id to ID"),
+            ("key:", "schema_v: 2\nkey:", NewTable, "schema_v: 1 -> 2"),
+            ("key:", "description: |\n a\n b\nkey:", Additive, "description: (unset) -> a b"),
         ] {
-            assert_eq!(changes(OLD, &OLD.replace(from, to)), [(additive, line.to_owned())]);
+            assert_eq!(changes(OLD, &OLD.replace(from, to)), [(kind, line.to_owned())]);
         }
         let reordered = OLD.replace(note, "").replace("columns:\n", &format!("columns:\n{note}"));
-        assert_eq!(changes(OLD, &reordered), [(true, "reorder columns".to_owned())]);
+        assert_eq!(changes(OLD, &reordered), [(Additive, "reorder columns".to_owned())]);
+    }
+
+    #[test]
+    fn a_name_that_files_have_had_for_one_column_is_not_given_to_another() {
+        let renamed = OLD.replace("name: note", "renamed_from: note, name: memo");
+        let reused = OLD.replace("key:", "  - {name: memo, type: string}\nkey:");
+        let line = "files have had the name note for the column memo".to_owned();
+        assert_eq!(changes(&renamed, &reused)[0], (NewTable, line));
     }
 
     #[test]
     fn a_new_key_is_not_additive() {
         let changes = changes(OLD, &OLD.replace("[id]", "[id, on]"));
-        assert_eq!(changes[0], (false, "key: [id] -> [id, on]".to_owned()));
+        assert_eq!(changes[0], (NewTable, "key: [id] -> [id, on]".to_owned()));
     }
 
     #[test]
     fn a_time_zone_that_moves_no_partition_is_additive() {
         let old = OLD.replace("year(at)", "year(on)");
         let line = "source.timezone: UTC -> Asia/Tokyo".to_owned();
-        assert_eq!(changes(&old, &old.replace("UTC", "Asia/Tokyo")), [(true, line)]);
+        assert_eq!(changes(&old, &old.replace("UTC", "Asia/Tokyo")), [(Additive, line)]);
     }
 
     #[test]

@@ -58,6 +58,9 @@ pub struct Column {
     /// Other names that files use for it.
     #[schemars(with = "Option<Vec<Scalar>>")]
     pub aliases: Vec<String>,
+    /// The name that it had until now. Its values stay, and files may go on using that name.
+    #[schemars(with = "Option<Scalar>")]
+    pub renamed_from: Option<String>,
     /// The steps to a nested JSON field, such as `customer.address.city` or `items[0].sku`.
     /// Each step is a key, or a position in an array.
     #[schemars(with = "Option<String>")]
@@ -87,6 +90,7 @@ impl Column {
             position: None,
             nulls: Vec::new(),
             aliases: Vec::new(),
+            renamed_from: None,
             path: None,
             expr: None,
             description: None,

@@ -12,8 +12,8 @@ use crate::json_schema::{OneOf, Scalar};
 use crate::keyword::Keyword;
 use crate::sql::{Expression, Scope};
 use crate::{
-    Approval, Breaker, Column, Compaction, Cutoff, DatasetName, Gold, Retention, Source, Write,
-    header_key,
+    Approval, Breaker, Column, Compaction, Cutoff, DatasetName, Fields, Gold, NewColumns,
+    Retention, Source, Write, header_key,
 };
 
 /// A dataset: what its table holds, how its files are read and which rows are good.
@@ -35,7 +35,7 @@ pub struct Definition {
     /// How often new data is expected, such as `1d` or `15m`.
     #[schemars(with = "Option<String>")]
     pub freshness: Option<Duration>,
-    /// The version of the table's shape. A change that is not additive needs a higher one.
+    /// The number of its table. A higher one builds a new table beside the old.
     #[schemars(with = "Option<u32>", range(min = 1))]
     pub schema_v: u32,
     /// How files are read. What is left out is detected for each file.
@@ -44,6 +44,9 @@ pub struct Definition {
     /// The table's columns.
     #[schemars(with = "Option<Vec<Column>>", length(min = 1))]
     pub columns: Vec<Column>,
+    /// Whether undeclared fields stay in `_rescued`, or get columns of their own.
+    #[schemars(with = "Option<OneOf<NewColumns>>")]
+    pub new_columns: NewColumns,
     /// The columns that identify a row. They are always required.
     #[schemars(with = "Option<Vec<String>>")]
     pub key: Vec<String>,
@@ -76,6 +79,12 @@ pub struct Definition {
     /// Bounds past which a row is rejected or a file refused.
     #[schemars(with = "Option<Limits>")]
     pub limits: Limits,
+    /// Whether to keep Iceberg metadata too, over the same files.
+    #[schemars(with = "Option<bool>")]
+    pub iceberg: bool,
+    /// What it has from earlier definitions.
+    #[schemars(skip)]
+    pub fields: Fields,
     /// How it is computed, if it is a gold dataset.
     #[schemars(flatten)]
     pub gold: Option<Gold>,
@@ -86,6 +95,7 @@ impl Definition {
     pub fn computes_as(&self, other: &Self) -> bool {
         let queries = [self, other].map(|it| it.gold.as_ref().map(|it| (&it.sql, &it.assertions)));
         queries[0] == queries[1]
+            && self.has_layout_of(other)
             && (&self.columns, &self.key, &self.rules) == (&other.columns, &other.key, &other.rules)
     }
 

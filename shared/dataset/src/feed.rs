@@ -13,8 +13,11 @@ pub enum Feed {
     Dms,
 }
 
-/// What Debezium has for a large value that a change left alone: as text, as bytes and in an array.
-const UNAVAILABLE: [&str; 3] = [
+/// What Debezium has for a large value that a change left alone: as text and bytes, and in arrays and maps.
+const UNAVAILABLE: [&str; 6] = [
+    "[95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95,118,97,108,117,101]",
+    "[\"b68a35a7-17ad-35b3-af2a-ae46edb4545a\"]",
+    "{\"__debezium_unavailable_value\":\"__debezium_unavailable_value\"}",
     "__debezium_unavailable_value",
     "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==",
     "[\"__debezium_unavailable_value\"]",
@@ -40,6 +43,13 @@ impl Feed {
             Self::Debezium => vec![op, time, position],
             Self::Dms => vec![Column { aliases: vec!["Op".into()], ..op }, time],
         }
+    }
+
+    /// Whether the file `source` is a part of a full load of DMS, such as `LOAD00000001.csv`.
+    pub fn is_full_load(self, source: &str) -> bool {
+        let stem =
+            source.rsplit('/').next().and_then(|name| name.split('.').next()?.strip_prefix("LOAD"));
+        self == Self::Dms && stem.is_some_and(|number| u64::from_str_radix(number, 16).is_ok())
     }
 
     pub(crate) fn order_by(self) -> &'static [&'static str] {

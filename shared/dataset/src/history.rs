@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{Column, Definition, WriteMode, system};
+use crate::{Column, Definition, Feed, WriteMode, system};
 
 impl Definition {
     /// The column whose values bound a version, if that is not the time of its delivery.
@@ -15,9 +15,13 @@ impl Definition {
     /// The columns that its history has too. A snapshot's date says nothing of a row.
     pub fn history_columns(&self) -> impl Iterator<Item = &Column> {
         let is_snapshot = self.write.mode == WriteMode::Snapshot;
-        let added = self.source.changes.map_or(0, |feed| feed.columns().len());
-        let declared = &self.columns[..self.columns.len() - added];
-        declared.iter().filter(move |it| !(is_snapshot && self.write.order_by.contains(&it.name)))
+        let of_feed = self.source.changes.map(Feed::columns).unwrap_or_default();
+        self.columns.iter().filter(move |column| {
+            let is_date = is_snapshot && self.write.order_by.contains(&column.name);
+            !is_date
+                && !self.is_added(&column.name)
+                && of_feed.iter().all(|it| it.name != column.name)
+        })
     }
 
     /// The dataset file of its history.
@@ -43,6 +47,7 @@ impl Definition {
             "steward": self.steward,
             "classification": self.classification,
             "schema_v": self.schema_v,
+            "iceberg": self.iceberg,
             "retention": {
                 "versions": self.retention.versions.map_or("forever".into(), span),
                 "grace": span(self.retention.grace),

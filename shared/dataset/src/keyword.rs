@@ -3,7 +3,8 @@
 use weir_value::{BinaryEncoding, DateOrder, DecimalMark, EpochUnit};
 
 use crate::{
-    Approval, Compression, DatePart, Feed, Format, LineEnds, Otherwise, SameName, WriteMode,
+    Approval, Compression, DatePart, Feed, Format, LineEnds, NewColumns, Otherwise, SameName,
+    WriteMode,
 };
 
 /// One table gives the parser, its messages, the JSON Schema and the list of changes their words.
@@ -29,6 +30,10 @@ impl Keyword for bool {
 
 impl Keyword for BinaryEncoding {
     const WORDS: &[(&str, Self)] = &[("base64", Self::Base64), ("hex", Self::Hex)];
+}
+
+impl Keyword for NewColumns {
+    const WORDS: &[(&str, Self)] = &[("rescue", Self::Rescue), ("add", Self::Add)];
 }
 
 impl Keyword for Feed {

@@ -156,3 +156,13 @@ impl Cutoff {
         Some(Self { column, before, rule })
     }
 }
+
+/// What becomes of the fields that no column takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NewColumns {
+    /// They stay in `_rescued`.
+    #[default]
+    Rescue,
+    /// Each gets a column of strings.
+    Add,
+}

@@ -8,7 +8,7 @@ use std::{
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use weir_dataset::{DatasetName, Definition};
+use weir_dataset::{DatasetName, Definition, Fields};
 use weir_store::{BoxError, DeliveryId, Error, Path, Result, TableNo, keys};
 
 use crate::{Current, Delivery, Entry, Fold, Journal, Ranges};
@@ -50,6 +50,12 @@ pub struct Revision {
     /// What planning found, if that file is a gold dataset's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub planned: Option<Planned>,
+    /// What the definition in that file has from those before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<Fields>,
+    /// Whether it gives the table of its `schema_v` another layout.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rewrites: bool,
     /// The tables, in order of `schema_v`.
     pub tables: Vec<TableEntry>,
     /// The `schema_v` that is current, or will be once its table has caught up.
@@ -81,8 +87,9 @@ impl Revision {
             .map(|(name, column_type)| Ok((name.clone(), column_type.parse()?)))
             .collect::<Result<Vec<_>, BoxError>>()
             .map_err(|cause| Error::damaged(key, cause))?;
-        Definition::parse_with_outputs(text, &outputs)
-            .map_err(|problems| Error::damaged(key, problems))
+        let definition = Definition::parse_with_outputs(text, &outputs)
+            .map_err(|problems| Error::damaged(key, problems))?;
+        Ok(self.fields.clone().into_iter().fold(definition, Definition::with_fields))
     }
 }
 
@@ -204,6 +211,8 @@ impl Catalog {
             schema_v,
             text: None,
             planned: None,
+            fields: None,
+            rewrites: false,
             vetted: Ranges::default(),
             refused: BTreeMap::new(),
             ..Revision::clone(&self.entry)
@@ -222,19 +231,29 @@ impl Catalog {
     }
 }
 
+/// `definition` with a column for each of these undeclared `fields`, if it is to have any.
+pub fn with_new_columns(definition: &Definition, fields: &[String]) -> Option<Definition> {
+    // The others are parts of nested values.
+    let whole = fields.iter().filter(|field| !field.contains(['.', '[']));
+    let whole = Vec::from_iter(whole.map(String::as_str));
+    let names = weir_reader::column_names(&whole).into_iter();
+    definition.with_new_columns(names.zip(whole.into_iter().map(str::to_owned)).collect())
+}
+
 impl Journal {
     /// The catalog as `fold` has it, if the dataset is registered.
     pub async fn catalog_of(&self, fold: &Fold) -> Result<Option<Catalog>> {
-        if fold.revision() == 0 {
-            return Ok(None);
+        match fold.revision() {
+            0 => Ok(None),
+            revision => self.catalog_with(revision, fold).await.map(Some),
         }
-        let entry = self.revision(fold.revision()).await?;
+    }
+
+    /// That of `revision`, with the table that is current in `fold`.
+    async fn catalog_with(&self, revision: u32, fold: &Fold) -> Result<Catalog> {
+        let entry = self.revision(revision).await?;
         let first = Current { epoch: 1, table: TableNo(1), schema_v: entry.tables[0].schema_v };
-        Ok(Some(Catalog {
-            revision: fold.revision(),
-            entry,
-            pointer: fold.current.unwrap_or(first),
-        }))
+        Ok(Catalog { revision, entry, pointer: fold.current.unwrap_or(first) })
     }
 
     /// The newest catalog entry, if the dataset is registered.
@@ -259,8 +278,31 @@ impl Journal {
         if let Some(known) = self.revisions.lock().get(&revision) {
             return Ok(known.clone());
         }
-        let read: Revision = self.lake.store().require(&self.revision_key(revision).await?).await?;
+        let (key, fold) = (self.revision_key(revision).await?, self.cached().await?);
+        let read = match fold.unrecorded.contains(&revision) {
+            true => Box::pin(self.adding_columns(&fold, revision)).await?,
+            false => self.lake.store().require(&key).await?,
+        };
         Ok(self.revisions.lock().entry(revision).or_insert(read.into()).clone())
+    }
+
+    /// The revision that an [`Entry::NewColumns`] stands for.
+    async fn adding_columns(&self, fold: &Fold, revision: u32) -> Result<Revision> {
+        let entry = fold.revisions[revision as usize - 1].entry;
+        let &Entry::NewColumns { schema_v, ref fields, at } = &*self.entry(entry).await? else {
+            return Err(Error::damaged(&self.key(entry), "it is not what the checkpoint says"));
+        };
+        let (before, reason) = (self.catalog_at(revision - 1).await?, "new_columns: add".into());
+        let act = Act { by: "weir".into(), at, reason: Some(reason) };
+        let mut next = before.next(act, RevisionKind::Apply, schema_v);
+        if let Some(table) = next.tables.iter_mut().find(|table| table.schema_v == schema_v)
+            && let Some(grown) =
+                with_new_columns(&*self.definition(table.definition).await?, fields)
+        {
+            next.text.clone_from(&self.revision(table.definition).await?.text);
+            (table.definition, next.fields, next.rewrites) = (revision, Some(grown.fields), true);
+        }
+        Ok(next)
     }
 
     /// Makes `revision` the one after `after`, unless another is. Says whether it did.
@@ -300,10 +342,7 @@ impl Journal {
 
     /// The tables as they were at `revision`.
     pub async fn catalog_at(&self, revision: u32) -> Result<Catalog> {
-        let entry = self.revision(revision).await?;
-        let now = self.catalog_of(&*self.cached().await?).await?;
-        let pointer = now.ok_or_else(|| Error::Missing { key: self.key(1) })?.pointer;
-        Ok(Catalog { revision, entry, pointer })
+        self.catalog_with(revision, &*self.unless(|fold| fold.revision() < revision).await?).await
     }
 
     /// The definition that `revision` brought.
@@ -327,5 +366,12 @@ impl Journal {
     pub async fn definition_then(&self, table: TableEntry, revision: u32) -> Result<u32> {
         let then = self.catalog_at(revision).await?.with_schema_v(table.schema_v);
         Ok(then.map_or(table.first_definition, |then| then.definition))
+    }
+
+    /// `wanted`, if the rows of that definition fit the files of the one in `revision`; or else that.
+    pub async fn with_layout_of(&self, revision: u32, wanted: u32) -> Result<u32> {
+        let fits = wanted == revision
+            || self.definition(wanted).await?.has_layout_of(&*self.definition(revision).await?);
+        Ok(if fits { wanted } else { revision })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use weir_store::{ArrivalId, DeliveryId, RunId, TableNo, digest};
 
@@ -25,6 +26,16 @@ pub enum Entry {
     Definition {
         /// Names its record.
         record: u64,
+    },
+    /// The next revision of the catalog, by which `new_columns: add` gives fields their columns.
+    /// It needs no record, as it can change nothing else.
+    NewColumns {
+        /// The table that gets them.
+        schema_v: u32,
+        /// The fields.
+        fields: Vec<String>,
+        /// When they were noticed.
+        at: DateTime<Utc>,
     },
     /// The next decision.
     Decision {

@@ -1,6 +1,6 @@
 //! What the entries of a journal add up to.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use weir_store::{DeliveryId, RunId, TableNo};
@@ -20,6 +20,9 @@ pub struct Fold {
     /// The last of those entries.
     pub end: u64,
     pub(crate) revisions: Vec<Pointer>,
+    /// The revisions that are an [`Entry::NewColumns`], and so have no record.
+    #[serde(default)]
+    pub(crate) unrecorded: BTreeSet<u32>,
     pub(crate) decisions: Vec<Pointer>,
     /// For each entry that had deliveries held, the entries that say so.
     pub(crate) holds: BTreeMap<u64, Vec<u64>>,
@@ -46,6 +49,10 @@ impl Fold {
         match next {
             Entry::Deliveries { .. } => {}
             &Entry::Definition { record } => self.revisions.push(Pointer { entry, record }),
+            Entry::NewColumns { .. } => {
+                self.revisions.push(Pointer { entry, record: 0 });
+                self.unrecorded.insert(self.revision());
+            }
             &Entry::Decision { record, ref deliveries, ends_holds, resumes, .. } => {
                 self.decisions.push(Pointer { entry, record });
                 if ends_holds {
@@ -70,6 +77,11 @@ impl Fold {
     /// The newest revision of the catalog; 0 if the dataset is not registered.
     pub fn revision(&self) -> u32 {
         self.revisions.len() as u32
+    }
+
+    /// The newest revision up to `entry`.
+    pub fn revision_at(&self, entry: u64) -> u32 {
+        self.revisions.partition_point(|revision| revision.entry <= entry) as u32
     }
 
     /// How many decisions there are.

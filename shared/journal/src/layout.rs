@@ -86,10 +86,13 @@ impl Tables {
     /// What to tell a person of them, if there are any. They lie below `above`.
     pub fn complaint(&self, above: &str) -> Option<String> {
         let (root, format) = self.0.first_key_value()?;
+        let way_out = match format.contains("Delta") {
+            true => "`weir load` of that very folder takes its current rows",
+            false => "have its engine write its rows to another folder, and send that",
+        };
         Some(format!(
             "{}/{root} is {format} table, whose files also hold rows that were changed or \
-             deleted, so none of them is loaded; have its engine write its rows to another \
-             folder, and send that",
+             deleted, so none of them is loaded; {way_out}",
             above.trim_end_matches('/')
         ))
     }

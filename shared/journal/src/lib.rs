@@ -20,7 +20,7 @@ mod ranges;
 mod row_set;
 
 pub use crate::{
-    catalog::{Act, Catalog, Planned, Revision, RevisionKind, TableEntry, Zone},
+    catalog::{Act, Catalog, Planned, Revision, RevisionKind, TableEntry, Zone, with_new_columns},
     decided::{DeliveryDecisions, delete_condition, leaves_tombstone},
     decision::{Action, Amendment, Decision, Decisions, GoldAction, Point, Reading, Review, Rows},
     delivery::{Arrival, BronzeFile, Delivery, Order},

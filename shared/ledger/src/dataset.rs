@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use tokio::sync::broadcast::Sender;
 use weir_bus::Event;
-use weir_commit::DeltaTable;
-use weir_dataset::DatasetName;
+use weir_commit::{DeltaTable, DeltaVersion};
+use weir_dataset::{DatasetName, Definition};
 use weir_journal::{Amendment, Journal, TableEntry};
 use weir_rejects::Quarantine;
 use weir_store::{
@@ -123,6 +123,24 @@ impl Dataset {
     pub fn delta(&self, table: TableEntry) -> Arc<DeltaTable> {
         let open = || Arc::new(DeltaTable::new(self.store(), &self.name, table));
         self.tables.lock().entry(table.no).or_insert_with(open).clone()
+    }
+
+    /// The newest definition of `table` by which the files of `version` can be read.
+    pub async fn definition_of(
+        &self,
+        table: TableEntry,
+        version: &DeltaVersion,
+    ) -> Result<Arc<Definition>> {
+        let stored = version.commit.note.definition;
+        let revision = self.journal.with_layout_of(stored, table.definition.max(stored)).await?;
+        self.journal.definition(revision).await
+    }
+
+    /// Whether `table` waits to be written again, as `version` has another layout than its definition.
+    pub async fn is_altering(&self, table: TableEntry, version: &DeltaVersion) -> Result<bool> {
+        let stored = version.commit.note.definition;
+        Ok(stored < table.definition
+            && self.journal.with_layout_of(stored, table.definition).await? == stored)
     }
 
     /// Has the next read of its journal, and of each log, look for their ends.

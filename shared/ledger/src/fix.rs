@@ -31,7 +31,18 @@ impl Dataset {
             let amendments = self.amendments(*n, &decision.action).await?;
             for amendment in amendments.iter().filter(|it| it.delivery == delivery) {
                 let row = RowId { source: amendment.source.clone(), row: amendment.row };
-                fixes.entry(row).or_default().extend(amendment.cells.clone());
+                let cells = fixes.entry(row).or_default();
+                if !cells.is_empty() {
+                    // An earlier fix may have had another name for the column.
+                    let table = self.journal.table_seen(decision).await?;
+                    let then = self.journal.definition(table.definition).await?;
+                    let fixed =
+                        Vec::from_iter(amendment.cells.keys().filter_map(|it| then.column_for(it)));
+                    cells.retain(|name, _| {
+                        then.column_for(name).is_none_or(|it| !fixed.contains(&it))
+                    });
+                }
+                cells.extend(amendment.cells.clone());
             }
         }
         Ok(fixes)

@@ -16,10 +16,12 @@ pub struct Job {
     pub id: JobId,
     /// The deliveries that it loads, each with its place in the entry. `None` for a decision.
     pub loads: Option<Vec<(usize, Arc<Delivery>)>>,
+    /// If it writes the table's files again: the revision of the definition that it brings.
+    pub alters: Option<u32>,
 }
 
 impl Job {
-    /// Whether it carries out a decision, and so waits for every entry before it.
+    /// Whether it carries out a decision or alters the table, and so waits for every entry before it.
     pub fn is_decision(&self) -> bool {
         self.loads.is_none()
     }
@@ -138,11 +140,18 @@ impl Dataset {
                 let loads =
                     deliveries.iter().cloned().enumerate().skip(partial.map_or(0, |it| it.done));
                 let loads: Vec<_> = loads.filter(|(_, it)| !held.contains_key(&it.id)).collect();
-                (!loads.is_empty()).then_some(Job { id, loads: Some(loads) })
+                (!loads.is_empty()).then_some(Job { id, loads: Some(loads), alters: None })
             }
             Entry::Decision { only: Some(schema_v), .. } if *schema_v != table.schema_v => None,
             Entry::Decision { deliveries, ends_holds: true, .. } if deliveries.is_empty() => None,
-            Entry::Decision { .. } => Some(Job { id, loads: None }),
+            Entry::Decision { .. } => Some(Job { id, loads: None, alters: None }),
+            Entry::Definition { .. } | Entry::NewColumns { .. } => {
+                let catalog = self.journal.catalog_at(fold.revision_at(entry)).await?;
+                let altered = catalog.with_schema_v(catalog.entry.schema_v);
+                let altered =
+                    altered.filter(|it| catalog.entry.rewrites && it.schema_v == table.schema_v);
+                altered.map(|it| Job { id, loads: None, alters: Some(it.definition) })
+            }
             _ => None,
         })
     }

@@ -19,6 +19,7 @@ use weir_commit::{
 };
 use weir_dataset::{Definition, system};
 use weir_journal::Delivery;
+use weir_reader::convert;
 use weir_store::{DeliveryId, Error, Result};
 use weir_table::{DataFile, Partition, read_parts, rows::sortable};
 
@@ -99,6 +100,17 @@ impl Dataset {
         deliveries: Option<&[DeliveryId]>,
         partition: &Partition,
     ) -> Result<BoxStream<'static, Result<(bool, RecordBatch)>>> {
+        let then = self.journal.definition(version.commit.note.definition).await?;
+        if !then.has_layout_of(definition) {
+            let (table, anywhere) = ((delta, version), Partition::new());
+            let batches = Box::pin(self.stored_rows(table, &then, deliveries, &anywhere)).await?;
+            let (now, schema) = (definition.clone(), definition.table_schema());
+            let converted = batches.map(move |batch| {
+                let (is_live, batch) = batch?;
+                Ok((is_live, convert(&batch, (&then, &now), &schema).map_err(Error::internal)?))
+            });
+            return Ok(converted.boxed());
+        }
         let stored = delta.superseded_files(version).await?;
         let links = Links::read(self, definition, &stored).await?;
         let wanted = deliveries.map(|ids| BTreeSet::from_iter(ids.iter().copied()));

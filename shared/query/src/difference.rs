@@ -1,9 +1,10 @@
-//! How two tables with the same columns differ.
+//! How two tables differ, in the columns of the newer.
 
+use arrow::datatypes::FieldRef;
 use datafusion::{
-    common::Result as Planned,
+    common::{Result as Planned, ScalarValue},
     functions_aggregate::sum::sum,
-    logical_expr::{Expr, ident, lit},
+    logical_expr::{Expr, ident, lit, try_cast},
     prelude::DataFrame,
 };
 use weir_store::Result;
@@ -30,6 +31,15 @@ impl Sql {
 
 fn difference(old: DataFrame, new: DataFrame, order: &[String]) -> Planned<DataFrame> {
     let names: Vec<String> = new.schema().fields().iter().map(|it| it.name().clone()).collect();
+    let old = {
+        let column = |field: &FieldRef| {
+            let is_there = old.schema().has_column_with_unqualified_name(field.name());
+            let values = if is_there { ident(field.name()) } else { lit(ScalarValue::Null) };
+            try_cast(values, field.data_type().clone()).alias(field.name())
+        };
+        let columns = Vec::from_iter(new.schema().fields().iter().map(column));
+        old.select(columns)?
+    };
     let both = old.with_column(TIMES, lit(-1_i64))?.union(new.with_column(TIMES, lit(1_i64))?)?;
     let counted =
         both.aggregate(names.iter().map(ident).collect(), vec![sum(ident(TIMES)).alias(TIMES)])?;

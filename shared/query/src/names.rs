@@ -63,7 +63,8 @@ impl Relation {
         Self::named(reference).filter(|_| reference.catalog().is_none())
     }
 
-    pub(crate) fn reference(&self) -> TableReference {
+    /// Its name in SQL.
+    pub fn reference(&self) -> TableReference {
         let schema_v = self.schema_v.map(|schema_v| format!("__v{schema_v}")).unwrap_or_default();
         let suffix = SUFFIXES
             .into_iter()

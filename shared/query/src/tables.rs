@@ -74,30 +74,37 @@ impl Sql {
         let version = when.open(dataset, table, pins.as_ref()).await?;
         // The definition's columns, not the log's, so that a new one can be named as soon as
         // it is applied.
-        let columns =
-            if *when == When::Now { table.definition } else { version.commit.note.definition };
-        let files = File::all(&dataset.delta(table), &version)?;
-        Ok(Files::of(&*dataset.journal.definition(columns).await?, files))
+        let definition = match when {
+            When::Now => dataset.definition_of(table, &version).await?,
+            _ => dataset.journal.definition(version.commit.note.definition).await?,
+        };
+        Ok(Files::of(&definition, File::all(&dataset.delta(table), &version)?))
     }
 
     async fn held(&self, dataset: &Arc<Dataset>, table: TableEntry) -> Result<Files> {
-        let files = if table.is_gold() {
+        let (files, written_as) = if table.is_gold() {
             let version = When::Now.open(dataset, table, self.options.pins.as_ref()).await?;
             match dataset.pending_run(&*dataset.journal.cached().await?, table, &version).await? {
-                None | Some(PendingRun { state: PendingRunState::Broken { .. }, .. }) => Vec::new(),
+                None | Some(PendingRun { state: PendingRunState::Broken { .. }, .. }) => {
+                    (Vec::new(), None)
+                }
                 Some(PendingRun { run, .. }) => {
                     let delta = dataset.delta(table);
-                    File::after(&delta, &version, &*delta.manifest(run).await?)?
+                    let run = delta.manifest(run).await?;
+                    (File::after(&delta, &version, &run)?, Some(run.definition))
                 }
             }
         } else {
             held(dataset, table).await?
         };
-        Ok(Files::of(&*dataset.journal.definition(table.definition).await?, files))
+        let (journal, newest) = (&dataset.journal, table.definition);
+        let definition = journal.with_layout_of(written_as.unwrap_or(newest), newest).await?;
+        Ok(Files::of(&*journal.definition(definition).await?, files))
     }
 }
 
-async fn held(dataset: &Dataset, table: TableEntry) -> Result<Vec<File>> {
+/// The staged files of the held deliveries, and the newest definition that any was validated by.
+async fn held(dataset: &Dataset, table: TableEntry) -> Result<(Vec<File>, Option<u32>)> {
     let held = dataset.held(&*dataset.journal.latest().await?, table).await?;
     let jobs: BTreeSet<JobId> =
         held.values().map(|(job, _)| *job).filter(|job| job.table == table.no).collect();
@@ -108,7 +115,9 @@ async fn held(dataset: &Dataset, table: TableEntry) -> Result<Vec<File>> {
         };
         validated.staged.iter().filter(is_held)
     });
-    Ok(staged.flat_map(|staged| &staged.rows).map(File::from).collect())
+    let staged = Vec::from_iter(staged);
+    let files = staged.iter().flat_map(|staged| &staged.rows).map(File::from).collect();
+    Ok((files, staged.iter().map(|staged| staged.operation.definition).max()))
 }
 
 async fn rejects(dataset: &Dataset, table: TableEntry) -> Result<Table> {

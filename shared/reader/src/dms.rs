@@ -1,7 +1,7 @@
 //! The files of AWS Database Migration Service, whose names say what they hold.
 
 use chrono::NaiveDateTime;
-use weir_dataset::system;
+use weir_dataset::{Feed, system};
 
 use crate::Refusal;
 use crate::request::{Heading, Request};
@@ -15,7 +15,7 @@ enum File {
 
 fn file(request: &Request) -> Option<File> {
     let stem = request.origin.source.rsplit('/').next()?.split('.').next()?;
-    if stem.strip_prefix("LOAD").is_some_and(|rest| u64::from_str_radix(rest, 16).is_ok()) {
+    if Feed::Dms.is_full_load(stem) {
         return Some(File::FullLoad);
     }
     let time = stem.get(stem.len().checked_sub("20260301-120000123".len())?..)?;
@@ -42,7 +42,10 @@ pub(crate) fn check(request: &Request) -> Result<(), Refusal> {
 
 /// Whether `first` names the columns, as it does if the task says so.
 pub(crate) fn is_header(request: &Request, first: &[impl AsRef<str>]) -> bool {
-    first.iter().filter(|cell| request.knows(cell.as_ref())).count() * 2 > first.len()
+    let absent = request.absent(&request.headings(first));
+    let has_key =
+        !absent.into_iter().any(|column| column.required && !column.name.starts_with('_'));
+    has_key || first.iter().filter(|cell| request.knows(cell.as_ref())).count() * 2 > first.len()
 }
 
 /// The headings of a file with no header, whose first row is `first`. The kind of change comes

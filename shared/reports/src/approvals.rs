@@ -85,7 +85,7 @@ impl Reports {
             dataset.journal.definition(revision).await?,
         );
         let changes = match compare(&dataset, &catalog, &new).await {
-            Ok((changes, _)) => changes,
+            Ok((changes, _)) => crate::lines(&changes),
             Err(weir_store::Error::Invalid(why)) => vec![why],
             Err(error) => return Err(error),
         };
@@ -99,7 +99,13 @@ impl Reports {
         let relation = Relation { view: View::Held, ..Relation::rows(dataset.name.clone()) };
         let rows = (Sql::new(&self.datasets).frame(&relation).await?)
             .filter(col(system::DELIVERY_ID).eq(lit(held.delivery.to_string())))
-            .and_then(|rows| rows.select(definition.columns.iter().map(|it| ident(&it.name))))
+            .and_then(|rows| {
+                // They may have been staged before a column was renamed.
+                let names = rows.schema().fields().iter().map(|field| field.name());
+                let declared = names.filter(|name| definition.column_for(name).is_some());
+                let declared = Vec::from_iter(declared.map(ident));
+                rows.select(declared)
+            })
             .map_err(failure)?;
         Ok(HeldDelivery { held, sample: Excerpt::of(Answer::of(rows).await?, SAMPLE_ROWS).await? })
     }

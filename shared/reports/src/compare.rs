@@ -1,6 +1,6 @@
 //! What a dataset file would change.
 
-use weir_dataset::Definition;
+use weir_dataset::{Change, Definition};
 use weir_journal::Catalog;
 use weir_ledger::Dataset;
 use weir_store::{Error, Result};
@@ -10,7 +10,7 @@ pub async fn compare(
     dataset: &Dataset,
     catalog: &Catalog,
     new: &Definition,
-) -> Result<(Vec<String>, bool)> {
+) -> Result<(Vec<Change>, bool)> {
     let newest = catalog.entry.tables.iter().map(|table| table.schema_v).max().unwrap_or(0);
     let same = catalog.with_schema_v(new.schema_v);
     let old =
@@ -24,7 +24,7 @@ pub async fn compare(
     }
     let changes = new.changes_from(&old);
     let breaking: Vec<String> =
-        changes.iter().filter(|change| !change.is_additive()).map(ToString::to_string).collect();
+        changes.iter().filter(|change| change.needs_new_table()).map(ToString::to_string).collect();
     let (name, next) = (&dataset.name, newest + 1);
     if same.is_none() && new.schema_v <= newest {
         return Err(Error::Invalid(format!(
@@ -40,5 +40,10 @@ pub async fn compare(
             breaking.join("; ")
         )));
     }
-    Ok((changes.iter().map(ToString::to_string).collect(), same.is_none()))
+    Ok((changes, same.is_none()))
+}
+
+/// Each of `changes` as a line.
+pub fn lines(changes: &[Change]) -> Vec<String> {
+    changes.iter().map(ToString::to_string).collect()
 }

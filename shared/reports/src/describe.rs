@@ -8,7 +8,7 @@ use weir_dataset::{ColumnType, DatasetName, Definition};
 use weir_journal::Zone;
 use weir_store::Result;
 
-use crate::Reports;
+use crate::{Recipe, Reports, iceberg::iceberg_uri, recipes::recipes};
 
 /// All that a reader needs to know of a dataset's current table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -29,6 +29,8 @@ pub struct Description {
     pub schema_v: u32,
     /// Where a Delta reader finds it.
     pub table_uri: String,
+    /// Its current Iceberg metadata file, if it has one.
+    pub iceberg_uri: Option<String>,
     /// Where its plain copy is, if it has one.
     pub current_uri: Option<String>,
     /// Its newest version.
@@ -68,15 +70,6 @@ pub struct ColumnDescription {
     pub description: Option<String>,
 }
 
-/// How one tool reads a table.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
-pub struct Recipe {
-    /// The tool.
-    pub tool: &'static str,
-    /// What to paste into it.
-    pub code: String,
-}
-
 impl Reports {
     /// All that a reader needs to know of a dataset.
     pub async fn describe(&self, name: &DatasetName) -> Result<Description> {
@@ -97,6 +90,10 @@ impl Reports {
                 feeds.insert(other);
             }
         }
+        let (iceberg_uri, plain) = (
+            iceberg_uri(&dataset, table).await?,
+            weir_iceberg::uri(dataset.store(), log.log.keys().root()),
+        );
         let current = definition.gold.as_ref().filter(|gold| gold.current);
         Ok(Description {
             dataset: name.clone(),
@@ -113,10 +110,12 @@ impl Reports {
             columns: columns(&definition),
             key: definition.key.clone(),
             partition_by: definition.partition_columns(),
-            sql: definition.gold.as_ref().map(|gold| gold.sql.clone()),
+            sql: (definition.gold.as_ref().filter(|_| name.history_of().is_none()))
+                .map(|gold| gold.sql.clone()),
             sources: dataset.journal.sources(table.definition).await?,
             feeds,
-            readers: recipes(name, &table_uri),
+            readers: recipes(name, (&table_uri, &plain), iceberg_uri.as_deref()),
+            iceberg_uri,
             table_uri,
         })
     }
@@ -133,21 +132,4 @@ fn columns(definition: &Definition) -> Vec<ColumnDescription> {
         }
     };
     definition.table_columns().into_iter().map(described).collect()
-}
-
-fn recipes(name: &DatasetName, uri: &str) -> Vec<Recipe> {
-    let sql = format!("'{}'", uri.replace('\'', "''"));
-    let (domain, table) = (name.domain(), name.dataset());
-    // Hadoop has a scheme of its own for S3.
-    let hadoop =
-        uri.strip_prefix("s3://").map_or_else(|| uri.to_owned(), |it| format!("s3a://{it}"));
-    [
-        ("DuckDB", format!("SELECT * FROM delta_scan({sql});")),
-        ("Polars", format!("pl.scan_delta({uri:?})")),
-        ("Spark", format!("spark.read.format(\"delta\").load({hadoop:?})")),
-        ("Trino", format!("CALL delta.system.register_table(schema_name => '{domain}', table_name => '{table}', table_location => {sql});")),
-        ("Athena", format!("CREATE EXTERNAL TABLE `{domain}`.`{table}` LOCATION {sql} TBLPROPERTIES ('table_type' = 'DELTA');")),
-    ]
-    .map(|(tool, code)| Recipe { tool, code })
-    .into()
 }

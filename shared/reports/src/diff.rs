@@ -76,7 +76,12 @@ impl Reports {
         let old = Relation::rows(name.clone());
         let new = Relation { view: View::Held, ..old.clone() };
         let run = log.manifest(pending_run.run).await?;
-        sql.bind(old.clone(), &definition, File::all(&log, version)?);
+        let (published, definition) = (
+            dataset.definition_of(*table, version).await?,
+            dataset.journal.definition(run.definition).await?,
+        );
+        diff.columns = definition.columns.iter().map(|column| column.name.clone()).collect();
+        sql.bind(old.clone(), &published, File::all(&log, version)?);
         sql.bind(new.clone(), &definition, File::after(&log, version, &run)?);
         let pins = Pins::if_allowed("weir diff".into());
         pins.during(async {

@@ -189,7 +189,7 @@ async fn revision(dataset: &Dataset, n: u32) -> Result<AuditEntry> {
         let before = dataset.journal.catalog_at(n - 1).await?;
         let (changes, _) =
             compare(dataset, &before, &*dataset.journal.definition(n).await?).await?;
-        detail += &format!(": {}", changes.join("; "));
+        detail += &format!(": {}", crate::lines(&changes).join("; "));
     }
     let action = match revision.kind {
         RevisionKind::Apply => "apply",

@@ -11,6 +11,7 @@ mod deliveries;
 mod describe;
 mod diff;
 mod doctor;
+mod drift;
 mod events;
 mod excerpt;
 mod file_path;
@@ -18,9 +19,11 @@ mod gauges;
 mod gold_status;
 mod gold_tables;
 mod history;
+mod iceberg;
 mod outline;
 mod overview;
 mod pending;
+mod recipes;
 pub mod rejects;
 mod situation;
 mod status;
@@ -37,11 +40,12 @@ use weir_ledger::Datasets;
 pub use crate::{
     approvals::{Approvals, HeldDelivery, ProposedDefinition},
     backlog::{Backlog, GivenUp, Queue},
-    compare::compare,
+    compare::{compare, lines},
     deliveries::{Bookmark, Deliveries, DeliveryStatus},
-    describe::{ColumnDescription, Description, Recipe},
+    describe::{ColumnDescription, Description},
     diff::{Diff, DiffRow},
     doctor::{Diagnosis, Health, Symptom},
+    drift::{ColumnEdit, Drift, Edit},
     excerpt::{Excerpt, ExcerptColumn},
     gauges::LakeGauges,
     gold_status::GoldStatus,
@@ -50,6 +54,7 @@ pub use crate::{
     outline::{Check, Rules, Sources, Storage},
     overview::{Overview, Unclaimed},
     pending::{Pending, pending},
+    recipes::Recipe,
     rejects::{Filter, ReasonCount, Reject, RejectGroup, RejectPage, Rejects},
     situation::{Situation, Which, only_one},
     status::{

@@ -111,7 +111,8 @@ impl Situation {
 
     /// The cells of `delivery` that are fixed, or about to be.
     pub async fn fixes(&self, delivery: DeliveryId) -> Result<Fixes> {
-        self.dataset.fixes(delivery, &self.decided(delivery)).await
+        let fixes = self.dataset.fixes(delivery, &self.decided(delivery)).await?.into_iter();
+        Ok(fixes.map(|(row, cells)| (row, self.definition.with_current_names(cells))).collect())
     }
 
     /// Every delivery that `which` could mean; at least one.

@@ -29,6 +29,10 @@ pub struct Status {
     pub dataset: DatasetName,
     /// Where a Delta reader finds the table.
     pub table_uri: String,
+    /// Its current Iceberg metadata file, if it has one.
+    pub iceberg_uri: Option<String>,
+    /// What is wrong, if another engine has changed its rows.
+    pub foreign_commit: Option<String>,
     /// Its newest version.
     pub version: u64,
     /// The last version that changed its rows.
@@ -69,6 +73,8 @@ pub struct Status {
     pub breaker: Option<Trip>,
     /// Whether a changed definition waits for approval.
     pub definition_waiting: bool,
+    /// Whether the table waits to be written again, for other columns or partitions.
+    pub altering: bool,
     /// How many decisions are not yet carried out.
     pub decisions_pending: u64,
     /// The live tables, the current one among them.
@@ -216,6 +222,8 @@ impl Reports {
         Ok(Status {
             dataset: name.clone(),
             table_uri: delta.log.uri(),
+            iceberg_uri: crate::iceberg::iceberg_uri(&dataset, table).await?,
+            foreign_commit: version.divergence.rows_since.map(|since| delta.log.complaint(since)),
             version: version.version,
             rows_version: note.rows_version,
             schema_v: table.schema_v,
@@ -238,10 +246,13 @@ impl Reports {
                 .collect(),
             stopped: (note.absences.iter().flat_map(|absences| &absences.columns))
                 .filter(|(_, absence)| absence.since.is_some() && !absence.approved)
+                .filter(|(column, _)| definition.column(column).is_some())
                 .map(|(column, _)| column.clone())
                 .collect(),
             breaker: work.fold.breaker.clone(),
             definition_waiting: catalog.entry.waiting.is_some(),
+            altering: dataset.is_altering(table, version).await?
+                && version.commit.note.rows_version > 0,
             decisions_pending: decisions.len() as u64,
             tables,
         })

@@ -19,7 +19,7 @@ use weir_store::{DeliveryId, Error, Result, RunId, each};
 
 use crate::{
     Filter, Reject, RejectGroup, Reports, Situation, Which,
-    rejects::{groups, in_file_order, records},
+    rejects::{groups, in_file_order},
 };
 
 const REJECTED: [State; 3] = [State::Quarantined, State::Condemned, State::Purged];
@@ -158,7 +158,7 @@ impl Reports {
         }
         Ok(KeyTrace {
             row: row_trace(&situation, rows).await?,
-            rejects: records(in_file_order(rejects)?).await?.try_collect().await?,
+            rejects: situation.rejects(in_file_order(rejects)?).await?.try_collect().await?,
         })
     }
 }

@@ -327,6 +327,11 @@ impl Keys {
         self.zone("control/announced", format_args!("{table}.json"))
     }
 
+    /// What a table's Iceberg metadata was last made of.
+    pub fn iceberg_cursor(&self, table: TableNo) -> Path {
+        self.zone("control/announced", format_args!("{table}.iceberg.json"))
+    }
+
     /// The folder of its pins.
     pub fn pins(&self) -> Path {
         self.zone("control/pins", format_args!(""))
@@ -386,6 +391,21 @@ pub enum InTable {
     Manifest(RunId),
     /// The `_SUCCESS` of a committed run.
     Success(RunId),
+    /// A part of its Iceberg metadata.
+    Iceberg(Iceberg),
+}
+
+/// A file of Iceberg metadata, with the version of the table that it was written for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Iceberg {
+    /// Names the current metadata file.
+    Hint,
+    /// A metadata file.
+    Metadata(u64),
+    /// A list of manifests.
+    List(u64),
+    /// A manifest.
+    Manifest(u64),
 }
 
 /// The keys inside one Delta table.
@@ -425,6 +445,47 @@ impl TableKeys {
         plain(format!("{}/_delta_log/_last_checkpoint", self.root))
     }
 
+    /// Names the current one of its Iceberg metadata files.
+    pub fn iceberg_hint(&self) -> Path {
+        plain(format!("{}/metadata/version-hint.text", self.root))
+    }
+
+    /// The Iceberg metadata file of a version. Readers count those from 1.
+    pub fn iceberg_metadata(&self, version: u64) -> Path {
+        plain(format!("{}/metadata/v{}.metadata.json", self.root, version + 1))
+    }
+
+    /// A list of the Iceberg manifests of a version.
+    pub fn iceberg_list(&self, version: u64, random: u64) -> Path {
+        plain(format!("{}/metadata/snap-{version}-{random:016x}.avro", self.root))
+    }
+
+    /// An Iceberg manifest that is first in a version.
+    pub fn iceberg_manifest(&self, version: u64, random: u64) -> Path {
+        plain(format!("{}/metadata/manifest-{version}-{random:016x}.avro", self.root))
+    }
+
+    fn parse_iceberg(&self, key: &Path) -> Option<Iceberg> {
+        let (stem, _) = key.filename()?.split_once('.')?;
+        let (kind, spelled) = match stem.split('-').collect::<Vec<_>>()[..] {
+            [_, _] => (Iceberg::Hint, self.iceberg_hint()),
+            [name] => {
+                let version = name.strip_prefix('v')?.parse::<u64>().ok()?.checked_sub(1)?;
+                (Iceberg::Metadata(version), self.iceberg_metadata(version))
+            }
+            [kind, version, random] => {
+                let (version, random) =
+                    (version.parse().ok()?, u64::from_str_radix(random, 16).ok()?);
+                match kind {
+                    "snap" => (Iceberg::List(version), self.iceberg_list(version, random)),
+                    _ => (Iceberg::Manifest(version), self.iceberg_manifest(version, random)),
+                }
+            }
+            _ => return None,
+        };
+        (spelled == *key).then_some(kind)
+    }
+
     /// The folder of a run.
     pub fn run(&self, run: RunId) -> Path {
         plain(format!("{}/run_id={run}", self.root))
@@ -451,6 +512,9 @@ impl TableKeys {
         let (folder, rest) = below(&self.root, key)?.split_once('/')?;
         if *key == self.last_checkpoint() {
             return Some(InTable::LastCheckpoint);
+        }
+        if folder == "metadata" {
+            return self.parse_iceberg(key).map(InTable::Iceberg);
         }
         if folder == "_delta_log" {
             let version = rest.split_once('.')?.0.parse().ok()?;

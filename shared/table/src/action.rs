@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use weir_store::{BoxError, Error, Lake, Path, Result, keys, record};
 
-use crate::{DataFile, Part, Partition, Stats, schema};
+use crate::{DataFile, Note, Part, Partition, Stats, foreign, schema};
 
 /// A path in the log is a URI reference.
 const URI_PATH: &AsciiSet =
@@ -95,7 +95,9 @@ pub struct Remove {
 pub struct Metadata {
     /// A UUID that no other table has.
     pub id: String,
-    name: String,
+    name: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
     format: FileFormat,
     schema_string: String,
     /// The columns that divide it into folders.
@@ -121,7 +123,8 @@ impl Metadata {
         let random = (u128::from(lake.random()) << 64 | u128::from(lake.random())).to_be_bytes();
         Ok(Self {
             id: uuid::Builder::from_random_bytes(random).into_uuid().to_string(),
-            name,
+            name: Some(name),
+            description: None,
             format: FileFormat { provider: "parquet".into(), options: BTreeMap::new() },
             schema_string: schema::to_delta(columns)?,
             partition_columns,
@@ -132,8 +135,19 @@ impl Metadata {
     }
 
     /// The same table with other columns.
-    pub fn with_columns(&self, columns: &Schema) -> Result<Self> {
-        Ok(Self { schema_string: schema::to_delta(columns)?, ..self.clone() })
+    pub fn with_columns(&self, columns: &Schema, partition_columns: Vec<String>) -> Result<Self> {
+        // Another engine may have put comments on them.
+        let schema_string = match *self.schema()? == *columns {
+            true => self.schema_string.clone(),
+            false => schema::to_delta(columns)?,
+        };
+        Ok(Self { schema_string, partition_columns, ..self.clone() })
+    }
+
+    /// Whether `other` is the same table, with the same columns and partitions.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        (&self.id, &self.partition_columns) == (&other.id, &other.partition_columns)
+            && self.schema().is_ok_and(|ours| other.schema().is_ok_and(|theirs| ours == theirs))
     }
 
     /// Its columns, the partition columns among them.
@@ -204,13 +218,24 @@ pub struct Commit<N> {
     pub removes: Vec<Remove>,
     /// The files that join.
     pub adds: Vec<Add>,
+    /// What it does if another engine made it. To Weir it then changes nothing.
+    pub foreign: Vec<foreign::Action>,
 }
 
 impl<N: Serialize + DeserializeOwned> Commit<N> {
     /// A commit that changes nothing yet.
     pub fn new(at: DateTime<Utc>, operation: impl Into<String>, note: N) -> Self {
         let (operation, txns) = (operation.into(), BTreeMap::new());
-        Self { at, operation, note, metadata: None, txns, removes: Vec::new(), adds: Vec::new() }
+        Self {
+            at,
+            operation,
+            note,
+            metadata: None,
+            txns,
+            removes: Vec::new(),
+            adds: Vec::new(),
+            foreign: Vec::new(),
+        }
     }
 
     /// Whether a reader sees other rows after it.
@@ -252,21 +277,46 @@ impl<N: Serialize + DeserializeOwned> Commit<N> {
         Ok(lines.into())
     }
 
-    pub(crate) fn decode(key: &Path, lines: &[u8]) -> Result<Self> {
-        let actions = serde_json::Deserializer::from_slice(lines)
-            .into_iter()
-            .collect::<Result<Vec<Action>, _>>();
-        let mut actions = actions.map_err(|cause| Error::damaged(key, cause))?;
-        let info =
-            actions.iter_mut().find_map(|action| action.commit_info.take()).unwrap_or_default();
-        let Some(format) = info["weirFormat"].as_u64() else {
-            return Err(Error::damaged(
-                key,
-                "it was not written by Weir, which must be the table's only writer",
-            ));
-        };
-        record::check_format(key, format.try_into().unwrap_or(u32::MAX))?;
-        Self::assemble(info, actions).map_err(|cause| Error::damaged(key, cause))
+    /// The commit in `lines`, or the actions of one that another engine made.
+    pub(crate) fn decode(key: &Path, lines: &[u8]) -> Result<Result<Self, Vec<foreign::Action>>> {
+        let ours = parse::<Action>(key, lines).map(|mut actions| {
+            (
+                actions.iter_mut().find_map(|action| action.commit_info.take()).unwrap_or_default(),
+                actions,
+            )
+        });
+        if let Ok((info, actions)) = ours
+            && let Some(format) = info["weirFormat"].as_u64()
+        {
+            record::check_format(key, format.try_into().unwrap_or(u32::MAX))?;
+            return Self::assemble(info, actions)
+                .map(Ok)
+                .map_err(|cause| Error::damaged(key, cause));
+        }
+        let actions = parse::<foreign::Action>(key, lines)?;
+        let mut infos = actions.iter().flat_map(|action| &action.commit_info);
+        match infos
+            .next()
+            .is_some_and(|info| info.get("weirFormat").is_none() && info.get("weir").is_none())
+        {
+            true => Ok(Err(actions)),
+            false => {
+                Err(Error::damaged(key, "it is no whole commit, of Weir or of another engine"))
+            }
+        }
+    }
+
+    /// The entry of another engine's commit, with these `actions`, that followed this one.
+    pub(crate) fn followed_by(&self, actions: Vec<foreign::Action>) -> Self
+    where
+        N: Note,
+    {
+        let info = actions.iter().find_map(|action| action.commit_info.clone()).unwrap_or_default();
+        let at = info["timestamp"].as_i64().and_then(DateTime::from_timestamp_millis);
+        Self {
+            foreign: actions,
+            ..Self::new(at.unwrap_or(self.at), "foreign", self.note.carried_on())
+        }
     }
 
     fn assemble(info: serde_json::Value, actions: Vec<Action>) -> Result<Self, BoxError> {
@@ -274,7 +324,9 @@ impl<N: Serialize + DeserializeOwned> Commit<N> {
         let at =
             DateTime::from_timestamp_millis(info.timestamp).ok_or("its time is out of range")?;
         let mut commit = Self::new(at, info.operation, info.weir);
-        for action in actions {
+        // A repair only gives other engines back what Weir never stopped seeing.
+        let is_repair = commit.operation == foreign::REPAIR;
+        for action in actions.into_iter().filter(|_| !is_repair) {
             commit.metadata = action.meta_data.or(commit.metadata);
             commit.txns.extend(action.txn.map(|txn| (txn.app_id, txn.version)));
             commit.removes.extend(action.remove);
@@ -282,6 +334,11 @@ impl<N: Serialize + DeserializeOwned> Commit<N> {
         }
         Ok(commit)
     }
+}
+
+fn parse<A: DeserializeOwned>(key: &Path, lines: &[u8]) -> Result<Vec<A>> {
+    let actions = serde_json::Deserializer::from_slice(lines).into_iter();
+    actions.collect::<Result<_, _>>().map_err(|cause| Error::damaged(key, cause))
 }
 
 pub(crate) fn txns_and_adds<'a>(
@@ -302,14 +359,18 @@ mod tests {
         let mut commit =
             Commit::new(DateTime::from_timestamp_millis(1_000).unwrap(), "LOAD", 7_u32);
         commit.txns.insert("follower".into(), 3);
-        assert_eq!(Commit::decode(&"entry".into(), &commit.encode(1).unwrap()).unwrap(), commit);
+        assert_eq!(
+            Commit::decode(&"entry".into(), &commit.encode(1).unwrap()).unwrap(),
+            Ok(commit)
+        );
     }
 
     #[test]
-    fn a_commit_by_another_engine_is_named_as_such() {
-        let error =
-            Commit::<u32>::decode(&"entry".into(), br#"{"commitInfo":{"operation":"OPTIMIZE"}}"#)
-                .unwrap_err();
-        assert!(error.to_string().contains("not written by Weir"), "{error}");
+    fn a_commit_by_another_engine_is_told_from_a_damaged_one() {
+        let decode = |lines: &str| Commit::<u32>::decode(&"entry".into(), lines.as_bytes());
+        assert!(matches!(decode(r#"{"commitInfo":{"operation":"OPTIMIZE"}}"#), Ok(Err(_))));
+        for damaged in ["", "{}", "{", r#"{"commitInfo":{"weirFormat":2}}{"add":{}}"#] {
+            assert!(decode(damaged).is_err(), "{damaged}");
+        }
     }
 }

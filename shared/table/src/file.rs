@@ -1,6 +1,6 @@
 //! One data file, from its first rows to its footer.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use arrow::datatypes::SchemaRef;
 use parquet::{
@@ -17,6 +17,7 @@ use weir_store::{Error, Path, Result, Store, Stored, Upload};
 use crate::{
     Part, Partition, Stats,
     encode::{Chunk, RowGroup, name_older_order, properties},
+    field_ids::numbered,
     index::{IndexWriter, Indexing},
     picked::Picked,
     stats::Gatherer,
@@ -94,7 +95,7 @@ impl OpenFile {
         store: &Store,
         key: Path,
         partition: Partition,
-        schema: SchemaRef,
+        (schema, field_ids): (SchemaRef, &BTreeMap<String, u32>),
         indexing: Option<&Indexing>,
         group_bytes: usize,
     ) -> Result<Self> {
@@ -104,7 +105,7 @@ impl OpenFile {
             .with_properties(properties(&schema, &names))
             .with_skip_arrow_metadata(true);
         let (parquet, groups) =
-            ArrowWriter::try_new_with_options(Vec::new(), schema.clone(), options)
+            ArrowWriter::try_new_with_options(Vec::new(), numbered(&schema, field_ids), options)
                 .and_then(ArrowWriter::into_serialized_writer)
                 .map_err(Error::internal)?;
         Ok(Self {

@@ -1,13 +1,17 @@
 //! Reads and writes the plainest Delta tables, for Weir.
 //!
 //! Reader version 1, writer version 2, copy-on-write and classic checkpoints: each newer feature
-//! would lose readers. Weir is its tables' only writer, so this reads only what it writes.
+//! would lose readers. `foreign` deals with another engine's commits in such a table, and `import`
+//! reads the log of a table that is not Weir's.
 
 mod action;
 mod checkpoint;
 mod encode;
+mod field_ids;
 mod file;
 mod folders;
+mod foreign;
+mod import;
 pub mod index;
 mod log;
 mod loose;
@@ -25,6 +29,8 @@ pub use crate::{
     action::{Add, Commit, Metadata, Remove},
     file::DataFile,
     folders::{Folders, HiveFolders},
+    foreign::Divergence,
+    import::Import,
     log::{Note, Table},
     loose::Pack,
     partition::{Partition, is_in_partition, partition_name},

@@ -2,21 +2,34 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Serialize, de::DeserializeOwned};
-use weir_store::{Created, Error, Path, Result, Store, Watermark, blocking, each, keys::TableKeys};
+use weir_store::{
+    Created, Error, Path, Result, RunId, Store, Watermark, blocking, each, keys::TableKeys,
+};
 
 use crate::{
     Commit, Snapshot,
     checkpoint::{self, LastCheckpoint},
+    foreign,
 };
 
 /// Every version that is a multiple of this gets a checkpoint.
 const CHECKPOINT_EVERY: u64 = 10;
 
 /// What a table's writer notes on each commit.
-pub trait Note: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {}
-impl<N: Clone + Serialize + DeserializeOwned + Send + Sync + 'static> Note for N {}
+pub trait Note: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// That of a next version in which the writer does nothing.
+    fn carried_on(&self) -> Self;
+}
+
+impl Note for Option<RunId> {
+    fn carried_on(&self) -> Self {
+        None
+    }
+}
 
 /// A Delta table.
 ///
@@ -70,7 +83,14 @@ impl<N: Note> Table<N> {
 
     async fn entry(&self, version: u64) -> Result<Option<Commit<N>>> {
         let key = self.keys.commit(version);
-        self.store.get(&key).await?.map(|seen| Commit::decode(&key, &seen.bytes)).transpose()
+        let Some(seen) = self.store.get(&key).await? else { return Ok(None) };
+        Ok(Some(match (Commit::decode(&key, &seen.bytes)?, version.checked_sub(1)) {
+            (Ok(ours), _) => ours,
+            (Err(actions), Some(before)) => {
+                Box::pin(self.commit_of(before)).await?.followed_by(actions)
+            }
+            (Err(_), None) => return Err(Error::damaged(&key, "another engine began this table")),
+        }))
     }
 
     /// The newest version.
@@ -136,8 +156,45 @@ impl<N: Note> Table<N> {
         read: &Snapshot<N>,
         commit: Commit<N>,
     ) -> Result<Option<Arc<Snapshot<N>>>> {
+        match read.divergence.rows_since {
+            // Unless somebody has repaired it since.
+            Some(since) if self.latest().await?.version == read.version => {
+                return Err(Error::Invalid(self.complaint(since)));
+            }
+            Some(_) => return Ok(None),
+            None if !read.divergence.is_empty() => {
+                return self.repair(read, commit.at).await.map(|_| None);
+            }
+            None => {}
+        }
+        let entry = commit.encode(read.version + 1).map_err(Error::internal)?;
+        self.create(read, commit, entry).await
+    }
+
+    /// What to say of a table whose rows another engine changed in `version`.
+    pub fn complaint(&self, version: u64) -> String {
+        format!(
+            "another engine changed the rows of {} in version {version}, so Weir commits nothing \
+             more there; `weir audit --repair` undoes that",
+            self.uri()
+        )
+    }
+
+    /// Undoes what other engines have done up to `read`, and says whether no commit came first.
+    pub async fn repair(&self, read: &Snapshot<N>, at: DateTime<Utc>) -> Result<bool> {
+        let commit = Commit::new(at, foreign::REPAIR, read.commit.note.carried_on());
+        let mut entry = commit.encode(read.version + 1).map_err(Error::internal)?.to_vec();
+        read.undoing(at).iter().for_each(|action| entry.extend(format!("{action}\n").bytes()));
+        Ok(self.create(read, commit, entry.into()).await?.is_some())
+    }
+
+    async fn create(
+        &self,
+        read: &Snapshot<N>,
+        commit: Commit<N>,
+        entry: Bytes,
+    ) -> Result<Option<Arc<Snapshot<N>>>> {
         let version = read.version + 1;
-        let entry = commit.encode(version).map_err(Error::internal)?;
         if self.store.create(&self.keys.commit(version), entry).await? != Created::Won {
             return Ok(None);
         }
@@ -172,6 +229,10 @@ impl<N: Note> Table<N> {
         let key = self.keys.checkpoint(version);
         let Some(parquet) = self.store.get(&key).await? else { return Ok(None) };
         let commit = self.commit_of(version).await?;
+        if !commit.foreign.is_empty() || !version.is_multiple_of(CHECKPOINT_EVERY) {
+            // It is another engine's, and may have that engine's files.
+            return Ok(None);
+        }
         let actions = blocking(move || Ok(checkpoint::decode(parquet.bytes).ok())).await?;
         let snapshot = actions.and_then(|actions| Snapshot::restore(version, commit, actions));
         snapshot.map(Some).ok_or_else(|| Error::damaged(&key, "it cannot be read as a checkpoint"))

@@ -17,7 +17,14 @@ pub async fn write(
     label: String,
 ) -> Result<()> {
     let store = lake.store();
-    let file = OpenFile::new(store, key, Partition::new(), schema.clone(), None, group_bytes(lake));
+    let file = OpenFile::new(
+        store,
+        key,
+        Partition::new(),
+        (schema.clone(), &Default::default()),
+        None,
+        group_bytes(lake),
+    );
     let mut file = Box::new(file?);
     file.note(LABEL, label);
     let copied = async {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use arrow::{
     array::{RecordBatch, RecordBatchOptions, UInt32Array},
-    compute::take_record_batch,
+    compute::{cast, take_record_batch},
     datatypes::{FieldRef, SchemaRef},
     error::ArrowError,
 };
@@ -284,6 +284,8 @@ pub fn conform(
     constants: &Partition,
 ) -> Result<RecordBatch, ArrowError> {
     let column = |field: &FieldRef| match batch.column_by_name(field.name()) {
+        // In Parquet, the parts of a nested type are labelled with their ids.
+        Some(column) if column.data_type().is_nested() => cast(column, field.data_type()),
         Some(column) => Ok(column.clone()),
         None => partition::repeated(
             field,

@@ -111,6 +111,15 @@ pub(crate) fn from_delta(json: &str) -> Result<SchemaRef> {
     Ok(Arc::new(Schema::new(Fields::from_iter(columns(fields)?.into_iter().map(field)))))
 }
 
+/// The type of one column in any engine's schema, if Weir has that type.
+pub(crate) fn type_of(json: &str, column: &str) -> Option<ColumnType> {
+    let DeltaNested::Struct { fields } = serde_json::from_str(json).ok()? else { return None };
+    match fields.into_iter().find(|field| field.name == column)?.delta_type {
+        DeltaType::Plain(name) if name == "short" || name == "byte" => Some(ColumnType::Int32),
+        other => other.column_type().ok(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use chrono::TimeDelta;
 
-use crate::{Add, Commit, Metadata, Remove, action::Action};
+use crate::{Add, Commit, Divergence, Metadata, Remove, action::Action};
 
 const FENCE: &str = "weir.fence";
 const OLDEST_RETAINED: &str = "weir.horizon";
@@ -25,6 +25,8 @@ pub struct Snapshot<N> {
     pub files: BTreeMap<String, Add>,
     /// The counters that commits have set, by name.
     pub txns: BTreeMap<String, u64>,
+    /// What other engines' commits have changed for other readers.
+    pub divergence: Divergence,
     /// The files that have left lately, in batches that later versions share.
     removed: Vec<Arc<[Remove]>>,
 }
@@ -38,6 +40,7 @@ impl<N> Snapshot<N> {
             metadata: commit.metadata.clone()?,
             files,
             txns: commit.txns.clone(),
+            divergence: Divergence::default(),
             removed: Vec::new(),
             commit: Arc::new(commit),
         })
@@ -58,7 +61,15 @@ impl<N> Snapshot<N> {
             txns.extend(action.txn.map(|txn| (txn.app_id, txn.version)));
         }
         let (commit, removed) = (Arc::new(commit), vec![removed.into()]);
-        Some(Self { version, commit, metadata: metadata?, files, txns, removed })
+        Some(Self {
+            version,
+            commit,
+            metadata: metadata?,
+            files,
+            txns,
+            removed,
+            divergence: Divergence::default(),
+        })
     }
 
     /// Moves on to the next version.
@@ -72,6 +83,10 @@ impl<N> Snapshot<N> {
         self.files.extend(commit.adds.iter().map(|add| (add.path.clone(), add.clone())));
         self.txns.extend(commit.txns.clone());
         self.version += 1;
+        match commit.foreign.is_empty() {
+            true => self.divergence = Divergence::default(),
+            false => self.diverge(&commit.foreign),
+        }
         if !commit.removes.is_empty() {
             self.removed.push(commit.removes.as_slice().into());
         }

@@ -6,6 +6,7 @@ use arrow::{
     array::RecordBatch, buffer::BooleanBuffer, compute::concat_batches, datatypes::SchemaRef,
     error::ArrowError,
 };
+use weir_dataset::Definition;
 use weir_store::{CONCURRENT_REQUESTS, Error, Lake, Path, Result, Store, each, keys};
 
 use crate::{
@@ -60,6 +61,7 @@ struct Place {
     staging: Option<(Pack, &'static [&'static str])>,
     most_loose_rows: usize,
     indexing: Option<Indexing>,
+    field_ids: BTreeMap<String, u32>,
     group_bytes: usize,
     files: usize,
 }
@@ -97,6 +99,7 @@ impl FileWriter {
                 staging: None,
                 most_loose_rows: lake.threshold(loose::MOST_ROWS as u64) as usize,
                 indexing: None,
+                field_ids: BTreeMap::new(),
                 group_bytes: group_bytes(lake),
                 files: 0,
             },
@@ -121,6 +124,19 @@ impl FileWriter {
     pub fn with_index(mut self, key_columns: Option<SchemaRef>) -> Self {
         self.place.indexing = key_columns.map(|key_columns| Indexing { key_columns, cache: None });
         self
+    }
+
+    /// The same writer, whose columns have the field ids of `definition`.
+    #[must_use]
+    pub fn with_ids(mut self, definition: &Definition) -> Self {
+        self.place.field_ids = definition.fields.ids.clone();
+        self
+    }
+
+    /// The same writer, with the field ids of `definition` and an index of its key.
+    #[must_use]
+    pub fn of_table(self, definition: &Definition) -> Self {
+        self.with_ids(definition).with_index(definition.key_schema())
     }
 
     /// The same writer, which leaves in `cache` the keys of each file that is too small for an index.
@@ -295,8 +311,8 @@ impl Place {
         }
         let first = lane.waiting.first().ok_or_else(|| Error::internal("a file for no rows"))?;
         let (key, schema) = (self.next_key(partition)?, first.among.schema());
-        let indexing = self.indexing.as_ref();
-        OpenFile::new(&self.store, key, partition.clone(), schema, indexing, self.group_bytes)
+        let (columns, indexing) = ((schema, &self.field_ids), self.indexing.as_ref());
+        OpenFile::new(&self.store, key, partition.clone(), columns, indexing, self.group_bytes)
             .map(Box::new)
     }
 }

@@ -15,6 +15,7 @@ mod prometheus;
 mod server;
 mod stub;
 mod tools;
+mod trino;
 mod wait;
 
 pub use crate::azurite::Azurite;
@@ -28,4 +29,5 @@ pub use crate::prometheus::Prometheus;
 pub use crate::server::Port;
 pub use crate::stub::{Reply, Request, Stub};
 pub use crate::tools::{python, tool};
+pub use crate::trino::Trino;
 pub use crate::wait::{wait_for, wait_until, wait_until_blocking};

@@ -64,13 +64,21 @@ async fn sequence(dataset: &Dataset, kind: &str) -> Result<Vec<(Path, Value)>> {
 
 /// The revisions of the catalog, of which there is at least one.
 pub(crate) async fn revisions(dataset: &Dataset) -> Result<Vec<Revision>> {
-    let (mut revisions, mut born) = (Vec::new(), BTreeMap::new());
+    let (mut revisions, mut born) = (Vec::<Revision>::new(), BTreeMap::new());
     for (key, mut record) in sequence(dataset, "catalog").await? {
         for table in record["tables"].as_array_mut().into_iter().flatten() {
             table["born"] =
                 born.entry(table["schema_v"].as_u64()).or_insert(table["no"].clone()).clone();
         }
-        revisions.push(parse(&key, &record)?);
+        let mut revision: Revision = parse(&key, &record)?;
+        if revision.text.is_some() {
+            let mut tables = revisions.last().into_iter().flat_map(|last| &last.tables);
+            let table = tables.find(|table| table.schema_v == revision.schema_v);
+            let old = table.and_then(|table| revisions.get(table.definition as usize - 1));
+            let old = old.map(|old| old.definition(&key)).transpose()?;
+            revision.fields = Some(revision.definition(&key)?.after(old.as_ref()).fields);
+        }
+        revisions.push(revision);
     }
     match revisions.is_empty() {
         true => Err(Error::Missing { key: keys::numbered(&dataset.keys.catalog(), 1) }),

@@ -15,23 +15,28 @@ pub(super) struct Stored {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Span {
     pub(super) position: u64,
+    /// Tells it from others of its row: snapshots of one date can bring that back for no time.
+    number: u64,
     pub(super) from: Vec<u8>,
     pub(super) to: Vec<u8>,
 }
 
 impl Spill for Span {
-    fn write(&self, key: &mut Vec<u8>, _: &mut Vec<u8>) -> Result<(), BoxError> {
+    fn write(&self, key: &mut Vec<u8>, value: &mut Vec<u8>) -> Result<(), BoxError> {
         key.put_u64(self.position);
-        key.put_u32(self.from.len() as u32);
-        key.put_slice(&self.from);
-        key.put_slice(&self.to);
+        key.put_u64(self.number);
+        value.put_u32(self.from.len() as u32);
+        value.put_slice(&self.from);
+        value.put_slice(&self.to);
         Ok(())
     }
 
-    fn read(mut key: &[u8], _: &[u8]) -> Result<Self, BoxError> {
-        let (position, length) = (key.try_get_u64()?, key.try_get_u32()?);
-        let (from, to) = key.split_at_checked(length as usize).ok_or("a span that is cut short")?;
-        Ok(Self { position, from: from.into(), to: to.into() })
+    fn read(mut key: &[u8], mut value: &[u8]) -> Result<Self, BoxError> {
+        let (position, number, length) =
+            (key.try_get_u64()?, key.try_get_u64()?, value.try_get_u32()?);
+        let (from, to) =
+            value.split_at_checked(length as usize).ok_or("a span that is cut short")?;
+        Ok(Self { position, number, from: from.into(), to: to.into() })
     }
 }
 
@@ -41,11 +46,12 @@ pub(super) struct Timeline {
     null: Vec<u8>,
     now: Vec<u8>,
     open: Option<(Stored, Vec<u8>)>,
+    changes: u64,
 }
 
 impl Timeline {
     pub(super) fn new(null: Vec<u8>) -> Self {
-        Self { now: null.clone(), null, open: None }
+        Self { now: null.clone(), null, open: None, changes: 0 }
     }
 
     /// From `time` on, the key holds `row`, or nothing. Gives the version that this ends.
@@ -57,11 +63,13 @@ impl Timeline {
         if self.open.as_ref().map(|(open, _)| open.values) == row.map(|row| row.values) {
             return None;
         }
+        self.changes += 1;
         let next = row.map(|row| (row, self.now.clone()));
         let (ended, from) = std::mem::replace(&mut self.open, next)?;
         // It would pass for the current one.
         (self.now != self.null).then(|| Span {
             position: ended.position,
+            number: self.changes,
             from,
             to: self.now.clone(),
         })
@@ -71,7 +79,7 @@ impl Timeline {
     pub(super) fn end(&mut self) -> Option<Span> {
         self.now.clone_from(&self.null);
         let (current, from) = self.open.take()?;
-        Some(Span { position: current.position, from, to: self.null.clone() })
+        Some(Span { position: current.position, number: 0, from, to: self.null.clone() })
     }
 }
 

@@ -6,9 +6,9 @@ mod policy;
 
 use std::collections::BTreeMap;
 
-use arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
 use weir_commit::{DeltaVersion, Manifest, Purpose};
+use weir_dataset::Definition;
 use weir_journal::TableEntry;
 use weir_ledger::Dataset;
 use weir_rejects::Quarantine;
@@ -58,7 +58,9 @@ impl Merge {
         effort: Effort,
     ) -> Result<Option<Self>> {
         let settings = &dataset.journal.definition(table.definition).await?.compaction;
-        Ok(Self::of(read, settings.target_size_bytes, effort))
+        // Those files are about to be replaced, and a merge would make that begin again.
+        let is_altering = !table.is_gold() && dataset.is_altering(table, read).await?;
+        Ok(Self::of(read, settings.target_size_bytes, effort).filter(|_| !is_altering))
     }
 
     /// It ends at about one target's worth of bytes, so that a lost race wastes little.
@@ -106,7 +108,7 @@ impl Merge {
         let definition = dataset.journal.definition(table.definition).await?;
         let removes: Vec<String> = self.files().map(|file| file.path.clone()).collect();
         let manifest = Manifest::new(run, table, &definition, Purpose::Compact, &removes)?;
-        let adds = self.rewrite(dataset, &delta.log, read, run, definition.key_schema()).await?;
+        let adds = self.rewrite(dataset, &delta.log, read, run, Some(&definition)).await?;
         dataset.staging.propose(&delta, &Manifest { adds, removes, ..manifest }).await?;
         Ok(run)
     }
@@ -118,7 +120,7 @@ impl Merge {
         log: &Table<N>,
         read: &Snapshot<N>,
         run: RunId,
-        key_columns: Option<SchemaRef>,
+        definition: Option<&Definition>,
     ) -> Result<Vec<DataFile>> {
         let _room = dataset.lake.memory().for_step(self.size_bytes()).await;
         let (store, keys, schema) = (dataset.store(), log.keys(), read.metadata.schema()?);
@@ -126,8 +128,10 @@ impl Merge {
             dataset.lake.meter().begin(format!("merging {}", dataset.name), self.size_bytes());
         let columns = read.metadata.partition_columns.clone();
         let mut writer = FileWriter::new(&dataset.lake, keys.run(run), "part", columns)
-            .with_index(key_columns.clone())
             .with_file_bytes(self.target_bytes.saturating_mul(2));
+        if let Some(definition) = definition {
+            writer = writer.of_table(definition);
+        }
         let mut written = Vec::new();
         for files in &self.partitions {
             let mut parts =

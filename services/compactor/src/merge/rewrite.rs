@@ -127,7 +127,7 @@ async fn route(run: &Run<'_>, sources: &[u32], plan: &Plan) -> Result<[Vec<DataF
         OptionFuture::from(plan.patches.as_ref().map(Patcher::new)).await.transpose()?;
     let writer = |stem, partitions| {
         FileWriter::new(lake, run.delta.log.keys().run(run.id), stem, partitions)
-            .with_index(definition.key_schema())
+            .of_table(definition)
             .with_cache(run.index_cache)
     };
     // Names that begin with an underscore are hidden from Delta's own clean-up.

@@ -75,7 +75,7 @@ pub(crate) struct Run<'a> {
     pub(crate) delta: &'a DeltaTable,
     pub(crate) id: RunId,
     table: TableEntry,
-    /// The table's newest, which has the columns of every operation.
+    /// The table's newest of its present layout, which has the columns of every operation.
     pub(crate) definition: Arc<Definition>,
     jobs: Vec<Arc<StagedJob>>,
     work: &'a OpenWork,
@@ -126,8 +126,11 @@ impl<'a> Run<'a> {
         let staging = dataset.keys.staged(first, id);
         let pack = Pack::new(dataset.store(), &staging, "rejects");
         // Another compactor may have written columns that are newer than our look at the catalog.
-        let table =
-            TableEntry { definition: table.definition.max(read.commit.note.definition), ..table };
+        let stored = read.commit.note.definition;
+        let staged = operations.iter().map(|ready| ready.staged.operation.definition);
+        let needed = staged.fold(stored, u32::max);
+        let newest = dataset.journal.with_layout_of(needed, table.definition.max(needed)).await?;
+        let table = TableEntry { definition: newest, ..table };
         let definition = dataset.journal.definition(table.definition).await?;
         let source =
             |file: &DataFile, home, listed| Source::new(file.part(), file.stats(), home, listed);

@@ -28,6 +28,8 @@ pub(crate) fn rest_after(deliveries: usize, ago: TimeDelta) -> Option<Duration> 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Open {
     pub(crate) is_decision: bool,
+    /// Whether the rows of later jobs have another layout than the table until it is committed.
+    pub(crate) alters: bool,
     /// Its rows and its deliveries, once it is approved.
     pub(crate) ready: Option<(u64, usize)>,
 }
@@ -47,7 +49,7 @@ pub(crate) fn choose(jobs: &[Open], ordered: bool) -> Vec<usize> {
                 (rows, deliveries) = (rows + more.0, deliveries + more.1);
                 chosen.push(place);
             }
-            _ if ordered => break,
+            _ if ordered || job.alters => break,
             _ => {}
         }
     }
@@ -76,6 +78,7 @@ pub(crate) async fn select(
             |it: &StagedJob| it.staged.iter().flat_map(|it| &it.rows).map(|file| file.rows).sum();
         open.push(Open {
             is_decision: job.is_decision(),
+            alters: job.alters.is_some(),
             ready: approved.as_ref().map(|it| (rows(it), it.staged.len())),
         });
     }
@@ -91,7 +94,7 @@ mod tests {
 
     #[test]
     fn a_job_overtakes_another_only_where_the_result_is_the_same() {
-        // Loads and decisions; a capital is approved.
+        // Loads, decisions and alterations; a capital is approved.
         for (jobs, ordered, unordered) in [
             ("LLL", vec![0, 1, 2], vec![0, 1, 2]),
             ("LlL", vec![0], vec![0, 2]),
@@ -99,9 +102,12 @@ mod tests {
             ("DL", vec![0], vec![0]),
             ("dL", vec![], vec![1]),
             ("LDL", vec![0], vec![0, 2]),
+            ("LAL", vec![0], vec![0]),
+            ("aL", vec![], vec![]),
         ] {
             let open = |kind: char| Open {
-                is_decision: kind.eq_ignore_ascii_case(&'d'),
+                is_decision: !kind.eq_ignore_ascii_case(&'l'),
+                alters: kind.eq_ignore_ascii_case(&'a'),
                 ready: kind.is_uppercase().then_some((1, 1)),
             };
             let open: Vec<_> = jobs.chars().map(open).collect();

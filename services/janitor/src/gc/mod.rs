@@ -2,6 +2,7 @@
 
 pub(crate) mod all;
 mod closed;
+mod iceberg;
 mod landing;
 mod plan;
 mod survey;
@@ -33,6 +34,8 @@ pub enum Reason {
     Abandoned,
     /// It is the checkpoint of a version that has expired.
     OldCheckpoint,
+    /// It is Iceberg metadata of a version that has expired, or of a table that no longer asks for it.
+    OldIceberg,
     /// It is a lease whose worker has gone.
     ExpiredLease,
     /// It is a pin whose time is up.
@@ -53,6 +56,7 @@ impl std::fmt::Display for Reason {
             Self::Replaced => "replaced file",
             Self::Abandoned => "abandoned run",
             Self::OldCheckpoint => "old checkpoint",
+            Self::OldIceberg => "old Iceberg metadata",
             Self::ExpiredLease => "expired lease",
             Self::ExpiredPin => "expired pin",
             Self::Temporary => "temporary file",
@@ -256,7 +260,9 @@ async fn in_use(
     let gold = dataset.gold_in_use(table).await?;
     let retention = &dataset.journal.definition(table.definition).await?.retention;
     let proposed = dataset.staging.proposals(table.no).await?.into_iter();
+    let newest = dataset.journal.catalog_at(work.fold.revision()).await?.numbered(table.no);
     Ok(InUse {
+        has_iceberg: dataset.journal.definition(newest.unwrap_or(table).definition).await?.iceberg,
         everything: rolls_back || gold.rolls_back || pins.iter().any(|pin| pin.onward),
         pinned: pins.iter().filter(|pin| pin.table == table.no).map(|pin| pin.version).collect(),
         proposed: proposed.map(|(_, run)| run).chain(gold.runs).collect(),

@@ -14,7 +14,7 @@ use weir_store::{
 use weir_table::{Snapshot, Table};
 
 use super::{
-    Garbage, Reason,
+    Garbage, Reason, iceberg,
     plan::{Keep, Line, Runs, old_checkpoints},
 };
 
@@ -31,6 +31,7 @@ pub(super) struct InUse {
     pub(super) pinned: BTreeSet<u64>,
     /// Whether any version may yet be read.
     pub(super) everything: bool,
+    pub(super) has_iceberg: bool,
 }
 
 /// The time `span` before `now`, or the beginning of time.
@@ -49,6 +50,7 @@ impl InUse {
             proposed: BTreeSet::new(),
             pinned: BTreeSet::new(),
             everything: false,
+            has_iceberg: false,
         }
     }
 }
@@ -72,7 +74,7 @@ impl Survey {
         latest: &Snapshot<N>,
         in_use: &InUse,
     ) -> Result<Self> {
-        let mut survey = Self::default();
+        let (mut survey, mut iceberg) = (Self::default(), iceberg::Files::default());
         let (mut runs, mut checkpoints) = (Runs::new(), BTreeMap::<u64, ObjectMeta>::new());
         for object in store.list(log.keys().root()).await? {
             match log.keys().parse(&object.location) {
@@ -82,13 +84,19 @@ impl Survey {
                 }
                 Some(InTable::Success(run)) => runs.entry(run).or_default().is_settled = true,
                 Some(InTable::Checkpoint(version)) => drop(checkpoints.insert(version, object)),
+                Some(InTable::Iceberg(kind)) => iceberg.0.push((kind, object)),
                 Some(InTable::Commit(_) | InTable::LastCheckpoint) => {}
                 None => survey.strays.push(object.location),
             }
         }
 
         let table = Surveyor { store, log, latest, in_use };
-        let oldest_retained = if in_use.everything { 0 } else { latest.oldest_retained() };
+        let exported = iceberg.oldest_retained(store, log, latest, in_use.has_iceberg).await?;
+        let oldest_retained = if in_use.everything { 0 } else { exported };
+        survey.garbage = match in_use.has_iceberg {
+            true => iceberg.expired(store, exported).await?,
+            false => iceberg.unwanted(latest.version),
+        };
         let (now, wanted) =
             (Line { fence: latest.fence(), oldest_retained }, table.wanted(&runs).await?);
         let keep = table.keep(now, &runs).await?;

@@ -1,5 +1,6 @@
 //! What follows from a table's log, each behind a cursor so that a crash only repeats some of it.
 
+pub(crate) mod iceberg;
 pub(crate) mod latest;
 mod purge;
 pub(crate) mod rejects;

@@ -155,6 +155,9 @@ const GRANTS: &[Grant] = &[
     ("{table}/*/_manifest.json",                  Create,  &[Janitor]),
     ("{table}/*/_SUCCESS",                        Read,    &[Janitor]),
     ("{table}/*/_SUCCESS",                        Replace, LOG_WRITERS),
+    ("{table}/*/schema_v=*/metadata/*",           Read,    &[Janitor, Glue]),
+    ("{table}/*/schema_v=*/metadata/*",           Replace, &[Publisher]),
+    ("{table}/*/schema_v=*/metadata/*",           Delete,  &[Janitor]),
     // With the files' stem, or a dataset that is called `current` would match.
     ("gold/*/current/*data-*",                    Replace, &[Aggregator]),
     ("gold/*/current/*data-*",                    Delete,  &[Aggregator]),

@@ -130,7 +130,9 @@ impl Commands {
             let Some(waiting) = catalog.entry.waiting else { return Ok(None) };
             let (definition, act) = (dataset.journal.definition(waiting).await?, self.act(asker));
             // The table that it is for may have been retired since, which only stops an approval.
-            let changes = compare(&dataset, catalog, &definition).await.map(|(changes, _)| changes);
+            let changes = compare(&dataset, catalog, &definition)
+                .await
+                .map(|(changes, _)| weir_reports::lines(&changes));
             Ok(Some(if approves {
                 (
                     apply::in_effect(
@@ -138,7 +140,7 @@ impl Commands {
                         catalog,
                         act,
                         RevisionKind::Approve,
-                        definition.schema_v,
+                        &definition,
                         waiting,
                     )
                     .await?,

@@ -15,10 +15,7 @@ use weir_journal::{Action, Amendment, RowId};
 use weir_reader::{LocalFile, Reader};
 use weir_reports::{
     Filter, Reject, Situation,
-    rejects::{
-        export::{REFERENCE, Reference, editable, unguarded},
-        records,
-    },
+    rejects::export::{REFERENCE, Reference, editable, unguarded},
 };
 use weir_store::{Error, Result, blocking, keys};
 
@@ -66,7 +63,7 @@ impl Commands {
         let quarantined =
             self.reports().select(situation, &[State::Quarantined], &Filter::default()).await?;
         let (mut rejects, mut amendments, mut unchanged) =
-            (records(quarantined).await?, Vec::new(), 0);
+            (situation.rejects(quarantined).await?, Vec::new(), 0);
         let mut fixes = BTreeMap::new();
         while let Some(Reject { delivery, file: source, row, cells: now, .. }) =
             rejects.try_next().await?

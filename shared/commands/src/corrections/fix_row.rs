@@ -6,10 +6,7 @@ use futures::TryStreamExt;
 use weir_commit::State;
 use weir_dataset::DatasetName;
 use weir_journal::{Action, Amendment, RowId};
-use weir_reports::{
-    Filter, Reject, Which,
-    rejects::{export::editable, records},
-};
+use weir_reports::{Filter, Reject, Which, rejects::export::editable};
 use weir_store::{DeliveryId, Error, Result};
 
 use crate::{Asker, Commands, Effect, corrections::Draft};
@@ -39,7 +36,9 @@ impl Commands {
                 )));
             }
             let found = self.reports().select(situation, &[State::Quarantined], &filter).await?;
-            let Some(Reject { cells: now, .. }) = records(found).await?.try_next().await? else {
+            let Some(Reject { cells: now, .. }) =
+                situation.rejects(found).await?.try_next().await?
+            else {
                 return Ok(Draft::nothing(
                     "that row has left quarantine, or been validated again; look at it afresh",
                 ));

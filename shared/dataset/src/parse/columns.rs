@@ -161,6 +161,7 @@ impl<'a> ColumnReader<'a> {
         let nulls = super::source::nulls(section);
         let aliases = section.items("aliases");
         let aliases = aliases.into_iter().filter_map(|value| self.alias(value, name?)).collect();
+        let renamed_from = section.get("renamed_from").and_then(|value| self.alias(value, name?));
         let path = section.get("path").and_then(|value| value.read(path));
         let expr = section.get("expr");
         let description = section.get("description").and_then(Value::string);
@@ -181,6 +182,7 @@ impl<'a> ColumnReader<'a> {
             position,
             nulls,
             aliases,
+            renamed_from,
             path,
             expr: None,
             description,

@@ -21,8 +21,8 @@ use weir_value::{ColumnType, EpochUnit};
 use self::value::{Section, Value};
 use crate::sql::Scope;
 use crate::{
-    Column, Definition, Feed, Limits, Problems, Quarantine, Rule, Write, WriteMode, header_key,
-    system,
+    Approval, Column, Definition, Feed, Limits, NewColumns, Problems, Quarantine, Rule, Write,
+    WriteMode, header_key, system,
 };
 
 impl Definition {
@@ -49,7 +49,8 @@ impl Definition {
             }
         });
         let (definition, problems) = (definition.flatten(), problems.into_inner());
-        definition.filter(|_| problems.is_empty()).ok_or_else(|| Problems::new(problems))
+        let definition = definition.filter(|_| problems.is_empty());
+        definition.map(|it| it.after(None)).ok_or_else(|| Problems::new(problems))
     }
 }
 
@@ -65,8 +66,12 @@ fn common(file: &mut Section) -> Option<Definition> {
     let approval = file.get("approval").and_then(Value::keyword).unwrap_or_default();
     let retention = optional_section(file, "retention", maintenance::retention);
     let compaction = optional_section(file, "compaction", maintenance::compaction);
+    let iceberg = file.get("iceberg").and_then(Value::keyword).unwrap_or(false);
     Some(Definition {
         name: name?,
+        iceberg,
+        fields: Default::default(),
+        new_columns: Default::default(),
         owner,
         steward,
         description,
@@ -127,9 +132,21 @@ fn delta(file: &mut Section, common: Option<Definition>) -> Option<Definition> {
     let breaker = optional_section(file, "breaker", policy::breaker);
     let cutoff = optional_section(file, "cutoff", |cutoff| policy::cutoff(cutoff, &scope));
 
+    let new_columns = file.get("new_columns").and_then(|value| {
+        let has_names = source.header && columns.iter().all(|it| it.position.is_none());
+        value.check(match value.keyword()? {
+            NewColumns::Add if common.as_ref()?.approval == Approval::Manual => {
+                Err("with `approval: manual`, nothing changes unasked; remove one of the two")
+            }
+            NewColumns::Add if !has_names => Err("these files name no fields; remove it"),
+            other => Ok(other),
+        })
+    });
+
     Some(Definition {
         source,
         columns,
+        new_columns: new_columns.unwrap_or_default(),
         key,
         write,
         partition_by,

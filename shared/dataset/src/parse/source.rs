@@ -15,11 +15,13 @@ pub(super) fn source(section: &mut Section) -> Source {
     let format = section.get("format").and_then(Value::keyword);
     let changes = section.get("changes").and_then(Value::keyword);
     let source = Source {
-        format,
+        format: format.or((changes == Some(Feed::Debezium)).then_some(Format::Json)),
         changes,
         compression: section.get("compression").and_then(Value::keyword),
         members: section.get("members").and_then(|value| value.read(pattern)),
-        delimiter: delimiter.and_then(|value| value.read(str::parse)),
+        delimiter: (delimiter.and_then(|value| value.read(str::parse)))
+            .or((changes == Some(Feed::Dms) && format != Some(Format::Tsv))
+                .then_some(Delimiter::COMMA)),
         encoding: section.get("encoding").and_then(|value| value.read(encoding)),
         line_ends: section.get("line_ends").and_then(Value::keyword),
         title_rows: section.get("title_rows").and_then(|value| value.at_least(0)),

@@ -38,11 +38,13 @@ pub struct InferError {
 /// Reads every row of the named files, and writes a commented dataset file that loads them.
 ///
 /// No row is lost to the draft's types, unless the files themselves are ambiguous or broken, in
-/// which case a comment says so. `source` has the `sheet`, `rows` and `members` to read.
+/// which case a comment says so. `source` has the `sheet`, `rows` and `members` to read, and
+/// `folder_types` the types that are known of the values in `key=value` folders.
 pub fn infer(
     name: &DatasetName,
     files: &[(String, Arc<dyn Input>)],
     source: &Source,
+    folder_types: &[(String, ColumnType)],
 ) -> Result<String, InferError> {
     let is_empty_part = |input: &Arc<dyn Input>| {
         let opened = || Blocks::open(Pages::new(Arc::clone(input)), Arc::default());
@@ -61,6 +63,10 @@ pub fn infer(
             survey = other;
         }
     }
+    for (name, column_type) in folder_types {
+        let place = survey.positions.get(&header_key(name));
+        place.inspect(|place| survey.fields[**place].profile.stored_as(*column_type));
+    }
     if survey.layout.positions.is_empty() {
         survey
             .fields
@@ -73,6 +79,11 @@ pub fn infer(
         return Err(InferError { file: names.join(", "), error });
     }
     Ok(draft::write(name, &survey))
+}
+
+/// The name that a draft gives the column of each of these `fields`.
+pub fn column_names(fields: &[&str]) -> Vec<String> {
+    names::safe(fields)
 }
 
 /// The [`header_key`]s of the fields in a file's first rows; none if it cannot be read.

@@ -1,9 +1,12 @@
 //! Debezium's change events, as the rows that they stand for.
 
-use weir_dataset::system;
+use weir_dataset::{ColumnType, system};
 
 use super::value::{self, Members};
 use super::wrappers::{member, object};
+use crate::Reason;
+use crate::reject::quote;
+use crate::request::Request;
 
 /// The fields of `source` that order the changes of one row, whichever database it is from.
 const POSITIONS: [&str; 9] = [
@@ -25,21 +28,68 @@ pub(super) fn is_tombstone(record: &str) -> bool {
 }
 
 /// The row of an event, with the columns that Weir adds for it.
-pub(super) fn plain_row(members: &Members) -> Option<String> {
+pub(super) fn plain_row(request: &Request, members: &Members) -> Result<String, Reason> {
     let payload = member(members, "payload").and_then(|payload| value::members(payload).ok());
     let event = payload.as_ref().unwrap_or(members);
-    let (op, source) = (member(event, "op")?, value::members(member(event, "source")?).ok()?);
+    let source = member(event, "source").and_then(|source| value::members(source).ok());
+    let fault = |message: &str| Reason::of_row("change_event", message.to_owned());
+    let (op, source) = member(event, "op").zip(source).ok_or_else(|| {
+        fault(
+            "the row is no event of Debezium's, as it lacks `op` or `source`; for flattened events, \
+             use `write.order_by` and `write.delete_when` in place of `source.changes`",
+        )
+    })?;
+    if matches!(op, "\"t\"" | "\"m\"") {
+        return Err(fault(
+            "it is a truncation or a message, which changes no one row; act on it yourself",
+        ));
+    }
     let image = member(event, if op == "\"d\"" { "before" } else { "after" });
     let row = image.and_then(|image| value::members(image).ok()).unwrap_or_default();
+    let row = row.iter().map(|(name, json)| Ok((&**name, cell(request, name, json, op)?)));
+    let row = row.collect::<Result<Vec<_>, Reason>>()?;
 
-    // A first snapshot has the times and positions of its reading, which can be later than those of
-    // a change that it has not seen.
-    let is_first = op == "\"r\"" && member(&source, "snapshot") != Some("\"incremental\"");
-    let time = if is_first { "0" } else { member(&source, "ts_ms").unwrap_or("null") };
-    let parts =
-        POSITIONS.iter().filter_map(|name| member(&source, name)).filter(|it| *it != "null");
-    let parts = parts.map(|part| format!("/{:0>20}", part.trim_matches('"')));
-    let position = format!("\"{}{}\"", u8::from(!is_first), String::from_iter(parts));
-    let added = [(system::OP, op), (system::CHANGED_AT, time), (system::POSITION, &position)];
-    Some(object(row.iter().map(|(name, value)| (&**name, *value)).chain(added)))
+    // A snapshot has the time of its reading, which says nothing of when a row last changed.
+    let is_snapshot = op == "\"r\"" && member(&source, "snapshot") != Some("\"incremental\"");
+    let time = if is_snapshot { "0" } else { member(&source, "ts_ms").unwrap_or("null") };
+    let added =
+        [(system::OP, op), (system::CHANGED_AT, time), (system::POSITION, &position(&source))];
+    Ok(object(row.iter().map(|(name, json)| (*name, &**json)).chain(added)))
+}
+
+/// The JSON of a field, as the column that it fills needs it.
+fn cell(request: &Request, name: &str, json: &str, op: &str) -> Result<String, Reason> {
+    let column = request.root.inner(name).and_then(|field| field.columns.first());
+    let text = json.starts_with('"').then(|| value::unquote(json)).flatten();
+    let Some((column, text)) = column.map(|place| &request.columns[*place]).zip(text) else {
+        return Ok(json.to_owned());
+    };
+    let is_plain = || text.bytes().all(|it| it.is_ascii_digit() || matches!(it, b'-' | b'.'));
+    match column.column_type {
+        ColumnType::Json if serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok() => {
+            Ok(text.into())
+        }
+        ColumnType::Decimal { .. } if op != "\"d\"" && !is_plain() => {
+            let way_out = "set `decimal.handling.mode=string` in the connector";
+            let message = format!("{} is not a number; {way_out}", quote(&text));
+            Err(Reason::of_column("not_number", &column.name, message))
+        }
+        _ => Ok(json.to_owned()),
+    }
+}
+
+/// An event's place in its database's log, as a JSON string that sorts.
+fn position(source: &Members) -> String {
+    let number = |json: &str| json.trim_matches('"').parse::<u64>().ok();
+    // In PostgreSQL, a change can be logged before a snapshot that does not see it, and committed
+    // after. The commit before its own then puts it in its place.
+    let sequence =
+        member(source, "sequence").filter(|it| it.starts_with('"')).and_then(value::unquote);
+    let commit = sequence.and_then(|it| number(it.trim_start_matches('[').split(',').next()?));
+    let committed =
+        member(source, "lsn").and_then(number).map(|lsn| commit.unwrap_or(0).max(lsn).to_string());
+    let parts = POSITIONS.iter().filter_map(|name| member(source, name)).filter(|it| *it != "null");
+    let parts = committed.as_deref().into_iter().chain(parts);
+    let parts = Vec::from_iter(parts.map(|part| format!("{:0>20}", part.trim_matches('"'))));
+    format!("\"{}\"", parts.join("/"))
 }

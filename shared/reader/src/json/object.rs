@@ -138,7 +138,10 @@ impl Keys {
         Object { members, is_flat }: Object,
         has_non_finite: bool,
     ) -> Result<(), Reason> {
-        let plain = (!is_flat).then(|| wrappers::plain_row(request, &members)).flatten();
+        let plain = match request.source.changes {
+            Some(Feed::Debezium) => Some(debezium::plain_row(request, &members)?),
+            _ => (!is_flat).then(|| wrappers::plain_row(request, &members)).flatten(),
+        };
         let (record, text, members) = match plain.as_deref().map(|it| (it, value::members(it))) {
             Some((plain, Ok(members))) => (plain, block.store(Kind::Text, plain), members),
             _ => (record, text, members),

@@ -15,7 +15,7 @@ pub(crate) type Members<'a> = Vec<(Cow<'a, str>, &'a str)>;
 pub(super) const NON_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 
 /// The members of the object that `text` is.
-pub(super) fn members(text: &str) -> serde_json::Result<Members<'_>> {
+pub(crate) fn members(text: &str) -> serde_json::Result<Members<'_>> {
     struct Object;
 
     impl<'a> Visitor<'a> for Object {

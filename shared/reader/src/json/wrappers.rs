@@ -2,9 +2,7 @@
 
 use chrono::{DateTime, Datelike};
 use serde::de::IgnoredAny;
-use weir_dataset::Feed;
 
-use super::debezium;
 use super::value::{self, Members};
 use crate::block::Kind;
 use crate::request::{Destination, Request};
@@ -16,7 +14,7 @@ const MAX_FEATURE_KEYS: usize = 64;
 /// Where DynamoDB's exports and streams put an item.
 const IMAGES: [&str; 4] = ["Item", "Keys", "NewImage", "OldImage"];
 
-pub(super) fn object<'a>(
+pub(crate) fn object<'a>(
     members: impl Iterator<Item = (impl AsRef<str>, impl AsRef<str> + 'a)>,
 ) -> String {
     let mut out = String::from("{");
@@ -32,11 +30,9 @@ pub(super) fn member<'a>(members: &Members<'a>, name: &str) -> Option<&'a str> {
     members.iter().find(|(key, _)| key == name).map(|(_, value)| *value)
 }
 
-/// The plain object that a record stands for, if it is a feature, an item or an event.
+/// The plain object that a record stands for, if it is a feature or an item.
 pub(super) fn plain_row(request: &Request, members: &Members) -> Option<String> {
-    if request.source.changes == Some(Feed::Debezium) {
-        return debezium::plain_row(members);
-    } else if let [(name, item)] = &members[..]
+    if let [(name, item)] = &members[..]
         && name == "Item"
     {
         let attributes = value::members(item).ok()?;

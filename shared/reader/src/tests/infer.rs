@@ -20,6 +20,7 @@ pub(super) fn draft_of_sheet(files: &[&[u8]], sheet: Option<&str>) -> Result<Str
         &"shop.stock".parse().unwrap(),
         &files,
         &weir_dataset::Source { sheet: sheet.map(str::to_owned), ..<_>::default() },
+        &[],
     )
 }
 

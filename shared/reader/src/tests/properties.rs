@@ -196,7 +196,7 @@ proptest! {
                 prop_assert!(numbers.iter().copied().eq(1..=numbers.len() as u64));
             }
         }
-        if let Ok(draft) = infer(&dataset.name, &[("f".to_owned(), input(&bytes))], &<_>::default()) {
+        if let Ok(draft) = infer(&dataset.name, &[("f".to_owned(), input(&bytes))], &<_>::default(), &[]) {
             let parsed = weir_dataset::Definition::parse(&draft);
             prop_assert!(parsed.is_ok(), "{:?}\n{}", parsed, draft);
         }

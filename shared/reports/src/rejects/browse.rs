@@ -42,11 +42,13 @@ impl Reports {
         take: usize,
     ) -> Result<RejectPage> {
         let dataset = self.datasets.get(name);
-        let counts =
-            dataset.quarantine.counts(dataset.journal.table(None).await?.no, search).await?;
-        let mut rows = Vec::new();
+        let table = dataset.journal.table(None).await?;
+        let counts = dataset.quarantine.counts(table.no, search).await?;
+        let (definition, mut rows) =
+            (dataset.journal.definition(table.definition).await?, Vec::new());
         for record in counts.page(skip, take).await? {
-            rows.extend(weir_table::rows::from_batch::<Reject>(&record)?);
+            let found = weir_table::rows::from_batch::<Reject>(&record)?;
+            rows.extend(found.into_iter().map(|reject| reject.named_by(&definition)));
         }
         let total = counts.rows();
         let counted = |((rule, column), rows)| ReasonCount { rule, column, rows };

@@ -7,8 +7,8 @@ use weir_commit::State;
 use weir_dataset::{Column, ColumnType, DatasetName, Definition};
 use weir_store::{DeliveryId, Error, Result};
 
-use super::{in_file_order, records};
-use crate::{Filter, Reject, Reports, Situation};
+use super::in_file_order;
+use crate::{Filter, Reports, Situation};
 
 /// The column that says which row each line is.
 pub const REFERENCE: &str = "_weir_row";
@@ -44,10 +44,9 @@ impl Reports {
         mut out: impl Write,
     ) -> Result<u64> {
         let situation = Situation::of(self.datasets.get(name), filter.schema_v).await?;
-        let mut rejects = records::<Reject>(in_file_order(
-            self.select(&situation, &[State::Quarantined], filter).await?,
-        )?)
-        .await?;
+        let mut rejects = situation
+            .rejects(in_file_order(self.select(&situation, &[State::Quarantined], filter).await?)?)
+            .await?;
         let unwritable =
             |cause: csv::Error| Error::Invalid(format!("cannot write the export: {cause}"));
         // Without a byte order mark, Excel takes UTF-8 for the machine's old code page.

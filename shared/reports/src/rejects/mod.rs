@@ -15,7 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de::DeserializeOwned};
 use weir_commit::State;
-use weir_dataset::{DatasetName, system};
+use weir_dataset::{DatasetName, Definition, system};
 use weir_journal::RowId;
 use weir_query::{Answer, Relation, Sql, View, failure};
 use weir_reader::Reason;
@@ -85,6 +85,24 @@ pub struct Reject {
     pub decided_at: DateTime<Utc>,
 }
 
+impl Reject {
+    /// The same, with the names that its columns have in `definition`.
+    fn named_by(mut self, definition: &Definition) -> Self {
+        for column in self.reasons.iter_mut().flat_map(|reason| &mut reason.column) {
+            *column = definition.current_name(column).to_owned();
+        }
+        Self { cells: definition.with_current_names(self.cells), ..self }
+    }
+}
+
+impl Situation {
+    /// The rows of a query of its rejects.
+    pub async fn rejects(&self, frame: DataFrame) -> Result<BoxStream<'static, Result<Reject>>> {
+        let definition = self.definition.clone();
+        Ok(records(frame).await?.map_ok(move |it: Reject| it.named_by(&definition)).boxed())
+    }
+}
+
 fn nested<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> Result<T, D::Error> {
     serde_json::from_str(&String::deserialize(from)?).map_err(serde::de::Error::custom)
 }
@@ -138,7 +156,7 @@ impl Reports {
         Ok(Rejects {
             dataset: name.clone(),
             groups: groups(rejects).await?,
-            rows: records(first).await?.try_collect().await?,
+            rows: situation.rejects(first).await?.try_collect().await?,
             refused,
         })
     }
