@@ -241,3 +241,17 @@ fn drift_prints_an_edit_that_takes_in_what_is_rescued_and_rejected() {
         ["6,16.35,0"]
     );
 }
+
+#[test]
+fn a_history_takes_a_rename_once_that_is_approved() {
+    let manual = format!("{SALES}approval: manual\nwrite: {{mode: upsert, history: true}}\n");
+    let lake = Lake::with(&manual);
+    lake.load("sales", "first.csv", FIRST);
+    lake.run(&["approve", "sales"]);
+    (0..2).for_each(|_| assert!(lake.apply(&renamed(&manual)).contains("waits")));
+    lake.up();
+    assert_eq!(lake.sql("SELECT sum(qty) FROM sales__history"), ["11"]);
+    lake.run(&["approve", "sales", "--definition"]);
+    lake.up();
+    assert_eq!(lake.sql("SELECT sum(units) FROM sales__history"), ["11"]);
+}

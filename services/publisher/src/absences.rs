@@ -48,8 +48,8 @@ pub(crate) async fn after(
             && dataset.journal.catalog_at(fold.revision()).await?.current()?.no == table.no
         {
             alerts.push(format!(
-                "{} lacks {}, which came until then; if that has a new name, add it to `aliases` \
-                 and run `weir backfill {}`",
+                "{} lacks {}, which came until then; if that has a new name, `weir drift {}` \
+                 shows the edit",
                 delivery.source(),
                 stopped.join(" and "),
                 dataset.name

@@ -20,21 +20,28 @@ impl Commands {
         Ok(self.history_catalog(name).await?.is_some_and(|it| it.with_schema_v(schema_v).is_some()))
     }
 
-    /// The file of the history that goes with `new`, if there is one. A change that waits for
+    /// The file of the history that goes with `definition`, if there is one. A change that waits for
     /// approval changes no history yet.
-    pub(crate) async fn history_file(&self, new: &Definition) -> Result<Option<DatasetFile>> {
-        let (journal, mut current) = (&self.datasets.get(&new.name).journal, None);
+    pub(crate) async fn history_file(
+        &self,
+        definition: &Definition,
+    ) -> Result<Option<DatasetFile>> {
+        let journal = &self.datasets.get(&definition.name).journal;
         if let Some(catalog) = journal.find_catalog().await?
             && journal.definition(catalog.promoted()?.definition).await?.approval
                 == Approval::Manual
         {
-            let Some(table) = catalog.with_schema_v(new.schema_v) else { return Ok(None) };
-            current = Some(journal.definition(table.definition).await?);
+            let Some(table) = catalog.with_schema_v(definition.schema_v) else { return Ok(None) };
+            let current = journal.definition(table.definition).await?;
+            if catalog.entry.waiting.is_some()
+                || !self.in_its_table(definition).await?.changes_from(&current).is_empty()
+            {
+                return Ok(None);
+            }
         }
-        let definition = current.as_deref().unwrap_or(new);
         let has_one = definition.write.history
-            || definition.gold.is_none() && self.history_catalog(&new.name).await?.is_some();
-        let label = format!("the history of {}", new.name);
+            || definition.gold.is_none() && self.history_catalog(&definition.name).await?.is_some();
+        let label = format!("the history of {}", definition.name);
         Ok(has_one.then(|| DatasetFile { label, text: definition.history_file() }))
     }
 
