@@ -255,3 +255,56 @@ fn a_history_takes_a_rename_once_that_is_approved() {
     lake.up();
     assert_eq!(lake.sql("SELECT sum(units) FROM sales__history"), ["11"]);
 }
+
+#[test]
+fn a_column_cannot_take_a_name_that_files_have_had_for_other_values() {
+    let lake = sales();
+    lake.load("sales", "both.csv", "id,city,town\n7,Oslo,Lyn\n");
+    lake.write("town.yaml", SALES.replace("name: city,", "name: town, renamed_from: city,"));
+    assert!(lake.refuse(&["apply", "town.yaml"]).contains("files have had both city and town"));
+
+    let less = SALES.replace("  - {name: city, type: string}\n", "");
+    lake.write("less.yaml", &less);
+    lake.run(&["apply", "less.yaml", "--allow-drop"]);
+    lake.write("taken.yaml", less.replace("name: qty,", "name: city, renamed_from: qty,"));
+    assert!(lake.refuse(&["apply", "taken.yaml"]).contains("a column that was dropped"));
+}
+
+#[test]
+fn an_export_from_before_a_rename_still_fixes_its_rows() {
+    let lake = sales();
+    lake.write("fixed.csv", lake.run(&["quarantine", "export", "sales"]).replace(",'-1,", ",7,"));
+    lake.apply(&renamed(SALES));
+    lake.up();
+    lake.run(&["quarantine", "fix", "sales", "fixed.csv"]);
+    lake.up();
+    assert_eq!(lake.sql("SELECT units FROM sales WHERE id = 3"), ["7"]);
+}
+
+#[test]
+fn gold_follows_a_source_that_is_rolled_back_to_a_narrower_type() {
+    let lake = sales();
+    lake.apply("name: copy\nsql: SELECT * FROM sales");
+    lake.apply("name: top\nsql: SELECT max(qty) AS most FROM copy");
+    lake.up();
+    let before = lake.status("copy")["version"].to_string();
+    lake.apply(&SALES.replace("int32, min", "int64, min"));
+    lake.load("sales", "wrong.csv", "id,qty\n9,100\n");
+    assert_eq!(lake.sql("SELECT most FROM top"), ["100"]);
+    lake.run(&["rollback", "copy", "--to", &before]);
+    lake.up();
+    assert_eq!(lake.sql("SELECT most FROM top"), ["6"]);
+    lake.run(&["audit", "--deep"]);
+}
+
+#[test]
+fn drift_guesses_no_rename_among_several_and_kept_values_rule_out_new_columns() {
+    let lake = sales();
+    lake.load("sales", "new.csv", "id,day,town,zip,qty\n4,2026-01-01,Lyon,01234,1\n");
+    assert!(!lake.run(&["drift", "sales"]).contains("renamed_from"));
+    lake.write(
+        "kept.yaml",
+        format!("{SALES}new_columns: add\nwrite: {{mode: upsert, keep_missing: true}}"),
+    );
+    assert!(lake.refuse(&["apply", "kept.yaml"]).contains("cannot keep its value"));
+}

@@ -7,6 +7,7 @@ mod audit;
 mod awkward_files;
 mod changes;
 mod chaos;
+mod checks;
 mod console;
 mod corrections;
 mod cost;

@@ -213,20 +213,32 @@ impl Answer {
         one.unwrap_or(if self.definition { Waiting::Definition } else { Waiting::All })
     }
 
-    pub(crate) async fn approve(self, globals: &Globals) -> Result<()> {
-        self.consent
-            .correct(globals, "approve", async |commands, asker| {
-                commands.approve(&self.dataset, &self.waiting(), asker).await
-            })
-            .await
-    }
-
     pub(crate) async fn reject(self, globals: &Globals) -> Result<()> {
         self.consent
             .correct(globals, "reject", async |commands, asker| {
                 commands.reject(&self.dataset, &self.waiting(), asker).await
             })
             .await
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Approve {
+    #[command(flatten)]
+    answer: Answer,
+    /// Publish a gold run that has failed this check. Give it once for each, with --reason
+    #[arg(long, value_name = "CHECK", conflicts_with_all = ["file", "delivery", "definition"])]
+    waive: Vec<String>,
+}
+
+impl Approve {
+    pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
+        let Self { answer: answer @ Answer { dataset, run, consent, .. }, waive } = &self;
+        let approve = async |commands: &Commands, asker: &Asker| match waive.is_empty() {
+            true => commands.approve(dataset, &answer.waiting(), asker).await,
+            false => commands.waive(dataset, *run, waive, asker).await,
+        };
+        consent.correct(globals, "approve", approve).await
     }
 }
 

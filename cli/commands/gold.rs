@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use weir_commit::{PendingRun, PendingRunState};
 use weir_dataset::DatasetName;
-use weir_reports::DiffRow;
+use weir_reports::{DiffRow, Failure};
 
 use crate::{
     commands::correct::Consent,
@@ -59,7 +59,22 @@ pub(crate) fn held(name: &DatasetName, PendingRun { run, state, .. }: &PendingRu
         PendingRunState::Waiting => {
             format!("run {run} waits for `weir approve {name} --run {run}`")
         }
-        PendingRunState::Failed { checks } => format!("run {run} is held: {}", checks.join("; ")),
+        PendingRunState::Failed { checks, names } => {
+            let is_plain = |it: &str| it.chars().all(|it| it.is_alphanumeric() || it == '_');
+            let option = |it: &String| match is_plain(it) {
+                true => format!(" --waive {it}"),
+                false => format!(" --waive '{}'", it.replace('\'', r"'\''")),
+            };
+            let (checks, options) =
+                (checks.join("; "), String::from_iter(names.iter().map(option)));
+            let way_out = match names.is_empty() {
+                true => format!("`weir refresh {name}` checks it again"),
+                false => {
+                    format!("`weir approve {name}{options} --reason TEXT` publishes it anyway")
+                }
+            };
+            format!("run {run} failed: {checks}; {way_out}")
+        }
         PendingRunState::Broken { cause } => format!("run {run} failed: {cause}"),
     }
 }
@@ -81,6 +96,13 @@ pub(crate) fn diff(diff: &weir_reports::Diff) -> String {
         };
         let header = [""].into_iter().chain(diff.columns.iter().map(String::as_str));
         text += &(grid(header.map(|name| (name, false)), diff.rows.iter().map(row)) + "\n");
+    }
+    for Failure { check, count: rows, columns, rows: first } in &diff.failures {
+        let null = || "NULL".to_owned();
+        let first =
+            first.iter().map(|row| row.iter().map(|it| it.clone().unwrap_or_else(null)).collect());
+        let first = grid(columns.iter().map(|name| (name.as_str(), false)), first);
+        text += &format!("{} fails for {}:\n{first}\n", printable(check), count(*rows, "row"));
     }
     let shown: u64 = diff.rows.iter().map(|row| row.change.unsigned_abs()).sum();
     let is_cut = shown < diff.rows_added + diff.rows_removed;

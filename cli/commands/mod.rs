@@ -21,6 +21,7 @@ mod maintenance;
 mod nats;
 mod pin;
 mod policy;
+mod profile;
 mod put;
 mod quarantine;
 mod services;
@@ -69,7 +70,7 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Quarantine(quarantine::Quarantine),
     /// Let through what waits for approval
-    Approve(correct::Answer),
+    Approve(correct::Approve),
     /// Turn down what waits for approval, or for the circuit breaker
     Reject(correct::Answer),
     /// Close a dataset's circuit breaker, or end the pause of a gold dataset
@@ -111,6 +112,8 @@ pub(crate) enum Command {
     Describe(describe::Describe),
     /// Print the columns that would take in what is rescued or rejected
     Drift(drift::Drift),
+    /// Show what each column holds, how the newest delivery differs, and checks to paste
+    Profile(profile::Profile),
     /// Show the run that a gold dataset holds against what is published
     Diff(gold::Diff),
     /// Run a gold dataset's query again
@@ -148,6 +151,7 @@ impl Command {
             Self::Serve(command) => command.run(globals).await,
             Self::Sql(command) => command.run(globals).await,
             Self::Status(command) => command.run(globals).await,
+            Self::Profile(command) => command.run(globals).await,
             Self::Drift(command) => command.run(globals).await,
             Self::Describe(command) => command.run(globals).await,
             Self::Diff(command) => command.run(globals).await,
@@ -161,7 +165,7 @@ impl Command {
             Self::Gc(command) => command.run(globals).await,
             Self::Trace(command) => command.run(globals).await,
             Self::Quarantine(command) => command.run(globals).await,
-            Self::Approve(command) => command.approve(globals).await,
+            Self::Approve(command) => command.run(globals).await,
             Self::Reject(command) => command.reject(globals).await,
             Self::Resume(command) => command.run(globals).await,
             Self::Retract(command) => command.run(globals).await,

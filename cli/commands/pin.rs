@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use weir_commands::Pinned;
+use weir_commands::{Pinned, SourcePin};
 use weir_dataset::DatasetName;
 
 use crate::{
@@ -69,7 +69,12 @@ impl Pin {
         let pin = commands.pin(name, self.version, &self.holder.name(), self.term).await?;
         report(globals, &pin, |pin| {
             let holder = printable(&pin.holder);
+            let line = |SourcePin { dataset, version, is_kept }: &SourcePin| {
+                let fate = if *is_kept { "is kept with it" } else { "has expired already" };
+                format!("\n  version {version} of {dataset}, which it read, {fate}")
+            };
             format!("{name}: version {} is kept for {holder} until {}", pin.version, until(pin))
+                + &String::from_iter(pin.sources.iter().map(line))
         })
     }
 }

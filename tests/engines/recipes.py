@@ -8,6 +8,7 @@ spell them. Each Python has only some of the engines, so each is imported where 
 import json
 import os
 import sys
+import time
 from base64 import b64encode
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -85,7 +86,7 @@ def sail(code: str) -> Rows:
 
 
 @cache
-def spark_session() -> Any:
+def spark_session() -> object:
     import snowpark_connect_deps_iceberg as jars
     from pyspark.sql import SparkSession
 
@@ -109,17 +110,24 @@ def spark(code: str | None) -> Rows:
 
 def trino(code: str | None) -> Rows:
     from trino.dbapi import connect
+    from trino.exceptions import TrinoQueryError
 
     cursor = connect(ASKED["trino"], user="test").cursor()
     catalog = code.split()[1].split(".")[0] if code else "weir"
     if code:
         cursor.execute(f"CREATE SCHEMA IF NOT EXISTS {catalog}.{DOMAIN}").fetchall()
         cursor.execute(code.rstrip(";")).fetchall()  # Its command line does that.
-    rows = cursor.execute(f"SELECT * FROM {catalog}.{NAME}").fetchall()
+    rows, deadline = None, time.monotonic() + 120
+    while rows is None:
+        try:
+            rows = cursor.execute(f"SELECT * FROM {catalog}.{NAME}").fetchall()
+        except TrinoQueryError as error:  # It takes queries before it has found its own node.
+            if error.error_name != "NO_NODES_AVAILABLE" or time.monotonic() > deadline:
+                raise
     return [dict(zip([it.name for it in cursor.description], row, strict=True)) for row in rows]
 
 
-def spelled(value: Any, name: str) -> Any:
+def spelled(value: object, name: str) -> object:
     match value:
         case datetime():
             return value.astimezone(UTC).isoformat().replace("+00:00", "Z")

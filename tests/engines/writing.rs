@@ -23,8 +23,9 @@ fn delta_rs(lake: &Lake, script: &str) -> String {
 /// Leaves dead files before and after a checkpoint.
 const SALES: &str = "
 rows = pyarrow.table({'id': [1, 2, 3, 4, 5], 'zip': ['007', '007', 'a/b', None, '007'],
+                      'release': ['1.10', '1.1', '1.1', '2', '2'],
                       'day': [datetime.date(2026, 3, n) for n in [1, 1, 2, 2, 3]]})
-write_deltalake(at, rows, partition_by=['zip', 'day'])
+write_deltalake(at, rows, partition_by=['zip', 'day', 'release'])
 table = DeltaTable(at)
 table.delete('id = 2')
 table.create_checkpoint()
@@ -35,7 +36,10 @@ fn assert_imported(lake: &Lake, address: &str) {
     assert!(lake.run(&["load", address]).contains(address));
     let rows = lake.sql("SELECT id, zip, day + 1 FROM sales ORDER BY id");
     assert_eq!(rows, ["1,007,2026-03-02", "3,a/b,2026-03-03", "4,,2026-03-03", "6,007,2026-03-04"]);
-    assert_eq!(lake.sql("SELECT count(DISTINCT _delivery_id) FROM sales"), ["1"]);
+    assert_eq!(
+        lake.sql("SELECT count(DISTINCT _delivery_id), count(DISTINCT release) FROM sales"),
+        ["1,3"]
+    );
     lake.run(&["load", address]);
     assert_eq!(lake.ledger("sales"), Ledger::of(4, 0, 0));
 }

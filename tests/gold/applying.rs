@@ -25,7 +25,10 @@ fn only_a_select_over_datasets_and_their_columns_is_taken() {
         ("sql: SELECT id FROM shop.sales\nkey: [store]", "refused.yaml:3: key"),
         ("sql: SELECT id FROM shop.sales\ncolumns: []", "unknown field"),
         ("sql: SELECT id, day FROM shop.sales\npartition_by: [year(day)]", "columns of its query"),
-        ("sql: SELECT id FROM shop.sales\nassertions: [{name: a, check: SELECT 1}]", "one boolean"),
+        (
+            "sql: SELECT id FROM shop.sales\nassertions: [{name: a, check: SELECT 1}]",
+            "a boolean first",
+        ),
     ] {
         let error = refusal(&lake, &format!("name: shop.g\n{rest}"));
         assert!(error.contains(said), "{rest}\n{error}");

@@ -3,19 +3,18 @@
 use std::collections::BTreeMap;
 
 use arrow::array::{AsArray, RecordBatch};
-use datafusion::{
-    functions_aggregate::count::count_all,
-    logical_expr::{Expr, ident, lit},
-    prelude::DataFrame,
-};
-use weir_dataset::{Definition, Otherwise, Rule};
-use weir_query::{Relation, Sql, failure};
+use weir_dataset::{Assertion, Definition, Otherwise, Rule};
+use weir_query::{Failing, Sql, failure};
 use weir_store::{Error, Result};
 
-use crate::turn::Turn;
-
-/// No column has this name, as none has a space.
-const ROWS: &str = "its rows";
+/// What the checks make of a run.
+#[derive(Default)]
+pub(crate) struct Findings {
+    /// The name of each that fails, and a line about it.
+    pub(crate) failed: Vec<(String, String)>,
+    /// How many rows broke each that only warns.
+    pub(crate) warnings: BTreeMap<String, u64>,
+}
 
 /// Counts the rows that break each rule.
 pub(crate) struct RowChecks<'a>(Vec<(&'a Rule, u64)>);
@@ -33,43 +32,39 @@ impl<'a> RowChecks<'a> {
         Ok(())
     }
 
-    /// The failures, and the counts of the rules that only warn.
-    pub(crate) fn finish(self) -> (Vec<String>, BTreeMap<String, u64>) {
-        let (mut failed, mut warnings) = (Vec::new(), BTreeMap::new());
-        for (rule, rows) in self.0.into_iter().filter(|(_, rows)| *rows > 0) {
-            if rule.otherwise == Otherwise::Warn {
-                warnings.insert(rule.name.clone(), rows);
+    pub(crate) fn finish(self) -> Findings {
+        let mut found = Findings::default();
+        for (Rule { name, otherwise, .. }, rows) in self.0.into_iter().filter(|(_, rows)| *rows > 0)
+        {
+            if *otherwise == Otherwise::Warn {
+                found.warnings.insert(name.clone(), rows);
             } else {
-                failed.push(format!("rule {} fails for {rows} of its rows", rule.name));
+                found
+                    .failed
+                    .push((name.clone(), format!("rule {name} fails for {rows} of its rows")));
             }
         }
-        (failed, warnings)
+        found
     }
 }
 
-/// The failures of the key and the assertions, on the table that `sql` has under
-/// the dataset's name.
-pub(crate) async fn table(turn: &Turn<'_>, sql: &Sql) -> Result<Vec<String>> {
-    let mut failed = Vec::new();
-    let key = &turn.definition.key;
-    if !key.is_empty() {
-        let rows = sql.frame(&Relation::rows(turn.dataset.name.clone())).await?;
-        let bad = bad_keys(rows, key).await.map_err(failure)?;
-        if bad > 0 {
-            let key = key.join(", ");
-            failed.push(format!("the key ({key}) is repeated or null for {bad} of its values"));
+/// Runs the key and the assertions, on the table that `sql` has under the dataset's name.
+pub(crate) async fn table(definition: &Definition, sql: &Sql, found: &mut Findings) -> Result<()> {
+    if !definition.key.is_empty() {
+        let (key, bad) = (definition.key.join(", "), sql.bad_keys(definition).await?);
+        let bad = bad.count().await.map_err(failure)?;
+        let line = format!("the key ({key}) is repeated or null for {bad} of its values");
+        found.failed.extend((bad > 0).then(|| ("key".into(), line)));
+    }
+    for assertion @ Assertion { name, only_warns, .. } in &definition.assertions {
+        match sql.failing(assertion, 0).await? {
+            Failing { rows: 0, .. } => {}
+            Failing { rows, .. } if *only_warns => _ = found.warnings.insert(name.clone(), rows),
+            Failing { is_false, .. } => {
+                let value = if is_false { "false" } else { "NULL" };
+                found.failed.push((name.clone(), format!("assertion {name} is {value}")));
+            }
         }
     }
-    for assertion in &turn.gold.assertions {
-        let value = sql.counterexample(assertion).await?;
-        failed.extend(value.map(|value| format!("assertion {} is {value}", assertion.name)));
-    }
-    Ok(failed)
-}
-
-async fn bad_keys(rows: DataFrame, key: &[String]) -> datafusion::common::Result<usize> {
-    let nulls = key.iter().map(|column| ident(column).is_null());
-    let is_bad = nulls.fold(ident(ROWS).gt(lit(1)), Expr::or);
-    let groups = rows.aggregate(key.iter().map(ident).collect(), vec![count_all().alias(ROWS)])?;
-    groups.filter(is_bad)?.count().await
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! One run of a gold dataset's query.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::{
     array::{AsArray, RecordBatch},
@@ -10,7 +10,7 @@ use arrow::{
 };
 use futures::TryStreamExt;
 use weir_commit::{Basis, Manifest, Purpose, Refresh};
-use weir_dataset::{arrow_type, check_values};
+use weir_dataset::{arrow_type, check_values, widens};
 use weir_query::{Answer, File, Options, Relation, Sql};
 use weir_store::{Error, Result, RunId};
 use weir_table::FileWriter;
@@ -26,7 +26,7 @@ use crate::{
 /// What a run came to.
 pub(crate) enum Ended {
     /// It wrote its files, which fail these checks.
-    Computed { manifest: Box<Manifest>, failed: Vec<String> },
+    Computed { manifest: Box<Manifest>, failed: Vec<(String, String)> },
     /// Its SQL gave this error, as it would again on the same inputs.
     Broken(String),
 }
@@ -84,10 +84,9 @@ async fn compute(
         writer.abandon().await;
         return Err(error);
     }
-    let (mut failed, warnings) = rows.finish();
-    let refresh = Refresh { basis: basis.clone(), partitions, why, warnings };
+    let refresh = Refresh { basis: basis.clone(), partitions, why, warnings: BTreeMap::new() };
     let inputs = (&basis.sources, refresh.partitions.clone());
-    let manifest = Manifest {
+    let mut manifest = Manifest {
         adds: writer.finish().await?,
         ..Manifest::new(id, turn.table, definition, Purpose::Refresh(refresh), inputs)?
     };
@@ -96,8 +95,12 @@ async fn compute(
     bind_all()?;
     let files = File::after(&turn.log, &turn.read, &manifest)?;
     sql.bind(Relation::rows(dataset.name.clone()), definition, files);
-    failed.extend(check::table(turn, &sql).await?);
-    Ok(Ended::Computed { manifest: Box::new(manifest), failed })
+    let mut found = rows.finish();
+    check::table(definition, &sql, &mut found).await?;
+    if let Purpose::Refresh(refresh) = &mut manifest.purpose {
+        refresh.warnings = found.warnings;
+    }
+    Ok(Ended::Computed { manifest: Box::new(manifest), failed: found.failed })
 }
 
 /// Whether the query was written for columns that one of `sources` has yet to get.
@@ -114,7 +117,8 @@ async fn require_columns(turn: &Turn<'_>, sql: &Sql) -> Result<()> {
     let outputs = sql.outputs(&turn.gold.sql).await?;
     for column in &turn.definition.columns {
         let (name, stored) = (&column.name, column.column_type);
-        if !outputs.iter().any(|it| it.0 == *name && arrow_type(it.1) == arrow_type(stored)) {
+        let fits = |given| arrow_type(given) == arrow_type(stored) || widens(given, stored);
+        if !outputs.iter().any(|it| it.0 == *name && fits(it.1)) {
             return Err(Error::Invalid(format!(
                 "over the current tables, the query gives no column {name} of type {stored}; \
                  `weir promote` the source that it was written for, or CAST the column"

@@ -121,7 +121,9 @@ impl Source {
             return Ok(None);
         }
         let definition = dataset.definition_of(table, &version).await?;
-        let is_altering = dataset.is_altering(table, &version).await?;
+        // A gold table that is rolled back keeps its earlier columns until it is resumed.
+        let is_altering = dataset.is_altering(table, &version).await?
+            && !(table.is_gold() && dataset.gold_decisions(table, &version).await?.paused);
         Ok(Some(Self { dataset, table, definition, version, is_altering, epoch: latest.epoch }))
     }
 

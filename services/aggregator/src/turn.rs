@@ -165,6 +165,13 @@ impl Turn<'_> {
                 format!("failed, so the last good version stays; `weir status {name}` says why"),
             ),
             Ended::Computed { manifest, failed } => {
+                if let Purpose::Refresh(Refresh { warnings, .. }) = &manifest.purpose
+                    && !warnings.is_empty()
+                {
+                    let checks = Vec::from_iter(warnings.keys().map(String::as_str)).join(", ");
+                    let message = format!("run {run} of {name} fails what only warns: {checks}");
+                    alert(&*self.service.bus, name, "check_warned", message).await;
+                }
                 if failed.is_empty() && self.definition.approval == Approval::Auto {
                     return self.propose(&manifest).await;
                 }
@@ -174,9 +181,13 @@ impl Turn<'_> {
                         format!("waits for `weir approve {name}`; `weir diff {name}` shows it");
                     (*manifest, PendingRunState::Waiting, "approval_needed", what)
                 } else {
-                    let what =
-                        format!("is held, so the last good version stays: {}", failed.join("; "));
-                    (*manifest, PendingRunState::Failed { checks: failed }, "check_failed", what)
+                    let (names, checks): (Vec<_>, Vec<_>) = failed.into_iter().unzip();
+                    let what = format!(
+                        "is held, so the last good version stays: {}; `weir diff {name}` shows the \
+                         rows, and how to waive that",
+                        checks.join("; ")
+                    );
+                    (*manifest, PendingRunState::Failed { checks, names }, "check_failed", what)
                 }
             }
         };

@@ -1,5 +1,7 @@
 //! What a person should hear of a delivery as it is approved or held.
 
+use std::collections::BTreeMap;
+
 use weir_commit::{Fate, OperationKind};
 use weir_journal::{Delivery, Hold};
 use weir_ledger::Staged;
@@ -28,6 +30,7 @@ pub(crate) async fn of(
     let of_hold = hold.and_then(|hold| match hold {
         Hold::Shrink { .. } if is_current => Some(("shrink", held(hold))),
         Hold::LostColumn { .. } if is_current => Some(("lost_column", held(hold))),
+        Hold::Assertion { .. } if is_current => Some(("check_failed", held(hold))),
         Hold::Failed => Some(("held", held(hold))),
         Hold::Renumbered => Some((
             "held",
@@ -80,4 +83,14 @@ pub(crate) async fn of(
         _ => None,
     };
     Ok(of_rows.into_iter().chain(of_hold).collect())
+}
+
+/// That of the assertions which only warn, if any has failed.
+pub(crate) fn of_warnings(
+    delivery: &Delivery,
+    warnings: &BTreeMap<String, u64>,
+) -> Option<(&'static str, String)> {
+    let (file, checks) = (delivery.source(), Vec::from_iter(warnings.keys().map(String::as_str)));
+    let message = format!("{file} is loaded, but fails what only warns: {}", checks.join(", "));
+    (!checks.is_empty()).then_some(("check_warned", message))
 }

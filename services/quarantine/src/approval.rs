@@ -3,7 +3,11 @@
 //! The approved result is the one place where that is decided. Its holds then go in the journal,
 //! and the compactor waits for that, so a replay leaves out the same deliveries.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use weir_bus::Bus;
 use weir_commit::{Fate, OperationKind};
@@ -11,13 +15,15 @@ use weir_dataset::{SameName, WriteMode};
 use weir_journal::{
     Action, Catalog, Delivery, DeliveryDecisions, Entry, Fold, Held, Hold, Holds, TableEntry,
 };
-use weir_ledger::{Dataset, Job, OpenWork, Staged, StagedJob};
+use weir_ledger::{Dataset, Datasets, Job, OpenWork, Staged, StagedJob};
 use weir_proto::Cleared;
+use weir_query::Reads;
 use weir_store::{JobId, Result, keys::Step};
 use weir_worker::{alert, wake};
 
 use crate::{
     alerts,
+    assertions::{self, Pasts},
     breaker::Count,
     guard::{self, Finding, Guard},
     replace,
@@ -28,11 +34,13 @@ use crate::{
 pub(crate) const PAUSE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Approval<'a> {
+    pub(crate) datasets: &'a Datasets,
     pub(crate) dataset: &'a Dataset,
     pub(crate) bus: &'a dyn Bus,
     pub(crate) catalog: &'a Catalog,
     pub(crate) table: TableEntry,
     pub(crate) hinted: &'a BTreeSet<JobId>,
+    pub(crate) pasts: &'a Pasts,
 }
 
 enum Ruling {
@@ -60,9 +68,10 @@ impl Approval<'_> {
         let (dataset, table) = (self.dataset, self.table);
         let delta = dataset.delta(table);
         // Only a delivery that is compared with the table needs its newest version.
-        let is_append =
-            dataset.journal.definition(table.definition).await?.write.mode == WriteMode::Append;
-        let version = if is_append { delta.recent().await? } else { delta.latest().await? };
+        let definition = dataset.journal.definition(table.definition).await?;
+        let is_alone =
+            definition.write.mode == WriteMode::Append && definition.assertions.is_empty();
+        let version = if is_alone { delta.recent().await? } else { delta.latest().await? };
         let work = &dataset.open_work_in(table, version, OpenWork::WINDOW).await?;
         let guard = Guard::new(dataset, table, work.version.clone());
         let mut earlier = Earlier {
@@ -129,9 +138,11 @@ impl Approval<'_> {
         for staged in &validated.staged {
             let delivery = dataset.journal.delivery(staged.operation.delivery).await?;
             let is_vetted = self.is_vetted(job, &delivery).await?;
+            let mut warnings = BTreeMap::new();
             let ruling = match staged.operation.kind {
                 OperationKind::Load => {
-                    Box::pin(self.rule(job, staged, &delivery, is_vetted, earlier)).await?
+                    Box::pin(self.rule(job, staged, &delivery, is_vetted, earlier, &mut warnings))
+                        .await?
                 }
                 _ => Ruling::Release(Release::AsStaged),
             };
@@ -139,10 +150,12 @@ impl Approval<'_> {
             let alert =
                 alerts::of(self, staged, &delivery, hold, is_vetted || job.is_decision()).await?;
             match ruling {
-                Ruling::Release(release) => earlier.guard.follow(
-                    Some(approved.staged.push_mut(release.apply(staged))),
-                    job.is_decision(),
-                ),
+                Ruling::Release(release) => {
+                    alerts.extend(alerts::of_warnings(&delivery, &warnings));
+                    let released = approved.staged.push_mut(release.apply(staged));
+                    released.warnings.extend(warnings);
+                    earlier.guard.follow(Some(released), job.is_decision());
+                }
                 Ruling::Hold(hold) => {
                     let (rows, rejected) = (
                         staged.account.rows.received,
@@ -190,6 +203,7 @@ impl Approval<'_> {
         delivery: &Delivery,
         is_vetted: bool,
         earlier: &mut Earlier<'_>,
+        warnings: &mut BTreeMap<String, u64>,
     ) -> Result<Ruling> {
         let (dataset, journal) = (self.dataset, &self.dataset.journal);
         let (fold, definition) =
@@ -208,9 +222,14 @@ impl Approval<'_> {
             definition.write.same_name == SameName::Replace || !delivery.replaces.is_empty();
         let mut hold = ruling::needs_approval(&definition, &staged.warnings);
         let is_guarded = guard::concerns(&definition, staged);
+        let has_assertions = !definition.assertions.is_empty();
         // Most loads concern no decision, and are spared the look-up.
-        let is_concerned =
-            is_replay || replaces || is_guarded || hold.is_some() || job.is_decision();
+        let is_concerned = is_replay
+            || replaces
+            || is_guarded
+            || has_assertions
+            || hold.is_some()
+            || job.is_decision();
         let decided = if is_concerned {
             journal.decided(&fold, delivery.id).await?
         } else {
@@ -221,7 +240,9 @@ impl Approval<'_> {
             None if is_vetted => return Ok(Ruling::Release(Release::AsStaged)),
             None => {}
         }
-        if is_guarded
+        let reads = Reads::of(&definition)?;
+        let compares = reads.table || reads.past;
+        if (is_guarded || compares)
             && !decided.approved
             && self.follows_a_replacement(&fold, job, delivery).await?
         {
@@ -232,6 +253,14 @@ impl Approval<'_> {
                 Finding::Harmful(harm) => hold = Some(harm),
                 Finding::Unknown => return Ok(Ruling::AfterCommit),
             }
+        }
+        if has_assertions && !decided.approved && matches!(hold, None | Some(Hold::Approval)) {
+            if compares && !earlier.guard.is_caught_up() {
+                return Ok(Ruling::AfterCommit);
+            }
+            let judging = assertions::judge(self, &definition, staged, &earlier.work.version);
+            let verdict = Box::pin(judging).await?;
+            (hold, *warnings) = (verdict.hold.or(hold), verdict.warnings);
         }
         let is_stopped = fold.breaker.is_some() && !is_replay;
         if let Some(hold) =

@@ -96,6 +96,11 @@ impl<'a> Guard<'a> {
         self.ahead.add(staged, is_approved);
     }
 
+    /// Whether every delivery so far is committed.
+    pub(crate) fn is_caught_up(&self) -> bool {
+        !self.ahead.has_unknown && self.ahead.is_empty()
+    }
+
     /// What the load of `delivery` would do.
     pub(crate) async fn examine(
         &self,

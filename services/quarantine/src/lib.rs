@@ -5,11 +5,13 @@
 //! - `ruling` says which, as a plain function.
 //! - `guard` and `loss` find the deliveries that would wipe out values, and `breaker` a run
 //!   of bad files.
+//! - `assertions` runs the dataset's own checks on a delivery.
 //! - `recheck` ends the holds whose cause has gone.
 //! - `replace` has new bytes under an old name take the place of the old ones.
 
 mod alerts;
 mod approval;
+mod assertions;
 mod breaker;
 mod guard;
 mod loss;
@@ -27,13 +29,14 @@ use weir_ledger::{Datasets, Sweeps};
 use weir_store::{JobId, Result, keys::Step};
 use weir_worker::{Malformed, Progress, Service, dataset_of};
 
-use crate::approval::Approval;
+use crate::{approval::Approval, assertions::Pasts};
 
 /// The quarantine service.
 pub struct Quarantine {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
     sweeps: Sweeps,
+    pasts: Pasts,
     /// The jobs that a message has just called validated, and that no replica has likely seen.
     hinted: Mutex<BTreeSet<(DatasetName, JobId)>>,
     /// The datasets in which a job or a hold waits for a commit.
@@ -47,6 +50,7 @@ impl Quarantine {
             sweeps: Sweeps::new(datasets.clone()),
             datasets,
             bus,
+            pasts: Pasts::default(),
             hinted: Mutex::default(),
             blocked: Mutex::default(),
         }
@@ -90,8 +94,19 @@ impl Service for Quarantine {
         let (mut progress, mut tables) = (Progress::Nothing, Vec::from_iter(catalog.live()));
         tables.sort_by_key(|table| table.schema_v != catalog.pointer.schema_v);
         for table in tables {
-            let (has_worked, waits) =
-                Box::pin(Approval { dataset, bus, catalog, table, hinted }.run()).await?;
+            let (has_worked, waits) = Box::pin(
+                Approval {
+                    datasets: &self.datasets,
+                    dataset,
+                    bus,
+                    catalog,
+                    table,
+                    hinted,
+                    pasts: &self.pasts,
+                }
+                .run(),
+            )
+            .await?;
             progress = progress.and(Progress::of(has_worked));
             if waits {
                 self.blocked.lock().insert(name.clone());

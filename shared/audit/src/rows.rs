@@ -58,7 +58,7 @@ pub(crate) async fn check(
 ) -> Result<()> {
     let (dataset, schema) = (auditor.dataset, version.metadata.schema()?);
     let definition = dataset.journal.definition(version.commit.note.definition).await?;
-    let has_identity = schema.index_of(system::DELIVERY_ID).is_ok();
+    let has_identity = definition.gold.is_none();
     let identity =
         [system::DELIVERY_ID, system::SOURCE, system::ROW].into_iter().filter(|_| has_identity);
     let mut unique = vec![

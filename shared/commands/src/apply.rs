@@ -126,6 +126,9 @@ impl Commands {
             parsed.retain(|draft| draft.definition.gold.is_none());
         }
         for draft in &parsed {
+            if draft.definition.gold.is_none() && !draft.definition.assertions.is_empty() {
+                mistakes.extend(Box::pin(lineage::check_assertions(self, draft)).await?);
+            }
             match self.step(draft, asker).await {
                 Ok(_) => {}
                 Err(Error::Invalid(why)) => mistakes.push(format!("{}: {why}", draft.file.label)),

@@ -35,7 +35,7 @@ pub use crate::{
     import::Inputs,
     load::{FileFate, Load, Loaded, LoadedFile, RejectCount},
     local::Local,
-    pins::Pinned,
+    pins::{Pinned, SourcePin},
     put::Put,
     rewrite::Rewrite,
     tables::{Rebuilt, TableChange},

@@ -8,7 +8,7 @@ use std::{
 use weir_dataset::{Column, ColumnType, DatasetName, Definition, Problems};
 use weir_journal::Planned;
 use weir_ledger::Datasets;
-use weir_query::{Relation, Sql};
+use weir_query::{Reads, Relation, Sql};
 use weir_store::{Error, Result};
 
 use crate::{ApplyError, Commands, DatasetFile};
@@ -68,14 +68,11 @@ pub(crate) async fn plan(
         if !known.is_some_and(|known| known.contains_key(&definition.schema_v)) {
             new_tables.insert(definition.name.clone());
         }
-        let sources = definition.gold.as_ref().map(|gold| sql.sources(&definition.name, gold));
-        match sources.transpose() {
+        match sql.sources(definition) {
             Err(error) => mistakes.push(format!("{}: sql: {}", file.label, mistake(error)?)),
-            Ok(sources) => add(
-                &mut graph,
-                commands.in_its_table(definition).await?.into(),
-                sources.unwrap_or_default(),
-            ),
+            Ok(sources) => {
+                add(&mut graph, commands.in_its_table(definition).await?.into(), sources)
+            }
         }
     }
     for Draft { file, definition, .. } in drafts.iter().filter(|it| !it.definition.write.history) {
@@ -142,6 +139,25 @@ pub(crate) async fn plan(
     if mistakes.is_empty() { Ok(done) } else { Err(ApplyError::Mistakes(mistakes)) }
 }
 
+/// What is wrong with the assertions of a silver `draft`.
+pub(crate) async fn check_assertions(commands: &Commands, draft: &Draft) -> Result<Option<String>> {
+    let sql = Sql::new(&commands.datasets);
+    let check = async {
+        let definition = commands.in_its_table(&draft.definition).await?;
+        Reads::of(&definition)?;
+        sql.bind_delivery(&definition, Default::default(), Vec::new());
+        for assertion in &definition.assertions {
+            sql.check_assertion(assertion).await?;
+        }
+        Ok(())
+    };
+    check
+        .await
+        .err()
+        .map(|error| Ok(format!("{}: {}", draft.file.label, mistake(error)?)))
+        .transpose()
+}
+
 /// What is wrong with a query, unless it is the lake that failed.
 fn mistake(error: Error) -> Result<String> {
     match error {
@@ -196,7 +212,7 @@ async fn complete(sql: &Sql, graph: &Graph, draft: Draft) -> Result<Result<Draft
     let Some(gold) = &draft.definition.gold else { return Ok(Ok(draft)) };
     let in_file =
         |field, error| Ok(Err(vec![format!("{}: {field}: {}", file.label, mistake(error)?)]));
-    let sources = sql.sources(name, gold)?;
+    let sources = sql.sources(&draft.definition)?;
     if let Some(unknown) = sources.iter().find(|source| !graph.contains_key(source)) {
         let why = format!("there is no dataset {unknown}; apply its file first, or with this one");
         return in_file("sql", Error::Invalid(why));
@@ -216,7 +232,7 @@ async fn complete(sql: &Sql, graph: &Graph, draft: Draft) -> Result<Result<Draft
         Err(problems) => return Ok(Err(placed(file, &problems))),
     };
     bind(&definition);
-    for assertion in &gold.assertions {
+    for assertion in &definition.assertions {
         if let Err(error) = sql.check_assertion(assertion).await {
             return in_file("assertions", error);
         }
@@ -248,7 +264,7 @@ async fn lost_column(sql: &Sql, definition: &Definition) -> Result<Option<String
             )));
         }
     }
-    for assertion in &gold.assertions {
+    for assertion in &definition.assertions {
         sql.check_assertion(assertion).await?;
     }
     Ok(None)

@@ -2,7 +2,7 @@
 
 use futures::TryStreamExt;
 use serde::Serialize;
-use weir_dataset::Definition;
+use weir_dataset::{Definition, header_key};
 use weir_journal::TableEntry;
 use weir_ledger::Datasets;
 use weir_query::{Relation, Sql};
@@ -20,7 +20,7 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
-    /// That of `table` for the definition `new`, unless it would have too many partitions.
+    /// That of `table` for the definition `new`, unless its rows rule that out.
     pub(crate) async fn of(
         datasets: &Datasets,
         table: TableEntry,
@@ -31,6 +31,14 @@ impl Rewrite {
         let old = dataset.definition_of(table, &version).await?;
         if !table.is_gold() && new.partition_by != old.partition_by {
             require_few_partitions(datasets, &old, new).await?;
+        }
+        for column in new.columns.iter().filter(|it| old.column_for(&it.name).is_none()) {
+            let mut fields = version.commit.note.rescued.iter();
+            if let Some(former) = new.name_in(&column.name, &old)
+                && let Some(field) = fields.find(|it| header_key(it) == header_key(&column.name))
+            {
+                require_never_both(datasets, new, former, field).await?;
+            }
         }
         let files = || version.files.values();
         Ok(Self {
@@ -48,7 +56,7 @@ async fn require_few_partitions(
     new: &Definition,
 ) -> Result<()> {
     let values = new.partition_by.iter().filter_map(|partition| {
-        let column = format!("\"{}\"", new.name_in(&partition.column, old)?.replace('"', "\"\""));
+        let column = quoted(new.name_in(&partition.column, old)?);
         Some(
             partition
                 .part
@@ -59,14 +67,8 @@ async fn require_few_partitions(
     if values.is_empty() {
         return Ok(());
     }
-    let table = Relation { schema_v: Some(new.schema_v), ..Relation::rows(new.name.clone()) };
-    let query = format!(
-        "SELECT DISTINCT {values} FROM {} LIMIT {}",
-        table.reference().to_quoted_string(),
-        most + 1
-    );
-    let batches = Sql::new(datasets).query(&query).await?.batches;
-    match batches.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows())).await? > most {
+    let query = format!("SELECT DISTINCT {values} FROM {} LIMIT {}", table_of(new), most + 1);
+    match rows_of(datasets, &query).await? > most {
         false => Ok(()),
         true => Err(Error::Invalid(format!(
             "the rows of {} would fill more than {most} partitions; partition by columns with \
@@ -74,4 +76,40 @@ async fn require_few_partitions(
             new.name
         ))),
     }
+}
+
+/// A column that is renamed to `field` would take that field's values in a backfill, and lose its own.
+async fn require_never_both(
+    datasets: &Datasets,
+    new: &Definition,
+    column: &str,
+    field: &str,
+) -> Result<()> {
+    let query = format!(
+        "SELECT 1 FROM {} WHERE {} IS NOT NULL AND array_has(json_keys(_rescued), '{}') LIMIT 1",
+        table_of(new),
+        quoted(column),
+        field.replace('\'', "''")
+    );
+    match rows_of(datasets, &query).await? {
+        0 => Ok(()),
+        _ => Err(Error::Invalid(format!(
+            "files have had both {column} and {field}, so those are two columns; give {column} \
+             another name, or add {field} without `renamed_from`"
+        ))),
+    }
+}
+
+fn quoted(column: &str) -> String {
+    format!("\"{}\"", column.replace('"', "\"\""))
+}
+
+fn table_of(definition: &Definition) -> String {
+    let (name, schema_v) = (definition.name.clone(), Some(definition.schema_v));
+    Relation { schema_v, ..Relation::rows(name) }.reference().to_quoted_string()
+}
+
+async fn rows_of(datasets: &Datasets, query: &str) -> Result<usize> {
+    let batches = Sql::new(datasets).query(query).await?.batches;
+    batches.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows())).await
 }

@@ -61,7 +61,7 @@ pub struct Refresh {
     pub partitions: Option<BTreeSet<Partition>>,
     /// Why it is partial, or full.
     pub why: String,
-    /// How many of its rows broke each rule that only warns.
+    /// How many of its rows broke each rule or assertion that only warns.
     pub warnings: BTreeMap<String, u64>,
 }
 
@@ -126,6 +126,9 @@ pub enum PendingRunState {
     Failed {
         /// A line for each, which holds no row values.
         checks: Vec<String>,
+        /// The name of each: that of a rule or an assertion, or `key`.
+        #[serde(default)]
+        names: Vec<String>,
     },
     /// Its query gave an error or was stopped, so it has no rows.
     Broken {

@@ -129,6 +129,12 @@ fn column_changes(old: &Definition, new: &Definition) -> Vec<Change> {
             continue;
         };
         kept.push(&before.name);
+        if header_key(&before.name) != header_key(name) && old.has_dropped(name) && !is_gold {
+            change(
+                NewTable,
+                format!("files have had the name {name} for a column that was dropped"),
+            );
+        }
         if before.name != *name {
             change(Rewrite, format!("rename column {} to {name}", before.name));
         }
@@ -227,6 +233,7 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         key,
         partition_by,
         rules: _,
+        assertions,
         write:
             write @ Write {
                 mode,
@@ -248,13 +255,15 @@ fn settings(definition: &Definition) -> Vec<Setting> {
             Limits { record_size_bytes, columns, json_depth, decompression_ratio, partitions, cells },
         gold,
     } = definition;
-    let (sql, refresh, timeout, assertions, current) = match gold {
-        Some(Gold { sql, refresh, timeout, assertions, current }) => {
-            (Some(sql), *refresh, Some(*timeout), assertions.as_slice(), *current)
+    let (sql, refresh, timeout, current) = match gold {
+        Some(Gold { sql, refresh, timeout, current }) => {
+            (Some(sql), *refresh, Some(*timeout), *current)
         }
         None => Default::default(),
     };
-    let assertions = assertions.iter().map(|Assertion { name, check }| format!("{name}: {check}"));
+    let assertions = assertions.iter().map(|Assertion { name, check, only_warns }| {
+        format!("{name}: {check}{}", if *only_warns { ", else warn" } else { "" })
+    });
     let record_size =
         format!("{} ({record_size_bytes} bytes)", ByteSize(*record_size_bytes as u64));
     vec![

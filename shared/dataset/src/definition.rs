@@ -59,6 +59,9 @@ pub struct Definition {
     /// Checks in SQL that each row should pass.
     #[schemars(with = "Option<Vec<Rule>>")]
     pub rules: Vec<Rule>,
+    /// Checks on each delivery, or on each run of a gold dataset, as a whole.
+    #[schemars(with = "Option<Vec<Assertion>>")]
+    pub assertions: Vec<Assertion>,
     /// How rejected rows are handled.
     #[schemars(with = "Option<Quarantine>")]
     pub quarantine: Quarantine,
@@ -93,7 +96,8 @@ pub struct Definition {
 impl Definition {
     /// Whether a gold table that was computed under `other` is also right under this definition.
     pub fn computes_as(&self, other: &Self) -> bool {
-        let queries = [self, other].map(|it| it.gold.as_ref().map(|it| (&it.sql, &it.assertions)));
+        let queries =
+            [self, other].map(|it| it.gold.as_ref().map(|gold| (&gold.sql, &it.assertions)));
         queries[0] == queries[1]
             && self.has_layout_of(other)
             && (&self.columns, &self.key, &self.rules) == (&other.columns, &other.key, &other.rules)
@@ -215,6 +219,19 @@ pub struct Rule {
     /// What happens to a row that fails.
     #[schemars(rename = "else", with = "Option<OneOf<Otherwise>>")]
     pub otherwise: Otherwise,
+}
+
+/// A check on a delivery, or on a gold table, as a whole.
+#[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Assertion {
+    /// What a failure is reported under.
+    pub name: String,
+    /// A SELECT whose first column is a boolean. It fails if that is false or NULL in any row.
+    pub check: String,
+    /// Whether a failure holds the delivery or the run, or only warns.
+    #[schemars(rename = "else", with = "Option<String>", extend("enum" = ["hold", "warn"]))]
+    pub only_warns: bool,
 }
 
 /// What happens to a row that fails a [`Rule`].

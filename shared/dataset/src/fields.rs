@@ -74,6 +74,11 @@ impl Definition {
         self.fields.layout == other.fields.layout
     }
 
+    /// Whether files may have `field` for a column that was dropped, and that no column reads now.
+    pub(crate) fn has_dropped(&self, field: &str) -> bool {
+        self.fields.dropped.contains(&header_key(field)) && self.column_for(field).is_none()
+    }
+
     /// Whether `new_columns` made this column.
     pub fn is_added(&self, name: &str) -> bool {
         self.fields.added.iter().any(|(added, _)| added == name)

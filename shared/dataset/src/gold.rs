@@ -15,9 +15,6 @@ pub struct Gold {
     /// The longest that the query, or an assertion, may take; `1h` by default.
     #[schemars(with = "Option<String>")]
     pub timeout: Duration,
-    /// Checks across tables that each run must pass before it is published.
-    #[schemars(with = "Option<Vec<Assertion>>")]
-    pub assertions: Vec<Assertion>,
     /// Whether to keep a copy as plain Parquet under `current/`.
     #[schemars(with = "Option<bool>")]
     pub current: bool,
@@ -26,14 +23,4 @@ pub struct Gold {
 impl Gold {
     /// How long a query may take unless it is told otherwise.
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3_600);
-}
-
-/// A check on a gold table as a whole.
-#[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct Assertion {
-    /// What a failure is reported under.
-    pub name: String,
-    /// A SELECT of one boolean column. It fails if any row is false or NULL.
-    pub check: String,
 }

@@ -26,11 +26,13 @@ pub mod system;
 
 pub use change::Change;
 pub use column::{Column, Pattern, header_key};
-pub use definition::{DatePart, Definition, Limits, Otherwise, Partition, Quarantine, Rule};
+pub use definition::{
+    Assertion, DatePart, Definition, Limits, Otherwise, Partition, Quarantine, Rule,
+};
 pub use delimiter::Delimiter;
 pub use feed::Feed;
 pub use fields::{Fields, id_count, widens};
-pub use gold::{Assertion, Gold};
+pub use gold::Gold;
 pub use json_schema::json_schema;
 pub use literal::Literal;
 pub use maintenance::{Compaction, Retention};

@@ -20,6 +20,13 @@ pub enum Hold {
         /// How many.
         rows: u64,
     },
+    /// It failed an assertion.
+    Assertion {
+        /// The assertion's name.
+        assertion: String,
+        /// Whether its query gave an error, and no answer.
+        has_error: bool,
+    },
     /// The circuit breaker is open.
     Breaker,
     /// It is a snapshot that would leave too little of the table.
@@ -52,6 +59,12 @@ impl std::fmt::Display for Hold {
             Self::Approval => f.write_str("it waits for approval"),
             Self::Rule { rule, rows } => {
                 write!(f, "the rule {rule} holds it for {rows} of its rows")
+            }
+            Self::Assertion { assertion, has_error: false } => {
+                write!(f, "it fails the assertion {assertion}")
+            }
+            Self::Assertion { assertion, .. } => {
+                write!(f, "the assertion {assertion} gives an error on it")
             }
             Self::Renumbered => f.write_str(
                 "it would now be divided into other rows than those that were fixed, deleted or \

@@ -5,25 +5,32 @@ use std::{
     sync::Arc,
 };
 
-use arrow::{
-    array::{Array, AsArray},
-    datatypes::{DataType, Field, Schema},
+use arrow::datatypes::Field;
+use datafusion::{
+    functions_aggregate::count::count_all,
+    logical_expr::{Expr, ident, lit},
+    prelude::DataFrame,
+    sql::{parser::Statement, sqlparser::ast},
 };
-use datafusion::sql::{parser::Statement, sqlparser::ast};
-use futures::TryStreamExt;
-use weir_dataset::{Assertion, ColumnType, DatasetName, Gold, column_type};
+use weir_dataset::{ColumnType, DatasetName, Definition, column_type};
 use weir_store::{Error, Result};
 
-use crate::{Relation, Sql, View, failure, names_in};
+use crate::{Relation, Sql, View, assertion::within, failure, names_in};
+
+/// No column has this name, as none has a space.
+const ROWS: &str = "its rows";
 
 impl Sql {
-    /// The datasets that the query and the assertions of the gold dataset `name` read.
-    pub fn sources(&self, name: &DatasetName, gold: &Gold) -> Result<BTreeSet<DatasetName>> {
+    /// The datasets that the query and the assertions of a gold dataset read; none, for silver.
+    pub fn sources(&self, definition: &Definition) -> Result<BTreeSet<DatasetName>> {
+        let Definition { name, gold: Some(gold), assertions, .. } = definition else {
+            return Ok(BTreeSet::new());
+        };
         let mut sources = self.datasets_in(&gold.sql)?;
         if sources.is_empty() {
             return Err(Error::Invalid("the query reads no dataset; give it a FROM".into()));
         }
-        for assertion in &gold.assertions {
+        for assertion in assertions {
             let read = self.datasets_in(&assertion.check).map_err(|why| within(assertion, why))?;
             sources.extend(read.into_iter().filter(|source| source != name));
         }
@@ -77,42 +84,12 @@ impl Sql {
         columns.fields().iter().map(output).collect()
     }
 
-    /// Checks that an assertion is SQL that gives one boolean column.
-    pub async fn check_assertion(&self, assertion: &Assertion) -> Result<()> {
-        let columns = self.columns(&assertion.check).await;
-        columns.and_then(|columns| require_boolean(&columns)).map_err(|why| within(assertion, why))
-    }
-
-    /// Runs an assertion, and gives its first value that is not true: `false` or `NULL`.
-    pub async fn counterexample(&self, assertion: &Assertion) -> Result<Option<&'static str>> {
-        let found = async {
-            let mut answer = self.query(&assertion.check).await?;
-            require_boolean(&answer.schema)?;
-            while let Some(batch) = answer.batches.try_next().await? {
-                match batch.column(0).as_boolean() {
-                    values if values.false_count() > 0 => return Ok(Some("false")),
-                    values if values.null_count() > 0 => return Ok(Some("NULL")),
-                    _ => {}
-                }
-            }
-            Ok(None)
-        };
-        found.await.map_err(|why| within(assertion, why))
-    }
-}
-
-fn require_boolean(columns: &Schema) -> Result<()> {
-    match &columns.fields()[..] {
-        [only] if *only.data_type() == DataType::Boolean => Ok(()),
-        _ => Err(Error::Invalid(
-            "it must select one boolean column, like SELECT count(*) > 0 FROM …".into(),
-        )),
-    }
-}
-
-fn within(assertion: &Assertion, error: Error) -> Error {
-    match error {
-        Error::Invalid(why) => Error::Invalid(format!("assertion {}: {why}", assertion.name)),
-        other => other,
+    /// The values of a gold table's key that are repeated or null, each with the number of its rows.
+    pub async fn bad_keys(&self, Definition { name, key, .. }: &Definition) -> Result<DataFrame> {
+        let nulls = key.iter().map(|column| ident(column).is_null());
+        let is_bad = nulls.fold(ident(ROWS).gt(lit(1)), Expr::or);
+        let rows = self.frame(&Relation::rows(name.clone())).await?;
+        let groups = rows.aggregate(key.iter().map(ident).collect(), vec![count_all().alias(ROWS)]);
+        groups.and_then(|groups| groups.filter(is_bad)).map_err(failure)
     }
 }

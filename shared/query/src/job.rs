@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use weir_store::TableNo;
 
 use crate::{
-    Answer, failure,
+    Answer, PastDelivery, failure,
     parts::{Files, Parts},
     reader::Source,
     spelling,
@@ -59,6 +59,7 @@ pub(crate) enum Table {
     Rows(Files),
     /// A table's rejected rows: each quarantine table, and the states that it keeps.
     Rejects(TableNo, Vec<(Files, Vec<String>)>),
+    Deliveries(Vec<PastDelivery>),
 }
 
 impl Job {
@@ -126,6 +127,9 @@ impl Tables {
             let table = match table {
                 Table::Rows(files) => Arc::new(Parts::new(files.clone(), source.clone())?),
                 Table::Rejects(table, kept) => rejects(&context, *table, kept, &source).await?,
+                Table::Deliveries(past) => {
+                    context.read_batch(PastDelivery::batch(past)?)?.into_view()
+                }
             };
             context.register_table(TableReference::partial(&**domain, &**name), table)?;
         }
@@ -136,6 +140,7 @@ impl Tables {
         let size = |(.., table): &(_, _, Table)| match table {
             Table::Rows(files) => files.size_bytes(),
             Table::Rejects(_, kept) => kept.iter().map(|(files, _)| files.size_bytes()).sum(),
+            Table::Deliveries(_) => 0,
         };
         self.0.iter().map(size).sum()
     }

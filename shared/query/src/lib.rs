@@ -10,6 +10,7 @@
 //! `tables` turns each name in a query into a list of files. With those the query is a `job`, which
 //! needs nothing of the lake but their bytes, and runs in a `process` of its own.
 
+mod assertion;
 mod describe;
 mod difference;
 mod failure;
@@ -37,6 +38,7 @@ use weir_ledger::Datasets;
 use weir_store::Result;
 
 pub use crate::{
+    assertion::{Failing, PastDelivery, Reads},
     failure::failure,
     names::{Relation, View},
     parts::File,
@@ -45,7 +47,7 @@ pub use crate::{
     travel::When,
 };
 use crate::{
-    job::{Job, Wanted},
+    job::{Job, Table, Wanted},
     names::names_in,
     parts::Files,
     reader::Source,
@@ -73,7 +75,7 @@ pub struct Sql {
     datasets: Datasets,
     options: Options,
     /// What stands in for a relation, whatever the lake has.
-    bound: Mutex<BTreeMap<Relation, Files>>,
+    bound: Mutex<BTreeMap<Relation, Table>>,
 }
 
 /// The result of a query, as it is computed. Dropping it stops the query.
@@ -97,7 +99,7 @@ impl Sql {
 
     /// From here on, `relation` has the columns of `definition` and the rows of `files`.
     pub fn bind(&self, relation: Relation, definition: &Definition, files: Vec<File>) {
-        locked(&self.bound).insert(relation, Files::of(definition, files));
+        locked(&self.bound).insert(relation, Table::Rows(Files::of(definition, files)));
     }
 
     /// Runs one query.

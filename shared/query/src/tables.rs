@@ -42,8 +42,8 @@ impl Sql {
     }
 
     async fn table(&self, relation: &Relation, is_first: bool) -> Result<Table> {
-        if let Some(files) = locked(&self.bound).get(relation) {
-            return Ok(Table::Rows(files.clone()));
+        if let Some(table) = locked(&self.bound).get(relation) {
+            return Ok(table.clone());
         }
         self.check_travel(relation, is_first)?;
         let dataset = self.datasets.get(&relation.dataset);

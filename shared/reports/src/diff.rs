@@ -1,9 +1,8 @@
 //! A gold dataset's held run, against what is published.
 
 use arrow::{
-    array::{Array, AsArray, RecordBatch},
+    array::{AsArray, RecordBatch},
     datatypes::Int64Type,
-    util::display::array_value_to_string,
 };
 use futures::TryStreamExt;
 use schemars::JsonSchema;
@@ -13,7 +12,7 @@ use weir_dataset::DatasetName;
 use weir_query::{File, Pins, Relation, Sql, View};
 use weir_store::{Error, Result};
 
-use crate::{GoldTable, Reports, row_count};
+use crate::{Failure, GoldTable, Reports, failures::texts, row_count};
 
 /// A gold dataset's held run, against what is published.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema)]
@@ -38,6 +37,8 @@ pub struct Diff {
     pub columns: Vec<String>,
     /// The first of the rows that differ, in the order of the key.
     pub rows: Vec<DiffRow>,
+    /// The rows for which it has failed its checks. An assertion has none once a version that it read has expired.
+    pub failures: Vec<Failure>,
 }
 
 /// A row that differs.
@@ -67,6 +68,7 @@ impl Reports {
             rows_removed: 0,
             columns: definition.columns.iter().map(|column| column.name.clone()).collect(),
             rows: Vec::new(),
+            failures: Vec::new(),
         };
         let has_rows = |it: &&PendingRun| !matches!(it.state, PendingRunState::Broken { .. });
         let Some(pending_run) = pending_run.as_ref().filter(has_rows) else { return Ok(diff) };
@@ -90,6 +92,11 @@ impl Reports {
             while let Some(batch) = batches.try_next().await? {
                 diff.add(&batch, limit)?;
             }
+            if let PendingRunState::Failed { names, .. } = &pending_run.state {
+                let table = (&*definition, File::after(&log, version, &run)?);
+                diff.failures =
+                    Box::pin(self.failures(table, &pending_run.basis, names, limit)).await?;
+            }
             Ok(diff)
         })
         .await
@@ -98,18 +105,14 @@ impl Reports {
 
 impl Diff {
     fn add(&mut self, batch: &RecordBatch, limit: usize) -> Result<()> {
-        let (changes, columns) = batch
-            .columns()
-            .split_last()
-            .ok_or_else(|| Error::internal("a diff with no columns"))?;
+        let changes =
+            batch.columns().last().ok_or_else(|| Error::internal("a diff with no columns"))?;
         for (row, &change) in changes.as_primitive::<Int64Type>().values().iter().enumerate() {
             let count = if change > 0 { &mut self.rows_added } else { &mut self.rows_removed };
             *count += change.unsigned_abs();
             if self.rows.len() < limit {
-                let values = columns.iter().map(|column| {
-                    column.is_valid(row).then(|| array_value_to_string(column, row)).transpose()
-                });
-                let values = values.collect::<Result<_, _>>().map_err(Error::internal)?;
+                let mut values = texts(batch, row)?;
+                values.pop();
                 self.rows.push(DiffRow { change, values });
             }
         }

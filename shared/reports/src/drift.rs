@@ -168,7 +168,8 @@ fn text(value: &Value) -> String {
     }
 }
 
-/// Pairs each column that has `stopped` coming with the new one of its kind whose name is most alike.
+/// Pairs each column that has `stopped` coming with a new one of its kind: the only one, or the only one
+/// with a similar name.
 fn find_renames(new: &mut [ColumnEdit], definition: &Definition, stopped: &[String]) {
     let kind = |it: ColumnType| (it.is_number(), it.is_temporal(), it == ColumnType::Bool);
     for old in stopped.iter().filter_map(|name| definition.column(name)) {
@@ -178,10 +179,14 @@ fn find_renames(new: &mut [ColumnEdit], definition: &Definition, stopped: &[Stri
         let fits = |it: &&mut ColumnEdit| {
             it.edit == Edit::Add && (is_alike(it) || old.column_type == ColumnType::String)
         };
-        let likeness = |it: &&mut ColumnEdit| {
-            (is_alike(it), (strsim::jaro_winkler(&it.name, &old.name) * 1e6) as u64)
-        };
-        if let Some(best) = new.iter_mut().filter(fits).max_by_key(likeness) {
+        let mut fitting = Vec::from_iter(new.iter_mut().filter(fits));
+        if fitting.iter().any(|it| is_alike(it)) {
+            fitting.retain(|it| is_alike(it));
+        }
+        if fitting.len() > 1 {
+            fitting.retain(|it| strsim::jaro_winkler(&it.name, &old.name) >= 0.8);
+        }
+        if let [best] = &mut fitting[..] {
             (best.edit, best.renamed_from) = (Edit::Rename, Some(old.name.clone()));
             best.column_type = old.column_type.to_string();
         }

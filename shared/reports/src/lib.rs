@@ -14,6 +14,7 @@ mod doctor;
 mod drift;
 mod events;
 mod excerpt;
+mod failures;
 mod file_path;
 mod gauges;
 mod gold_status;
@@ -23,6 +24,7 @@ mod iceberg;
 mod outline;
 mod overview;
 mod pending;
+mod profile;
 mod recipes;
 pub mod rejects;
 mod situation;
@@ -47,6 +49,7 @@ pub use crate::{
     doctor::{Diagnosis, Health, Symptom},
     drift::{ColumnEdit, Drift, Edit},
     excerpt::{Excerpt, ExcerptColumn},
+    failures::Failure,
     gauges::LakeGauges,
     gold_status::GoldStatus,
     gold_tables::{GoldTable, row_count, running_since},
@@ -54,6 +57,7 @@ pub use crate::{
     outline::{Check, Rules, Sources, Storage},
     overview::{Overview, Unclaimed},
     pending::{Pending, pending},
+    profile::{ColumnProfile, Common, Newest, Profile, Suggestion},
     recipes::Recipe,
     rejects::{Filter, ReasonCount, Reject, RejectGroup, RejectPage, Rejects},
     situation::{Situation, Which, only_one},

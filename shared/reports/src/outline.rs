@@ -154,11 +154,15 @@ fn checks(definition: &Definition) -> Vec<Check> {
             Otherwise::Hold => "hold",
         },
     });
-    let assertions = definition.gold.iter().flat_map(|gold| &gold.assertions).map(|it| Check {
+    let assertions = definition.assertions.iter().map(|it| Check {
         name: it.name.clone(),
         check: it.check.clone(),
         columns: Vec::new(),
-        otherwise: "fail",
+        otherwise: match (it.only_warns, &definition.gold) {
+            (true, _) => "warn",
+            (_, Some(_)) => "fail",
+            (_, None) => "hold",
+        },
     });
     rules.chain(assertions).collect()
 }

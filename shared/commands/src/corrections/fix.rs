@@ -10,7 +10,7 @@ use arrow::array::AsArray;
 use futures::TryStreamExt;
 use serde_json::json;
 use weir_commit::State;
-use weir_dataset::{DatasetName, Definition};
+use weir_dataset::{DatasetName, Definition, header_key};
 use weir_journal::{Action, Amendment, RowId};
 use weir_reader::{LocalFile, Reader};
 use weir_reports::{
@@ -129,11 +129,14 @@ fn read(definition: &Definition, file: &LocalPath) -> Result<Edited> {
         Error::Invalid(format!("cannot use {}, so nothing was fixed: {why}", file.display()))
     };
     let names: Vec<&str> = editable(definition).map(|column| column.name.as_str()).collect();
-    // A name that looks like a formula was exported behind an apostrophe.
-    let mut columns: Vec<_> = names
-        .iter()
-        .map(|name| json!({"name": name, "type": "string", "aliases": [format!("'{name}")]}))
-        .collect();
+    // A name that looks like a formula was exported behind an apostrophe, and any may have changed since.
+    let column = |name: &&str| {
+        let former = definition.fields.former_names.get(*name).into_iter().flatten();
+        let former = former.filter(|it| header_key(it) != header_key(name)).cloned();
+        let aliases = Vec::from_iter(former.chain([format!("'{name}")]));
+        json!({"name": name, "type": "string", "aliases": aliases})
+    };
+    let mut columns = Vec::from_iter(names.iter().map(column));
     columns.push(json!({"name": REFERENCE, "type": "string", "required": true}));
     let as_text = Definition::parse(&json!({"name": "export", "columns": columns}).to_string())
         .map_err(Error::internal)?;

@@ -36,10 +36,30 @@ impl Commands {
             }
         };
         if approves {
-            self.approve_run(name, run, asker).await
+            self.approve_run(name, run, &[], asker).await
         } else {
             self.reject_run(name, run, asker).await
         }
+    }
+
+    /// Publishes a run that has failed `checks` and no others, for the reason that `asker` gives.
+    pub async fn waive(
+        &self,
+        name: &DatasetName,
+        run: Option<RunId>,
+        checks: &[String],
+        asker: &Asker,
+    ) -> Result<Effect> {
+        if !self.is_gold(name).await? {
+            return Err(Error::Invalid(format!(
+                "{name} is loaded from files, so `weir approve {name}` needs no --waive"
+            )));
+        }
+        let Some(reason) = asker.reason.as_deref().filter(|it| !it.trim().is_empty()) else {
+            return Err(Error::Invalid("a waiver needs a reason; give --reason".into()));
+        };
+        let reason = Some(format!("waives {}: {reason}", checks.join(", ")));
+        self.approve_run(name, run, checks, &Asker { reason, ..asker.clone() }).await
     }
 
     /// Publishes the run that waits. Given a `run`, it publishes exactly that one or refuses.
@@ -47,6 +67,7 @@ impl Commands {
         &self,
         name: &DatasetName,
         run: Option<RunId>,
+        waived: &[String],
         asker: &Asker,
     ) -> Result<Effect> {
         self.decide_gold(name, asker, async |dataset, all| {
@@ -60,16 +81,32 @@ impl Commands {
             };
             require_running(held_by, name)?;
             let (table, run) = (held_by.table.no, pending_run.run);
-            match (&pending_run.state, held_by.gold_decisions.approved) {
-                (PendingRunState::Waiting, None) => Ok(Some(GoldAction::Approve { table, run })),
-                (PendingRunState::Waiting, Some(approved)) if approved == run => Ok(None),
-                (PendingRunState::Waiting, Some(approved)) => Err(Error::Invalid(format!(
+            let failed: &[String] = match &pending_run.state {
+                PendingRunState::Waiting => &[],
+                PendingRunState::Failed { names, .. } if !names.is_empty() => names,
+                _ => {
+                    return Err(Error::Invalid(format!(
+                        "run {run} of {name} failed, and cannot be approved; `weir status {name}` \
+                         says what to fix"
+                    )));
+                }
+            };
+            if let Some(check) = failed.iter().find(|check| !waived.contains(check)) {
+                return Err(Error::Invalid(format!(
+                    "run {run} of {name} failed {check}, and cannot be approved as it is; `weir diff \
+                     {name}` shows the rows, and `--waive {check} --reason TEXT` publishes it"
+                )));
+            } else if let Some(check) = waived.iter().find(|check| !failed.contains(check)) {
+                return Err(Error::Invalid(format!(
+                    "run {run} of {name} has not failed {check}; leave out that --waive"
+                )));
+            }
+            match held_by.gold_decisions.approved {
+                None => Ok(Some(GoldAction::Approve { table, run })),
+                Some(approved) if approved == run => Ok(None),
+                Some(approved) => Err(Error::Invalid(format!(
                     "run {approved} of {name} is approved and not yet published; let the services \
                      publish it first"
-                ))),
-                _ => Err(Error::Invalid(format!(
-                    "run {run} of {name} failed, and cannot be approved; `weir status {name}` \
-                     says what to fix"
                 ))),
             }
         })

@@ -1,13 +1,11 @@
 //! The fields of a gold dataset's file.
 
-use std::collections::HashSet;
-
 use weir_value::ColumnType;
 
 use super::value::{Section, Value};
-use super::{check_name, duration, layout, rules};
+use super::{duration, layout, rules};
 use crate::sql::Scope;
-use crate::{Assertion, Column, Definition, Gold, Otherwise};
+use crate::{Column, Definition, Gold, Otherwise};
 
 /// Completes `common`. Without `outputs`, the fields that name columns are left unread.
 pub(super) fn gold(
@@ -37,21 +35,13 @@ pub(super) fn gold(
         rule.otherwise = Otherwise::Hold;
     }
 
-    let mut names = HashSet::new();
-    let mut assertion = |section: &mut Section| {
-        let name = section.need("name").and_then(|value| check_name(value, &mut names));
-        let check = section.need("check").and_then(Value::string);
-        Some(Assertion { name: name?, check: check? })
-    };
-    let assertions = file.items("assertions");
-    let assertions = assertions.iter().filter_map(|item| item.section(&mut assertion)?).collect();
     let refresh = file.get("refresh").and_then(|value| value.read(duration));
     let timeout = file.get("timeout").and_then(|value| value.read(duration));
     let timeout = timeout.unwrap_or(Gold::DEFAULT_TIMEOUT);
     let current = file.get("current").and_then(Value::keyword).unwrap_or(false);
 
     Some(Definition {
-        gold: Some(Gold { sql: sql.string()?, refresh, timeout, assertions, current }),
+        gold: Some(Gold { sql: sql.string()?, refresh, timeout, current }),
         columns: outputs.iter().map(|(name, it)| Column::plain(name, *it)).collect(),
         key,
         partition_by,

@@ -21,8 +21,8 @@ use weir_value::{ColumnType, EpochUnit};
 use self::value::{Section, Value};
 use crate::sql::Scope;
 use crate::{
-    Approval, Column, Definition, Feed, Limits, NewColumns, Problems, Quarantine, Rule, Write,
-    WriteMode, header_key, system,
+    Approval, Assertion, Column, Definition, Feed, Limits, NewColumns, Otherwise, Problems,
+    Quarantine, Rule, Write, WriteMode, header_key, system,
 };
 
 impl Definition {
@@ -67,8 +67,10 @@ fn common(file: &mut Section) -> Option<Definition> {
     let retention = optional_section(file, "retention", maintenance::retention);
     let compaction = optional_section(file, "compaction", maintenance::compaction);
     let iceberg = file.get("iceberg").and_then(Value::keyword).unwrap_or(false);
+    let assertions = assertions(&file.items("assertions"));
     Some(Definition {
         name: name?,
+        assertions,
         iceberg,
         fields: Default::default(),
         new_columns: Default::default(),
@@ -138,6 +140,9 @@ fn delta(file: &mut Section, common: Option<Definition>) -> Option<Definition> {
             NewColumns::Add if common.as_ref()?.approval == Approval::Manual => {
                 Err("with `approval: manual`, nothing changes unasked; remove one of the two")
             }
+            NewColumns::Add if write.keeps_values() => Err(
+                "a field that has no column yet cannot keep its value; remove it, and use `weir drift`",
+            ),
             NewColumns::Add if !has_names => Err("these files name no fields; remove it"),
             other => Ok(other),
         })
@@ -201,6 +206,24 @@ fn rules(items: &[Value], scope: &Scope) -> Vec<Rule> {
         Some(Rule { name: name?, check: check?, otherwise })
     };
     items.iter().filter_map(|item| item.section(&mut rule)?).collect()
+}
+
+fn assertions(items: &[Value]) -> Vec<Assertion> {
+    let mut names = HashSet::new();
+    let mut assertion = |section: &mut Section| {
+        let name = section.need("name").and_then(|value| check_name(value, &mut names));
+        let check = section.need("check").and_then(Value::string);
+        let only_warns = section.get("else").and_then(|value| {
+            value.check(match value.keyword()? {
+                Otherwise::Quarantine => {
+                    Err("an assertion rejects no single row; write hold or warn")
+                }
+                otherwise => Ok(otherwise == Otherwise::Warn),
+            })
+        });
+        Some(Assertion { name: name?, check: check?, only_warns: only_warns.unwrap_or(false) })
+    };
+    items.iter().filter_map(|item| item.section(&mut assertion)?).collect()
 }
 
 /// The name of a rule or an assertion, which must not be among those `taken`.

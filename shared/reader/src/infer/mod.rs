@@ -65,7 +65,7 @@ pub fn infer(
     }
     for (name, column_type) in folder_types {
         let place = survey.positions.get(&header_key(name));
-        place.inspect(|place| survey.fields[**place].profile.stored_as(*column_type));
+        place.inspect(|place| survey.fields[**place].profile.declare(*column_type));
     }
     if survey.layout.positions.is_empty() {
         survey

@@ -127,6 +127,11 @@ impl Profile {
         }
     }
 
+    /// Gives it this type, whatever its values look like.
+    pub(super) fn declare(&mut self, column_type: ColumnType) {
+        self.stored = vec![Some(column_type)];
+    }
+
     /// `untyped` says that the cell's file declares no types.
     pub(super) fn add(&mut self, probe: &Probe, block: &Block, cell: Cell, untyped: bool) {
         self.add_within(probe, block, cell, untyped, 0);
