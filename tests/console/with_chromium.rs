@@ -77,6 +77,9 @@ fn markup_in_a_cell_or_a_file_name_is_displayed_and_not_run() {
 fn the_openapi_description_is_valid_and_fits_every_answer() {
     let lake = busy_lake();
     lake.run(&["approve", "shop.total"]);
+    lake.apply(
+        "{name: failing, sql: SELECT id FROM shop.orders, rules: [{name: r, check: id < 0}]}",
+    );
     lake.put("shop.orders", "refused.csv", "other\n1\n");
     lake.load("shop.orders", "more.csv", "id,item,amount\n9,tea,1\n");
     lake.apply(&format!("{ORDERS}\nrules: [{{name: cheap, check: amount < 99, else: warn}}]"));
