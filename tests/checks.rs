@@ -230,3 +230,15 @@ fn a_profile_takes_nested_columns_and_gold() {
     assert_eq!([&ship_to["nulls"], &ship_to["distinct"]], [&json!(1), &json!(null)]);
     assert_eq!(lake.json(&["profile", "g"])["columns"][0]["max"], "2026-03-02");
 }
+
+#[test]
+fn a_profile_tells_of_amounts_out_of_their_range_and_not_of_ids() {
+    let lake = Lake::with(
+        "name: t\ncolumns: [{name: id, type: int64}, {name: due, type: 'decimal(9,2)'}]",
+    );
+    lake.load("t", "1.csv", "id,due\n1,9.50\n2,10.25\n");
+    lake.load("t", "2.csv", "id,due\n3,950.00\n4,1025.00\n");
+    let columns = &lake.json(&["profile", "t"])["columns"];
+    assert_eq!(columns[0]["differences"], json!([]));
+    assert_eq!(columns[1]["differences"], json!(["950.00 to 1025.00, against 9.50 to 10.25"]));
+}

@@ -7,7 +7,7 @@ use arrow::{
     datatypes::Int64Type,
     util::display::ArrayFormatter,
 };
-use weir_dataset::Column;
+use weir_dataset::{Column, ColumnType};
 use weir_store::{Error, Result};
 
 use super::{ColumnProfile, Common};
@@ -124,8 +124,9 @@ impl Tally {
             return lines;
         };
         // Dates and ids leave their range with every delivery.
-        let is_amount =
-            column.column_type.is_number() && earlier.distinct + earlier.nulls < earlier.rows;
+        let is_id = matches!(column.column_type, ColumnType::Int32 | ColumnType::Int64)
+            && earlier.distinct + earlier.nulls == earlier.rows;
+        let is_amount = column.column_type.is_number() && !is_id;
         if earlier.choices().is_some() && !column.column_type.is_temporal() {
             for (what, values) in ["new", "missing"].into_iter().zip(only) {
                 lines
