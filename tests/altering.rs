@@ -177,24 +177,56 @@ fn a_file_that_was_held_before_a_change_is_loaded_after_it() {
 }
 
 #[tokio::test]
-async fn files_are_validated_while_the_table_is_written_again_and_are_committed_after() {
-    let rig = Rig::with(SALES).await;
-    rig.land(FIRST).await;
-    rig.step(&["ingestor"]).await;
-    let file = weir_commands::DatasetFile { label: "new".into(), text: renamed(SALES) };
+async fn loads_go_on_during_a_rewrite_until_one_needs_the_new_columns() {
+    let mut rig = Rig::with(SALES).await;
+    rig.shrink(1_000_000);
+    rig.load(FIRST).await;
+    let text = renamed(SALES)
+        .replace("id, type: int32", "id, type: int64")
+        .replace("  - {name: city, type: string}\n", "")
+        .replace("year(day)", "month(day)");
+    let file = weir_commands::DatasetFile { label: "new".into(), text };
     rig.commands.apply(&[file], &Rig::asker()).await.unwrap();
-    rig.land("id,day,units\n9,2026-01-01,1\n").await;
-    rig.run(&["ingestor", "validator", "quarantine"]).await;
-    assert_eq!(rig.keys("staging").await.iter().filter(|it| it.contains("approved")).count(), 2);
-    rig.settle().await;
-    let mut operations = Vec::new();
-    for version in 1..=rig.latest().await.version {
-        operations.push(rig.delta().await.log.commit_of(version).await.unwrap().operation);
+    for rows in ["1,2025-12-31,5\n9,2026-01-01,1", "5000000000,2026-01-01,1", "8,2026-01-01,1"] {
+        rig.land(format!("id,day,units\n{rows}\n")).await;
+        rig.run(&["ingestor", "validator", "quarantine"]).await;
     }
-    assert_eq!(
-        (operations, rig.rows().await),
-        (["load", "alter", "load"].map(String::from).into(), 3)
-    );
+    let publish = async {
+        while rig.latest().await.commit.operation != "alter" {
+            rig.step(&["publisher"]).await;
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::join!(Box::pin(rig.step(&["compactor"])), Box::pin(publish));
+    rig.settle().await;
+
+    let mut versions = Vec::new();
+    for version in 1..=4 {
+        let read = rig.delta().await.log.version(version).await.unwrap();
+        let has_units = read.metadata.schema().unwrap().index_of("units").is_ok();
+        let rows = rig.rows_at(version).await.unwrap();
+        versions.push(format!("{} {rows} {has_units}", read.commit.operation));
+    }
+    assert_eq!(versions, ["load 2 false", "load 3 false", "alter 3 true", "load 5 true"]);
+    let rows = rig.latest().await.commit.note.totals.rows;
+    assert_eq!((rows.quarantined, rows.condemned), (1, 1));
+}
+
+#[test]
+fn rejects_histories_and_gold_go_by_the_new_name_after_a_rename() {
+    let sales = format!("{SALES}write: {{mode: upsert, history: true}}\n");
+    let lake = Lake::with(&sales);
+    lake.apply("name: copy\nsql: SELECT * FROM sales");
+    lake.apply("name: second\nsql: SELECT * FROM copy");
+    lake.load("sales", "first.csv", FIRST);
+    let said = lake.apply(&renamed(&sales));
+    assert_eq!(said.matches("rename column qty to units").count(), 4, "{said}");
+    assert!(!said.contains("drop") && !said.contains("SELECT"), "{said}");
+    assert_eq!(lake.apply(&renamed(&sales)).matches("unchanged").count(), 2);
+    lake.load("sales", "second.csv", "id,day,city,units\n4,2026-01-02,Bern,-2\n");
+    let groups = &lake.json(&["quarantine", "list", "sales"])["groups"];
+    assert_eq!((&groups[0]["column"], &groups[0]["rows"]), (&json!("units"), &json!(2)));
+    assert_eq!(lake.sql("SELECT sum(units) FROM second"), ["11"]);
 }
 
 #[test]

@@ -83,6 +83,45 @@ fn debezium_values_are_read_as_they_are_meant_and_a_later_snapshot_wins() {
 }
 
 #[test]
+fn debezium_decimals_are_decoded_by_their_schema_and_never_guessed_without_one() {
+    let definition = |source: &str| {
+        format!(
+            "name: t\nsource: {{changes: debezium{source}}}\nkey: [id]\ncolumns: [{{name: id, type: int64}},
+  {{name: due, type: 'decimal(9,2)'}}, {{name: parts, type: 'array<decimal(9,2)>'}}]"
+        )
+    };
+    let event = |op: &str, row: Value| json!({"op": op, "before": row, "after": row, "source": {"ts_ms": 1, "lsn": 1}});
+    let decimal = |field: &str, scale: &str| {
+        let name = "org.apache.kafka.connect.data.Decimal";
+        json!({"field": field, "type": "bytes", "name": name, "parameters": {"scale": scale}})
+    };
+    let parts = json!({"field": "parts", "type": "array", "items": decimal("", "1")});
+    let fields = json!([decimal("id", "-1"), decimal("due", "2"), parts, decimal("other", "3")]);
+    let schema = json!({"type": "struct", "fields": [{"field": "after", "fields": fields}]});
+    let row = json!({"id": "AQ==", "due": "1234", "parts": ["/w==", "AMNQ"], "other": "BQ=="});
+    let events = [
+        json!({"schema": schema, "payload": event("c", row)}),
+        event("c", json!({"id": 2, "due": {"scale": 1, "value": "ew=="}})),
+        event("c", json!({"id": 3, "due": "12.50"})),
+        event("c", json!({"id": 4, "due": "1234"})),
+        event("c", json!({"id": 5, "parts": ["+123"]})),
+        event("d", json!({"id": "1234"})),
+        event("d", json!({"id": 6, "due": "AA=="})),
+    ];
+    let lake = Lake::with(&definition(""));
+    lake.load("t", "a.json", events.map(|it| it.to_string()).join("\n"));
+    assert_eq!(
+        lake.sql("SELECT id, due, parts[1], parts[2], _rescued FROM t ORDER BY id"),
+        ["2,12.30,,,", "3,12.50,,,", r#"10,-26588.24,-0.10,5000.00,"{""other"":0.005}""#]
+    );
+    assert_eq!(lake.sql("SELECT line FROM t__rejects ORDER BY 1"), ["4", "5", "6"]);
+
+    let lake = Lake::with(&definition(", decimal: '.'"));
+    lake.load("t", "a.json", event("c", json!({"id": 4, "due": "1234"})).to_string());
+    assert_eq!(lake.sql("SELECT due FROM t"), ["1234.00"]);
+}
+
+#[test]
 fn a_second_full_load_of_dms_is_refused_until_the_table_is_rolled_back() {
     let lake = Lake::with(&example("dms/products.yaml"));
     lake.load("erp.products", "LOAD00000001.csv", "SKU,Name\nA1,Kettle\n");

@@ -1,8 +1,10 @@
 //! The rarer things that a steward does: names that are used again, purges, changes in place and new tables.
 
 use rand::{RngExt, seq::IndexedRandom};
+use serde_json::json;
 use weir_journal::Review;
 use weir_reports::{Filter, Which};
+use weir_store::Created;
 
 use super::{
     oracle::Mode,
@@ -13,7 +15,7 @@ use super::{
 impl Steward {
     /// Does one of them, to `file` if it concerns one.
     pub(super) async fn cause_event(&mut self, file: usize) {
-        match self.random.random_range(0..12) {
+        match self.random.random_range(0..14) {
             0..=4 if self.shape.sending == Sending::Alone && !self.shape.clears_landing => {
                 self.send_again(file).await
             }
@@ -21,6 +23,7 @@ impl Steward {
                 self.purge(file).await
             }
             6 if self.is_replayed_alike => self.promote_a_new_table().await,
+            12.. => self.commit_as_another_engine().await,
             8.. => self.alter().await,
             _ => self.rebuild().await,
         }
@@ -33,8 +36,34 @@ impl Steward {
         altered.renames_memo |= perhaps();
         altered.drops_spare |= perhaps();
         altered.partitions_by_gone ^= perhaps();
+        altered.adds_columns |= perhaps() && !self.shape.needs_approval && !self.shape.keeps_memos;
         self.note(format!("alter to {:?}", self.altered));
         self.apply().await;
+    }
+
+    /// Makes a commit that only leaves a remark, or one that removes files and is then repaired.
+    async fn commit_as_another_engine(&mut self) {
+        let removes = self.random.random_bool(0.5);
+        self.note(format_args!("commit as another engine, which removes files: {removes}"));
+        let dataset = self.commands.datasets().get(&self.name);
+        let delta = dataset.delta(dataset.journal.table(None).await.unwrap());
+        loop {
+            let newest = delta.latest().await.unwrap();
+            let removed = newest.files.values().filter(|_| removes);
+            let lines = removed.map(|it| json!({"remove": {"path": it.path, "dataChange": true}}));
+            let info = json!({"commitInfo": {"operation": "WRITE", "timestamp": 1}});
+            let text =
+                String::from_iter([info].into_iter().chain(lines).map(|it| format!("{it}\n")));
+            let key = delta.log.keys().commit(newest.version + 1);
+            if let Created::Won = dataset.store().create(&key, text.into()).await.unwrap() {
+                break;
+            }
+        }
+        while let newest = delta.latest().await.unwrap()
+            && !newest.divergence.is_empty()
+        {
+            delta.log.repair(&newest, dataset.lake.now()).await.unwrap();
+        }
     }
 
     /// Whether no other file that stands has its name.

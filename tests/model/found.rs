@@ -24,6 +24,8 @@ pub(super) struct Found {
     gone: bool,
     #[serde(alias = "note")]
     memo: Option<Vec<Memo>>,
+    tag: Option<String>,
+    _rescued: Option<String>,
     pub(super) _source: String,
     _valid_from: i64,
     _valid_to: Option<i64>,
@@ -38,6 +40,18 @@ impl Found {
 }
 
 impl Steward {
+    /// A row whose tag is not in its column, or is not rescued if it is to have none.
+    pub(crate) async fn misplaced_tag(&self) -> Option<String> {
+        let place = match (self.shape.has_tag, self.altered.adds_columns) {
+            (false, _) => (None, None),
+            (true, true) => (Some("t"), None),
+            (true, false) => (None, Some(r#"{"tag":"t"}"#)),
+        };
+        let found: Vec<Found> = table(&self.commands, &self.name).await;
+        let row = found.iter().find(|it| (it.tag.as_deref(), it._rescued.as_deref()) != place)?;
+        Some(format!("a row of {} has {:?} and {:?}", row._source, row.tag, row._rescued))
+    }
+
     /// How the history differs from the oracle's, if the dataset has one.
     pub(crate) async fn wrong_history(&self) -> Option<String> {
         if !self.shape.has_history {

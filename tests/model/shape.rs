@@ -31,6 +31,8 @@ pub(crate) struct Shape {
     /// For a snapshot, whether `seq` is its date.
     pub(crate) is_dated: bool,
     pub(crate) has_iceberg: bool,
+    /// Whether every file has a field that is not declared.
+    pub(crate) has_tag: bool,
 }
 
 impl Shape {
@@ -48,6 +50,7 @@ impl Shape {
             keeps_memos: false,
             is_dated: false,
             has_iceberg: false,
+            has_tag: false,
         }
     }
 
@@ -70,6 +73,7 @@ impl Shape {
             keeps_memos: mode == Mode::Upsert && random.random_bool(0.5),
             is_dated: mode == Mode::Snapshot && random.random_bool(0.5),
             has_iceberg: random.random_bool(0.4),
+            has_tag: random.random_bool(0.4),
         }
     }
 
@@ -109,4 +113,5 @@ pub(crate) struct Altered {
     pub(crate) renames_memo: bool,
     pub(crate) drops_spare: bool,
     pub(crate) partitions_by_gone: bool,
+    pub(crate) adds_columns: bool,
 }

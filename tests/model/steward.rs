@@ -135,7 +135,9 @@ impl Steward {
     }
 
     pub(super) async fn apply(&self) {
-        let Altered { widens_key, renames_memo, drops_spare, partitions_by_gone } = self.altered;
+        let Altered { widens_key, renames_memo, drops_spare, partitions_by_gone, adds_columns } =
+            self.altered;
+        let new_columns = if adds_columns { "new_columns: add\n" } else { "" };
         let key_type = if widens_key { "int64" } else { "int32" };
         let memo = if renames_memo { "note, renamed_from: memo" } else { "memo" };
         let spare = if drops_spare { "" } else { "  - {name: spare, type: bool, expr: gone}\n" };
@@ -149,7 +151,7 @@ columns:
   - {{name: amount, type: int64}}
   - {{name: gone, type: bool}}
   - {{name: {memo}, type: 'array<struct<by: map<string, int64>>>'}}
-{spare}schema_v: {}
+{spare}{new_columns}schema_v: {}
 partition_by: [{partitions}]
 rules: [{{name: small, check: amount <= {}}}]
 {}{}",
@@ -198,9 +200,10 @@ rules: [{{name: small, check: amount <= {}}}]
 
     fn render(&self, cells: Vec<Cells>) -> (String, Vec<Cells>) {
         let number = |value: Option<i64>| value.map_or("x".into(), |value| value.to_string());
+        let (heading, tag) = if self.shape.has_tag { (",tag", ",t") } else { ("", "") };
         let lines = cells.iter().map(|row| {
             format!(
-                "{},{},{},{},{}{}\n",
+                "{},{},{},{},{}{}{tag}\n",
                 number(row.id),
                 row.shop,
                 row.seq,
@@ -211,7 +214,7 @@ rules: [{{name: small, check: amount <= {}}}]
         });
         let memo = if cells.iter().all(|row| row.memo.is_some()) { ",memo" } else { "" };
         (
-            format!("id,shop,seq,amount,gone{memo}\n")
+            format!("id,shop,seq,amount,gone{memo}{heading}\n")
                 + &lines.collect::<String>()
                 + &"\n".repeat(self.sent.len()),
             cells,

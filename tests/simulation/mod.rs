@@ -228,7 +228,7 @@ async fn unrest(
             return Some(format!("version {version} of {name} is not announced"));
         }
     }
-    if let Some(wrong) = steward.wrong_history().await {
+    if let Some(wrong) = steward.wrong_history().await.or(steward.misplaced_tag().await) {
         return Some(wrong);
     } else if !has_gold {
         return None;

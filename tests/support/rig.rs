@@ -65,6 +65,12 @@ impl Rig {
         self.commands = Commands::new(process(&self.store, seed), self.bus.clone());
     }
 
+    /// Divides the sizes at which work is done in another way.
+    pub(crate) fn shrink(&mut self, by: u64) {
+        let lake = self.commands.datasets().lake().clone().with_thresholds_divided(by);
+        self.commands = Commands::new(Datasets::new(lake), self.bus.clone());
+    }
+
     pub(crate) fn skip(&self, time: Duration) {
         self.store.set_time(self.store.now() + time);
     }

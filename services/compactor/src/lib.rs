@@ -166,7 +166,12 @@ impl Compactor {
         {
             let bytes = work.version.files.values().map(|file| file.size).sum();
             let _room = dataset.lake.memory().for_step(bytes).await;
-            let propose = Box::pin(alter::propose(dataset, &work, first.id, definition));
+            let propose = Box::pin(alter::propose(
+                (dataset, &*self.bus, &self.index_cache),
+                &work,
+                first.id,
+                definition,
+            ));
             let made = dataset.lake.leased(&dataset.run_lease(table), bytes, propose).await;
             return self.hand_over(dataset, table, work.version.version, made).await;
         }
@@ -222,7 +227,7 @@ impl Compactor {
     ) -> Result<Progress> {
         let delta = dataset.delta(table);
         let run = match made {
-            Ok(Some(run)) => run.to_string(),
+            Ok(Some(run)) => run,
             Ok(None) => return Ok(Progress::Later(LEASE_PAUSE)),
             // Another replica's run was committed, and the janitor has been since.
             Err(Error::Missing { .. }) if delta.latest().await?.version > read_version => {
@@ -230,10 +235,15 @@ impl Compactor {
             }
             Err(error) => return Err(error),
         };
-        let dataset = dataset.name.to_string();
-        wake(&*self.bus, Proposed { dataset, schema_v: table.schema_v, run }).await;
+        proposed(&*self.bus, dataset, table, run).await;
         Ok(Progress::Worked)
     }
+}
+
+/// Wakes the publisher for `run`.
+async fn proposed(bus: &dyn Bus, dataset: &Dataset, table: TableEntry, run: RunId) {
+    let (dataset, run) = (dataset.name.to_string(), run.to_string());
+    wake(bus, Proposed { dataset, schema_v: table.schema_v, run }).await;
 }
 
 /// The next look, which is soon, takes nothing for granted.

@@ -227,10 +227,15 @@ async fn complete(sql: &Sql, graph: &Graph, draft: Draft) -> Result<Result<Draft
         Ok(outputs) => outputs,
         Err(error) => return in_file("sql", error),
     };
-    let definition = match Definition::parse_with_outputs(&file.text, &outputs) {
+    let mut definition = match Definition::parse_with_outputs(&file.text, &outputs) {
         Ok(definition) => definition,
         Err(problems) => return Ok(Err(placed(file, &problems))),
     };
+    let (mut above, mut seen) = (Vec::from_iter(&sources), BTreeSet::new());
+    while let Some(node) = above.pop().map(|name| &graph[name]) {
+        node.definitions.values().for_each(|source| definition.follow_renames_in(source));
+        above.extend(node.sources.iter().filter(|it| graph.contains_key(it) && seen.insert(*it)));
+    }
     bind(&definition);
     for assertion in &definition.assertions {
         if let Err(error) = sql.check_assertion(assertion).await {

@@ -62,7 +62,11 @@ pub enum Purpose {
     #[serde(rename = "passes")]
     Jobs,
     /// Holds the same rows in other columns or partitions.
-    Alter,
+    Alter {
+        /// The version whose rows those are. Loads go on after the one that the run first read.
+        #[serde(default)]
+        caught_up_to: u64,
+    },
     /// Holds the same rows in other files.
     Compact,
     /// Holds the same rows in files that were made again from bronze.
@@ -128,7 +132,7 @@ impl Manifest {
             Purpose::Jobs if self.applies.jobs.is_empty() && kinds.is_empty() => "alter".into(),
             Purpose::Jobs if kinds.is_empty() => "skip".into(),
             Purpose::Jobs => Vec::from_iter(kinds).join("+"),
-            Purpose::Alter => "alter".into(),
+            Purpose::Alter { .. } => "alter".into(),
             Purpose::Compact => "compact".into(),
             Purpose::Rebuild => "rebuild".into(),
             Purpose::Expire { .. } => "expire".into(),

@@ -47,6 +47,10 @@ pub fn check(
     if read < table.fence() {
         return Err(Decline::Fenced { read, fence: table.fence() });
     }
+    let read = match manifest.purpose {
+        Purpose::Alter { caught_up_to } => read.max(caught_up_to),
+        _ => read,
+    };
     if manifest.depends_on_rows && changed > read {
         return Err(Decline::Stale { read, changed });
     }

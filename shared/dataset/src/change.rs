@@ -271,7 +271,13 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         structural("schema_v", Some(schema_v)),
         // A gold table's key is only a check.
         Setting { kind: Kind::additive_if(gold.is_some()), ..additive("key", list(key)) },
-        additive("sql", sql),
+        // Nobody wrote that of a history, and its first line says whether it is on.
+        additive(
+            "sql",
+            sql.and_then(
+                |it| if name.history_of().is_some() { it.lines().next() } else { Some(it) },
+            ),
+        ),
         additive("refresh", refresh.map(humantime::format_duration)),
         additive("timeout", timeout.map(humantime::format_duration)),
         additive("assertions", list(assertions)),

@@ -69,6 +69,15 @@ impl Definition {
         self
     }
 
+    /// Has each column of a query go on from the name that it had in `source`, if it was renamed there.
+    pub fn follow_renames_in(&mut self, source: &Self) {
+        let own = BTreeSet::from_iter(self.columns.iter().map(|column| column.name.clone()));
+        for column in &mut self.columns {
+            let former = source.fields.former_names.get(&column.name).into_iter().flatten();
+            column.aliases.extend(former.filter(|name| !own.contains(*name)).cloned());
+        }
+    }
+
     /// Whether files that were written under `other` are right under this definition too.
     pub fn has_layout_of(&self, other: &Self) -> bool {
         self.fields.layout == other.fields.layout
@@ -107,7 +116,9 @@ impl Definition {
             let alike = || self.columns.iter().find(|it| header_key(&it.name) == header_key(name));
             self.column(name).or_else(alike)
         };
-        column.renamed_from.as_ref().and_then(named).or_else(|| named(&column.name))
+        let of_source = || column.aliases.iter().filter(|_| self.gold.is_some()).find_map(named);
+        let own = column.renamed_from.as_ref().and_then(named).or_else(|| named(&column.name));
+        own.or_else(of_source)
     }
 
     /// Gives it the columns and the aliases that its fields stand for.
@@ -147,6 +158,9 @@ impl Definition {
                 .extend((!others.is_empty()).then(|| (name.into(), Vec::from_iter(others))));
         }
         self.fields = Fields { ids, last_id, former_names, ..self.fields };
+        if self.gold.is_some() {
+            self.columns.iter_mut().for_each(|column| column.aliases.clear());
+        }
         self.complete();
         if let Some(old) = old {
             let gone = old.columns.iter().filter(|it| old.name_in(&it.name, &self).is_none());

@@ -33,7 +33,7 @@ pub(crate) struct Request {
     /// The [`header_key`] of each column that is read from a `path`.
     nested: HashSet<String>,
     /// The columns that a row needs to delete its key, if any row may.
-    to_delete: HashSet<String>,
+    pub(crate) to_delete: HashSet<String>,
 }
 
 /// Where a value goes: to some columns whole, and in parts to those that have a `path`.

@@ -19,7 +19,7 @@ use arrow::{
 use chrono::NaiveDate;
 use futures::TryStreamExt;
 use weir_commit::State;
-use weir_dataset::system;
+use weir_dataset::{Definition, system};
 use weir_store::{DeliveryId, Error, Result, Store, TableNo, each};
 use weir_table::{Add, Part};
 
@@ -75,7 +75,13 @@ type Sequels = HashMap<Origin, Vec<(i64, i64)>>;
 
 impl Quarantine {
     /// Finds the rows that `table` rejected and `search` picks.
-    pub async fn counts(&self, table: TableNo, search: &Search) -> Result<Counts> {
+    /// Columns go by the names that they have in `definition`.
+    pub async fn counts(
+        &self,
+        table: TableNo,
+        definition: Arc<Definition>,
+        search: &Search,
+    ) -> Result<Counts> {
         let store = &self.store;
         let (history, _) = (self.tables().into_iter())
             .find(|(_, states)| states.contains(&search.state))
@@ -92,7 +98,7 @@ impl Quarantine {
             parts.push(part);
         }
 
-        let scan = Scan { store: store.clone(), table, search: search.clone() };
+        let scan = Scan { store: store.clone(), table, definition, search: search.clone() };
         let mut sequels = Sequels::new();
         let read = |part| apart(scan.clone().sequels_in(part));
         for (origin, found) in each(with_sequels, read).await?.into_iter().flatten() {
@@ -159,6 +165,7 @@ impl Search {
 struct Scan {
     store: Store,
     table: TableNo,
+    definition: Arc<Definition>,
     search: Search,
 }
 
@@ -232,7 +239,8 @@ impl Scan {
                         && cause
                             .is_none_or(|(cause, all)| all.value(at).to_lowercase().contains(cause))
                     {
-                        let first = (rules.value(at), names.is_valid(at).then(|| names.value(at)));
+                        let name = || self.definition.current_name(names.value(at));
+                        let first = (rules.value(at), names.is_valid(at).then(name));
                         *counted.entry(first).or_default() += 1;
                         places.extend(
                             group.is_none_or(|it| it == first).then_some((offset + at) as u32),

@@ -77,6 +77,8 @@ pub(crate) struct Run<'a> {
     table: TableEntry,
     /// The table's newest of its present layout, which has the columns of every operation.
     pub(crate) definition: Arc<Definition>,
+    /// The columns that the table is about to lose, and that its staged rows lack already.
+    pub(crate) dropped: Vec<String>,
     jobs: Vec<Arc<StagedJob>>,
     work: &'a OpenWork,
     /// In the order in which their rows take keys.
@@ -128,10 +130,20 @@ impl<'a> Run<'a> {
         // Another compactor may have written columns that are newer than our look at the catalog.
         let stored = read.commit.note.definition;
         let staged = operations.iter().map(|ready| ready.staged.operation.definition);
-        let needed = staged.fold(stored, u32::max);
+        // Loads that overtake a change of layout have had their rows put back in the stored one.
+        let next = work.jobs.first().and_then(|first| first.alters);
+        let needed = staged.filter(|_| next.is_none()).fold(stored, u32::max);
         let newest = dataset.journal.with_layout_of(needed, table.definition.max(needed)).await?;
         let table = TableEntry { definition: newest, ..table };
         let definition = dataset.journal.definition(table.definition).await?;
+        let mut dropped = Vec::new();
+        if next.is_some() {
+            for ready in &operations {
+                let new = dataset.journal.definition(ready.staged.operation.definition).await?;
+                let names = definition.fields.ids.keys();
+                dropped.extend(names.filter(|it| definition.name_in(it, &new).is_none()).cloned());
+            }
+        }
         let source =
             |file: &DataFile, home, listed| Source::new(file.part(), file.stats(), home, listed);
         let (mut sources, mut links) = (Vec::new(), Vec::new());
@@ -167,6 +179,7 @@ impl<'a> Run<'a> {
             id,
             table,
             definition,
+            dropped,
             jobs,
             work,
             pack,

@@ -96,6 +96,7 @@ impl<'a> Scanner<'a> {
                 && !IDENTITY.contains(&name.as_str())
                 && *name != system::INGESTED_AT
                 && !order.contains(name)
+                && !self.run.dropped.contains(name)
         };
         let values: Vec<String> = names().filter(is_value).cloned().collect();
         let is_read = |(_, name): &(usize, &String)| {

@@ -62,6 +62,30 @@ pub(crate) async fn select(
     definition: &Definition,
     work: &OpenWork,
 ) -> Result<Vec<Arc<StagedJob>>> {
+    let (approved, open) = look(dataset, work).await?;
+    Ok(take(approved, choose(&open, definition.has_key_conflicts())))
+}
+
+/// The approved loads that may go ahead of the first job of `work`, which alters the table.
+pub(crate) async fn behind_alter(
+    dataset: &Dataset,
+    definition: &Definition,
+    work: &OpenWork,
+) -> Result<Vec<Arc<StagedJob>>> {
+    let (approved, mut open) = look(dataset, work).await?;
+    // A decision among them waits for the switch.
+    open.iter_mut().filter(|job| job.is_decision).for_each(|job| job.ready = None);
+    let places = choose(&open[1..], definition.has_key_conflicts());
+    Ok(take(approved, places.into_iter().map(|place| place + 1).collect()))
+}
+
+type Approved = Vec<Option<Arc<StagedJob>>>;
+
+fn take(mut approved: Approved, places: Vec<usize>) -> Vec<Arc<StagedJob>> {
+    places.into_iter().filter_map(|place| approved[place].take()).collect()
+}
+
+async fn look(dataset: &Dataset, work: &OpenWork) -> Result<(Approved, Vec<Open>)> {
     let (mut approved, mut open) =
         (dataset.staging.results(work, Step::Approved).await?, Vec::new());
     for (job, approved) in work.jobs.iter().zip(&mut approved) {
@@ -82,10 +106,7 @@ pub(crate) async fn select(
             ready: approved.as_ref().map(|it| (rows(it), it.staged.len())),
         });
     }
-    Ok(choose(&open, definition.has_key_conflicts())
-        .into_iter()
-        .filter_map(|place| approved[place].take())
-        .collect())
+    Ok((approved, open))
 }
 
 #[cfg(test)]

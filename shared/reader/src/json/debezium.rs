@@ -2,10 +2,10 @@
 
 use weir_dataset::{ColumnType, system};
 
+use super::connect::{Schema, Spelling};
 use super::value::{self, Members};
 use super::wrappers::{member, object};
 use crate::Reason;
-use crate::reject::quote;
 use crate::request::Request;
 
 /// The fields of `source` that order the changes of one row, whichever database it is from.
@@ -44,11 +44,19 @@ pub(super) fn plain_row(request: &Request, members: &Members) -> Result<String, 
             "it is a truncation or a message, which changes no one row; act on it yourself",
         ));
     }
-    let image = member(event, if op == "\"d\"" { "before" } else { "after" });
-    let row = image.and_then(|image| value::members(image).ok()).unwrap_or_default();
-    let row = row.iter().map(|(name, json)| Ok((&**name, cell(request, name, json, op)?)));
+    let schema = member(members, "schema").filter(|it| it.starts_with('{'));
+    let described = schema.and_then(Schema::with_decimals);
+    let spelling = match &described {
+        Some(Ok(schema)) => Spelling::Described(schema),
+        None if schema.is_some() || request.source.decimal.is_some() => Spelling::Plain,
+        _ => Spelling::Unknown,
+    };
+    let (is_delete, image) = if op == "\"d\"" { (true, "before") } else { (false, "after") };
+    let row = member(event, image).and_then(|it| value::members(it).ok()).unwrap_or_default();
+    let row = row.iter().map(|(name, json)| {
+        Ok((&**name, cell(request, name, json, spelling.inner(image).inner(name), is_delete)?))
+    });
     let row = row.collect::<Result<Vec<_>, Reason>>()?;
-
     // A snapshot has the time of its reading, which says nothing of when a row last changed.
     let is_snapshot = op == "\"r\"" && member(&source, "snapshot") != Some("\"incremental\"");
     let time = if is_snapshot { "0" } else { member(&source, "ts_ms").unwrap_or("null") };
@@ -58,24 +66,29 @@ pub(super) fn plain_row(request: &Request, members: &Members) -> Result<String, 
 }
 
 /// The JSON of a field, as the column that it fills needs it.
-fn cell(request: &Request, name: &str, json: &str, op: &str) -> Result<String, Reason> {
+fn cell(
+    request: &Request,
+    name: &str,
+    json: &str,
+    spelling: Spelling,
+    is_delete: bool,
+) -> Result<String, Reason> {
     let column = request.root.inner(name).and_then(|field| field.columns.first());
-    let text = json.starts_with('"').then(|| value::unquote(json)).flatten();
-    let Some((column, text)) = column.map(|place| &request.columns[*place]).zip(text) else {
-        return Ok(json.to_owned());
-    };
-    let is_plain = || text.bytes().all(|it| it.is_ascii_digit() || matches!(it, b'-' | b'.'));
-    match column.column_type {
-        ColumnType::Json if serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok() => {
-            Ok(text.into())
+    let column = column.map(|place| &request.columns[*place]);
+    let to = column.map(|column| column.column_type);
+    match (spelling.decode(json, to), column) {
+        (Ok(Some(decoded)), _) => return Ok(decoded),
+        // Of a delete only the key counts, and the other fields may be placeholders.
+        (Err(message), Some(column)) if !is_delete || request.to_delete.contains(&column.name) => {
+            return Err(Reason::of_column("not_number", &column.name, message));
         }
-        ColumnType::Decimal { .. } if op != "\"d\"" && !is_plain() => {
-            let way_out = "set `decimal.handling.mode=string` in the connector";
-            let message = format!("{} is not a number; {way_out}", quote(&text));
-            Err(Reason::of_column("not_number", &column.name, message))
-        }
-        _ => Ok(json.to_owned()),
+        (Err(_), Some(_)) => return Ok("null".to_owned()),
+        _ => {}
     }
+    let text = json.starts_with('"').then(|| value::unquote(json)).flatten();
+    let is_json = |text: &str| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    let inner = text.filter(|text| to == Some(ColumnType::Json) && is_json(text));
+    Ok(inner.map_or_else(|| json.to_owned(), Into::into))
 }
 
 /// An event's place in its database's log, as a JSON string that sorts.

@@ -1,5 +1,6 @@
 //! JSON: objects that follow each other, and documents that hold their rows in an array.
 
+mod connect;
 mod debezium;
 mod document;
 mod flat;

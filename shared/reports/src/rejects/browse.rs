@@ -43,9 +43,9 @@ impl Reports {
     ) -> Result<RejectPage> {
         let dataset = self.datasets.get(name);
         let table = dataset.journal.table(None).await?;
-        let counts = dataset.quarantine.counts(table.no, search).await?;
         let (definition, mut rows) =
             (dataset.journal.definition(table.definition).await?, Vec::new());
+        let counts = dataset.quarantine.counts(table.no, definition.clone(), search).await?;
         for record in counts.page(skip, take).await? {
             let found = weir_table::rows::from_batch::<Reject>(&record)?;
             rows.extend(found.into_iter().map(|reject| reject.named_by(&definition)));

@@ -9,7 +9,7 @@ use chrono::{DateTime, NaiveDate, Utc};
 use datafusion::{
     functions::expr_fn::{contains, lower},
     functions_aggregate::expr_fn::{count, min},
-    prelude::{DataFrame, Expr, col, lit},
+    prelude::{DataFrame, Expr, col, lit, when},
 };
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use schemars::JsonSchema;
@@ -209,10 +209,14 @@ impl Reports {
             conditions
                 .extend((!parts.is_empty()).then(|| col(system::SOURCE).in_list(parts, false)));
         }
-        conditions
-            .into_iter()
-            .try_fold(self.frame(situation, View::Rejects).await?, DataFrame::filter)
-            .map_err(failure)
+        let mut rejects = self.frame(situation, View::Rejects).await?;
+        for (now, former) in &situation.definition.fields.former_names {
+            let is_former = col("column_name").in_list(former.iter().map(lit).collect(), false);
+            let current = when(is_former, lit(now)).otherwise(col("column_name"));
+            rejects =
+                current.and_then(|it| rejects.with_column("column_name", it)).map_err(failure)?;
+        }
+        conditions.into_iter().try_fold(rejects, DataFrame::filter).map_err(failure)
     }
 
     /// One `view` of the table that a person is looking at.
