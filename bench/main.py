@@ -14,6 +14,7 @@ import fleet
 import history
 import local
 import nested
+import references
 import snapshots
 from data import Data
 from report import Targets
@@ -26,6 +27,7 @@ PARTS = {
         local.gzip,
         local.jsonl,
         nested.nested,
+        references.references,
         local.files,
         local.tenfold,
         local.keys,

@@ -5,7 +5,7 @@ use std::{env, sync::Arc};
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
-use weir_bus::{Bus, NatsSettings};
+use weir_bus::{Bus, NatsSettings, Webhooks};
 use weir_commands::{Asker, Commands};
 use weir_ledger::Datasets;
 use weir_reports::Reports;
@@ -69,9 +69,12 @@ impl Globals {
         let address = self.lake.as_deref().filter(|lake| !lake.is_empty()).unwrap_or(DEFAULT_LAKE);
         let store = Store::connect(address, environment(), if_absent)
             .map_err(|error| Exit::Mistake.because(error))?;
-        Ok(Datasets::new(
-            Lake::new(store).with_memory(self.memory.unwrap_or(Memory::DEFAULT_BYTES)),
-        ))
+        let own =
+            self.alert_webhook.iter().map(|url| (Webhooks::VARIABLE.into(), url.trim().into()));
+        let webhooks = Webhooks::among(environment().chain(own))
+            .map_err(|error| Exit::Mistake.because(error))?;
+        let lake = Lake::new(store).with_memory(self.memory.unwrap_or(Memory::DEFAULT_BYTES));
+        Ok(Datasets::with_webhooks(lake, webhooks))
     }
 
     pub(crate) fn broker(&self) -> Option<NatsSettings> {
@@ -79,17 +82,9 @@ impl Globals {
     }
 
     pub(crate) async fn bus(&self) -> Result<Arc<dyn Bus>> {
-        let bus = match self.broker() {
-            Some(nats) => {
-                weir_bus::nats(nats).await.map_err(|error| Exit::Mistake.because(error))?
-            }
-            None => weir_bus::in_process(),
-        };
-        match self.alert_webhook.as_deref().filter(|url| !url.is_empty()) {
-            Some(url) => {
-                weir_bus::with_webhook(bus, url).map_err(|error| Exit::Mistake.because(error))
-            }
-            None => Ok(bus),
+        match self.broker() {
+            Some(nats) => weir_bus::nats(nats).await.map_err(|error| Exit::Mistake.because(error)),
+            None => Ok(weir_bus::in_process()),
         }
     }
 

@@ -1,5 +1,6 @@
 //! The `weir` command: argument parsing and output. What the commands do is in the library crates.
 
+mod alerting;
 mod choice;
 mod commands;
 mod context;

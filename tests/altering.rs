@@ -185,8 +185,7 @@ async fn loads_go_on_during_a_rewrite_until_one_needs_the_new_columns() {
         .replace("id, type: int32", "id, type: int64")
         .replace("  - {name: city, type: string}\n", "")
         .replace("year(day)", "month(day)");
-    let file = weir_commands::DatasetFile { label: "new".into(), text };
-    rig.commands.apply(&[file], &Rig::asker()).await.unwrap();
+    rig.apply(&text).await;
     for rows in ["1,2025-12-31,5\n9,2026-01-01,1", "5000000000,2026-01-01,1", "8,2026-01-01,1"] {
         rig.land(format!("id,day,units\n{rows}\n")).await;
         rig.run(&["ingestor", "validator", "quarantine"]).await;

@@ -60,20 +60,11 @@ pub(crate) fn held(name: &DatasetName, PendingRun { run, state, .. }: &PendingRu
             format!("run {run} waits for `weir approve {name} --run {run}`")
         }
         PendingRunState::Failed { checks, names } => {
-            let is_plain = |it: &str| it.chars().all(|it| it.is_alphanumeric() || it == '_');
-            let option = |it: &String| match is_plain(it) {
-                true => format!(" --waive {it}"),
-                false => format!(" --waive '{}'", it.replace('\'', r"'\''")),
-            };
-            let (checks, options) =
-                (checks.join("; "), String::from_iter(names.iter().map(option)));
-            let way_out = match names.is_empty() {
-                true => format!("`weir refresh {name}` checks it again"),
-                false => {
-                    format!("`weir approve {name}{options} --reason TEXT` publishes it anyway")
-                }
-            };
-            format!("run {run} failed: {checks}; {way_out}")
+            format!(
+                "run {run} failed: {}; {}",
+                checks.join("; "),
+                weir_commit::way_to_waive(name, names)
+            )
         }
         PendingRunState::Broken { cause } => format!("run {run} failed: {cause}"),
     }

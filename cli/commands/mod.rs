@@ -1,5 +1,6 @@
 //! One module for each command, or family of commands.
 
+mod alerts;
 mod apply;
 mod audit;
 mod check;
@@ -58,13 +59,15 @@ pub(crate) enum Command {
     Sql(sql::Sql),
     /// Show the ledger of a dataset, or of all, and what needs attention
     Status(status::Status),
+    /// List what needs a person, or acknowledge it
+    Alerts(alerts::Alerts),
     /// Show a dataset's versions and its audit trail
     History(history::History),
     /// Merge all the small files that can be merged
     Compact(maintenance::Compact),
     /// Delete what nothing needs any more
     Gc(maintenance::Gc),
-    /// Follow a file to its rows, or a key back to its file
+    /// Follow a file to its rows, or a key or a gold version back to its files
     Trace(trace::Trace),
     /// Look at, fix and retry rejected rows
     #[command(subcommand)]
@@ -151,6 +154,7 @@ impl Command {
             Self::Serve(command) => command.run(globals).await,
             Self::Sql(command) => command.run(globals).await,
             Self::Status(command) => command.run(globals).await,
+            Self::Alerts(command) => command.run(globals).await,
             Self::Profile(command) => command.run(globals).await,
             Self::Drift(command) => command.run(globals).await,
             Self::Describe(command) => command.run(globals).await,
@@ -181,7 +185,7 @@ impl Command {
             Self::Policy(command) => command.run(globals),
             Self::Glue(command) => command.run(globals).await,
             Self::DeadLetters(command) => command.run(globals).await,
-            Self::Audit(command) => command.run(globals).await,
+            Self::Audit(command) => Box::pin(command.run(globals)).await,
             Self::Cost(command) => command.run(globals).await,
         }
     }

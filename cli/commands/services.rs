@@ -13,6 +13,7 @@ use weir_store::IfAbsent;
 use weir_worker::{Settings, Supervisor};
 
 use crate::{
+    alerting::Alerting,
     commands::{status, web},
     context::Globals,
     exit::Exit,
@@ -100,28 +101,29 @@ fn supervisor(
     wanted: &[ServiceName],
 ) -> Supervisor {
     let services = ServiceName::value_variants().iter().filter(|service| wanted.contains(service));
-    services.fold(Supervisor::new(bus.clone(), settings), |supervisor, service| {
-        let (datasets, bus) = (datasets.clone(), bus.clone());
-        match service {
-            ServiceName::Ingestor => supervisor.with(weir_ingestor::Ingestor::new(datasets, bus)),
-            ServiceName::Validator => {
-                supervisor.with(weir_validator::Validator::new(datasets, bus))
-            }
-            ServiceName::Quarantine => {
-                supervisor.with(weir_quarantine::Quarantine::new(datasets, bus))
-            }
-            ServiceName::Compactor => {
-                supervisor.with(weir_compactor::Compactor::new(datasets, bus))
-            }
-            ServiceName::Aggregator => {
-                supervisor.with(weir_aggregator::Aggregator::new(datasets, bus))
-            }
-            ServiceName::Publisher => {
-                supervisor.with(weir_publisher::Publisher::new(datasets, bus))
-            }
-            ServiceName::Janitor => supervisor.with(weir_janitor::Janitor::new(datasets, bus)),
-            ServiceName::Console => supervisor,
+    services.fold(Supervisor::new(bus.clone(), settings), |supervisor, service| match service {
+        ServiceName::Ingestor => {
+            supervisor.with(Alerting::new(weir_ingestor::Ingestor::new, datasets, bus))
         }
+        ServiceName::Validator => {
+            supervisor.with(Alerting::new(weir_validator::Validator::new, datasets, bus))
+        }
+        ServiceName::Quarantine => {
+            supervisor.with(Alerting::new(weir_quarantine::Quarantine::new, datasets, bus))
+        }
+        ServiceName::Compactor => {
+            supervisor.with(Alerting::new(weir_compactor::Compactor::new, datasets, bus))
+        }
+        ServiceName::Aggregator => {
+            supervisor.with(Alerting::new(weir_aggregator::Aggregator::new, datasets, bus))
+        }
+        ServiceName::Publisher => {
+            supervisor.with(Alerting::new(weir_publisher::Publisher::new, datasets, bus))
+        }
+        ServiceName::Janitor => {
+            supervisor.with(Alerting::new(weir_janitor::Janitor::new, datasets, bus))
+        }
+        ServiceName::Console => supervisor,
     })
 }
 

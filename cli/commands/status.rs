@@ -3,10 +3,9 @@
 use anyhow::Result;
 use clap::Args;
 use console::style;
-use weir_commit::RowCounts;
+use weir_commit::{PendingRunState, RowCounts};
 use weir_dataset::DatasetName;
-use weir_journal::Hold;
-use weir_ledger::Freshness;
+use weir_ledger::{Freshness, Subject};
 use weir_reports::{GoldStatus, Overview, Unclaimed};
 
 use crate::{
@@ -201,9 +200,17 @@ fn unclaimed(Unclaimed { folder, dataset, files }: &Unclaimed) -> String {
 
 fn attention(status: &weir_reports::Status) -> Vec<String> {
     let name = &status.dataset;
-    let mut notes = Vec::from_iter(status.unlistable.iter().chain(&status.in_landing).cloned());
+    let alerts = status.alerts.iter().map(|it| format!("{} [alert {}]", status.told(it), it.id));
+    let mut notes = Vec::from_iter(alerts);
+    // The rest is how things stand that have no alert, or whose alert was acknowledged.
+    let is_new = |subject| !status.has_alert(subject);
+    let in_landing = status.unlistable.iter().chain(&status.in_landing);
+    notes.extend(
+        in_landing.filter(|why| status.alerts.iter().all(|it| it.message != **why)).cloned(),
+    );
     if let Freshness { stale: true, age_seconds, target_seconds: Some(target), .. } =
         status.freshness
+        && is_new(Subject::Stale)
     {
         notes.push(format!(
             "no new data for {}, and the target is {}",
@@ -220,6 +227,9 @@ fn attention(status: &weir_reports::Status) -> Vec<String> {
         }));
         if let Some((pending_run, schema_v)) =
             gold.pending_run.as_ref().zip(gold.pending_run_schema_v)
+            && (is_new(Subject::Run(pending_run.run))
+                || status.tables.len() > 1
+                || matches!(pending_run.state, PendingRunState::Broken { .. }))
         {
             let table = (status.tables.len() > 1).then(|| format!("for schema_v {schema_v}, "));
             notes.push(table.unwrap_or_default() + &held(name, pending_run));
@@ -241,7 +251,7 @@ fn attention(status: &weir_reports::Status) -> Vec<String> {
                 format!("a rollback has paused its refreshes until `weir resume {name}`")
             }));
     }
-    if let Some(trip) = &status.breaker {
+    if let Some(trip) = status.breaker.as_ref().filter(|_| is_new(Subject::Breaker)) {
         let (rejected, received) = (number(trip.rejected), count(trip.received, "row"));
         notes.push(format!(
             "the circuit breaker is open: {rejected} of {received} failed on {}; `weir resume \
@@ -249,16 +259,9 @@ fn attention(status: &weir_reports::Status) -> Vec<String> {
             trip.reason
         ));
     }
-    for held in status.held.iter().take(HELD_FILES) {
-        let way_out = match held.hold {
-            Hold::Breaker | Hold::Queued => String::new(),
-            Hold::Renumbered => format!(
-                "; declare `source` settings that divide it as before and run `weir approve \
-                 {name}`, or hand in a corrected file with `weir retract --replace-with`"
-            ),
-            Hold::Failed => format!("; `weir approve {name}` tries again"),
-            _ => format!("; `weir approve {name}` or `weir reject {name}`"),
-        };
+    for held in status.held.iter().filter(|it| is_new(Subject::Hold(it.delivery))).take(HELD_FILES)
+    {
+        let way_out = held.hold.way_out(name, held.delivery);
         notes.push(format!(
             "{} ({}) is held, as {}{way_out}",
             held.file,
@@ -266,7 +269,7 @@ fn attention(status: &weir_reports::Status) -> Vec<String> {
             held.hold
         ));
     }
-    notes.extend(status.foreign_commit.clone());
+    notes.extend(status.foreign_commit.clone().filter(|_| is_new(Subject::Foreign)));
     if status.altering {
         notes.push("the table has its old columns or partitions until it is written again".into());
     }
@@ -277,7 +280,8 @@ fn attention(status: &weir_reports::Status) -> Vec<String> {
         status
             .refused
             .iter()
-            .map(|refused| format!("{} was refused: {}", refused.file, refused.reason)),
+            .filter(|refused| is_new(Subject::Refusal(refused.delivery)))
+            .map(weir_reports::RefusedFile::told),
     );
     if !status.refused.is_empty() {
         notes.push(format!(
@@ -291,7 +295,7 @@ fn attention(status: &weir_reports::Status) -> Vec<String> {
             status.rescued.join(", ")
         ));
     }
-    if !status.stopped.is_empty() {
+    if !status.stopped.is_empty() && is_new(Subject::Columns) {
         notes.push(format!(
             "files have stopped bringing {}; for a new name, add it to `aliases` and run `weir \
              backfill {name}`",

@@ -5,7 +5,7 @@ use bytesize::ByteSize;
 use clap::{ArgGroup, Args};
 use weir_commit::Fate;
 use weir_dataset::DatasetName;
-use weir_reports::{DeliveryTrace, JobTrace, KeyTrace};
+use weir_reports::{DeliveryTrace, JobTrace, KeyTrace, VersionTrace};
 
 use crate::{
     commands::{correct::OneDelivery, quarantine},
@@ -14,7 +14,7 @@ use crate::{
 };
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("from").args(["file", "delivery", "key"]).required(true)))]
+#[command(group(ArgGroup::new("from").args(["file", "delivery", "key"]).conflicts_with_all(["version", "partition"])))]
 pub(crate) struct Trace {
     /// The dataset, as domain.dataset
     dataset: DatasetName,
@@ -23,6 +23,12 @@ pub(crate) struct Trace {
     /// The row with this key. Give it once for each column of the key
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
     key: Vec<String>,
+    /// For gold, the version to follow back to its files [default: the newest]
+    #[arg(long, value_name = "N")]
+    version: Option<u64>,
+    /// For gold, only this partition, such as year=2026/month=3
+    #[arg(long, value_name = "PARTITION")]
+    partition: Option<String>,
     /// The table to look in [default: the current one]
     #[arg(long, value_name = "N")]
     schema_v: Option<u32>,
@@ -37,6 +43,11 @@ impl Trace {
                 &commands.trace_delivery(&self.dataset, self.schema_v, &which).await?,
                 delivery,
             ),
+            None if self.key.is_empty() => {
+                let (name, partition) = (&self.dataset, self.partition.as_deref());
+                let trace = commands.trace_version(name, self.schema_v, self.version, partition);
+                report(globals, &trace.await?, |trace| version(trace, partition.is_some()))
+            }
             None => report(
                 globals,
                 &commands.trace_key(&self.dataset, self.schema_v, &self.key).await?,
@@ -137,4 +148,24 @@ fn key(trace: &KeyTrace) -> String {
     });
     let text = published.unwrap_or_else(|| "The table has no row with that key.\n".into());
     trace.rejects.iter().fold(text, |text, reject| text + &quarantine::in_full(reject))
+}
+
+/// A version, and below it what it came from.
+fn version(trace: &VersionTrace, is_of_partition: bool) -> String {
+    let mut text = format!("{}, version {}", heading(&trace.dataset), trace.version);
+    text.extend(trace.run.map(|run| format!(", computed by run {run}")));
+    match &trace.problem {
+        Some(problem) => text += &format!(": {}", printable(problem)),
+        None if is_of_partition && !trace.is_narrowed => text += ": any of its rows may count",
+        None => {}
+    }
+    let mut below = String::from_iter(trace.sources.iter().map(|it| version(it, is_of_partition)));
+    if !trace.files.is_empty() {
+        let line = |it: &weir_reports::TracedFile| {
+            let bronze = it.bronze.clone().unwrap_or_default();
+            vec![it.file.clone(), number(it.rows), it.delivery.to_string(), bronze]
+        };
+        below += &table(&["file", ">rows", "delivery", "bronze"], trace.files.iter().map(line));
+    }
+    below.lines().fold(text + "\n", |text, line| format!("{text}  {line}\n"))
 }

@@ -1,5 +1,7 @@
 //! A survey of the lake, as gauges.
 
+use std::collections::BTreeSet;
+
 use chrono::{DateTime, Utc};
 use prometheus_client::{
     metrics::{
@@ -48,6 +50,8 @@ pub(super) fn register(registry: &mut Registry, lake_gauges: &LakeGauges, at: Da
     let target = gauges("freshness_target_seconds", "How often it should have");
     let attention = gauges("attention", "Things that need a person");
 
+    let alerts = gauges("alerts", "Open alerts, as `weir alerts` lists them");
+    let undelivered = gauges("alerts_undelivered", "Those of them that wait to be sent again");
     for name in lake_gauges.unreadable.keys() {
         attention.set(name, Some(("kind", "unreadable")), 1);
     }
@@ -66,6 +70,12 @@ pub(super) fn register(registry: &mut Registry, lake_gauges: &LakeGauges, at: Da
         if let Some(seconds) = status.freshness.target_seconds {
             target.set(name, None, seconds);
         }
+        for kind in BTreeSet::from_iter(status.alerts.iter().map(|alert| &alert.kind)) {
+            let count = status.alerts.iter().filter(|alert| alert.kind == *kind).count();
+            alerts.set(name, Some(("kind", kind)), count as u64);
+        }
+        let waiting = status.alerts.iter().filter(|alert| alert.undelivered.is_some());
+        undelivered.set(name, None, waiting.count() as u64);
         for (kind, count) in needs(status) {
             attention.set(name, Some(("kind", kind)), count);
         }

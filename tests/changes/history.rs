@@ -101,11 +101,17 @@ fn without_order_by_a_version_lasts_from_one_delivery_to_the_next() {
 #[test]
 fn the_retailer_sees_each_sale_in_the_segment_of_its_time() {
     let lake = Lake::new();
-    let files = ["sales_by_segment.yaml", "order_lines.yaml", "orders.yaml", "customers.yaml"];
+    let files =
+        ["sales_by_segment", "order_lines", "orders", "customers", "takings", "receipts", "stores"];
+    let files = files.map(|name| format!("{name}.yaml"));
+    let files = Vec::from_iter(files.iter().map(String::as_str));
     files.iter().for_each(|name| lake.write(name, example(&format!("retailer/{name}"))));
     lake.run(&[&["apply"], &files[..]].concat());
     lake.put("shop.orders", "orders.jsonl", example("retailer/orders.jsonl"));
+    lake.put("shop.receipts", "receipts.csv", example("retailer/receipts.csv"));
+    lake.put("shop.stores", "stores.csv", example("retailer/stores.csv"));
     lake.load("shop.customers", "customers.csv", example("retailer/customers.csv"));
+    assert_eq!(lake.sql("SELECT sum(amount) FROM shop.receipts"), ["203.40"]);
     let sales = || lake.sql("SELECT segment, amount FROM shop.sales_by_segment ORDER BY 1");
     assert_eq!(sales(), ["new,50.90", "regular,22.00", "trade,150.00"]);
     assert!(lake.sql("SELECT reason FROM shop.orders__rejects")[0].contains("lines[1].price"));

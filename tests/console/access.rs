@@ -10,7 +10,7 @@ use crate::support::Lake;
 const ROLES: [&str; 3] = ["viewer", "steward", "approver"];
 
 /// What is below `/datasets/{dataset}` both as a page and in the API, and who may use it.
-const ADDRESSES: [(&str, &str, &[&str]); 15] = [
+const ADDRESSES: [(&str, &str, &[&str]); 17] = [
     ("get", "", &ROLES),
     ("get", "/history", &ROLES),
     ("get", "/deliveries", &ROLES),
@@ -26,6 +26,8 @@ const ADDRESSES: [(&str, &str, &[&str]); 15] = [
     ("post", "/cancel", &["steward"]),
     ("post", "/approve", &["approver"]),
     ("post", "/reject", &["approver"]),
+    ("post", "/waive", &["approver"]),
+    ("post", "/acknowledge", &["steward"]),
 ];
 
 #[test]

@@ -22,7 +22,8 @@ fn a_dataset_is_what_weir_status_says() {
         format!("{} {}", it["kind"].as_str().unwrap(), it["dataset"].as_str().unwrap())
     };
     let notices: Vec<_> = attention.as_array().unwrap().iter().map(notice).collect();
-    assert_eq!(notices, ["breaker web.clicks", "approval shop.rates", "approval shop.total"]);
+    assert_eq!(notices[..3], ["breaker web.clicks", "approval shop.rates", "approval shop.total"]);
+    assert_eq!(notices[3..], ["rejects shop.orders", "rejects web.clicks"]);
 }
 
 #[test]

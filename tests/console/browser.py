@@ -73,7 +73,7 @@ def fix(page: Page) -> None:
 
 
 def approve(page: Page) -> None:
-    expect(page.get_by_text("Breaker open")).to_be_visible()
+    expect(page.get_by_text("Breaker open", exact=True)).to_be_visible()
     expect(button(page, "Resume web.clicks")).to_have_count(0)
     link(page, "Review shop.rates").click()
     expect(page.get_by_role("region", name="Held rows")).to_contain_text("not-for-viewers")
@@ -95,8 +95,8 @@ def approve(page: Page) -> None:
 def resume_and_retract(page: Page) -> None:
     button(page, "Resume web.clicks").click()
     expect(page.get_by_role("status")).to_contain_text("resume is recorded")
-    expect(page.get_by_text("Breaker open")).to_have_count(0)
-    link(page, "web.clicks").click()
+    expect(page.get_by_text("Breaker open", exact=True)).to_have_count(0)
+    link(page, "web.clicks").first.click()
     reload_until(page, page.get_by_role("cell", name="loaded"))
     link(page, "clicks.csv").click()
 

@@ -85,6 +85,10 @@ call(f"{ONE}/resume", {}, dataset="web.clicks")
 call(f"{ONE}/cancel", {}, dataset="shop.total")
 run = call(f"{ONE}/approvals", dataset="shop.total")["run"]["run"]
 call(f"{ONE}/approve", {}, dataset="shop.total", run=run)
+run = call(f"{ONE}/approvals", dataset="failing")["run"]["run"]
+call(f"{ONE}/waive", {"reason": "a test"}, dataset="failing", run=run)
+alert = call(ONE, dataset="shop.orders")["alerts"][0]["id"]
+call(f"{ONE}/acknowledge", {}, dataset="shop.orders", alert=alert)
 revision = call(f"{ONE}/approvals", dataset="shop.rates")["definition"]["revision"]
 call(f"{ONE}/reject", {}, dataset="shop.rates", definition=revision)
 

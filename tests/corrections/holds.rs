@@ -208,7 +208,8 @@ fn a_column_that_stops_coming_in_an_append_raises_one_alert() {
     assert!(log.contains("b.csv lacks note, which"), "{log}");
     lake.apply(&definition("").replace("}]", "}, {name: new, type: bool}]"));
     assert!(!lake.load("t", "c.csv", "id\n3\n").contains("column_stopped"));
-    assert!(lake.run(&["status", "t"]).contains("files have stopped bringing note;"));
+    assert_eq!(lake.run(&["status", "t"]).matches("b.csv lacks note, which").count(), 1);
+    assert_eq!(lake.status("t")["stopped"], json!(["note"]));
     lake.load("t", "d.csv", full([4]));
     assert_eq!((counts(&lake), &lake.status("t")["stopped"]), ("4,2".into(), &json!([])));
 }

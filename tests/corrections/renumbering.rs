@@ -110,7 +110,7 @@ fn a_file_that_cannot_be_divided_as_it_was_is_held_in_a_replay() {
         assert_eq!(people(&lake, "t"), before);
 
         let log = rebuild(&lake, &["t"]);
-        assert!(log.contains("a.csv is held in schema_v 1, as it would now be divided"), "{log}");
+        assert!(log.contains("a.csv is held, as it would now be divided"), "{log}");
         assert_eq!(people(&lake, "t"), [""; 0]);
         assert_eq!(lake.status("t")["held"][0]["held_by"], "renumbered");
         lake.run(&["audit"]);

@@ -4,7 +4,7 @@ use rand::{RngExt, seq::IndexedRandom};
 use serde_json::json;
 use weir_journal::Review;
 use weir_reports::{Filter, Which};
-use weir_store::Created;
+use weir_store::{Created, keys};
 
 use super::{
     oracle::Mode,
@@ -39,6 +39,20 @@ impl Steward {
         altered.adds_columns |= perhaps() && !self.shape.needs_approval && !self.shape.keeps_memos;
         self.note(format!("alter to {:?}", self.altered));
         self.apply().await;
+    }
+
+    /// Adds a shop to the reference, and waits until services that run beside it have published that.
+    pub(super) async fn open_shop(&mut self, shop: char) {
+        self.note(format_args!("open shop {shop}"));
+        let shops = self.commands.datasets().get(&"shop.shops".parse().unwrap());
+        let delta = shops.delta(shops.journal.table(None).await.unwrap());
+        let rows = async || delta.latest().await.unwrap().commit.note.totals.rows.published;
+        let (before, key) =
+            (rows().await, keys::join(&shops.keys.landing(), &format!("{shop}.csv")));
+        shops.store().put(&key.unwrap(), format!("shop\n{shop}\n").into()).await.unwrap();
+        while rows().await == before {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        }
     }
 
     /// Makes a commit that only leaves a remark, or one that removes files and is then repaired.

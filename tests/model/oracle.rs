@@ -47,6 +47,8 @@ pub(crate) struct Row {
     conflicts_with: Option<usize>,
     /// The rule that last validated it, as a place in [`Oracle::limits`].
     rule: usize,
+    /// Whether all that is wrong with it is that its shop was not known.
+    waits: bool,
     was_deleted: bool,
     is_purged: bool,
 }
@@ -86,11 +88,12 @@ pub(crate) struct Oracle {
     pub(crate) files: Vec<File>,
     /// The greatest amount that each definition allowed.
     pub(crate) limits: Vec<i64>,
+    pub(crate) knows_shop_b: bool,
 }
 
 impl Oracle {
     pub(crate) fn new(shape: Shape, limit: i64) -> Self {
-        Self { shape, files: Vec::new(), limits: vec![limit] }
+        Self { shape, files: Vec::new(), limits: vec![limit], knows_shop_b: !shape.has_reference }
     }
 
     fn row(&self, (file, row): At) -> &Row {
@@ -120,7 +123,10 @@ impl Oracle {
 
     fn validate(&mut self, at: At, rule: usize, is_attempt: bool) {
         let mut row = self.row(at).clone();
-        let is_valid = self.is_valid(row.cells, rule);
+        let mut is_valid = self.is_valid(row.cells, rule);
+        let deletes = row.cells.gone && self.shape.mode == Mode::Upsert;
+        row.waits = is_valid && !deletes && row.cells.shop == 'b' && !self.knows_shop_b;
+        is_valid &= !row.waits;
         let meets_delete = row
             .cells
             .amount
@@ -141,7 +147,7 @@ impl Oracle {
             _ if is_deleted => State::Hidden,
             None if is_valid => State::Published,
             Some(holder) if self.row(holder).cells == row.cells => State::Condemned,
-            _ if row.attempts >= MAX_ATTEMPTS => {
+            _ if row.attempts >= MAX_ATTEMPTS && !row.waits => {
                 row.conflicts_with = None;
                 State::Condemned
             }
@@ -159,6 +165,7 @@ impl Oracle {
             attempts: 0,
             conflicts_with: None,
             rule: 0,
+            waits: false,
             was_deleted: false,
             is_purged: false,
         };
@@ -225,6 +232,15 @@ impl Oracle {
     pub(crate) fn retry(&mut self) {
         for at in self.rows(|_, row| row.state == State::Quarantined) {
             self.validate(at, self.rule(), true);
+        }
+    }
+
+    /// Tries again, as no attempt, the rows that wait for a shop which is known.
+    pub(crate) fn retry_waiting(&mut self) {
+        for at in
+            self.rows(|_, row| row.state == State::Quarantined && row.waits && self.knows_shop_b)
+        {
+            self.validate(at, self.rule(), false);
         }
     }
 

@@ -4,6 +4,12 @@ use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 
 use super::oracle::Mode;
 
+const ASSERTIONS: &str = "assertions:
+  - {name: few, check: SELECT count(*) < 4 FROM delivery}
+  - {name: first, check: SELECT count(*) = 0 FROM past_deliveries, else: warn}
+expect: [{column: shop, within: 1m}]
+";
+
 /// How a producer sends a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sending {
@@ -33,6 +39,10 @@ pub(crate) struct Shape {
     pub(crate) has_iceberg: bool,
     /// Whether every file has a field that is not declared.
     pub(crate) has_tag: bool,
+    /// Whether `shop` refers to a dataset that at first has only one of the two.
+    pub(crate) has_reference: bool,
+    /// Whether assertions hold large files, and warn of others.
+    pub(crate) has_assertions: bool,
 }
 
 impl Shape {
@@ -51,6 +61,8 @@ impl Shape {
             is_dated: false,
             has_iceberg: false,
             has_tag: false,
+            has_reference: false,
+            has_assertions: false,
         }
     }
 
@@ -74,6 +86,8 @@ impl Shape {
             is_dated: mode == Mode::Snapshot && random.random_bool(0.5),
             has_iceberg: random.random_bool(0.4),
             has_tag: random.random_bool(0.4),
+            has_reference: random.random_bool(0.3),
+            has_assertions: random.random_bool(0.2),
         }
     }
 
@@ -94,6 +108,7 @@ impl Shape {
             (self.has_key, "key: [id]\n"),
             (self.sending == Sending::WithManifest, "source: {manifest: true}\n"),
             (self.sending == Sending::WithMarker, "source: {wait_for_marker: true}\n"),
+            (self.has_assertions, ASSERTIONS),
             (self.has_iceberg, "iceberg: true\n"),
             (self.needs_approval, "approval: manual\n"),
             (self.has_breaker, "breaker: {same_error: 1}\n"),

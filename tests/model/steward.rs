@@ -117,7 +117,7 @@ impl Steward {
             altered: Altered::default(),
             schema_v: 1,
             in_landing: BTreeMap::new(),
-            is_replayed_alike: true,
+            is_replayed_alike: !shape.has_reference,
             diary: format!("seed {seed}, {shape:?}\n"),
             tries_first: false,
             held: None,
@@ -130,6 +130,11 @@ impl Steward {
             landed: 0,
             past: Vec::new(),
         };
+        if shape.has_reference {
+            let text = "name: shop.shops\ncolumns: [{name: shop, type: string}]".to_owned();
+            let file = DatasetFile { label: "shops".into(), text };
+            steward.commands.apply(&[file], &asker()).await.unwrap();
+        }
         steward.apply().await;
         steward
     }
@@ -138,6 +143,8 @@ impl Steward {
         let Altered { widens_key, renames_memo, drops_spare, partitions_by_gone, adds_columns } =
             self.altered;
         let new_columns = if adds_columns { "new_columns: add\n" } else { "" };
+        let references =
+            if self.shape.has_reference { ", references: shop.shops.shop" } else { "" };
         let key_type = if widens_key { "int64" } else { "int32" };
         let memo = if renames_memo { "note, renamed_from: memo" } else { "memo" };
         let spare = if drops_spare { "" } else { "  - {name: spare, type: bool, expr: gone}\n" };
@@ -146,7 +153,7 @@ impl Steward {
             "name: {}
 columns:
   - {{name: id, type: {key_type}}}
-  - {{name: shop, type: string}}
+  - {{name: shop, type: string{references}}}
   - {{name: seq, type: {}}}
   - {{name: amount, type: int64}}
   - {{name: gone, type: bool}}
@@ -341,6 +348,19 @@ rules: [{{name: small, check: amount <= {}}}]
 
     /// Does one random thing. The services must have been idle since the last.
     pub(crate) async fn act(&mut self) {
+        if self.shape.has_reference && self.sent.is_empty() {
+            self.open_shop('a').await;
+        }
+        if !self.oracle.knows_shop_b && !self.sent.is_empty() && self.random.random_bool(0.35) {
+            self.open_shop('b').await;
+            self.oracle.knows_shop_b = true;
+        } else {
+            self.act_on_sales().await;
+        }
+        self.oracle.retry_waiting();
+    }
+
+    async fn act_on_sales(&mut self) {
         let decided: Vec<usize> = (0..self.oracle.files.len())
             .filter(|file| !self.oracle.files[*file].withdrawn)
             .collect();

@@ -9,15 +9,20 @@ use serde_json::Value;
 use tokio::{task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
 use weir_commands::{Commands, Waiting};
+use weir_commit::State;
 use weir_compactor::{Effort, Merge};
 use weir_dataset::DatasetName;
-use weir_ledger::{Dataset, Pin};
+use weir_ledger::{Dataset, Pin, REFERENCE, fingerprint};
+use weir_rejects::RejectRecord;
 use weir_store::{Error, Path, Result, TableNo};
 use weir_table::{read_parts, rows};
 use weir_worker::Settings;
 
 use super::{bus::Unreliable, store::Line, world::World};
-use crate::model::{steward::asker, supervisor};
+use crate::model::{
+    steward::{asker, rejects},
+    supervisor,
+};
 
 pub(super) const SWEEP: Duration = Duration::from_secs(20);
 
@@ -182,11 +187,25 @@ pub(super) async fn drained(
             let (fold, landing) =
                 (dataset.journal.cached().await.unwrap(), dataset.landing().await.unwrap());
             let landed = [landing.files, landing.markers].concat();
-            if dataset.unrecorded(&fold, &landed).await.unwrap().is_empty() {
+            if dataset.unrecorded(&fold, &landed).await.unwrap().is_empty()
+                && !awaits_retry(commands, &dataset).await
+            {
                 return Ok(());
             }
         }
     }
     let (status, staged) = (commands.reports().status(name).await.unwrap(), world.keys("staging/"));
     Err(format!("after an hour, work is still open: {status:?}\n{staged:?}"))
+}
+
+/// Whether a row waits for a shop that is known, or its retry is under way.
+async fn awaits_retry(commands: &Commands, dataset: &Dataset) -> bool {
+    let (journal, table) = (&dataset.journal, dataset.journal.table(None).await.unwrap());
+    let definition = journal.definition(table.definition).await.unwrap();
+    let Some((_, reference)) = definition.references().next() else { return false };
+    let shops = commands.datasets().referenced(reference).await.unwrap();
+    let waits =
+        |record: &RejectRecord| record.state == State::Quarantined && record.rule == REFERENCE;
+    shops.has(fingerprint("b")) && rejects(dataset).await.iter().any(waits)
+        || !dataset.open_work(table, 1).await.unwrap().jobs.is_empty()
 }

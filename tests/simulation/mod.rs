@@ -19,6 +19,7 @@ use tokio::{task::JoinSet, time::sleep};
 use weir_commands::{Commands, DatasetFile};
 use weir_commit::Latest;
 use weir_dataset::DatasetName;
+use weir_ledger::Alert;
 
 use self::{
     actors::{SWEEP, drained},
@@ -219,6 +220,12 @@ async fn unrest(
         let pointer: Option<Latest> = dataset.store().read(delta.pointer_key()).await.unwrap();
         if pointer.is_none_or(|pointer| pointer.table != table.no) {
             return Some(format!("_LATEST.json of {name} does not name its current table"));
+        }
+        for Alert { kind, message, undelivered, .. } in dataset.alerts().await.unwrap() {
+            let has_ended = matches!(&*kind, "check_failed" | "breaker" | "shrink" | "lost_column");
+            if has_ended || undelivered.is_some() {
+                return Some(format!("{name} has the alert {message:?}, {undelivered:?}"));
+            }
         }
         let exported = weir_iceberg::exported(dataset.store(), delta.log.keys()).await.unwrap();
         if steward.shape.has_iceberg && name == steward.name && exported != Some(version) {

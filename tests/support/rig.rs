@@ -65,6 +65,18 @@ impl Rig {
         self.commands = Commands::new(process(&self.store, seed), self.bus.clone());
     }
 
+    pub(crate) async fn apply(&self, definition: &str) {
+        let file = DatasetFile { label: "dataset.yaml".into(), text: definition.into() };
+        self.commands.apply(&[file], &Self::asker()).await.unwrap();
+    }
+
+    /// Gives the services the webhook `url`, as this `variable` would.
+    pub(crate) fn post_alerts_to(&mut self, variable: &str, url: String) {
+        let webhooks = weir_bus::Webhooks::among([(variable.to_owned(), url)].into_iter()).unwrap();
+        let datasets = Datasets::with_webhooks(self.commands.datasets().lake().clone(), webhooks);
+        self.commands = Commands::new(datasets, self.bus.clone());
+    }
+
     /// Divides the sizes at which work is done in another way.
     pub(crate) fn shrink(&mut self, by: u64) {
         let lake = self.commands.datasets().lake().clone().with_thresholds_divided(by);

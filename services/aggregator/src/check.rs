@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use arrow::array::{AsArray, RecordBatch};
+use futures::TryStreamExt;
 use weir_dataset::{Assertion, Definition, Otherwise, Rule};
-use weir_query::{Failing, Sql, failure};
+use weir_query::{Answer, Failing, Relation, Sql, failure};
 use weir_store::{Error, Result};
+
+use crate::run::stored;
 
 /// What the checks make of a run.
 #[derive(Default)]
@@ -46,6 +49,16 @@ impl<'a> RowChecks<'a> {
         }
         found
     }
+}
+
+/// How many rows of the whole table break each rule that only warns.
+pub(crate) async fn warnings(definition: &Definition, sql: &Sql) -> Result<BTreeMap<String, u64>> {
+    let rows = sql.frame(&Relation::rows(definition.name.clone())).await?;
+    let (mut answer, mut checks) = (Answer::of(rows).await?, RowChecks::new(definition));
+    while let Some(batch) = answer.batches.try_next().await? {
+        checks.validate(&stored(&batch, &definition.table_schema(), &[])?)?;
+    }
+    Ok(checks.finish().warnings)
 }
 
 /// Runs the key and the assertions, on the table that `sql` has under the dataset's name.

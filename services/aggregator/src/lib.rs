@@ -2,7 +2,7 @@
 //!
 //! 1. `turn` decides what a table needs: a rollback, an approved run, a new run, or nothing.
 //! 2. `source` finds what has changed since the last run.
-//! 3. `scope` finds which partitions that touches, with `trace` reading the query's plan.
+//! 3. `scope` finds which partitions that touches.
 //! 4. `run` computes them, and `check` says whether they may be published.
 //!
 //! `history` computes a dataset's history in place of a query, `restore` makes the run for a
@@ -16,7 +16,6 @@ mod run;
 mod scope;
 mod source;
 mod stop;
-mod trace;
 mod turn;
 
 use std::{
@@ -71,6 +70,10 @@ impl Service for Aggregator {
 
     fn concurrency(&self) -> usize {
         2
+    }
+
+    fn dataset(task: &DatasetName) -> Option<&DatasetName> {
+        Some(task)
     }
 
     fn tasks(&self, event: &Event) -> Result<Vec<DatasetName>, Malformed> {

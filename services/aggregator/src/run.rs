@@ -84,6 +84,7 @@ async fn compute(
         writer.abandon().await;
         return Err(error);
     }
+    let has_kept_partitions = partitions.is_some();
     let refresh = Refresh { basis: basis.clone(), partitions, why, warnings: BTreeMap::new() };
     let inputs = (&basis.sources, refresh.partitions.clone());
     let mut manifest = Manifest {
@@ -96,6 +97,9 @@ async fn compute(
     let files = File::after(&turn.log, &turn.read, &manifest)?;
     sql.bind(Relation::rows(dataset.name.clone()), definition, files);
     let mut found = rows.finish();
+    if has_kept_partitions && turn.has_warned().await? {
+        found.warnings = check::warnings(definition, &sql).await?;
+    }
     check::table(definition, &sql, &mut found).await?;
     if let Purpose::Refresh(refresh) = &mut manifest.purpose {
         refresh.warnings = found.warnings;
@@ -150,7 +154,11 @@ async fn write(
 }
 
 /// The table's columns of `batch`, in the table's types.
-fn stored(batch: &RecordBatch, schema: &SchemaRef, partitions: &[String]) -> Result<RecordBatch> {
+pub(crate) fn stored(
+    batch: &RecordBatch,
+    schema: &SchemaRef,
+    partitions: &[String],
+) -> Result<RecordBatch> {
     let strict = CastOptions { safe: false, ..CastOptions::default() };
     let column = |field: &FieldRef| {
         let values = batch.column(batch.schema_ref().index_of(field.name())?);

@@ -16,12 +16,10 @@ use datafusion::{
     prelude::DataFrame,
 };
 use weir_dataset::{Definition, arrow_type};
+use weir_query::trace;
 use weir_table::Partition;
 
-use crate::{
-    source::{Change, Due, Source},
-    trace,
-};
+use crate::source::{Change, Due, Source};
 
 /// No column has this name, as none has a space.
 const PLACE: &str = "its place";

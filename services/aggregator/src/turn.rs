@@ -2,14 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use weir_commit::{Basis, DeltaTable, DeltaVersion, Manifest, PendingRunState, Purpose, Refresh};
+use weir_commit::{
+    Basis, DeltaTable, DeltaVersion, Manifest, PendingRunState, Purpose, Refresh, way_to_waive,
+};
 use weir_dataset::{Approval, Definition, Gold};
 use weir_journal::TableEntry;
-use weir_ledger::Dataset;
+use weir_ledger::{Cause, Dataset, NewAlert};
 use weir_proto::Proposed;
 use weir_query::Pins;
 use weir_store::{Error, LEASE_PAUSE, Result, RunId, each};
-use weir_worker::{Progress, alert, wake};
+use weir_worker::{Progress, wake};
 
 use crate::{
     Aggregator, restore,
@@ -94,8 +96,18 @@ impl Turn<'_> {
         if last.is_some_and(|last| basis.is_behind(last)) {
             return Ok(Progress::Blocked(PAUSE));
         }
-        let mut due = match source::due(self, &sources, &basis, last).await? {
+        let scheduled = self.gold.schedule.as_ref().map(|calendar| {
+            let time = calendar.last(basis.at).map(|deadline| deadline.at);
+            last.is_some_and(|last| time > Some(last.at))
+        });
+        let on_schedule = |due| match due {
+            // The query may read the time.
+            Due::No if scheduled == Some(true) => Due::Now("it is scheduled".into()),
+            due => due,
+        };
+        let mut due = match on_schedule(source::due(self, &sources, &basis, last).await?) {
             Due::No => return Ok(Progress::Nothing),
+            Due::Data(_) if scheduled == Some(false) => return Ok(Progress::Nothing),
             Due::Data(_) if let Some(wait) = last.and_then(|last| self.wait_after(last)) => {
                 return Ok(Progress::Blocked(wait));
             }
@@ -106,9 +118,17 @@ impl Turn<'_> {
         }
         // A run is committed on top of what is published, whichever was held in between.
         if held.is_some() {
-            due = source::due(self, &sources, &basis, published).await?;
+            due = on_schedule(source::due(self, &sources, &basis, published).await?);
         }
         self.refresh(&sources, basis, due, gold_decisions.decisions).await
+    }
+
+    /// Whether the published rows break a rule that only warns.
+    pub(crate) async fn has_warned(&self) -> Result<bool> {
+        let last = self.log.run_of(self.read.commit.note.lineage.version).await?;
+        let is_rule = |name: &String| self.definition.rules.iter().any(|rule| rule.name == *name);
+        Ok(matches!(last.as_ref().map(|(_, run)| &run.purpose), Some(Purpose::Refresh(refresh))
+            if refresh.warnings.keys().any(is_rule)))
     }
 
     /// What is left of the least interval.
@@ -148,7 +168,7 @@ impl Turn<'_> {
     }
 
     async fn end(&self, run: RunId, basis: &Basis, ended: Ended) -> Result<Progress> {
-        let name = &self.dataset.name;
+        let (name, table, bus) = (&self.dataset.name, self.table.no, &*self.service.bus);
         let (manifest, state, kind, what) = match ended {
             Ended::Broken(cause) => (
                 {
@@ -168,32 +188,36 @@ impl Turn<'_> {
                 if let Purpose::Refresh(Refresh { warnings, .. }) = &manifest.purpose
                     && !warnings.is_empty()
                 {
-                    let checks = Vec::from_iter(warnings.keys().map(String::as_str)).join(", ");
-                    let message = format!("run {run} of {name} fails what only warns: {checks}");
-                    alert(&*self.service.bus, name, "check_warned", message).await;
+                    let checks = Vec::from_iter(warnings.keys().cloned());
+                    let message = format!("run {run} fails what only warns: {}", checks.join(", "));
+                    let cause = Cause::Warnings { table, version: run.read_version, checks };
+                    self.dataset
+                        .raise(bus, vec![NewAlert { kind: "check_warned", cause, message }])
+                        .await?;
                 }
                 if failed.is_empty() && self.definition.approval == Approval::Auto {
                     return self.propose(&manifest).await;
                 }
 
                 if failed.is_empty() {
-                    let what =
-                        format!("waits for `weir approve {name}`; `weir diff {name}` shows it");
+                    let approve = format!("`weir approve {name} --run {run}`");
+                    let what = format!("waits for {approve}; `weir diff {name}` shows it");
                     (*manifest, PendingRunState::Waiting, "approval_needed", what)
                 } else {
                     let (names, checks): (Vec<_>, Vec<_>) = failed.into_iter().unzip();
                     let what = format!(
-                        "is held, so the last good version stays: {}; `weir diff {name}` shows the \
-                         rows, and how to waive that",
-                        checks.join("; ")
+                        "failed: {}; the last good version stays, `weir diff {name}` shows the \
+                         rows, and {}",
+                        checks.join("; "),
+                        way_to_waive(name, &names)
                     );
                     (*manifest, PendingRunState::Failed { checks, names }, "check_failed", what)
                 }
             }
         };
-        // The alert first: a crash between the two then repeats it, where otherwise it
-        // would be lost.
-        alert(&*self.service.bus, name, kind, format!("run {run} of {name} {what}")).await;
+        let before = self.dataset.journal.latest().await?.pending_runs.get(&table).copied();
+        let (cause, message) = (Cause::Run { table, run, before }, format!("run {run} {what}"));
+        self.dataset.raise(bus, vec![NewAlert { kind, cause, message }]).await?;
         self.dataset.hold(self.table, &Manifest { held: Some(state), ..manifest }, basis).await?;
         Ok(Progress::Worked)
     }

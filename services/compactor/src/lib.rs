@@ -268,6 +268,11 @@ impl Service for Compactor {
     const TOPICS: &'static [Topic] =
         &[Topic::Cleared, Topic::Held, Topic::Declined, Topic::Published, Topic::Decided];
 
+    fn dataset(task: &Task) -> Option<&DatasetName> {
+        let (Task::Load(name) | Task::Merge(name)) = task;
+        Some(name)
+    }
+
     fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
         let dataset = dataset_of(event)?;
         self.datasets.hear(&dataset, event);

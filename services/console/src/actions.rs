@@ -6,6 +6,7 @@ use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weir_commands::{Asker, Commands, Effect, Waiting};
+use weir_commit::PendingRunState;
 use weir_dataset::DatasetName;
 use weir_journal::Review;
 use weir_reports::{Filter, Which};
@@ -184,4 +185,49 @@ pub(crate) async fn approve(asked: &Asked<'_>, seen: Seen) -> Result<Effect> {
 
 pub(crate) async fn reject(asked: &Asked<'_>, seen: Seen) -> Result<Effect> {
     Ok(asked.commands.reject(&asked.name, &seen.waiting(asked).await?, &asked.asker).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FailedRun {
+    /// The run. Every check that it has failed is waived.
+    #[schemars(with = "String")]
+    run: RunId,
+}
+
+pub(crate) async fn waive(
+    Asked { commands, name, asker, .. }: &Asked<'_>,
+    FailedRun { run }: FailedRun,
+) -> Result<Effect> {
+    let held = commands.reports().status(name).await?.gold.and_then(|gold| gold.pending_run);
+    let checks = match held.filter(|held| held.run == run).map(|held| held.state) {
+        Some(PendingRunState::Failed { names, .. }) => names,
+        _ => Vec::new(),
+    };
+    Ok(commands.waive(name, Some(run), &checks, asker).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OneAlert {
+    /// Its `id`.
+    alert: String,
+}
+
+pub(crate) async fn acknowledge(
+    Asked { commands, name, asker, .. }: &Asked<'_>,
+    OneAlert { alert }: OneAlert,
+) -> Result<Effect> {
+    let alerts = commands.acknowledge(Some(name), &[alert], asker).await?;
+    let notes = Vec::from_iter(alerts.into_iter().map(|alert| alert.message));
+    let (decision, rows, files, forecast) = Default::default();
+    Ok(Effect {
+        dataset: name.clone(),
+        changes: !notes.is_empty(),
+        decision,
+        rows,
+        files,
+        notes,
+        forecast,
+    })
 }

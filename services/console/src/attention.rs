@@ -5,7 +5,7 @@ use serde::Serialize;
 use weir_commit::PendingRunState;
 use weir_dataset::DatasetName;
 use weir_journal::Hold;
-use weir_ledger::Freshness;
+use weir_ledger::{Alert, Freshness, Subject};
 use weir_reports::{GivenUp, Overview, Status};
 
 use crate::pages::show::Figure;
@@ -23,6 +23,8 @@ pub(crate) enum Kind {
     Approval,
     Paused,
     Refused,
+    Rejects,
+    Alert,
     InLanding,
     Column,
     Table,
@@ -42,6 +44,8 @@ impl Kind {
             Self::Approval => "Approval",
             Self::Paused => "Paused",
             Self::Refused => "File refused",
+            Self::Rejects => "Rows rejected",
+            Self::Alert => "Alert",
             Self::Column => "Column stopped",
             Self::Table => "Other table",
             Self::InLanding => "In landing",
@@ -85,6 +89,8 @@ pub(crate) struct Notice {
     pub(crate) message: String,
     /// The page that says more.
     pub(crate) page: Option<String>,
+    /// The `id` of the alert that it is, if it is one.
+    pub(crate) alert: Option<String>,
     /// Which opening of the breaker a resume from here would close.
     #[serde(skip)]
     pub(crate) trip: Option<u64>,
@@ -94,7 +100,7 @@ pub(crate) struct Notice {
 pub(crate) fn of_lake(overview: &Overview, letters: Option<&[GivenUp]>) -> Vec<Notice> {
     let mut notices: Vec<_> = overview.datasets.iter().flat_map(of_dataset).collect();
     let mut note = |kind, message| {
-        notices.push(Notice { kind, dataset: None, message, page: None, trip: None })
+        notices.push(Notice { kind, dataset: None, message, page: None, alert: None, trip: None })
     };
     for (name, why) in &overview.unreadable {
         note(Kind::Unreadable, format!("{name}: {why}"));
@@ -124,19 +130,56 @@ pub(crate) fn of_lake(overview: &Overview, letters: Option<&[GivenUp]>) -> Vec<N
     notices
 }
 
+fn of_alert(status: &Status, alert: &Alert) -> Notice {
+    let (kind, page) = match alert.subject {
+        Subject::Run(_) if alert.kind != "approval_needed" => (Kind::Failed, "/approvals".into()),
+        Subject::Hold(_) | Subject::Run(_) => (Kind::Approval, "/approvals".into()),
+        Subject::Refusal(id) => (Kind::Refused, format!("/deliveries/{id}")),
+        Subject::Rejects(id) => (Kind::Rejects, format!("/deliveries/{id}")),
+        Subject::Delivery(id) => (Kind::Alert, format!("/deliveries/{id}")),
+        Subject::Columns => (Kind::Column, "/deliveries".into()),
+        Subject::Breaker => (Kind::Breaker, "/deliveries".into()),
+        Subject::Foreign => (Kind::Table, "/history".into()),
+        Subject::Stale => (Kind::Stale, String::new()),
+        Subject::Landing => (Kind::InLanding, String::new()),
+        Subject::Other => (Kind::Alert, String::new()),
+    };
+    Notice {
+        kind,
+        dataset: Some(alert.dataset.clone()),
+        message: format!("{}.", status.told(alert)),
+        page: Some(format!("/datasets/{}{page}", alert.dataset)),
+        alert: Some(alert.id.clone()),
+        trip: status.breaker.as_ref().map(|trip| trip.number),
+    }
+}
+
+/// Its alerts, and then how things stand that have none, or whose alert was acknowledged.
 pub(crate) fn of_dataset(status: &Status) -> Vec<Notice> {
-    let (name, mut notices) = (&status.dataset, Vec::new());
+    let (name, is_new) = (&status.dataset, |subject| !status.has_alert(subject));
+    let mut notices = Vec::from_iter(status.alerts.iter().map(|alert| of_alert(status, alert)));
     let mut note = |kind, page: &str, message: String| {
         let page = Some(format!("/datasets/{name}{page}"));
         let trip = status.breaker.as_ref().map(|trip| trip.number);
-        notices.push(Notice { kind, dataset: Some(name.clone()), message, page, trip });
+        notices.push(Notice {
+            kind,
+            dataset: Some(name.clone()),
+            message,
+            page,
+            alert: None,
+            trip,
+        });
     };
-    for why in status.unlistable.iter().chain(&status.in_landing) {
+    let in_landing = status.unlistable.iter().chain(&status.in_landing);
+    for why in in_landing.filter(|why| status.alerts.iter().all(|it| it.message != **why)) {
         note(Kind::InLanding, "", format!("{why}."));
     }
-    let (stopped, held): (Vec<_>, Vec<_>) =
-        status.held.iter().partition(|held| held.hold == Hold::Breaker);
-    if let Some(trip) = &status.breaker {
+    let (stopped, held): (Vec<_>, Vec<_>) = status
+        .held
+        .iter()
+        .filter(|it| is_new(Subject::Hold(it.delivery)))
+        .partition(|held| held.hold == Hold::Breaker);
+    if let Some(trip) = status.breaker.as_ref().filter(|_| is_new(Subject::Breaker)) {
         let (rejected, received) = (trip.rejected.figure(), trip.received.of("row"));
         let held = (stopped.len() as u64).of("delivery");
         note(
@@ -146,7 +189,12 @@ pub(crate) fn of_dataset(status: &Status) -> Vec<Notice> {
         );
     }
     if let Some(gold) = &status.gold {
-        match gold.pending_run.as_ref().map(|pending_run| &pending_run.state) {
+        match gold
+            .pending_run
+            .as_ref()
+            .filter(|it| is_new(Subject::Run(it.run)))
+            .map(|it| &it.state)
+        {
             Some(PendingRunState::Waiting) => {
                 note(Kind::Approval, "/approvals", "A new run has passed its checks.".into())
             }
@@ -183,25 +231,27 @@ pub(crate) fn of_dataset(status: &Status) -> Vec<Notice> {
     if status.definition_waiting {
         note(Kind::Approval, "/approvals", "A changed definition waits.".into());
     }
-    for refused in status.refused.iter().take(REFUSED_FILES) {
+    let refused =
+        Vec::from_iter(status.refused.iter().filter(|it| is_new(Subject::Refusal(it.delivery))));
+    for refused in refused.iter().take(REFUSED_FILES) {
         note(
             Kind::Refused,
             &format!("/deliveries/{}", refused.delivery),
             format!("{}: {}", refused.file, refused.reason),
         );
     }
-    if status.refused.len() > REFUSED_FILES {
+    if refused.len() > REFUSED_FILES {
         note(
             Kind::Refused,
             "/deliveries",
             format!("In all, {} stand refused.", status.files.counts.refused.of("file")),
         );
     }
-    if !status.stopped.is_empty() {
+    if !status.stopped.is_empty() && is_new(Subject::Columns) {
         let columns = status.stopped.join(", ");
         note(Kind::Column, "/deliveries", format!("Files have stopped bringing {columns}."));
     }
-    if let Some(complaint) = &status.foreign_commit {
+    if let Some(complaint) = status.foreign_commit.as_ref().filter(|_| is_new(Subject::Foreign)) {
         note(Kind::Table, "/history", format!("It has stopped: {complaint}."));
     }
     if status.altering {
@@ -215,6 +265,7 @@ pub(crate) fn of_dataset(status: &Status) -> Vec<Notice> {
     }
     if let Freshness { stale: true, age_seconds, target_seconds: Some(target), .. } =
         status.freshness
+        && is_new(Subject::Stale)
     {
         note(
             Kind::Stale,

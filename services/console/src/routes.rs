@@ -90,6 +90,8 @@ fn actions() -> Vec<Route> {
         action("resume", STEWARD, Verb::Resume, "Close the circuit breaker, or end the pause of a gold dataset", actions::resume),
         action("cancel", STEWARD, Verb::Cancel, "Stop a gold dataset's query while it runs", actions::cancel),
         action("approve", APPROVER, Verb::Approve, "Approve one run, delivery or definition", actions::approve),
+        action("waive", APPROVER, Verb::Waive, "Publish one gold run that has failed checks; it needs a reason", actions::waive),
+        action("acknowledge", STEWARD, Verb::Acknowledge, "Take one alert off the list", actions::acknowledge),
         action("reject", APPROVER, Verb::Reject, "Reject one run, delivery or definition", actions::reject),
     ]
     .into_iter()

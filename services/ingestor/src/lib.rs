@@ -30,9 +30,9 @@ use futures::{FutureExt, stream::BoxStream};
 use parking_lot::Mutex;
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::{DatasetName, Definition};
-use weir_ledger::{Dataset, Datasets, Landed, Landing, Sweeps};
+use weir_ledger::{Cause, Dataset, Datasets, Landed, Landing, NewAlert, Sweeps};
 use weir_store::{ArrivalId, LEASE_PAUSE, Path, Result, each, keys};
-use weir_worker::{Malformed, Progress, Service, alert, dataset_of};
+use weir_worker::{Malformed, Progress, Service, dataset_of};
 
 use crate::{
     append::{Appender, Recorded},
@@ -144,10 +144,16 @@ impl Ingestor {
     async fn list(&self, dataset: &Dataset, definition: &Definition) -> Result<Landing> {
         let (landing, tables) = dataset.landing().await?.under(definition, &dataset.keys.landing());
         for (kind, why) in [("unlistable", landing.unlistable.clone()), ("table_folder", tables)] {
-            let said = self.watched(&dataset.name).complaints.lock().insert(kind, why.clone());
-            if let Some(why) = why.filter(|why| said.flatten().as_ref() != Some(why)) {
-                alert(&*self.bus, &dataset.name, kind, why).await;
+            let watched = self.watched(&dataset.name);
+            if watched.complaints.lock().get(kind) == Some(&why) {
+                continue;
             }
+            let cause = why.clone().map(|complaint| Cause::Landing { complaint });
+            dataset.clear(|of, other| of == kind && Some(other) != cause.as_ref()).await?;
+            let alert =
+                cause.zip(why.clone()).map(|(cause, message)| NewAlert { kind, cause, message });
+            dataset.raise(&*self.bus, Vec::from_iter(alert)).await?;
+            watched.complaints.lock().insert(kind, why);
         }
         Ok(landing)
     }
@@ -227,6 +233,10 @@ impl Service for Ingestor {
     /// A notification names only one file, and its step mostly waits for others to share an entry.
     fn concurrency(&self) -> usize {
         batch::MOST_BUNDLES
+    }
+
+    fn dataset(task: &Task) -> Option<&DatasetName> {
+        Some(&task.dataset)
     }
 
     fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {

@@ -3,10 +3,15 @@
 //! It clears away each job as it closes. Less often, because that lists whole tables, it collects
 //! everything else. `docs/deletion.md` walks through the protocol and its races.
 
-mod freshness;
 mod gc;
+mod watch;
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
@@ -19,10 +24,13 @@ use weir_proto::{Proposed, Swept};
 use weir_store::Result;
 use weir_worker::{Debounce, Malformed, Progress, Service, dataset_of, wake};
 
-use crate::gc::{Closed, Expired, Removable};
 pub use crate::gc::{
     Garbage, Reason, Sweep,
     all::{Collected, collect, garbage},
+};
+use crate::{
+    gc::{Closed, Expired, Removable},
+    watch::Watch,
 };
 
 /// How soon to look again at a committed job whose reject records are still being copied.
@@ -36,6 +44,9 @@ pub struct Janitor {
     datasets: Datasets,
     bus: Arc<dyn Bus>,
     stages: Mutex<BTreeMap<DatasetName, Stage>>,
+    watches: Mutex<BTreeMap<DatasetName, Watch>>,
+    /// The datasets that a sweep has found changed, and that may so have new alerts.
+    changed: Mutex<BTreeSet<DatasetName>>,
     closing: Debounce,
     sweeps: Sweeps,
 }
@@ -74,6 +85,8 @@ impl Janitor {
             datasets,
             bus,
             stages: Mutex::default(),
+            watches: Mutex::default(),
+            changed: Mutex::default(),
             closing: Debounce::default(),
         }
     }
@@ -104,7 +117,13 @@ impl Janitor {
         let Some(catalog) = dataset.journal.recent_catalog().await? else {
             return Ok(Progress::Nothing);
         };
-        freshness::watch(dataset, &*self.bus, &catalog).await?;
+        // Taken out, so that the step after one that failed takes nothing for granted.
+        let known = self.watches.lock().remove(&dataset.name);
+        let has_changed = self.changed.lock().remove(&dataset.name) || known.is_none();
+        let mut watch = known.unwrap_or_default();
+        watch.may_have_alerts |= has_changed;
+        Box::pin(watch.look(dataset, &*self.bus, &catalog)).await?;
+        self.watches.lock().insert(dataset.name.clone(), watch);
         let grace =
             dataset.journal.definition(catalog.promoted()?.definition).await?.retention.grace;
         let stage = self.stages().get(&dataset.name).copied();
@@ -167,6 +186,11 @@ impl Service for Janitor {
     const NAME: &'static str = "janitor";
     const TOPICS: &'static [Topic] = &[Topic::Published];
 
+    fn dataset(task: &Task) -> Option<&DatasetName> {
+        let (Task::Close(name) | Task::Collect(name)) = task;
+        Some(name)
+    }
+
     fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
         let dataset = dataset_of(event)?;
         self.datasets.hear(&dataset, event);
@@ -178,6 +202,7 @@ impl Service for Janitor {
             is_due.then(|| Task::Close(name.clone())).into_iter().chain([Task::Collect(name)])
         };
         let datasets = self.sweeps.all().await?;
+        self.changed.lock().extend(datasets.iter().filter(|it| it.1).map(|it| it.0.clone()));
         // Last, or a step could begin a debounce interval in between, and put this one off.
         self.closing.end();
         Ok(datasets.into_iter().flat_map(tasks).collect())

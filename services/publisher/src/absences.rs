@@ -3,17 +3,17 @@
 use weir_commit::{Absences, Brought, Fate, OperationKind, Outcome, absent};
 use weir_dataset::WriteMode;
 use weir_journal::{Fold, TableEntry};
-use weir_ledger::Dataset;
+use weir_ledger::{Cause, Dataset, NewAlert};
 use weir_store::Result;
 
-/// What is known once `outcomes` are committed, and the message of each alert that this calls for.
+/// What is known once `outcomes` are committed, and each alert that this calls for.
 pub(crate) async fn after(
     dataset: &Dataset,
     fold: &Fold,
     table: TableEntry,
     mut known: Option<Absences>,
     outcomes: &[Outcome],
-) -> Result<(Option<Absences>, Vec<String>)> {
+) -> Result<(Option<Absences>, Vec<NewAlert>)> {
     let mut alerts = Vec::new();
     for outcome in outcomes.iter().filter(|outcome| is_first_reading(outcome)) {
         let (delivery, definition) = (outcome.operation.delivery, outcome.operation.definition);
@@ -47,13 +47,15 @@ pub(crate) async fn after(
         if !table.began_after(&delivery)
             && dataset.journal.catalog_at(fold.revision()).await?.current()?.no == table.no
         {
-            alerts.push(format!(
+            let message = format!(
                 "{} lacks {}, which came until then; if that has a new name, `weir drift {}` \
                  shows the edit",
                 delivery.source(),
                 stopped.join(" and "),
                 dataset.name
-            ));
+            );
+            let cause = Cause::Columns { job: outcome.job, columns: stopped };
+            alerts.push(NewAlert { kind: "column_stopped", cause, message });
         }
     }
     Ok((known, alerts))

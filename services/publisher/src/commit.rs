@@ -10,9 +10,8 @@ use weir_journal::{Fold, TableEntry};
 use weir_ledger::Dataset;
 use weir_store::{Error, Path, Result, RunId, each};
 use weir_table::{Add, Commit};
-use weir_worker::alert;
 
-use crate::{absences, new_data};
+use crate::{absences, lookups, new_data};
 
 /// A commit remembers at most this many undeclared fields, and this many refused deliveries.
 const REMEMBERED: usize = 100;
@@ -33,6 +32,7 @@ pub(crate) async fn commit(
     };
     dataset.journal.watermark.hear(manifest.applies.journal);
     let (sizes, fold) = futures::try_join!(sizes(dataset, &manifest), dataset.journal.recent())?;
+    let mut looked_up = 0;
     loop {
         // If there is a later version than `read`, the create fails, and this is checked again.
         let checked = weir_commit::check(&manifest, &read, &sizes);
@@ -47,11 +47,11 @@ pub(crate) async fn commit(
         let (known, alerts) =
             absences::after(dataset, &fold, table, entry.note.absences, &manifest.outcomes).await?;
         entry.note.absences = known;
-        // The alert first: a crash between the two then repeats it, where otherwise it
-        // would be lost.
-        for message in alerts {
-            alert(bus, &dataset.name, "column_stopped", message).await;
+        dataset.raise(bus, alerts).await?;
+        if looked_up == 0 {
+            looked_up = lookups::record(dataset, table, &manifest).await?;
         }
+        entry.note.journal = entry.note.journal.max(looked_up);
         if let Some(committed) = delta.log.commit(&read, entry).await? {
             tracing::info!(%run, version = committed.version, "committed");
             return Ok(Ok(()));
@@ -143,6 +143,7 @@ async fn entry(
         }),
         rows_version: if changes_data && changes_files { version } else { before.rows_version },
         new_data: new_data::after(dataset, table, manifest, read, now).await?,
+        last_came: new_data::last_came(dataset, table, manifest, before).await?,
         rejects_version: if has_rejects { version } else { before.rejects_version },
         superseded_files: manifest
             .superseded_files

@@ -6,6 +6,7 @@
 mod absences;
 mod commit;
 mod export;
+mod lookups;
 mod new_columns;
 mod new_data;
 mod promote;
@@ -27,10 +28,10 @@ use parking_lot::Mutex;
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
 use weir_journal::TableEntry;
-use weir_ledger::{Dataset, Datasets, OpenWork, Sweeps};
+use weir_ledger::{Cause, Dataset, Datasets, NewAlert, OpenWork, Sweeps};
 use weir_proto::{Declined, Ingested};
 use weir_store::{JobId, Result, RunId, Seen, TableNo};
-use weir_worker::{Debounce, Malformed, Progress, Service, alert, dataset_of, wake};
+use weir_worker::{Debounce, Malformed, Progress, Service, dataset_of, wake};
 
 use crate::export::versions::Cursor;
 
@@ -170,14 +171,18 @@ impl Publisher {
     }
 
     /// Raises an alert if another engine has changed the rows of `table`.
-    async fn tell_of_foreign_rows(&self, dataset: &Dataset, table: TableEntry) {
+    async fn tell_of_foreign_rows(&self, dataset: &Dataset, table: TableEntry) -> Result<()> {
         let log = &dataset.delta(table).log;
         let since = log.cached().and_then(|version| version.divergence.rows_since);
-        let told =
-            self.with_known(dataset, table, |known| std::mem::replace(&mut known.foreign, since));
-        if let Some(version) = since.filter(|_| told != since) {
-            alert(&*self.bus, &dataset.name, "foreign_commit", log.complaint(version)).await;
-        }
+        let told = self.with_known(dataset, table, |known| known.foreign);
+        let alert = since.filter(|_| told != since).map(|version| NewAlert {
+            kind: "foreign_commit",
+            cause: Cause::Foreign { table: table.no, version },
+            message: log.complaint(version),
+        });
+        dataset.raise(&*self.bus, Vec::from_iter(alert)).await?;
+        self.with_known(dataset, table, |known| known.foreign = since);
+        Ok(())
     }
 
     async fn export(&self, name: &DatasetName) -> Result<Progress> {
@@ -206,7 +211,7 @@ impl Publisher {
         // Before a promotion, so that the table which becomes current has its metadata.
         for table in catalog.live() {
             progress = progress.and(Box::pin(export::iceberg::export(dataset, table)).await?);
-            self.tell_of_foreign_rows(dataset, table).await;
+            self.tell_of_foreign_rows(dataset, table).await?;
         }
         let (has_promoted, is_behind) = promote::promote(dataset, bus, &catalog).await?;
         let mut ticket = self.pointers.lock().remove(name);
@@ -228,6 +233,11 @@ impl Service for Publisher {
     type Task = Task;
     const NAME: &'static str = "publisher";
     const TOPICS: &'static [Topic] = &[Topic::Proposed, Topic::Decided];
+
+    fn dataset(task: &Task) -> Option<&DatasetName> {
+        let (Task::Commit(name) | Task::Export(name)) = task;
+        Some(name)
+    }
 
     fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
         let dataset = dataset_of(event)?;

@@ -1,7 +1,12 @@
 //! Which commits make a table fresh.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
-use weir_commit::{Basis, DeltaVersion, Fate, Manifest, NewData, OperationKind, Outcome, Purpose};
+use weir_commit::{
+    Basis, DeltaNote, DeltaVersion, Fate, Manifest, NewData, OperationKind, Outcome, Purpose,
+};
+use weir_dataset::Expectation;
 use weir_journal::TableEntry;
 use weir_ledger::Dataset;
 use weir_store::{Result, each};
@@ -30,6 +35,37 @@ pub(crate) async fn after(
         Some(at) => NewData { version: read.version + 1, at },
         None => before,
     })
+}
+
+/// When each thing that `table` expects will last have come, once `manifest` follows `before`.
+pub(crate) async fn last_came(
+    dataset: &Dataset,
+    table: TableEntry,
+    manifest: &Manifest,
+    before: &DeltaNote,
+) -> Result<BTreeMap<String, BTreeMap<String, DateTime<Utc>>>> {
+    let mut all = before.last_came.clone();
+    for outcome in manifest.outcomes.iter().filter(|outcome| !outcome.came.is_empty()) {
+        let at = dataset.journal.delivery(outcome.operation.delivery).await?.landed_at;
+        for (subject, values) in &outcome.came {
+            let known = all.entry(subject.clone()).or_default();
+            for value in values {
+                if known.len() < Expectation::MOST_VALUES || known.contains_key(value) {
+                    known
+                        .entry(value.clone())
+                        .and_modify(|last| *last = at.max(*last))
+                        .or_insert(at);
+                }
+            }
+        }
+    }
+    let expected = &dataset.journal.definition(table.definition).await?.expect;
+    for (subject, known) in &mut all {
+        let watching = Vec::from_iter(expected.iter().filter(|it| it.subject() == *subject));
+        known.retain(|value, _| watching.iter().any(|it| it.watches(value)));
+    }
+    all.retain(|_, known| !known.is_empty());
+    Ok(all)
 }
 
 /// A gold run brings new data only if a source has had some since the run before.

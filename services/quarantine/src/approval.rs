@@ -3,11 +3,7 @@
 //! The approved result is the one place where that is decided. Its holds then go in the journal,
 //! and the compactor waits for that, so a replay leaves out the same deliveries.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use weir_bus::Bus;
 use weir_commit::{Fate, OperationKind};
@@ -19,11 +15,11 @@ use weir_ledger::{Dataset, Datasets, Job, OpenWork, Staged, StagedJob};
 use weir_proto::Cleared;
 use weir_query::Reads;
 use weir_store::{JobId, Result, keys::Step};
-use weir_worker::{alert, wake};
+use weir_worker::wake;
 
 use crate::{
     alerts,
-    assertions::{self, Pasts},
+    assertions::{self, Pasts, Verdict},
     breaker::Count,
     guard::{self, Finding, Guard},
     replace,
@@ -138,20 +134,22 @@ impl Approval<'_> {
         for staged in &validated.staged {
             let delivery = dataset.journal.delivery(staged.operation.delivery).await?;
             let is_vetted = self.is_vetted(job, &delivery).await?;
-            let mut warnings = BTreeMap::new();
+            let mut verdict = Verdict::default();
             let ruling = match staged.operation.kind {
                 OperationKind::Load => {
-                    Box::pin(self.rule(job, staged, &delivery, is_vetted, earlier, &mut warnings))
+                    Box::pin(self.rule(job, staged, &delivery, is_vetted, earlier, &mut verdict))
                         .await?
                 }
                 _ => Ruling::Release(Release::AsStaged),
             };
             let hold = if let Ruling::Hold(hold) = &ruling { Some(hold) } else { None };
-            let alert =
-                alerts::of(self, staged, &delivery, hold, is_vetted || job.is_decision()).await?;
+            let (Verdict { hold: also, warnings }, was_seen) =
+                (verdict, is_vetted || job.is_decision());
+            let holds = hold.map(|hold| (hold, also.filter(|also| also != hold)));
+            let alert = alerts::of(self, job.id, staged, &delivery, holds, was_seen).await?;
             match ruling {
                 Ruling::Release(release) => {
-                    alerts.extend(alerts::of_warnings(&delivery, &warnings));
+                    alerts.extend(alerts::of_warnings(job.id, &delivery, &warnings));
                     let released = approved.staged.push_mut(release.apply(staged));
                     released.warnings.extend(warnings);
                     earlier.guard.follow(Some(released), job.is_decision());
@@ -180,11 +178,7 @@ impl Approval<'_> {
             }
             alerts.extend(alert);
         }
-        // Alerts first: a crash before the record then repeats them, where otherwise they
-        // would be lost.
-        for (kind, message) in alerts {
-            alert(self.bus, &dataset.name, kind, message).await;
-        }
+        dataset.raise(self.bus, alerts).await?;
         dataset.staging.record(Step::Approved, approved).await.map(Some)
     }
 
@@ -203,7 +197,7 @@ impl Approval<'_> {
         delivery: &Delivery,
         is_vetted: bool,
         earlier: &mut Earlier<'_>,
-        warnings: &mut BTreeMap<String, u64>,
+        verdict: &mut Verdict,
     ) -> Result<Ruling> {
         let (dataset, journal) = (self.dataset, &self.dataset.journal);
         let (fold, definition) =
@@ -254,13 +248,15 @@ impl Approval<'_> {
                 Finding::Unknown => return Ok(Ruling::AfterCommit),
             }
         }
-        if has_assertions && !decided.approved && matches!(hold, None | Some(Hold::Approval)) {
+        if has_assertions && !decided.approved && hold != Some(Hold::Queued) {
             if compares && !earlier.guard.is_caught_up() {
                 return Ok(Ruling::AfterCommit);
             }
             let judging = assertions::judge(self, &definition, staged, &earlier.work.version);
-            let verdict = Box::pin(judging).await?;
-            (hold, *warnings) = (verdict.hold.or(hold), verdict.warnings);
+            *verdict = Box::pin(judging).await?;
+            if matches!(hold, None | Some(Hold::Approval)) {
+                hold = verdict.hold.clone().or(hold);
+            }
         }
         let is_stopped = fold.breaker.is_some() && !is_replay;
         if let Some(hold) =

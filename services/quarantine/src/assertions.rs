@@ -40,11 +40,14 @@ pub(crate) async fn judge(
         past.extend(known.loaded.values().map(|(_, delivery)| delivery.clone()));
         pasts.0.lock().insert(key, known);
     }
-    let sizes = staged.rows.iter().map(|file| file.stored.size_bytes);
+    // Rows that wait for a reference follow with no check of their own.
+    let accepted = || staged.rows.iter().chain(&staged.waiting);
+    let sizes = accepted().map(|file| file.stored.size_bytes);
     let size_bytes = sizes.chain(stored.iter().map(|file| file.part.size_bytes)).sum();
     let _room = dataset.lake.memory().for_query(size_bytes).await;
     let (sql, mut verdict) = (Sql::new(datasets), Verdict::default());
-    sql.bind_delivery(definition, (stored, staged.rows.iter().map(File::from).collect()), past);
+    sql.bind_delivery(definition, (stored, accepted().map(File::from).collect()), past);
+    let (mut failed, mut has_error) = (Vec::new(), true);
     for assertion in &definition.assertions {
         // The error may quote a row, so it goes neither in the journal nor in the log.
         let rows = match sql.failing(assertion, 0).await {
@@ -57,11 +60,12 @@ pub(crate) async fn judge(
         if assertion.only_warns {
             verdict.warnings.insert(name, rows.unwrap_or(1));
         } else {
-            verdict
-                .hold
-                .get_or_insert(Hold::Assertion { assertion: name, has_error: rows.is_none() });
+            failed.push(name);
+            has_error &= rows.is_none();
         }
     }
+    verdict.hold = (!failed.is_empty())
+        .then(|| Hold::Assertion { assertion: failed.join(" and "), has_error });
     Ok(verdict)
 }
 

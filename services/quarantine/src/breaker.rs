@@ -7,9 +7,8 @@ use weir_bus::Bus;
 use weir_commit::Window;
 use weir_dataset::Definition;
 use weir_journal::{Catalog, Entry, Fold, Trip};
-use weir_ledger::{Dataset, Job, OpenWork, Staged, StagedJob};
+use weir_ledger::{Cause, Dataset, Job, NewAlert, OpenWork, Staged, StagedJob};
 use weir_store::Result;
-use weir_worker::alert;
 
 /// The rows in the breaker's window: those that are committed, and those of open jobs.
 pub(crate) struct Count {
@@ -79,10 +78,10 @@ impl Count {
             decisions: self.fold.decision_count(),
         };
         let is_stale = |now: &Fold| now.breaker.is_some() || now.trips != self.fold.trips;
-        if self.fold.breaker.is_none()
-            && dataset.journal.append_unless(Entry::Trip(trip), is_stale).await?
-        {
-            alert(bus, name, "breaker", message).await;
+        if self.fold.breaker.is_none() {
+            let cause = Cause::Breaker { trip: trip.number };
+            dataset.raise(bus, vec![NewAlert { kind: "breaker", cause, message }]).await?;
+            dataset.journal.append_unless(Entry::Trip(trip), is_stale).await?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@
 //!   of bad files.
 //! - `assertions` runs the dataset's own checks on a delivery.
 //! - `recheck` ends the holds whose cause has gone.
+//! - `unmatched` retries the rows whose reference has gained their value.
 //! - `replace` has new bytes under an old name take the place of the old ones.
 
 mod alerts;
@@ -18,18 +19,23 @@ mod loss;
 mod recheck;
 mod replace;
 mod ruling;
+mod unmatched;
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use weir_bus::{Bus, Event, Topic};
 use weir_dataset::DatasetName;
-use weir_ledger::{Datasets, Sweeps};
+use weir_journal::Catalog;
+use weir_ledger::{Dataset, Datasets, Sweeps};
 use weir_store::{JobId, Result, keys::Step};
 use weir_worker::{Malformed, Progress, Service, dataset_of};
 
-use crate::{approval::Approval, assertions::Pasts};
+use crate::{approval::Approval, assertions::Pasts, unmatched::Waiting};
 
 /// The quarantine service.
 pub struct Quarantine {
@@ -41,6 +47,9 @@ pub struct Quarantine {
     hinted: Mutex<BTreeSet<(DatasetName, JobId)>>,
     /// The datasets in which a job or a hold waits for a commit.
     blocked: Mutex<BTreeSet<DatasetName>>,
+    /// For each dataset, those whose waiting rows a commit of it may concern, as far as steps have seen.
+    referrers: Mutex<BTreeMap<DatasetName, BTreeSet<DatasetName>>>,
+    waiting: Mutex<BTreeMap<DatasetName, Waiting>>,
 }
 
 impl Quarantine {
@@ -53,7 +62,33 @@ impl Quarantine {
             pasts: Pasts::default(),
             hinted: Mutex::default(),
             blocked: Mutex::default(),
+            referrers: Mutex::default(),
+            waiting: Mutex::default(),
         }
+    }
+
+    async fn retry_unmatched(&self, dataset: &Dataset, catalog: &Catalog) -> Result<Progress> {
+        let (name, mut referred) = (&dataset.name, Vec::new());
+        for table in catalog.live() {
+            let definition = dataset.journal.definition(table.definition).await?;
+            referred
+                .extend(definition.references().flat_map(|(_, it)| [&it.dataset, name]).cloned());
+        }
+        if referred.is_empty() {
+            self.waiting.lock().remove(name);
+            return Ok(Progress::Nothing);
+        }
+        for other in referred {
+            self.referrers.lock().entry(other).or_default().insert(name.clone());
+        }
+        let mut waiting = self.waiting.lock().remove(name).unwrap_or_default();
+        let retry = waiting.retry((&self.datasets, dataset), &*self.bus, catalog);
+        let progress = Box::pin(retry).await?;
+        self.waiting.lock().insert(name.clone(), waiting);
+        if let Progress::Blocked(_) = progress {
+            self.blocked.lock().insert(name.clone());
+        }
+        Ok(progress)
     }
 }
 
@@ -63,6 +98,10 @@ impl Service for Quarantine {
     const NAME: &'static str = "quarantine";
     const TOPICS: &'static [Topic] = &[Topic::Validated, Topic::Published, Topic::Decided];
 
+    fn dataset(task: &DatasetName) -> Option<&DatasetName> {
+        Some(task)
+    }
+
     fn tasks(&self, event: &Event) -> Result<Vec<DatasetName>, Malformed> {
         let dataset = dataset_of(event)?;
         self.datasets.hear(&dataset, event);
@@ -70,14 +109,23 @@ impl Service for Quarantine {
             Event::Validated(it) => {
                 self.hinted.lock().extend(it.pass.parse().map(|job| (dataset.clone(), job)))
             }
-            Event::Published(_) if !self.blocked.lock().contains(&dataset) => return Ok(Vec::new()),
+            Event::Published(_) => {
+                let mut woken = self.referrers.lock().get(&dataset).cloned().unwrap_or_default();
+                woken.extend(self.blocked.lock().get(&dataset).cloned());
+                return Ok(Vec::from_iter(woken));
+            }
             _ => {}
         }
         Ok(vec![dataset])
     }
 
     async fn sweep(&self) -> Result<Vec<DatasetName>> {
-        self.sweeps.due().await
+        let mut due = BTreeSet::from_iter(self.sweeps.due().await?);
+        // What those wait for comes in another dataset's log.
+        due.extend(
+            self.waiting.lock().iter().filter(|(_, it)| it.has_rows()).map(|it| it.0.clone()),
+        );
+        Ok(Vec::from_iter(due))
     }
 
     async fn step(&self, name: &DatasetName) -> Result<Progress> {
@@ -115,6 +163,6 @@ impl Service for Quarantine {
         }
         let (rechecked, may_end) = recheck::recheck(dataset, bus, catalog).await?;
         self.blocked.lock().extend(may_end.then(|| name.clone()));
-        Ok(progress.and(rechecked))
+        Ok(progress.and(rechecked).and(self.retry_unmatched(dataset, catalog).await?))
     }
 }

@@ -11,7 +11,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use parking_lot::Mutex;
 use weir_commit::{Operation, OperationKind};
 use weir_journal::Delivery;
-use weir_ledger::{Copying, Dataset, Staged};
+use weir_ledger::{Copying, Dataset, Datasets, Staged};
 use weir_store::{DeliveryId, JobId, Result, TableNo, each};
 
 use crate::{
@@ -41,7 +41,12 @@ impl HeadStarts {
     }
 
     /// Validates the delivery `id` as it is copied, unless its job has come first.
-    pub(crate) async fn make(&self, dataset: &Dataset, id: DeliveryId) -> Result<()> {
+    pub(crate) async fn make(
+        &self,
+        datasets: &Datasets,
+        dataset: &Dataset,
+        id: DeliveryId,
+    ) -> Result<()> {
         let Some(copy) = self.due.lock().get(&id).cloned() else { return Ok(()) };
         let (delivery, made) = (copy.delivery.clone(), Made::default());
         let table = dataset.journal.catalog_at(delivery.catalog).await?.promoted()?;
@@ -51,7 +56,8 @@ impl HeadStarts {
         if self.due.lock().remove(&id).is_none() || copy.is_out_of_reach() {
             return Ok(());
         }
-        let job = Job::empty(dataset, table, JobId { table: table.no, entry: 0, part: 0 });
+        let job =
+            Job::empty(datasets, dataset, table, JobId { table: table.no, entry: 0, part: 0 });
         let operation =
             Operation { delivery: id, kind: OperationKind::Load, definition: table.definition };
         let (history, rows) = Default::default();
@@ -83,8 +89,8 @@ impl HeadStarts {
             && found.catalog == expected.catalog
             && (&found.refusal, found.repeat_of) == (&None, None);
         let mut moves = BTreeMap::new();
-        let Staged { rows, marks, reject_records, quotes, .. } = &mut staged;
-        for file in [rows, marks, reject_records, quotes].into_iter().flatten() {
+        let Staged { rows, marks, waiting, reject_records, quotes, .. } = &mut staged;
+        for file in [rows, marks, waiting, reject_records, quotes].into_iter().flatten() {
             for stored in [&mut file.stored].into_iter().chain(&mut file.index) {
                 let to = dataset.keys.restaged(&stored.key, work.job.id);
                 moves.insert(std::mem::replace(&mut stored.key, to.clone()), to);

@@ -7,8 +7,9 @@ use std::{
 
 use futures::{StreamExt, TryStreamExt, stream};
 use weir_commit::{Account, Fate, History, Operation, OperationKind, Partial};
+use weir_dataset::Reference;
 use weir_journal::{Action, Decision, Decisions, Delivery, Fold, RowSet, TableEntry};
-use weir_ledger::{Dataset, FAILED, OpenWork, Staged, StagedJob};
+use weir_ledger::{Dataset, Datasets, FAILED, OpenWork, Referenced, Staged, StagedJob};
 use weir_reader::Refusal;
 use weir_rejects::Rejected;
 use weir_store::{DeliveryId, Error, JobId, Result};
@@ -31,6 +32,7 @@ pub(crate) struct Planned {
 
 /// What the operations of a job share.
 pub(crate) struct Job<'a> {
+    datasets: &'a Datasets,
     pub(crate) dataset: &'a Dataset,
     pub(crate) table: TableEntry,
     pub(crate) id: JobId,
@@ -40,24 +42,55 @@ pub(crate) struct Job<'a> {
     pub(crate) rejected: Rejected,
     pub(crate) planned: Vec<Planned>,
     stops_at: Option<usize>,
+    referenced: tokio::sync::Mutex<BTreeMap<Reference, Arc<Referenced>>>,
     /// Where the accepted rows of small deliveries go, and where the rest of their files do.
     pub(crate) packs: [Pack; 2],
 }
 
 impl<'a> Job<'a> {
-    pub(crate) fn empty(dataset: &'a Dataset, table: TableEntry, id: JobId) -> Self {
+    pub(crate) fn empty(
+        datasets: &'a Datasets,
+        dataset: &'a Dataset,
+        table: TableEntry,
+        id: JobId,
+    ) -> Self {
         let folder = dataset.keys.staged(id, dataset.lake.fresh_run(0));
         let packs = ["rows", "rejects"].map(|name| Pack::new(dataset.store(), &folder, name));
-        let (decision, decisions, rejected, planned, stops_at) = Default::default();
-        Self { dataset, table, id, decision, decisions, rejected, planned, stops_at, packs }
+        let (decision, decisions, rejected, planned, stops_at, referenced) = Default::default();
+        Self {
+            datasets,
+            dataset,
+            table,
+            id,
+            decision,
+            decisions,
+            rejected,
+            planned,
+            stops_at,
+            referenced,
+            packs,
+        }
+    }
+
+    /// The values of `reference`, as they were when the job first needed them.
+    pub(crate) async fn referenced(&self, reference: &Reference) -> Result<Arc<Referenced>> {
+        let mut known = self.referenced.lock().await;
+        if !known.contains_key(reference) {
+            known.insert(reference.clone(), Box::pin(self.datasets.referenced(reference)).await?);
+        }
+        Ok(known[reference].clone())
     }
 
     /// The job `id`, unless it is not open or must wait for earlier ones.
-    pub(crate) async fn open(dataset: &'a Dataset, id: JobId) -> Result<Option<Self>> {
+    pub(crate) async fn open(
+        datasets: &'a Datasets,
+        dataset: &'a Dataset,
+        id: JobId,
+    ) -> Result<Option<Self>> {
         let fold = dataset.journal.recent().await?;
         let table = dataset.journal.catalog_of(&fold).await?.and_then(|it| it.numbered(id.table));
         let Some(table) = table.filter(|_| id.entry <= fold.end) else { return Ok(None) };
-        let mut job = Self::empty(dataset, table, id);
+        let mut job = Self::empty(datasets, dataset, table, id);
         // A load needs nothing of its table, so one that is done is only known by what is at hand.
         let version = dataset.delta(table).log.cached();
         let applied = version.map(|it| it.commit.note.applied.clone()).unwrap_or_default();

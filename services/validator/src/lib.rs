@@ -9,6 +9,7 @@
 
 mod deletes;
 mod duplicates;
+mod expected;
 mod head_start;
 mod job;
 mod kept_keys;
@@ -16,6 +17,7 @@ mod lineage;
 mod numbering;
 mod plan;
 mod read;
+mod references;
 mod restore;
 mod review;
 mod seen;
@@ -94,7 +96,7 @@ impl Validator {
         if dataset.staging.cached(id, Step::Validated).is_some() {
             return Ok(Progress::Nothing);
         }
-        let Some(job) = Box::pin(Job::open(dataset, id)).await? else {
+        let Some(job) = Box::pin(Job::open(&self.datasets, dataset, id)).await? else {
             return Ok(Progress::Nothing);
         };
         // To look costs as much as to do a lone small file twice, and that is rare.
@@ -155,6 +157,11 @@ impl Service for Validator {
         8
     }
 
+    fn dataset(task: &Task) -> Option<&DatasetName> {
+        let (Task::Job(name, _) | Task::Copying(name, _)) = task;
+        Some(name)
+    }
+
     fn tasks(&self, event: &Event) -> Result<Vec<Task>, Malformed> {
         let Event::Ingested(ingested) = event else { return Ok(Vec::new()) };
         let (dataset, job) = (dataset_of(event)?, ingested.pass.parse().map_err(Malformed::new)?);
@@ -183,7 +190,7 @@ impl Service for Validator {
             Task::Copying(name, id) => {
                 return self
                     .head_starts
-                    .make(&self.datasets.get(name), *id)
+                    .make(&self.datasets, &self.datasets.get(name), *id)
                     .await
                     .map(|()| Progress::Nothing);
             }

@@ -105,7 +105,10 @@ mod tests {
             [history("loaded", &[2, 3, 5]), history("refused", &[2]), History::default()];
         for (action, expected) in [
             (Action::Approve, [None, None, Some(Load)]),
-            (Action::Retry { rows: Default::default() }, [Some(Retry), Some(Replace), None]),
+            (
+                Action::Retry { rows: Default::default(), is_free: false },
+                [Some(Retry), Some(Replace), None],
+            ),
             (Action::Retract { replacement: None }, [Some(Withdraw); 3]),
             (Action::Retract { replacement: Some(delivery.id) }, [Some(Replace); 3]),
             (rollback(&[]), [Some(Withdraw); 3]),

@@ -104,7 +104,7 @@ pub(crate) fn condemned_elsewhere(
     row: Original,
 ) -> Result<RejectRecord> {
     let message = "it was condemned in another schema_v".to_owned();
-    let reasons = [Reason { rule: "condemned".into(), column: None, message }];
+    let reasons = [Reason::of_row("condemned", message)];
     let first =
         RejectRecord::first(&work.delivery, source, row, &reasons, work.operation.definition)?;
     Ok(RejectRecord { state: State::Condemned, ..first })

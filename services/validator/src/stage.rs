@@ -22,6 +22,8 @@ pub(crate) struct Stage<'a> {
     pub(crate) rows: FileWriter,
     pub(crate) duplicates: Option<Duplicates<'a>>,
     pub(crate) marks: FileWriter,
+    /// See [`Staged::waiting`].
+    pub(crate) waiting: FileWriter,
     pub(crate) reject_records: RecordWriter,
 }
 
@@ -34,6 +36,9 @@ impl<'a> Stage<'a> {
             duplicates: None,
             marks: FileWriter::new(lake, folder.clone(), "marks", Vec::new())
                 .staging(&work.job.packs[1], &[]),
+            waiting: FileWriter::new(lake, folder.clone(), "waiting", Vec::new())
+                .staging(&work.job.packs[1], &[])
+                .of_table(&work.definition),
             reject_records: RecordWriter::new(lake, folder.clone(), "rejects", &work.job.packs[1]),
         }
     }
@@ -106,10 +111,11 @@ impl<'a> Stage<'a> {
         let partitions = self.rows.partitions().chain(of_duplicates).cloned().collect();
         let duplicates = self.duplicates.map(|duplicates| Box::pin(duplicates.finish()));
         let duplicates = OptionFuture::from(duplicates).map(Option::transpose);
-        let (mut rows, duplicates, marks, reject_records) = futures::try_join!(
+        let (mut rows, duplicates, marks, waiting, reject_records) = futures::try_join!(
             Box::pin(self.rows.finish()),
             duplicates,
             self.marks.finish(),
+            Box::pin(self.waiting.finish()),
             self.reject_records.finish()
         )?;
         let (duplicates, quotes) = duplicates.unwrap_or_default();
@@ -118,6 +124,7 @@ impl<'a> Stage<'a> {
             rows,
             partitions,
             marks,
+            waiting,
             reject_records,
             quotes,
             ..Staged::bare(self.work.operation, account, scope)
@@ -130,6 +137,7 @@ impl<'a> Stage<'a> {
             self.rows.abandon(),
             duplicates,
             self.marks.abandon(),
+            self.waiting.abandon(),
             self.reject_records.abandon()
         );
     }

@@ -8,12 +8,12 @@ use arrow::{
     compute::filter_record_batch,
     datatypes::Int64Type,
 };
-use weir_commit::{Account, Fate, OperationKind, RowCounts, State, superseded_files::Mark};
+use weir_commit::{Account, Came, Fate, OperationKind, RowCounts, State, superseded_files::Mark};
 use weir_dataset::{WriteMode, system};
 use weir_journal::{
     Action, BronzeFile, DeliveryDecisions, RowId, RowSet, identities, leaves_tombstone,
 };
-use weir_ledger::{Fixes, ReadSettings, Scope, Staged};
+use weir_ledger::{Fixes, REFERENCE, ReadSettings, Scope, Staged};
 use weir_reader::{Chunk, Detected, Division, Input, Original, Refusal, Reject};
 use weir_rejects::{RejectRecord, RejectRecords};
 use weir_store::{Error, Result};
@@ -22,10 +22,11 @@ use weir_table::{Partition, is_in_partition};
 use crate::{
     deletes::{Condition, Deletes},
     duplicates::Duplicates,
-    kept_keys,
+    expected, kept_keys,
     lineage::Lineage,
     numbering,
     read::{Reading, Wanted},
+    references::References,
     review,
     snapshot::SnapshotDate,
     stage::Stage,
@@ -81,6 +82,9 @@ pub(crate) async fn validate(work: &Work<'_>, before: Option<Before>) -> Result<
     let asked_here = loaded
         .and_then(|before| before.decision.as_ref())
         .is_some_and(|decision| !work.is_older(decision.catalog));
+    let is_free =
+        matches!(loaded.and_then(Before::action), Some(Action::Retry { is_free: true, .. }));
+    let references = Box::pin(References::of(work)).await?;
     let mut stage = Stage::new(work);
     stage.duplicates = Duplicates::of(work);
     let mut validate = Validation {
@@ -102,7 +106,9 @@ pub(crate) async fn validate(work: &Work<'_>, before: Option<Before>) -> Result<
         settings,
         divisions: BTreeMap::new(),
         date: SnapshotDate::default(),
-        is_attempt: work.operation.kind == OperationKind::Retry && asked_here,
+        is_attempt: work.operation.kind == OperationKind::Retry && asked_here && !is_free,
+        references,
+        came: Came::new(),
         only,
         partition,
         decided,
@@ -177,6 +183,8 @@ struct Validation<'a> {
     divisions: BTreeMap<String, Division>,
     date: SnapshotDate,
     deletes: Deletes,
+    references: References,
+    came: Came,
     /// The rows that people condemned or purged, if this table has no reject record of that.
     thrown_out: RowSet,
     /// The purged rows that are to leave no mark.
@@ -200,6 +208,7 @@ impl Validation<'_> {
         if wanted.is_nothing() {
             return Ok(Ok(None));
         }
+        expected::note_file(&mut self.came, &work.definition, source);
         let bronze = work.input(file).await?;
         let read = Box::pin(self.read(file, bronze.input.clone(), wanted)).await?;
         // Also after a refusal, which must not blame the producer for damage to the lake.
@@ -260,7 +269,14 @@ impl Validation<'_> {
         for (rule, rows) in std::mem::take(&mut chunk.warnings) {
             *self.warnings.entry(rule).or_default() += rows;
         }
+        expected::note_rows(&mut self.came, &self.work.definition, &rows, &chunk.is_accepted)?;
+        let was_accepted = chunk.is_accepted.clone();
+        self.references.check(source, &rows, &mut chunk)?;
         let is_rejected = !&chunk.is_accepted;
+        let Work { operation, definition, .. } = self.work;
+        if operation.kind == OperationKind::Load && !definition.assertions.is_empty() {
+            self.stage.waiting.write_some(&rows, &(&was_accepted & &is_rejected)).await?;
+        }
         let is_open = !&self.throw_out(source, &rows, &chunk).await?;
         let mut ways = self.accept(source, &rows, &chunk, &(&chunk.is_accepted & &is_open)).await?;
         (!&is_open).set_indices().for_each(|place| ways[place] = Way::Rejected);
@@ -420,6 +436,7 @@ impl Validation<'_> {
             (record.previous_state, record.attempt) =
                 (Some(was.state), was.attempt + u32::from(self.is_attempt));
         }
+        let waits = record.rule == REFERENCE;
         for reason in reject.reasons {
             let name = reason.column.map_or_else(
                 || reason.rule.clone(),
@@ -427,7 +444,9 @@ impl Validation<'_> {
             );
             *self.reasons.entry(name).or_default() += 1;
         }
-        let record = record.limited_to(definition.quarantine.max_attempts);
+        // Nothing is wrong with it that more attempts could show.
+        let record =
+            if waits { record } else { record.limited_to(definition.quarantine.max_attempts) };
         self.count(was.map_or(State::Published, |was| was.state), record.state);
         self.stage.reject_records.write(record).await?;
         Ok(Way::Rejected)
@@ -486,6 +505,8 @@ impl Validation<'_> {
             warnings: self.warnings,
             detected,
             divisions: self.divisions,
+            unmatched: self.references.finish(),
+            came: self.came,
             is_pinned: self.settings.is_pinned(),
             ..staged
         })

@@ -91,7 +91,13 @@ pub(crate) async fn every_kind_of_event_arrives_as_it_was_sent(bus: &dyn Bus) {
         Declined { dataset: dataset(), schema_v: 1, run: id(), reason: "stale".to_owned() }.into(),
         published(7),
         Swept { dataset: dataset(), objects: 2, bytes: u64::MAX }.into(),
-        Alert { dataset: dataset(), kind: "late".to_owned(), message: "a\nb".to_owned() }.into(),
+        Alert {
+            dataset: dataset(),
+            kind: "late".to_owned(),
+            message: "a\nb".to_owned(),
+            id: "1".to_owned(),
+        }
+        .into(),
     ];
     assert_eq!(events.each_ref().map(Event::topic), Topic::ALL);
     let inboxes = events.each_ref().map(|event| bus.subscribe("listener", event.topic()));

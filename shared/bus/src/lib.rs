@@ -24,7 +24,7 @@ pub use crate::event::{Event, Topic};
 pub use crate::in_process::in_process;
 pub use crate::nats::{Broker, NatsSettings, inspect, nats, set_up};
 pub use crate::subject::Prefix;
-pub use crate::webhook::{BadWebhook, with_webhook};
+pub use crate::webhook::{BadWebhook, Webhooks};
 
 /// Carries events between services.
 #[async_trait]

@@ -1,95 +1,112 @@
-//! Sends each alert to a web address too.
+//! The web addresses that alerts are posted to.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
-use async_trait::async_trait;
-use futures::stream::BoxStream;
 use reqwest::{Client, Url, header::CONTENT_TYPE, redirect::Policy};
+use serde_json::{Value, json};
 use weir_proto::Alert;
 
-use crate::{Bus, BusError, DeadLetter, Delivery, Event, Topic};
-
-/// The step that raised the alert waits for the post, so both are small.
+/// The step that raised the alert waits for the post.
 const TIMEOUT: Duration = Duration::from_secs(5);
-const ATTEMPTS: u32 = 3;
-
-const PAUSE: Duration = Duration::from_millis(250);
 
 /// Why a webhook cannot be used. It never shows the address, which is often a secret.
 #[derive(Debug, thiserror::Error)]
-#[error("cannot use the alert webhook: {0}")]
-pub struct BadWebhook(String);
+#[error("cannot use the alert webhook of {0}: {1}")]
+pub struct BadWebhook(String, String);
 
-/// `bus`, which also posts each alert that is published through it to `url`, as JSON.
-pub fn with_webhook(bus: Arc<dyn Bus>, url: &str) -> Result<Arc<dyn Bus>, BadWebhook> {
-    let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.ok_or_else(|| BadWebhook("write it like https://example.com/hook".into()))?;
-    // A redirect would turn the post into a GET, and that would pass for a delivery.
-    let client = Client::builder().timeout(TIMEOUT).redirect(Policy::none()).build();
-    let client = client.map_err(|error| BadWebhook(error.without_url().to_string()))?;
-    Ok(Arc::new(Webhook { bus, client, url }))
+/// The webhooks that a process knows. By default there are none.
+#[derive(Default)]
+pub struct Webhooks {
+    /// By the name of its variable.
+    all: BTreeMap<String, (Client, Url)>,
 }
 
-struct Webhook {
-    bus: Arc<dyn Bus>,
-    client: Client,
-    url: Url,
+impl fmt::Debug for Webhooks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.all.keys()).finish()
+    }
 }
 
-impl Webhook {
-    async fn post(&self, Alert { dataset, kind, message }: &Alert) {
-        // Chat services show `text`.
-        let text = format!("{dataset}: {message}");
-        let body =
-            serde_json::json!({"dataset": dataset, "kind": kind, "message": message, "text": text});
-        for attempt in 1..=ATTEMPTS {
-            let request =
-                self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
-            let failure = match request.body(body.to_string()).send().await {
-                Ok(reply) if reply.status().is_success() => return,
-                Ok(reply) => reply.status().to_string(),
-                Err(error) => error.without_url().to_string(),
-            };
-            if attempt == ATTEMPTS {
-                tracing::warn!(dataset, kind, failure, "the webhook did not take an alert");
-            } else {
-                tokio::time::sleep(PAUSE * attempt).await;
+impl Webhooks {
+    /// The variable with the lake's own webhook. That of a receiver has `_` and its name after this.
+    pub const VARIABLE: &str = "WEIR_ALERT_WEBHOOK";
+
+    /// Those among some `variables` of the environment.
+    pub fn among(variables: impl Iterator<Item = (String, String)>) -> Result<Self, BadWebhook> {
+        let mut all = BTreeMap::new();
+        for (name, url) in variables {
+            if !name.starts_with(Self::VARIABLE) || url.is_empty() {
+                continue;
             }
+            let bad = |why: String| BadWebhook(name.clone(), why);
+            let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url = url.ok_or_else(|| bad("write it like https://example.com/hook".into()))?;
+            // A redirect would turn the post into a GET, and that would pass for a delivery.
+            let client = Client::builder().timeout(TIMEOUT).redirect(Policy::none()).build();
+            let client = client.map_err(|error| bad(error.without_url().to_string()))?;
+            all.insert(name, (client, url));
+        }
+        Ok(Self { all })
+    }
+
+    /// The variable with the webhook of `receiver`.
+    pub fn variable_of(receiver: &str) -> String {
+        format!("{}_{}", Self::VARIABLE, receiver.to_uppercase())
+    }
+
+    fn of(&self, receiver: Option<&str>) -> Option<&(Client, Url)> {
+        self.all.get(&receiver.map_or(Self::VARIABLE.to_owned(), Self::variable_of))
+    }
+
+    /// Whether it has the webhook of `receiver`, or with none, the lake's own.
+    pub fn has(&self, receiver: Option<&str>) -> bool {
+        self.of(receiver).is_some()
+    }
+
+    /// Posts `alert` there once. The error says what went wrong, and never where.
+    pub async fn post(&self, receiver: Option<&str>, alert: &Alert) -> Result<(), String> {
+        let unset = || format!("{} is not set", Self::variable_of(receiver.unwrap_or_default()));
+        let (client, url) = self.of(receiver).ok_or_else(unset)?;
+        let request = client.post(url.clone()).header(CONTENT_TYPE, "application/json");
+        match request.body(body(alert, url).to_string()).send().await {
+            Ok(reply) if reply.status().is_success() => Ok(()),
+            Ok(reply) => Err(reply.status().to_string()),
+            Err(error) => Err(error.without_url().to_string()),
         }
     }
 }
 
-#[async_trait]
-impl Bus for Webhook {
-    async fn publish(&self, event: Event) -> Result<(), BusError> {
-        // Whether or not the broker is up: that is when someone most needs to hear.
-        if let Event::Alert(alert) = &event {
-            self.post(alert).await;
-        }
-        self.bus.publish(event).await
+/// Slack shows `text`, and Teams the card.
+fn body(Alert { dataset, kind, message, id }: &Alert, url: &Url) -> Value {
+    let text = format!("{dataset}: {message}");
+    // Slack would take a file's name such as `<!channel>` for a mention.
+    let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let mut body =
+        json!({"id": id, "dataset": dataset, "kind": kind, "message": message, "text": escaped});
+    // Slack has `attachments` of another shape.
+    if !url.host_str().is_some_and(|host| host.starts_with("hooks.slack")) {
+        let run = json!({"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text}]});
+        let card = json!({"type": "AdaptiveCard", "version": "1.2", "body": [run]});
+        body["type"] = "message".into();
+        body["attachments"] =
+            json!([{"contentType": "application/vnd.microsoft.card.adaptive", "content": card}]);
     }
+    body
+}
 
-    fn is_durable(&self) -> bool {
-        self.bus.is_durable()
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    fn is_up(&self) -> bool {
-        self.bus.is_up()
-    }
-
-    fn subscribe(&self, service: &'static str, topic: Topic) -> BoxStream<'static, Delivery> {
-        self.bus.subscribe(service, topic)
-    }
-
-    async fn dead_letters(&self) -> Result<Vec<DeadLetter>, BusError> {
-        self.bus.dead_letters().await
-    }
-
-    async fn put_back(&self, id: u64) -> Result<bool, BusError> {
-        self.bus.put_back(id).await
-    }
-
-    async fn discard(&self, id: u64) -> Result<bool, BusError> {
-        self.bus.discard(id).await
+    #[test]
+    fn a_name_stays_text_in_slack_and_in_teams() {
+        let message = "<!channel>.csv".to_owned();
+        let alert = Alert { dataset: "a.b".into(), message, ..Alert::default() };
+        let slack = body(&alert, &"https://hooks.slack.com/services/x".parse().unwrap());
+        assert_eq!(slack["text"], "a.b: &lt;!channel&gt;.csv");
+        assert_eq!(slack.get("attachments"), None);
+        let teams = body(&alert, &"https://example.com/x".parse().unwrap());
+        let run = &teams["attachments"][0]["content"]["body"][0]["inlines"][0];
+        assert_eq!(run["text"], "a.b: <!channel>.csv");
     }
 }

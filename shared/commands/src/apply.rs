@@ -12,6 +12,7 @@ use weir_store::{Error, Result, TableNo, keys};
 use crate::{
     Asker, Commands,
     lineage::{self, Draft},
+    references,
     rewrite::Rewrite,
 };
 
@@ -122,6 +123,7 @@ impl Commands {
         // A query on a file that did not parse would only repeat that mistake.
         if mistakes.is_empty() {
             parsed = lineage::plan(self, parsed).await?;
+            mistakes = Box::pin(references::check(self, &parsed)).await?;
         } else {
             parsed.retain(|draft| draft.definition.gold.is_none());
         }

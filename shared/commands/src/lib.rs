@@ -2,6 +2,7 @@
 //!
 //! Nothing here changes a row. A request to do so is recorded, and the services carry it out.
 
+mod alerts;
 mod apply;
 mod check;
 mod corrections;
@@ -15,6 +16,7 @@ mod local;
 mod pins;
 mod put;
 mod rebuild;
+mod references;
 mod rewrite;
 mod tables;
 

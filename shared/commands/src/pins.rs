@@ -95,8 +95,8 @@ impl Commands {
         pin: &Pin,
     ) -> Result<Vec<SourcePin>> {
         let read_by = async |dataset: &Dataset, table, version| {
-            let commit = dataset.delta(table).log.commit_of(version).await?;
-            Ok::<_, Error>(commit.note.lineage.basis.into_iter().flat_map(|basis| basis.sources))
+            let run = dataset.computed_by(table, version).await?;
+            Ok::<_, Error>(run.into_iter().flat_map(|(_, basis)| basis.sources))
         };
         let (holder, mut pinned) = (holder_for(&dataset.name, pin), Vec::<SourcePin>::new());
         let mut left = Vec::from_iter(read_by(dataset, table, pin.version).await?);

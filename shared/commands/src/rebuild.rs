@@ -37,8 +37,8 @@ impl Commands {
             // The version first, the sandbox second: it then has every entry that the
             // version has applied.
             let read = delta.latest().await?;
-            let sandbox =
-                Box::pin(Sandbox::of(&dataset.lake, &[dataset.name.clone()].into())).await?;
+            let names = self.and_its_sources(&dataset.name).await?;
+            let sandbox = Box::pin(Sandbox::of(&dataset.lake, &names)).await?;
             let copy = Datasets::new(sandbox.lake());
             let replayed =
                 Box::pin(self.replay(&copy, &copy.get(&dataset.name), table, &read, asker)).await?;

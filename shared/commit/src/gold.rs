@@ -145,3 +145,16 @@ pub struct Restore {
     /// The decision that asked for it.
     pub decision: u64,
 }
+
+/// How to publish the run of the dataset `name` that has failed the checks `names`.
+pub fn way_to_waive(name: &DatasetName, names: &[String]) -> String {
+    let is_plain = |it: &str| it.chars().all(|it| it.is_alphanumeric() || it == '_');
+    let option = |it: &String| match is_plain(it) {
+        true => format!(" --waive {it}"),
+        false => format!(" --waive '{}'", it.replace('\'', r"'\''")),
+    };
+    match String::from_iter(names.iter().map(option)) {
+        none if none.is_empty() => format!("`weir refresh {name}` checks it again"),
+        options => format!("`weir approve {name}{options} --reason TEXT` publishes it anyway"),
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use weir_dataset::Definition;
-use weir_journal::TableEntry;
+use weir_journal::{TableEntry, Unmatched};
 use weir_reader::{Detected, Division};
 use weir_store::{DeliveryId, Error, JobId, Result, RunId, TableNo};
 use weir_table::{DataFile, Partition};
@@ -231,4 +231,13 @@ pub struct Outcome {
     /// How each file was divided into rows, if it read all of them and recorded that.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub divisions: BTreeMap<String, Division>,
+    /// The rows that failed a reference, if it looked up values that no earlier job had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmatched: Option<Unmatched>,
+    /// What it brought of all that the dataset expects.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub came: Came,
 }
+
+/// Values or folders, by the [subject](weir_dataset::Expectation::subject) that they are of.
+pub type Came = BTreeMap<String, BTreeSet<String>>;

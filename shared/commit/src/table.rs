@@ -1,6 +1,9 @@
 //! A dataset's silver or gold tables, and Weir's note on each of their commits.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use chrono::{DateTime, Utc};
 use quick_cache::sync::Cache;
@@ -40,6 +43,9 @@ pub struct DeltaNote {
     /// When the table last had new data.
     #[serde(default)]
     pub new_data: NewData,
+    /// When each thing that the dataset expects last came, as in a [`Came`](crate::Came).
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub last_came: BTreeMap<String, BTreeMap<String, DateTime<Utc>>>,
     /// What the circuit breaker has lately counted.
     #[serde(default)]
     pub window: Window,

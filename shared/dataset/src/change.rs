@@ -224,6 +224,8 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         description,
         classification,
         freshness,
+        expect,
+        alert_to,
         schema_v,
         source: _,
         columns: _,
@@ -255,9 +257,9 @@ fn settings(definition: &Definition) -> Vec<Setting> {
             Limits { record_size_bytes, columns, json_depth, decompression_ratio, partitions, cells },
         gold,
     } = definition;
-    let (sql, refresh, timeout, current) = match gold {
-        Some(Gold { sql, refresh, timeout, current }) => {
-            (Some(sql), *refresh, Some(*timeout), *current)
+    let (sql, refresh, schedule, timeout, current) = match gold {
+        Some(Gold { sql, refresh, schedule, timeout, current }) => {
+            (Some(sql), *refresh, schedule.as_ref(), Some(*timeout), *current)
         }
         None => Default::default(),
     };
@@ -279,6 +281,7 @@ fn settings(definition: &Definition) -> Vec<Setting> {
             ),
         ),
         additive("refresh", refresh.map(humantime::format_duration)),
+        additive("schedule", schedule),
         additive("timeout", timeout.map(humantime::format_duration)),
         additive("assertions", list(assertions)),
         additive("current", Some(current)),
@@ -305,6 +308,8 @@ fn settings(definition: &Definition) -> Vec<Setting> {
         additive("description", description.as_ref()),
         additive("classification", classification.as_ref()),
         additive("freshness", freshness.map(humantime::format_duration)),
+        additive("expect", list(expect)),
+        additive("alert_to", alert_to.as_ref()),
         additive("quarantine.alert_share", Some(alert_share)),
         additive("quarantine.max_attempts", Some(max_attempts)),
         additive("breaker.same_error", Some(same_error)),
@@ -398,6 +403,7 @@ fn column_settings(column: &Column, definition: &Definition) -> Vec<Setting> {
         min,
         max,
         pattern,
+        references,
         format,
         epoch,
         currency,
@@ -417,6 +423,7 @@ fn column_settings(column: &Column, definition: &Definition) -> Vec<Setting> {
         additive("min", min.as_ref()),
         additive("max", max.as_ref()),
         additive("pattern", pattern.as_ref()),
+        additive("references", references.as_ref()),
         additive("format", format.as_ref()),
         additive("epoch", epoch.map(Keyword::word)),
         additive(

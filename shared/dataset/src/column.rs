@@ -7,9 +7,9 @@ use regex::Regex;
 use schemars::JsonSchema;
 use weir_value::{BinaryEncoding, ColumnType, Currencies, DateFormat, EpochUnit};
 
-use crate::Literal;
 use crate::json_schema::{OneOf, Scalar, column_type};
 use crate::sql::Expression;
+use crate::{DatasetName, Literal};
 
 /// A column of the table.
 #[derive(Clone, Debug, PartialEq, JsonSchema)]
@@ -36,6 +36,9 @@ pub struct Column {
     /// A regular expression that the whole of a string must match.
     #[schemars(with = "Option<String>")]
     pub pattern: Option<Pattern>,
+    /// The column of another dataset that must have its value, such as `shop.stores.store_id`.
+    #[schemars(with = "Option<String>")]
+    pub references: Option<Reference>,
     /// The only spelling of a date or timestamp, such as `%d/%m/%Y`.
     #[schemars(with = "Option<String>")]
     pub format: Option<DateFormat>,
@@ -83,6 +86,7 @@ impl Column {
             min: None,
             max: None,
             pattern: None,
+            references: None,
             format: None,
             epoch: None,
             currency: None,
@@ -105,6 +109,37 @@ impl Column {
     /// Whether its `expr` reads the name of the file.
     pub fn reads_source(&self) -> bool {
         self.expr.iter().flat_map(Expression::columns).any(|name| name == crate::system::SOURCE)
+    }
+}
+
+/// A column of a dataset. It displays as it is written.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reference {
+    /// The dataset.
+    pub dataset: DatasetName,
+    /// The column's name, or one that it has had.
+    pub column: String,
+}
+
+impl Reference {
+    /// Whether values of this type can be looked up.
+    pub fn suits(column_type: ColumnType) -> bool {
+        !matches!(column_type, ColumnType::Float64 | ColumnType::Json | ColumnType::Nested(_))
+    }
+
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let parts = text.rsplit_once('.').filter(|(_, column)| !column.is_empty());
+        let reference = parts.and_then(|(dataset, column)| {
+            Some(Self { dataset: dataset.parse().ok()?, column: column.to_owned() })
+        });
+        reference
+            .ok_or_else(|| format!("{text:?} names no column; write it like shop.stores.store_id"))
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.dataset, self.column)
     }
 }
 

@@ -12,8 +12,8 @@ use crate::json_schema::{OneOf, Scalar};
 use crate::keyword::Keyword;
 use crate::sql::{Expression, Scope};
 use crate::{
-    Approval, Breaker, Column, Compaction, Cutoff, DatasetName, Fields, Gold, NewColumns,
-    Retention, Source, Write, header_key,
+    Approval, Breaker, Column, Compaction, Cutoff, DatasetName, Expectation, Fields, Gold,
+    NewColumns, Reference, Retention, Source, Write, header_key,
 };
 
 /// A dataset: what its table holds, how its files are read and which rows are good.
@@ -35,6 +35,11 @@ pub struct Definition {
     /// How often new data is expected, such as `1d` or `15m`.
     #[schemars(with = "Option<String>")]
     pub freshness: Option<Duration>,
+    /// What should keep coming, by a calendar or for each value of a column or a folder.
+    #[schemars(with = "Option<Vec<Expectation>>")]
+    pub expect: Vec<Expectation>,
+    /// Who gets its alerts. With `sales`, they are posted to `WEIR_ALERT_WEBHOOK_SALES`.
+    pub alert_to: Option<String>,
     /// The number of its table. A higher one builds a new table beside the old.
     #[schemars(with = "Option<u32>", range(min = 1))]
     pub schema_v: u32,
@@ -116,6 +121,11 @@ impl Definition {
         self.columns.iter().position(|column| {
             column.aliases.iter().chain([&column.name]).any(|name| header_key(name) == field)
         })
+    }
+
+    /// Each column that refers to another, with that one.
+    pub fn references(&self) -> impl Iterator<Item = (&str, &Reference)> {
+        self.columns.iter().filter_map(|column| Some((&*column.name, column.references.as_ref()?)))
     }
 
     /// Every rule that a row is validated against: those declared, and that of the cutoff.
@@ -261,7 +271,12 @@ pub struct Quarantine {
 impl Quarantine {
     /// Whether a delivery of `received` rows with this many `rejected` needs attention.
     pub fn is_alarming(&self, rejected: u64, received: u64) -> bool {
-        rejected as f64 > self.alert_share * received as f64
+        rejected > self.most_rejected(received)
+    }
+
+    /// How many of `received` rows may be rejected before their delivery needs attention.
+    pub fn most_rejected(&self, received: u64) -> u64 {
+        (self.alert_share * received as f64) as u64
     }
 }
 

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 
+use crate::Calendar;
+
 /// How a gold dataset is computed from others.
 #[derive(Clone, Debug, PartialEq, Eq, JsonSchema)]
 pub struct Gold {
@@ -12,6 +14,8 @@ pub struct Gold {
     /// The least time between two runs of the query, such as `1h`.
     #[schemars(with = "Option<String>")]
     pub refresh: Option<Duration>,
+    /// When the query runs, in place of whenever a source changes.
+    pub schedule: Option<Calendar>,
     /// The longest that the query, or an assertion, may take; `1h` by default.
     #[schemars(with = "Option<String>")]
     pub timeout: Duration,

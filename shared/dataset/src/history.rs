@@ -46,6 +46,7 @@ impl Definition {
             "owner": self.owner,
             "steward": self.steward,
             "classification": self.classification,
+            "alert_to": self.alert_to,
             "schema_v": self.schema_v,
             "iceberg": self.iceberg,
             "retention": {

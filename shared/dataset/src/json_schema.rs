@@ -92,6 +92,8 @@ mod tests {
         for (pointer, yaml) in [
             ("", "zzz: 1"),
             ("/properties/assertions/items", "sql: x\nassertions: [{zzz: 1}]"),
+            ("/properties/expect/items", "expect: [{zzz: 1}]"),
+            ("/properties/schedule", "sql: x\nschedule: {zzz: 1}"),
             ("/properties/source", "source: {zzz: 1}"),
             ("/properties/columns/items", "columns: [{zzz: 1}]"),
             ("/properties/rules/items", "rules: [{zzz: 1}]"),

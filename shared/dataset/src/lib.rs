@@ -3,10 +3,12 @@
 //! [`Definition::parse`] is the way in. It reports every mistake in a file at once, and a
 //! definition that it returns is consistent: its SQL plans, and every column it names exists.
 
+mod calendar;
 mod change;
 mod column;
 mod definition;
 mod delimiter;
+mod expectation;
 mod feed;
 mod fields;
 mod gold;
@@ -24,12 +26,14 @@ mod source;
 pub mod sql;
 pub mod system;
 
+pub use calendar::{Calendar, Deadline};
 pub use change::Change;
-pub use column::{Column, Pattern, header_key};
+pub use column::{Column, Pattern, Reference, header_key};
 pub use definition::{
     Assertion, DatePart, Definition, Limits, Otherwise, Partition, Quarantine, Rule,
 };
 pub use delimiter::Delimiter;
+pub use expectation::Expectation;
 pub use feed::Feed;
 pub use fields::{Fields, id_count, widens};
 pub use gold::Gold;

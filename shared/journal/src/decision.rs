@@ -92,6 +92,9 @@ pub enum Action {
     Retry {
         /// The rows.
         rows: Rows,
+        /// Whether it counts as no attempt, as Weir asked for it when a reference gained their values.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_free: bool,
     },
     /// Validate quarantined rows again with other values.
     Fix {
@@ -285,7 +288,7 @@ impl Action {
     /// The rows of `delivery` that it names.
     pub fn rows_of(&self, delivery: DeliveryId) -> RowSet {
         match self {
-            Self::Retry { rows } | Self::Review { rows, .. } | Self::Delete { rows, .. } => {
+            Self::Retry { rows, .. } | Self::Review { rows, .. } | Self::Delete { rows, .. } => {
                 rows.get(&delivery).cloned().unwrap_or_default()
             }
             Self::Fix { amendments, .. } => {

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use weir_store::{ArrivalId, DeliveryId, RunId, TableNo, digest};
 
-use crate::{Action, Arrival, Decision, Delivery, Holds, Trip, layout};
+use crate::{Action, Arrival, Decision, Delivery, Holds, Lookup, Trip, layout};
 
 /// One thing that was asked of a dataset, or that a replay could not work out again.
 ///
@@ -57,6 +57,13 @@ pub enum Entry {
     },
     /// Some deliveries of a job wait for a person.
     Holds(Arc<Holds>),
+    /// What the jobs of a run found in the tables that their columns refer to.
+    Lookups {
+        /// The table whose jobs those are.
+        schema_v: u32,
+        /// One for each delivery of each job.
+        lookups: Vec<Lookup>,
+    },
     /// The circuit breaker opens.
     Trip(Trip),
     /// A gold run waits for approval, or has failed. It takes the place of any before it.
@@ -87,6 +94,8 @@ pub(crate) enum Key<'a> {
     Delivery(DeliveryId),
     /// The deliveries whose state a decision changes.
     Decided(DeliveryId),
+    /// The lookups for the jobs of an entry.
+    Lookup(u64),
     /// A name in landing.
     Name(&'a str),
     Arrival(ArrivalId),
@@ -103,6 +112,7 @@ impl Key<'_> {
         digest(&match self {
             Self::Delivery(id) => id.to_string(),
             Self::Decided(id) => format!("decided {id}"),
+            Self::Lookup(entry) => format!("lookup {entry}"),
             Self::Name(name) => format!("name {name}"),
             Self::Arrival(id) => format!("arrival {id}"),
             Self::Content(hash) => format!("content {hash}"),
@@ -165,6 +175,9 @@ impl Entry {
         }
         if let Self::Decision { deliveries, .. } = self {
             keys.extend(deliveries.iter().map(|id| Key::Decided(*id).hash()));
+        } else if let Self::Lookups { lookups, .. } = self {
+            keys.extend(lookups.iter().map(|it| Key::Lookup(it.entry).hash()));
+            keys.dedup();
         }
         keys
     }

@@ -47,7 +47,7 @@ impl Fold {
         self.end += 1;
         let entry = self.end;
         match next {
-            Entry::Deliveries { .. } => {}
+            Entry::Deliveries { .. } | Entry::Lookups { .. } => {}
             &Entry::Definition { record } => self.revisions.push(Pointer { entry, record }),
             Entry::NewColumns { .. } => {
                 self.revisions.push(Pointer { entry, record: 0 });

@@ -22,9 +22,9 @@ pub enum Hold {
     },
     /// It failed an assertion.
     Assertion {
-        /// The assertion's name.
+        /// The name of each that it failed, joined by "and".
         assertion: String,
-        /// Whether its query gave an error, and no answer.
+        /// Whether their queries gave an error, and no answer.
         has_error: bool,
     },
     /// The circuit breaker is open.
@@ -94,6 +94,20 @@ impl std::fmt::Display for Hold {
 }
 
 impl Hold {
+    /// What a person can do about it on `delivery` of `dataset`, as the end of a sentence.
+    pub fn way_out(&self, dataset: &weir_dataset::DatasetName, delivery: DeliveryId) -> String {
+        let name = format!("{dataset} --delivery {delivery}");
+        match self {
+            Self::Breaker | Self::Queued => String::new(),
+            Self::Renumbered => format!(
+                "; declare `source` settings that divide it as before and run `weir approve \
+                 {name}`, or hand in a corrected file with `weir retract --replace-with`"
+            ),
+            Self::Failed => format!("; `weir approve {name}` tries again"),
+            _ => format!("; `weir approve {name}` or `weir reject {name}`"),
+        }
+    }
+
     /// Whether it says only that one table cannot read the delivery, and nothing against its rows.
     pub fn is_fault(&self) -> bool {
         matches!(self, Self::Renumbered | Self::Failed)

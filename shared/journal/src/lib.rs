@@ -18,6 +18,7 @@ pub mod layout;
 mod lookup;
 mod ranges;
 mod row_set;
+mod unmatched;
 
 pub use crate::{
     catalog::{Act, Catalog, Planned, Revision, RevisionKind, TableEntry, Zone, with_new_columns},
@@ -32,4 +33,5 @@ pub use crate::{
     journal::Journal,
     ranges::Ranges,
     row_set::RowSet,
+    unmatched::{Lookup, Unmatched},
 };

@@ -9,7 +9,7 @@ use weir_store::{ArrivalId, DeliveryId, Error, Result, each, keys};
 
 use crate::{
     Arrival, Decision, Decisions, Delivery, DeliveryDecisions, Entry, Fold, Holds, Journal,
-    entry::Key,
+    Unmatched, entry::Key,
 };
 
 /// Entries are read this many at a time, where all are wanted.
@@ -144,6 +144,27 @@ impl Journal {
                 self.entry(n).await?.arrivals().iter().rfind(|it| it.name == name)
             {
                 return Ok(Some(arrival.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The rows of `delivery` that failed a reference when the job for `entry` was first done in
+    /// `schema_v`, if it has been.
+    pub async fn unmatched(
+        &self,
+        fold: &Fold,
+        schema_v: u32,
+        entry: u64,
+        delivery: DeliveryId,
+    ) -> Result<Option<Unmatched>> {
+        for n in self.mentions(fold, vec![Key::Lookup(entry)]).await?.concat() {
+            if let Entry::Lookups { schema_v: of, lookups } = &*self.entry(n).await?
+                && *of == schema_v
+                && let Some(it) =
+                    lookups.iter().find(|it| (it.entry, it.delivery) == (entry, delivery))
+            {
+                return Ok(Some(it.unmatched.clone()));
             }
         }
         Ok(None)

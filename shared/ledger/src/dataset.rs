@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use tokio::sync::broadcast::Sender;
-use weir_bus::Event;
+use weir_bus::{Event, Webhooks};
 use weir_commit::{DeltaTable, DeltaVersion};
 use weir_dataset::{DatasetName, Definition};
 use weir_journal::{Amendment, Journal, TableEntry};
@@ -18,7 +18,7 @@ use weir_store::{
     keys::{self, Keys},
 };
 
-use crate::{Copying, Staging};
+use crate::{Copying, Referenced, Staging};
 
 /// How many copies may have begun that no validator has heard of yet.
 const COPIES: usize = 16;
@@ -30,12 +30,18 @@ pub struct Datasets {
     lake: Lake,
     opened: Arc<Mutex<BTreeMap<DatasetName, Arc<Dataset>>>>,
     pub(crate) copies: Sender<Arc<Copying>>,
+    pub(crate) webhooks: Arc<Webhooks>,
 }
 
 impl Datasets {
     /// The datasets of `lake`.
     pub fn new(lake: Lake) -> Self {
-        Self { lake, opened: Arc::default(), copies: Sender::new(COPIES) }
+        Self { lake, opened: Arc::default(), copies: Sender::new(COPIES), webhooks: Arc::default() }
+    }
+
+    /// The datasets of `lake`, whose alerts are also posted to `webhooks`.
+    pub fn with_webhooks(lake: Lake, webhooks: Webhooks) -> Self {
+        Self { webhooks: Arc::new(webhooks), ..Self::new(lake) }
     }
 
     /// The lake they are in.
@@ -55,7 +61,7 @@ impl Datasets {
 
     /// The dataset `name`, registered or not.
     pub fn get(&self, name: &DatasetName) -> Arc<Dataset> {
-        let open = || Arc::new(Dataset::new(self.lake.clone(), name.clone(), self.copies.clone()));
+        let open = || Arc::new(Dataset::new(self, name.clone()));
         self.opened.lock().entry(name.clone()).or_insert_with(open).clone()
     }
 
@@ -94,20 +100,25 @@ pub struct Dataset {
     /// Its two tables of rejected rows.
     pub quarantine: Quarantine,
     pub(crate) amendments: Cache<u64, Arc<[Amendment]>>,
+    /// The values of its columns that others refer to.
+    pub(crate) referenced: tokio::sync::Mutex<BTreeMap<String, Arc<Referenced>>>,
     pub(crate) tables: Mutex<BTreeMap<TableNo, Arc<DeltaTable>>>,
     pub(crate) copies: Sender<Arc<Copying>>,
+    pub(crate) webhooks: Arc<Webhooks>,
 }
 
 impl Dataset {
-    fn new(lake: Lake, name: DatasetName, copies: Sender<Arc<Copying>>) -> Self {
-        let keys = Keys::of(&name);
+    fn new(datasets: &Datasets, name: DatasetName) -> Self {
+        let (lake, keys) = (datasets.lake.clone(), Keys::of(&name));
         Self {
             journal: Journal::new(lake.clone(), name.clone()),
             staging: Staging::new(lake.clone(), keys.clone()),
             quarantine: Quarantine::new(lake.store(), &keys),
             amendments: Cache::new(CACHED_FIXES),
             tables: Mutex::default(),
-            copies,
+            referenced: Default::default(),
+            copies: datasets.copies.clone(),
+            webhooks: datasets.webhooks.clone(),
             name,
             keys,
             lake,

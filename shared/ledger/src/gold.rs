@@ -52,6 +52,26 @@ impl Dataset {
         Ok(lease.filter(|lease| lease.is_live(self.lake.now())).map(|lease| lease.taken_at))
     }
 
+    /// The run whose rows a `version` of a gold table has, and what that read.
+    pub async fn computed_by(
+        &self,
+        table: TableEntry,
+        mut version: u64,
+    ) -> Result<Option<(RunId, Basis)>> {
+        let delta = self.delta(table);
+        loop {
+            let last = delta.log.commit_of(version).await?.note.lineage.version;
+            let Some((_, manifest)) = delta.run_of(last).await? else { return Ok(None) };
+            match &manifest.purpose {
+                Purpose::Refresh(refresh) => {
+                    return Ok(Some((manifest.run, refresh.basis.clone())));
+                }
+                Purpose::Restore(restore) if restore.version < last => version = restore.version,
+                _ => return Ok(None),
+            }
+        }
+    }
+
     /// The run that `fold` holds beside `version` of a gold table, unless it has been overtaken.
     pub async fn pending_run(
         &self,

@@ -4,9 +4,11 @@
 //! entry is a [`Job`], which leaves a [`StagedJob`] in staging at each step. This crate also reads
 //! landing and bronze. What to write is for the services to decide.
 
+mod alerts;
 mod bronze;
 mod copying;
 mod dataset;
+mod expected;
 mod fix;
 mod freshness;
 mod gold;
@@ -17,14 +19,17 @@ mod links;
 mod pin;
 mod promotion;
 mod reading;
+mod referenced;
 mod staging;
 mod stored;
 mod sweeps;
 
 pub use crate::{
+    alerts::{Alert, Cause, NewAlert, Subject},
     bronze::{Bronze, refusal},
     copying::{Copying, Tee},
     dataset::{Dataset, Datasets},
+    expected::Late,
     fix::Fixes,
     freshness::Freshness,
     gold::{GoldDecisions, GoldInUse},
@@ -34,6 +39,7 @@ pub use crate::{
     pin::Pin,
     promotion::Shortfall,
     reading::{ReadSettings, Scan},
+    referenced::{REFERENCE, Referenced, each_text, fingerprint},
     staging::{FAILED, RENUMBERED, Scope, Staged, StagedJob, Staging},
     stored::Snapshot,
     sweeps::Sweeps,

@@ -8,8 +8,8 @@ use std::{
 use chrono::{DateTime, Utc};
 use quick_cache::sync::Cache;
 use serde::{Deserialize, Serialize};
-use weir_commit::{Account, DeltaTable, Manifest, Operation, Tally};
-use weir_journal::Held;
+use weir_commit::{Account, Came, DeltaTable, Manifest, Operation, Tally};
+use weir_journal::{Held, Unmatched};
 use weir_reader::{Detected, Division, Refusal};
 use weir_store::{
     CONCURRENT_REQUESTS, DeliveryId, JobId, Lake, ObjectMeta, Result, RunId, TableNo, each,
@@ -60,6 +60,9 @@ pub struct Staged {
     pub partitions: BTreeSet<Partition>,
     /// The [marks](weir_commit::superseded_files::Mark).
     pub marks: Vec<DataFile>,
+    /// The rows that are rejected only until a reference has their value, if assertions will read them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waiting: Vec<DataFile>,
     /// A reject record for each row that is rejected, or no longer is.
     pub reject_records: Vec<DataFile>,
     /// The text of rows that seem to repeat a key, as reject records that lack a reason.
@@ -74,6 +77,12 @@ pub struct Staged {
     /// How each file was divided into rows, if it read all of them.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub divisions: BTreeMap<String, Division>,
+    /// See [`Outcome::unmatched`](weir_commit::Outcome::unmatched).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unmatched: Option<Unmatched>,
+    /// What it brings of all that the dataset expects.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub came: Came,
     /// Whether it [pinned](crate::ReadSettings::pinned) what an earlier job had detected.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_pinned: bool,
@@ -95,12 +104,15 @@ impl Staged {
             rows: Vec::new(),
             partitions: BTreeSet::new(),
             marks: Vec::new(),
+            waiting: Vec::new(),
             reject_records: Vec::new(),
             quotes: Vec::new(),
             reasons: BTreeMap::new(),
             warnings: BTreeMap::new(),
             detected: BTreeMap::new(),
             divisions: BTreeMap::new(),
+            unmatched: None,
+            came: Came::new(),
             is_pinned: false,
             passed_over: None,
         }

@@ -25,6 +25,7 @@ mod prune;
 mod reader;
 mod spelling;
 mod tables;
+pub mod trace;
 mod travel;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};

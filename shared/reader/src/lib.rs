@@ -63,6 +63,6 @@ pub use infer::{InferError, field_keys, infer, plain_words};
 pub use input::{Input, LocalFile};
 pub use origin::{Origin, added_by_origin};
 pub use reader::{Reader, originals};
-pub use reject::{Original, Reason, Reject};
+pub use reject::{Original, Reason, Reject, quote};
 pub use unvalidated::Unvalidated;
 pub use validate::Chunk;

@@ -40,15 +40,20 @@ pub struct Reason {
     pub column: Option<String>,
     /// The cause and the way out. It may quote the row's values, so it is not for logs.
     pub message: String,
+    /// The value that a reference lacks, if that is the fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
 }
 
 impl Reason {
-    pub(crate) fn of_row(rule: &str, message: String) -> Self {
-        Self { rule: rule.to_owned(), column: None, message }
+    /// A fault of the row as a whole.
+    pub fn of_row(rule: &str, message: String) -> Self {
+        Self { rule: rule.to_owned(), column: None, message, value: None }
     }
 
-    pub(crate) fn of_column(rule: &str, column: &str, message: String) -> Self {
-        Self { rule: rule.to_owned(), column: Some(column.to_owned()), message }
+    /// A fault of one value.
+    pub fn of_column(rule: &str, column: &str, message: String) -> Self {
+        Self { column: Some(column.to_owned()), ..Self::of_row(rule, message) }
     }
 
     pub(crate) fn too_large(limits: &Limits) -> Self {
@@ -59,7 +64,7 @@ impl Reason {
 }
 
 /// A value as a message shows it: in quotes, on one line and not too long.
-pub(crate) fn quote(value: &str) -> String {
+pub fn quote(value: &str) -> String {
     let shown = &value[..value.floor_char_boundary(QUOTED_BYTES)];
     format!("{shown:?}{}", if shown.len() < value.len() { "…" } else { "" })
 }

@@ -304,7 +304,7 @@ impl RowValidator {
                 };
                 let column =
                     (rule.check.columns().len() == 1).then(|| rule.check.columns()[0].clone());
-                findings.add(row, Reason { rule: rule.name.clone(), column, message });
+                findings.add(row, Reason { column, ..Reason::of_row(&rule.name, message) });
             }
         }
         Ok(warned)

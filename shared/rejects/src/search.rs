@@ -124,6 +124,14 @@ impl Counts {
         self.stretches.iter().map(|stretch| stretch.places.len() as u64).sum()
     }
 
+    /// The deliveries that they are of, each with the last version that rejected one of them.
+    pub fn deliveries(&self) -> Result<BTreeMap<DeliveryId, u64>> {
+        let of = |Stretch { version, origin: (_, delivery), .. }: &Stretch| {
+            Ok((delivery.parse().map_err(Error::internal)?, version.0.cast_unsigned()))
+        };
+        self.stretches.iter().rev().map(of).collect()
+    }
+
     /// The reject records for `take` rows after the first `skip`, each as a batch of one row.
     pub async fn page(&self, skip: usize, take: usize) -> Result<Vec<RecordBatch>> {
         let all = self

@@ -219,8 +219,8 @@ async fn decision(dataset: &Dataset, n: u64) -> Result<AuditEntry> {
     let count = |rows: &Rows| some(rows.values().map(RowSet::len).sum());
     let files = listed(deliveries).await?;
     let detail = match action {
-        Action::Retry { rows } if rows.is_empty() => files,
-        Action::Retry { rows } | Action::Review { rows, .. } => {
+        Action::Retry { rows, .. } if rows.is_empty() => files,
+        Action::Retry { rows, .. } | Action::Review { rows, .. } => {
             format!("{} of {files}", count(rows))
         }
         Action::Fix { amendments, .. } => format!("{} of {files}", some(amendments.len() as u64)),

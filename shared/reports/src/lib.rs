@@ -19,10 +19,12 @@ mod file_path;
 mod gauges;
 mod gold_status;
 mod gold_tables;
+mod gold_trace;
 mod history;
 mod iceberg;
 mod outline;
 mod overview;
+mod partition;
 mod pending;
 mod profile;
 mod recipes;
@@ -53,9 +55,11 @@ pub use crate::{
     gauges::LakeGauges,
     gold_status::GoldStatus,
     gold_tables::{GoldTable, row_count, running_since},
+    gold_trace::{TracedFile, VersionTrace},
     history::{AuditEntry, GoldRun, History, Version},
     outline::{Check, Rules, Sources, Storage},
     overview::{Overview, Unclaimed},
+    partition::parse_partition,
     pending::{Pending, pending},
     profile::{ColumnProfile, Common, Newest, Profile, Suggestion},
     recipes::Recipe,

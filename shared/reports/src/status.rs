@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer, ser};
 use weir_commit::{FileCounts, RowCounts};
 use weir_dataset::DatasetName;
 use weir_journal::{Catalog, Delivery, Held, Hold, TableEntry, Trip};
-use weir_ledger::{Dataset, Freshness, OpenWork};
+use weir_ledger::{Alert, Dataset, Freshness, OpenWork, Subject};
 use weir_reader::Refusal;
 use weir_store::{DeliveryId, Error, Result, each};
 
@@ -48,6 +48,8 @@ pub struct Status {
     pub classification: Option<String>,
     /// How long ago it had new data, against its target.
     pub freshness: Freshness,
+    /// Its open alerts, oldest first.
+    pub alerts: Vec<Alert>,
     /// Where it stands if a query computes it. It then has no ledger and no files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gold: Option<GoldStatus>,
@@ -79,6 +81,19 @@ pub struct Status {
     pub decisions_pending: u64,
     /// The live tables, the current one among them.
     pub tables: Vec<TableStatus>,
+}
+
+impl Status {
+    /// Whether one of its alerts tells of `subject`.
+    pub fn has_alert(&self, subject: Subject) -> bool {
+        self.alerts.iter().any(|alert| alert.subject == subject)
+    }
+
+    /// The message of one of its alerts, with the reason of a refusal, which no alert may quote.
+    pub fn told(&self, alert: &Alert) -> String {
+        let refused = self.refused.iter().find(|it| alert.subject == Subject::Refusal(it.delivery));
+        refused.map_or_else(|| alert.message.clone(), RefusedFile::told)
+    }
 }
 
 impl Serialize for Status {
@@ -164,6 +179,18 @@ pub struct TableStatus {
 }
 
 impl Reports {
+    /// The open alerts of one dataset, or of all.
+    pub async fn alerts(&self, name: Option<&DatasetName>) -> Result<Vec<Alert>> {
+        let names = match name {
+            Some(name) => {
+                self.datasets.get(name).journal.catalog().await.map(|_| vec![name.clone()])?
+            }
+            None => self.datasets.names().await?,
+        };
+        let of = |name| async move { self.datasets.get(name).alerts().await };
+        Ok(each(&names, of).await?.concat())
+    }
+
     /// Where a dataset stands.
     pub async fn status(&self, name: &DatasetName) -> Result<Status> {
         let dataset = self.datasets.get(name);
@@ -231,6 +258,7 @@ impl Reports {
             owner: definition.owner.clone(),
             classification: definition.classification.clone(),
             freshness: dataset.freshness(table, version).await?,
+            alerts: Box::pin(dataset.alerts()).await?,
             gold: if table.is_gold() { Some(GoldStatus::of(&dataset).await?) } else { None },
             rows,
             files,
@@ -244,11 +272,7 @@ impl Reports {
                 .filter(|field| definition.column_for(field).is_none())
                 .cloned()
                 .collect(),
-            stopped: (note.absences.iter().flat_map(|absences| &absences.columns))
-                .filter(|(_, absence)| absence.since.is_some() && !absence.approved)
-                .filter(|(column, _)| definition.column(column).is_some())
-                .map(|(column, _)| column.clone())
-                .collect(),
+            stopped: dataset.stopped_columns(table, version).await?,
             breaker: work.fold.breaker.clone(),
             definition_waiting: catalog.entry.waiting.is_some(),
             altering: dataset.is_altering(table, version).await?
@@ -266,6 +290,11 @@ impl HeldFile {
 }
 
 impl RefusedFile {
+    /// A sentence on it.
+    pub fn told(&self) -> String {
+        format!("{} was refused: {}", self.file, self.reason)
+    }
+
     pub(crate) async fn all(
         dataset: &Dataset,
         refused: Vec<(DeliveryId, Refusal)>,

@@ -279,9 +279,9 @@ impl Keys {
         self.zone("control/begun", format_args!("{table}.json"))
     }
 
-    /// What the last alert of one kind was about.
-    pub fn alerted(&self, kind: &str) -> Path {
-        self.zone("control/alerts", format_args!("{kind}.json"))
+    /// Its alerts.
+    pub fn alerts(&self) -> Path {
+        self.zone("control/alerts", format_args!("open.json"))
     }
 
     /// The root of the table of quarantined rows.

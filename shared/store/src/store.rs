@@ -109,6 +109,13 @@ impl Store {
         self.folder.as_ref().map(|folder| folder.path(key))
     }
 
+    /// How much room its disk has, if the lake is a folder.
+    pub fn free_bytes(&self) -> Option<u64> {
+        let disk = rustix::fs::statvfs(self.local_path(&keys::control())?).ok()?;
+        // Some file systems count no blocks at all.
+        (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
     /// Names a failed request.
     pub fn failure(&self, verb: &str, key: &Path, cause: object_store::Error) -> Error {
         let what = format!("cannot {verb} {}", self.url_of(key));

@@ -21,7 +21,6 @@ mod worker;
 
 use weir_bus::{Bus, BusError, Event};
 use weir_dataset::DatasetName;
-use weir_proto::Alert;
 
 pub use crate::debounce::Debounce;
 pub use crate::health::{Health, NotReady};
@@ -33,12 +32,6 @@ pub use crate::trace::is_idle;
 /// The dataset that an event names.
 pub fn dataset_of(event: &Event) -> Result<DatasetName, Malformed> {
     event.dataset().unwrap_or_default().parse().map_err(Malformed::new)
-}
-
-/// Tells the log and the bus that something needs a person. `message` must hold no row value.
-pub async fn alert(bus: &dyn Bus, dataset: &DatasetName, kind: &str, message: String) {
-    tracing::warn!(%dataset, kind, "{message}");
-    wake(bus, Alert { dataset: dataset.to_string(), kind: kind.to_owned(), message }).await;
 }
 
 /// Publishes a wake-up call. A failure is only logged, since the next sweep finds the same work.

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use weir_bus::{Event, Topic};
+use weir_dataset::DatasetName;
 
 /// One idempotent step, and the ways to learn that it needs taking.
 #[async_trait]
@@ -27,6 +28,11 @@ pub trait Service: Send + Sync + 'static {
     /// How many steps may run at once, unless [`Settings`](crate::Settings) say otherwise.
     fn concurrency(&self) -> usize {
         4
+    }
+
+    /// The dataset that a task is for, if it is for one.
+    fn dataset(_: &Self::Task) -> Option<&DatasetName> {
+        None
     }
 
     /// The tasks that an event asks for. Its message is acked when they have all succeeded.

@@ -104,6 +104,8 @@ impl<'a> Book<'a> {
             warnings: staged.warnings.clone(),
             detected: staged.detected.clone(),
             divisions: staged.divisions.clone(),
+            unmatched: staged.unmatched.clone(),
+            came: staged.came.clone(),
         };
         let definition = run.dataset.journal.definition(staged.operation.definition).await?;
         let frees_keys = staged.operation.kind == OperationKind::Withdraw;
@@ -219,12 +221,12 @@ fn reason(conflict: &Conflict, file: &str, key: &[String]) -> Reason {
     let row = conflict.holder.1;
     if conflict.is_repeat {
         let message = format!("it repeats row {row} of {file} exactly");
-        return Reason { rule: "repeat".into(), column: None, message };
+        return Reason::of_row("repeat", message);
     }
     let message = format!(
         "row {row} of {file} has the same {} and other values; fix the key, or condemn this row",
         key.join(" and ")
     );
     let column = key.first().filter(|_| key.len() == 1).cloned();
-    Reason { rule: "conflict".into(), column, message }
+    Reason { column, ..Reason::of_row("conflict", message) }
 }

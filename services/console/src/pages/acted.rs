@@ -29,6 +29,8 @@ pub(crate) enum Verb {
     Cancel,
     Approve,
     Reject,
+    Waive,
+    Acknowledge,
 }
 
 impl Verb {
@@ -42,6 +44,8 @@ impl Verb {
             Self::Cancel,
             Self::Approve,
             Self::Reject,
+            Self::Waive,
+            Self::Acknowledge,
         ];
         all.into_iter().find(|verb| verb.name().eq_ignore_ascii_case(name))
     }
@@ -63,6 +67,8 @@ impl Verb {
             Self::Cancel => "Your cancellation is recorded. The query stops within a few seconds.",
             Self::Approve => "Your approval is recorded.",
             Self::Reject => "Your rejection is recorded.",
+            Self::Waive => "Your waiver is recorded.",
+            Self::Acknowledge => "The alert is acknowledged.",
         }
     }
 }

@@ -14,11 +14,10 @@ use futures::{TryStreamExt, lock::Mutex};
 use weir_bus::Bus;
 use weir_commit::{DeltaTable, DeltaVersion, OperationKind, Outcome, State};
 use weir_journal::TableEntry;
-use weir_ledger::Dataset;
+use weir_ledger::{Cause, Dataset, NewAlert};
 use weir_rejects::{Quarantine, RejectRecord};
 use weir_store::{Error, Result, RunId};
 use weir_table::{Commit, DataFile, FileWriter, Part, Partition, Snapshot, Table, read_parts};
-use weir_worker::alert;
 
 use crate::export::purge::Purged;
 
@@ -215,7 +214,8 @@ fn concerning(reject_records: &RecordBatch, states: &[State]) -> Result<RecordBa
 
 /// Conflicts are found after approval, so a share that only they make too high is raised here.
 async fn alert_on_conflicts(dataset: &Dataset, bus: &dyn Bus, outcomes: &[Outcome]) -> Result<()> {
-    for Outcome { operation, account, conflicts, .. } in
+    let mut alerts = Vec::new();
+    for Outcome { job, operation, account, conflicts, .. } in
         outcomes.iter().filter(|outcome| outcome.operation.kind == OperationKind::Load)
     {
         let (settings, rows, name) = (
@@ -233,8 +233,10 @@ async fn alert_on_conflicts(dataset: &Dataset, bus: &dyn Bus, outcomes: &[Outcom
                  quarantine list {name}`",
                 rows.received
             );
-            alert(bus, name, "rejected_share", message).await;
+            let allowed = settings.most_rejected(rows.received);
+            let cause = Cause::Rejects { job: *job, delivery: operation.delivery, allowed };
+            alerts.push(NewAlert { kind: "rejected_share", cause, message });
         }
     }
-    Ok(())
+    dataset.raise(bus, alerts).await
 }

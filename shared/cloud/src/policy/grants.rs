@@ -163,7 +163,7 @@ const GRANTS: &[Grant] = &[
     ("gold/*/current/*data-*",                    Delete,  &[Aggregator]),
 
     ("quarantine/*",                              List,    &[Janitor]),
-    ("quarantine/*",                              Read,    &[Validator, Compactor, Publisher]),
+    ("quarantine/*",                              Read,    &[Validator, Quarantine, Compactor, Publisher]),
     ("quarantine/*",                              Read,    DECIDERS),
     ("quarantine/*/_delta_log/*",                 Read,    &[Janitor]),
     ("quarantine/*/_delta_log/*",                 Create,  REJECT_WRITERS),
@@ -189,7 +189,8 @@ const GRANTS: &[Grant] = &[
     ("control/index/*",                           Replace, &[Janitor]),
     ("control/index/*",                           Delete,  &[Administrator]),
     ("control/announced/*",                       Replace, &[Publisher]),
-    ("control/alerts/*",                          Replace, &[Janitor]),
+    ("control/alerts/*",                          Replace, WORKERS),
+    ("control/alerts/*",                          Replace, DECIDERS),
     ("control/leases/*",                          Replace, LEASE_HOLDERS),
     ("control/leases/*",                          Delete,  LEASE_HOLDERS),
     ("control/leases/*",                          Delete,  &[Janitor]),

@@ -1,6 +1,6 @@
 //! Decisions on a gold dataset: approve, reject, refresh, cancel, roll back and resume.
 
-use weir_commit::PendingRunState;
+use weir_commit::{PendingRunState, way_to_waive};
 use weir_dataset::DatasetName;
 use weir_journal::{Action, Decision, GoldAction, TableEntry};
 use weir_ledger::Dataset;
@@ -94,7 +94,8 @@ impl Commands {
             if let Some(check) = failed.iter().find(|check| !waived.contains(check)) {
                 return Err(Error::Invalid(format!(
                     "run {run} of {name} failed {check}, and cannot be approved as it is; `weir diff \
-                     {name}` shows the rows, and `--waive {check} --reason TEXT` publishes it"
+                     {name}` shows the rows, and {}",
+                    way_to_waive(name, failed)
                 )));
             } else if let Some(check) = waived.iter().find(|check| !failed.contains(check)) {
                 return Err(Error::Invalid(format!(

@@ -66,6 +66,9 @@ impl Commands {
             require_replaceable(situation, &old, &hash).await?;
             let (id, now) = (dataset.lake.fresh_delivery(situation.fold.end), dataset.lake.now());
             let mut draft = Draft { notes: vec![note], ..withdrawal(&old, Some(id)) };
+            if !situation.definition.assertions.is_empty() {
+                draft.notes.push("a file that is handed in is not checked by assertions".into());
+            }
             if !asker.dry_run {
                 let key = keys::join(
                     &dataset.keys.bronze(now.date_naive(), dataset.lake.fresh_run(0)),

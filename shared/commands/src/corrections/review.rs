@@ -24,7 +24,7 @@ impl Commands {
     ) -> Result<Effect> {
         self.decide(name, filter.schema_v, asker, async |situation| {
             let is_same = |decision: &Decision| {
-                matches!(decision.action, Action::Retry { .. })
+                matches!(decision.action, Action::Retry { is_free: false, .. })
                     && decision.catalog == situation.catalog.revision
             };
             let (rows, mut draft, last_tries) =
@@ -60,7 +60,7 @@ impl Commands {
                         .push(format!("{} was refused, and is read again whole", refused.file));
                 }
             }
-            Ok(finished(draft, Action::Retry { rows }, State::Quarantined))
+            Ok(finished(draft, Action::Retry { rows, is_free: false }, State::Quarantined))
         })
         .await
     }

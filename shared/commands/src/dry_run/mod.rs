@@ -56,8 +56,11 @@ impl Commands {
         })
     }
 
-    /// `name`, and every dataset that it is computed from.
-    async fn and_its_sources(&self, name: &DatasetName) -> Result<BTreeSet<DatasetName>> {
+    /// `name`, and every dataset that it is computed from or refers to.
+    pub(crate) async fn and_its_sources(
+        &self,
+        name: &DatasetName,
+    ) -> Result<BTreeSet<DatasetName>> {
         let (mut names, mut unseen) = (BTreeSet::from([name.clone()]), vec![name.clone()]);
         while let Some(name) = unseen.pop() {
             let dataset = self.datasets.get(&name);
@@ -66,7 +69,9 @@ impl Commands {
             let mut definitions: Vec<u32> = live.map(|table| table.definition).collect();
             definitions.extend(entry.waiting);
             for definition in definitions {
-                let sources = dataset.journal.sources(definition).await?;
+                let mut sources = dataset.journal.sources(definition).await?;
+                let definition = dataset.journal.definition(definition).await?;
+                sources.extend(definition.references().map(|(_, it)| it.dataset.clone()));
                 unseen.extend(sources.into_iter().filter(|source| names.insert(source.clone())));
             }
         }

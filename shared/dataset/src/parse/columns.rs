@@ -9,7 +9,9 @@ use weir_value::{ColumnType, Convention, Currencies, Parser, UnknownType};
 use super::value::{Section, Value};
 use crate::problem::did_you_mean;
 use crate::sql::Scope;
-use crate::{Column, Format, Limits, Literal, Pattern, Source, header_key, literal, system};
+use crate::{
+    Column, Format, Limits, Literal, Pattern, Reference, Source, header_key, literal, system,
+};
 
 /// A column as far as it can be read before the others are known.
 struct Draft<'a> {
@@ -129,6 +131,7 @@ impl<'a> ColumnReader<'a> {
         let min = only_for("min", "numbers, dates and timestamps", ordered);
         let max = only_for("max", "numbers, dates and timestamps", ordered);
         let pattern = only_for("pattern", "strings", |t| t == ColumnType::String);
+        let references = only_for("references", "exact, single values", Reference::suits);
         let format = only_for("format", "dates and timestamps", has_times);
         let epoch = only_for("epoch", "dates and timestamps", has_times);
         let currency =
@@ -175,6 +178,7 @@ impl<'a> ColumnReader<'a> {
             min: least,
             max: greatest,
             pattern,
+            references: references.and_then(|value| value.read(Reference::parse)),
             format,
             epoch,
             currency,

@@ -3,7 +3,7 @@
 use weir_value::ColumnType;
 
 use super::value::{Section, Value};
-use super::{duration, layout, rules};
+use super::{duration, expect, layout, rules};
 use crate::sql::Scope;
 use crate::{Column, Definition, Gold, Otherwise};
 
@@ -36,12 +36,18 @@ pub(super) fn gold(
     }
 
     let refresh = file.get("refresh").and_then(|value| value.read(duration));
+    let schedule = file.get("schedule").inspect(|value| {
+        if refresh.is_some() {
+            value.report("the dataset also has `refresh`; keep only one");
+        }
+    });
+    let schedule = schedule.map(expect::calendar);
     let timeout = file.get("timeout").and_then(|value| value.read(duration));
     let timeout = timeout.unwrap_or(Gold::DEFAULT_TIMEOUT);
     let current = file.get("current").and_then(Value::keyword).unwrap_or(false);
 
     Some(Definition {
-        gold: Some(Gold { sql: sql.string()?, refresh, timeout, current }),
+        gold: Some(Gold { sql: sql.string()?, refresh, schedule, timeout, current }),
         columns: outputs.iter().map(|(name, it)| Column::plain(name, *it)).collect(),
         key,
         partition_by,

@@ -1,6 +1,7 @@
 //! From the text of a dataset file to a [`Definition`].
 
 mod columns;
+mod expect;
 mod gold;
 mod layout;
 mod maintenance;
@@ -62,6 +63,7 @@ fn common(file: &mut Section) -> Option<Definition> {
     let description = file.get("description").and_then(Value::string);
     let classification = file.get("classification").and_then(Value::string);
     let freshness = file.get("freshness").and_then(|value| value.read(duration));
+    let alert_to = file.get("alert_to").and_then(|value| value.read(receiver));
     let schema_v = file.get("schema_v").and_then(|value| value.at_least(1)).unwrap_or(1);
     let approval = file.get("approval").and_then(Value::keyword).unwrap_or_default();
     let retention = optional_section(file, "retention", maintenance::retention);
@@ -79,6 +81,8 @@ fn common(file: &mut Section) -> Option<Definition> {
         description,
         classification,
         freshness,
+        expect: Vec::new(),
+        alert_to,
         schema_v,
         approval,
         retention,
@@ -130,6 +134,7 @@ fn delta(file: &mut Section, common: Option<Definition>) -> Option<Definition> {
     columns.extend(added.iter().cloned());
     let partition_by = layout::partitions(&partition_by, &scope);
     let rules = rules(&file.items("rules"), &scope);
+    let expect = expect::expectations(&file.items("expect"), &scope);
     let quarantine = optional_section(file, "quarantine", quarantine);
     let breaker = optional_section(file, "breaker", policy::breaker);
     let cutoff = optional_section(file, "cutoff", |cutoff| policy::cutoff(cutoff, &scope));
@@ -156,6 +161,7 @@ fn delta(file: &mut Section, common: Option<Definition>) -> Option<Definition> {
         write,
         partition_by,
         rules,
+        expect,
         quarantine,
         breaker,
         cutoff,
@@ -270,6 +276,14 @@ fn limits(section: &mut Section) -> Limits {
 fn duration(text: &str) -> Result<Duration, String> {
     let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());
     duration.ok_or_else(|| format!("{text:?} is not a length of time; write it like 15m, 6h or 1d"))
+}
+
+/// The message leaves out the text, which may be a secret address.
+fn receiver(text: &str) -> Result<String, &'static str> {
+    let is_name = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    (is_name && !text.is_empty()).then(|| text.to_lowercase()).ok_or(
+        "write a name such as sales, and give the services its address in WEIR_ALERT_WEBHOOK_SALES",
+    )
 }
 
 fn share(text: &str) -> Result<f64, String> {

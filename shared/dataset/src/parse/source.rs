@@ -122,7 +122,7 @@ fn encoding(text: &str) -> Result<&'static Encoding, String> {
     })
 }
 
-fn timezone(text: &str) -> Result<TimeZone, String> {
+pub(super) fn timezone(text: &str) -> Result<TimeZone, String> {
     text.parse().map_err(|_| {
         let names = TimeZone::names;
         let city = format!("/{}", text.to_lowercase().replace(' ', "_"));

@@ -46,6 +46,10 @@ impl<'a> Value<'a> {
         })
     }
 
+    pub(super) fn is_text(self) -> bool {
+        matches!(self.node.kind, Kind::Text { .. })
+    }
+
     pub(super) fn string(self) -> Option<String> {
         self.text().map(str::to_owned)
     }

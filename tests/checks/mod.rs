@@ -1,5 +1,11 @@
 //! Assertions on whole deliveries, waivers of gold's checks, and `weir profile`.
 
+mod alerts;
+mod bad_week;
+mod expected;
+mod references;
+mod tracing;
+
 use serde_json::json;
 
 use crate::support::{Lake, Ledger};
@@ -16,7 +22,7 @@ key: [id]
 
 /// The assertions that the manual shows.
 fn checked() -> String {
-    let manual = include_str!("../docs/checks.md");
+    let manual = include_str!("../../docs/checks.md");
     let mut blocks = manual.split("```yaml\n").skip(1).map(|it| it.split("```").next().unwrap());
     format!("{ORDERS}{}", blocks.next().unwrap())
 }
@@ -61,9 +67,9 @@ fn each_bad_file_of_a_week_is_caught_once_though_they_all_come_together() {
     let log = lake.up();
     assert_eq!(held(&lake), ["3.csv volume", "4.csv filled"]);
     assert_eq!([log.matches("check_failed").count(), log.matches("check_warned").count()], [2, 1]);
-    assert!(
-        log.contains("3.csv is held, as it fails the assertion volume; `weir approve shop.orders`")
-    );
+    assert!(log.contains(
+        "(10 rows) is held, as it fails the assertion volume; `weir approve shop.orders --delivery "
+    ));
     assert!(
         lake.run(&["trace", "shop.orders", "--file", "5.csv"]).contains("1 row broke every_region")
     );
@@ -241,4 +247,41 @@ fn a_profile_tells_of_amounts_out_of_their_range_and_not_of_ids() {
     let columns = &lake.json(&["profile", "t"])["columns"];
     assert_eq!(columns[0]["differences"], json!([]));
     assert_eq!(columns[1]["differences"], json!(["950.00 to 1025.00, against 9.50 to 10.25"]));
+}
+
+#[test]
+fn a_hold_names_all_that_its_approval_lets_through_and_no_other_file() {
+    let lake = Lake::with(
+        "name: t\ncolumns: [{name: k, type: int32}, {name: e, type: string}]\nkey: [k]\n\
+         write: {mode: snapshot}\nassertions:\n\
+         - {name: filled, check: SELECT count(e) > 0 FROM delivery}\n\
+         - {name: two, check: SELECT count(*) > 1 FROM delivery}",
+    );
+    lake.load(
+        "t",
+        "a.csv",
+        format!("k,e\n{}", String::from_iter((0..20).map(|k| format!("{k},a\n")))),
+    );
+    let log = lake.load("t", "b.csv", "k,e\n1,\n");
+    assert!(log.contains("20 rows, and it fails the assertion filled and two;"), "{log}");
+    lake.load("t", "c.csv", "k,e\n2,\n");
+    let command = log.split('`').find(|it| it.starts_with("weir reject")).unwrap();
+    lake.run(&Vec::from_iter(command.split(' ').skip(1)));
+    lake.up();
+    assert_eq!(lake.status("t")["held"][0]["file"], "c.csv");
+}
+
+#[test]
+fn a_warning_lasts_until_the_partition_that_has_it_passes() {
+    let lake = Lake::with(
+        "name: t\ncolumns: [{name: p, type: int32}, {name: n, type: int32}]\npartition_by: [p]",
+    );
+    lake.apply(
+        "name: g\nsql: SELECT p, sum(n) AS n FROM t GROUP BY p\npartition_by: [p]\n\
+         rules: [{name: small, check: n < 100, else: warn}]",
+    );
+    for (rows, is_warned) in [("1,500\n2,5", true), ("2,1", true), ("1,-450", false)] {
+        lake.load("t", "a.csv", format!("p,n\n{rows}\n"));
+        assert_eq!(lake.run(&["alerts"]).contains("small"), is_warned, "{rows}");
+    }
 }

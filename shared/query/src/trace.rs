@@ -11,13 +11,14 @@ use datafusion::{
     logical_expr::{Distinct, Expr, LogicalPlan, Volatility, utils::find_window_exprs},
 };
 use weir_dataset::DatasetName;
-use weir_query::Relation;
+
+use crate::Relation;
 
 /// An expression can double at each step back. One with more terms than this is not followed.
 const MOST_TERMS: usize = 1_000;
 
 /// Whether the query gives the same rows whenever it is run.
-pub(crate) fn is_repeatable(plan: &LogicalPlan) -> bool {
+pub fn is_repeatable(plan: &LogicalPlan) -> bool {
     let changes = |expr: &Expr| {
         Ok(
             matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
@@ -28,12 +29,12 @@ pub(crate) fn is_repeatable(plan: &LogicalPlan) -> bool {
 }
 
 /// How often the query reads `source`.
-pub(crate) fn scans(plan: &LogicalPlan, source: &DatasetName) -> usize {
+pub fn scans(plan: &LogicalPlan, source: &DatasetName) -> usize {
     count(plan, |node| is_scan(node, source))
 }
 
 /// The result's column `name`, as an expression on the columns of `source`, which is read once.
-pub(crate) fn trace(plan: &LogicalPlan, name: &str, source: &DatasetName) -> Option<Expr> {
+pub fn trace(plan: &LogicalPlan, name: &str, source: &DatasetName) -> Option<Expr> {
     let column = plan.schema().columns().into_iter().find(|column| column.name == name)?;
     follow(plan, Expr::Column(column), source)
 }
@@ -51,8 +52,9 @@ fn is_scan(node: &LogicalPlan, source: &DatasetName) -> bool {
     matches!(node, LogicalPlan::TableScan(scan) if Relation::of(&scan.table_name).is_some_and(|it| it.dataset == *source))
 }
 
-/// `expr` is on the columns that `plan` gives. A node that is not named here ends the trail.
-fn follow(plan: &LogicalPlan, expr: Expr, source: &DatasetName) -> Option<Expr> {
+/// `expr`, which is on the columns that `plan` gives, as one on the columns of `source`.
+/// A node that is not named here ends the trail.
+pub fn follow(plan: &LogicalPlan, expr: Expr, source: &DatasetName) -> Option<Expr> {
     let has_subquery = |expr: &Expr| {
         Ok(matches!(expr, Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_)))
     };
