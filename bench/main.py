@@ -10,6 +10,7 @@ from pathlib import Path
 
 import console
 import costs
+import erasure
 import fleet
 import history
 import local
@@ -36,6 +37,7 @@ PARTS = {
         snapshots.snapshots,
         history.replay,
         history.delete,
+        erasure.erasure,
         costs.lone,
         costs.burst,
         costs.idle,

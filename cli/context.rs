@@ -9,7 +9,7 @@ use weir_bus::{Bus, NatsSettings, Webhooks};
 use weir_commands::{Asker, Commands};
 use weir_ledger::Datasets;
 use weir_reports::Reports;
-use weir_store::{IfAbsent, Lake, Memory, Store};
+use weir_store::{IfAbsent, Lake, Memory, Secret, Store};
 
 use crate::{commands::forecast, exit::Exit, nats::NatsOptions, telemetry::logs::LogFormat};
 
@@ -73,8 +73,12 @@ impl Globals {
             self.alert_webhook.iter().map(|url| (Webhooks::VARIABLE.into(), url.trim().into()));
         let webhooks = Webhooks::among(environment().chain(own))
             .map_err(|error| Exit::Mistake.because(error))?;
+        let secret =
+            environment().find(|(name, text)| name == Secret::VARIABLE && !text.is_empty());
+        let secret = secret.map(|(_, text)| Secret::new(&text)).transpose();
+        let secret = secret.map_err(|error| Exit::Mistake.because(error))?;
         let lake = Lake::new(store).with_memory(self.memory.unwrap_or(Memory::DEFAULT_BYTES));
-        Ok(Datasets::with_webhooks(lake, webhooks))
+        Ok(Datasets::with_webhooks(lake.with_secret(secret), webhooks))
     }
 
     pub(crate) fn broker(&self) -> Option<NatsSettings> {

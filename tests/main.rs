@@ -17,6 +17,7 @@ mod demo;
 mod deployment;
 mod drift;
 mod engines;
+mod erasing;
 mod first_minutes;
 mod folders;
 mod glue;

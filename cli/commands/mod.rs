@@ -11,6 +11,7 @@ mod demo;
 mod describe;
 mod doctor;
 mod drift;
+mod erase;
 mod events;
 pub(crate) mod forecast;
 mod glue;
@@ -86,6 +87,10 @@ pub(crate) enum Command {
     Backfill(correct::Backfill),
     /// Remove rows from the table. Bronze still holds them
     Delete(correct::Delete),
+    /// Remove a person from every object of the lake, for good, and prove it
+    Erase(erase::Erase),
+    /// Print what a column with `personal: hash` has for a value
+    Hash(erase::Hash),
     /// Make another schema_v the current one
     Promote(tables::Promote),
     /// Stop keeping an old schema_v up to date
@@ -176,6 +181,8 @@ impl Command {
             Self::Rollback(command) => command.run(globals).await,
             Self::Backfill(command) => command.run(globals).await,
             Self::Delete(command) => command.run(globals).await,
+            Self::Erase(command) => Box::pin(command.run(globals)).await,
+            Self::Hash(command) => command.run(globals).await,
             Self::Promote(command) => command.run(globals).await,
             Self::Retire(command) => command.run(globals).await,
             Self::Rebuild(command) => command.rebuild(globals).await,

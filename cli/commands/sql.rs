@@ -70,6 +70,7 @@ impl Sql {
         let when = self.version.map(When::Version).or(self.as_of.map(When::AsOf));
         let pins = Pins::if_allowed("weir sql".into());
         let options = Options {
+            hides_personal: false,
             when: when.unwrap_or_default(),
             pins: Some(pins.clone()),
             timeout: self.timeout.into(),

@@ -72,7 +72,7 @@ fn delivery(trace: &DeliveryTrace) -> String {
     for file in &delivery.files {
         known.push((
             "bronze",
-            format!("{} ({})", file.stored.key, ByteSize(file.stored.size_bytes)),
+            format!("{} ({})", file.kept().key, ByteSize(file.kept().size_bytes)),
         ));
         known.extend(detected.get(&file.source).map(|detected| ("read as", detected.to_string())));
     }

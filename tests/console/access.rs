@@ -132,6 +132,32 @@ fn a_viewer_sees_no_row_that_is_rejected_or_held() {
 }
 
 #[test]
+fn a_viewer_sees_no_personal_value_in_a_table_or_in_gold_that_reads_it() {
+    let columns = "[{name: id, type: int64}, {name: email, type: string, personal: true}]";
+    let lake = with_tokens(Lake::with(&format!("name: people\ncolumns: {columns}")));
+    lake.apply("name: loud\nsql: SELECT id, upper(email) AS mail FROM people");
+    lake.load("people", "a.csv", "id,email,more\n7,ANN@X.COM,ANN@X.COM\n");
+    let console = Console::alone(&lake);
+    let queries = [
+        "SELECT * FROM people",
+        "SELECT _rescued FROM people",
+        "SELECT * FROM loud",
+        "SELECT 'ANN@X.COM' AS found FROM people WHERE email LIKE 'A%'",
+    ];
+    for query in queries {
+        let sql =
+            |role| console.post_json("/api/v1/sql", &json!({"query": query})).by(role).answer();
+        assert!(sql("steward").1.contains("ANN@X.COM"), "{query}");
+        let (status, body) = sql("viewer");
+        assert!(status == 200 && !body.contains("ANN@X.COM"), "{query}: {body}");
+    }
+    for path in ["/datasets/default.people", "/api/v1/datasets/default.loud/details"] {
+        let (status, body) = console.get(path).by("viewer").answer();
+        assert!(status == 200 && !body.contains("ANN@X.COM"), "{path}: {body}");
+    }
+}
+
+#[test]
 fn sql_reaches_no_file_or_url_and_changes_nothing() {
     let lake = Lake::with(ORDERS);
     lake.write("mine.csv", format!("a\n{PRIVATE}\n"));

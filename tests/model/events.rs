@@ -113,6 +113,12 @@ impl Steward {
         }
     }
 
+    /// Tells the oracle that each row with `id` is erased, in every version.
+    pub(crate) fn expect_erased(&mut self, id: i64) {
+        self.oracle.erase(id);
+        self.past.iter_mut().for_each(|(_, then)| then.erase(id));
+    }
+
     async fn purge(&mut self, file: usize) {
         let which = Which::File(self.oracle.files[file].name.clone());
         self.note(format_args!("purge {which:?}"));

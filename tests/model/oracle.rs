@@ -51,6 +51,7 @@ pub(crate) struct Row {
     waits: bool,
     was_deleted: bool,
     is_purged: bool,
+    is_erased: bool,
 }
 
 impl Row {
@@ -168,6 +169,7 @@ impl Oracle {
             waits: false,
             was_deleted: false,
             is_purged: false,
+            is_erased: false,
         };
         let order = replaces.map_or(new, |old| self.files[old].order);
         self.files.push(File {
@@ -277,6 +279,21 @@ impl Oracle {
         }
     }
 
+    /// Not if a delete has met such a row, as its condition may go too, nor from dated snapshots,
+    /// which may lose their date.
+    pub(crate) fn can_erase(&self, id: i64) -> bool {
+        let mut rows = self.files.iter().flat_map(|file| &file.rows);
+        !self.shape.is_dated && !rows.any(|row| row.was_deleted && row.cells.id == Some(id))
+    }
+
+    pub(crate) fn erase(&mut self, id: i64) {
+        let rows = self.files.iter_mut().flat_map(|file| &mut file.rows);
+        for row in rows.filter(|row| row.cells.id == Some(id)) {
+            (row.state, row.conflicts_with) = (State::Condemned, None);
+            (row.is_purged, row.is_erased) = (true, true);
+        }
+    }
+
     pub(crate) fn delete(&mut self, amount: i64) {
         let met =
             self.rows(|_, row| row.state == State::Published && row.cells.amount == Some(amount));
@@ -363,7 +380,8 @@ impl Oracle {
                 let mut changes: Vec<Change> = Vec::new();
                 for (number, file) in files {
                     let is_kept = |id: &Option<i64>| {
-                        let mut rejected = file.rows.iter().filter(|row| row.is_aside());
+                        let mut rejected =
+                            file.rows.iter().filter(|row| row.is_aside() && !row.is_erased);
                         rejected.any(|row| row.cells.id.is_none() || row.cells.id == *id)
                     };
                     let known = changes.iter().map(|(_, id, _)| *id).filter(|id| !is_kept(id));

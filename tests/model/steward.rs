@@ -26,7 +26,7 @@ use super::{
 use crate::support::Ledger;
 
 /// Few keys and few values, so that repeats and conflicts are common.
-const KEYS: i64 = 6;
+pub(crate) const KEYS: i64 = 6;
 const AMOUNTS: i64 = 5;
 
 pub(crate) struct Steward {

@@ -31,7 +31,7 @@ fn every_arn_is_in_the_partition_of_the_region() {
     }
 }
 
-/// Whether some role may put `key` with a request that has a precondition, or with one
+/// Whether some role other than `eraser` may put `key` with a request that has a precondition, or with one
 /// that has none.
 fn may_put(policies: &Value, key: &str, is_conditional: bool) -> bool {
     let matches = |pattern: &Value| {
@@ -45,6 +45,7 @@ fn may_put(policies: &Value, key: &str, is_conditional: bool) -> bool {
     let roles = policies["roles"].as_object().unwrap().iter();
     let only_if_absent = json!({"Null": {"s3:if-none-match": "false"}});
     roles
+        .filter(|(role, _)| *role != "eraser")
         .flat_map(|(_, policy)| policy["Statement"].as_array().unwrap())
         .filter(|it| {
             it["Action"][0] == "s3:PutObject"
@@ -117,6 +118,6 @@ rules = s3.get_bucket_lifecycle_configuration(Bucket='lake')['Rules']
 print(len(iam.list_policies(Scope='Local')['Policies']), len(rules))";
         let all = on_amazon("eu-west-1").to_string();
         let rules = lake.run(&["policy", "aws", "--lifecycle", "lake"]);
-        assert_eq!(moto.boto3(script, &[&all, &rules]), "14 10");
+        assert_eq!(moto.boto3(script, &[&all, &rules]), "15 10");
     }
 }

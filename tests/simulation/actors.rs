@@ -59,9 +59,11 @@ pub(super) fn start_reader(world: &Arc<World>, name: DatasetName, processes: &mu
             let dataset = world.process(Some(line.clone()), TimeDelta::zero()).get(&name);
             // A reader that crashes leaves its pin for good, which is no worse than a slow one.
             match line.run_until_cancelled(read_pinned(&world, &dataset)).await {
-                // No pin outlasts the loss of its table.
+                // No pin outlasts an erasure, or the loss of its table.
                 Some(Err(error))
-                    if !error.is_transient() && tables(&world, &name).await == before =>
+                    if !error.is_transient()
+                        && !world.state().has_erased
+                        && tables(&world, &name).await == before =>
                 {
                     world.state().broken.push(format!("a pinned reader failed: {error}"))
                 }

@@ -5,6 +5,7 @@
 mod actors;
 mod bus;
 mod crashes;
+mod erasure;
 mod markers;
 mod races;
 mod store;
@@ -138,7 +139,11 @@ async fn play(seed: u64) -> blake3::Hash {
     actors::start_reader(&world, name.clone(), &mut readers);
     world.state().odds = scenario.odds;
     for step in 0..scenario.steps {
-        steward.act().await;
+        if step > 0 && world.chance(0.15) {
+            Box::pin(erasure::erase(&world, &mut steward)).await;
+        } else {
+            steward.act().await;
+        }
         // More files come while that is under way, and somebody merges the small ones.
         while world.chance(0.5) {
             sleep(world.up_to(1_500)).await;

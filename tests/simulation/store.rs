@@ -24,6 +24,7 @@ pub(super) type Line = CancellationToken;
 pub(super) struct Wire {
     pub(super) world: Arc<World>,
     pub(super) line: Option<Arc<Line>>,
+    pub(super) erases: bool,
 }
 
 impl Wire {
@@ -81,13 +82,16 @@ impl Wire {
             let hash = blake3::hash(&bytes::Bytes::from(bytes.clone())).to_string();
             self.world.state().hashes.insert(key.clone(), hash);
         }
+        let redacts =
+            self.erases && (is_commit(key) || key.as_ref().starts_with("control/decisions/"));
         if overwrites
+            && !redacts
             && self.line.is_some()
             && (is_permanent(key) || key.as_ref().contains("/part-"))
         {
             self.world.state().broken.push(format!("{key} was overwritten"));
         }
-        if is_commit(key) {
+        if is_commit(key) && !overwrites {
             self.check_commit(key, bytes.into());
         }
         Ok(reply)
@@ -127,7 +131,11 @@ impl Wire {
     }
 
     async fn remove(&self, key: &Path) -> Result<()> {
-        let may_go = key.as_ref().starts_with("landing/") && self.world.state().clears_landing;
+        // What `weir put` lands has a key that is never used again.
+        let is_cleaned = key.as_ref().contains("/put-") && self.world.state().has_erased;
+        let may_go = key.as_ref().starts_with("landing/")
+            && (is_cleaned || self.world.state().clears_landing)
+            || key.as_ref().starts_with("bronze/") && self.erases;
         if self.line.is_some() && is_permanent(key) && !may_go {
             self.world.state().broken.push(format!("{key} was deleted"));
         }

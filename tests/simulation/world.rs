@@ -12,7 +12,7 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use tokio::time::Instant;
 use weir_bus::{Bus, Topic};
 use weir_ledger::Datasets;
-use weir_store::{Lake, Store};
+use weir_store::{Lake, Secret, Store};
 
 use super::store::{Line, Wire};
 
@@ -58,6 +58,8 @@ pub(super) struct State {
     pub(super) hashes_etags: bool,
     pub(super) shrinkage: u64,
     pub(super) clears_landing: bool,
+    /// Whether an erasure has begun, which no pin outlasts.
+    pub(super) has_erased: bool,
     /// The hash of each object in landing.
     pub(super) hashes: BTreeMap<Path, String>,
     pub(super) script: Option<Script>,
@@ -86,6 +88,7 @@ impl World {
             hashes_etags: false,
             shrinkage: 1,
             clears_landing: false,
+            has_erased: false,
             hashes: BTreeMap::new(),
             script: None,
             requests: 0,
@@ -125,10 +128,19 @@ impl World {
     ///
     /// Without a `line` its requests take no time and never fail.
     pub(super) fn process(self: &Arc<Self>, line: Option<Arc<Line>>, skew: TimeDelta) -> Datasets {
-        let store =
-            Store::new(Arc::new(Wire { world: self.clone(), line }), "memory:///".parse().unwrap());
+        self.over(Wire { world: self.clone(), line, erases: false }, skew)
+    }
+
+    /// The datasets as `weir erase` sees them, which alone may delete bronze and write over records.
+    pub(super) fn eraser(self: &Arc<Self>, line: Arc<Line>) -> Datasets {
+        self.over(Wire { world: self.clone(), line: Some(line), erases: true }, TimeDelta::zero())
+    }
+
+    fn over(self: &Arc<Self>, wire: Wire, skew: TimeDelta) -> Datasets {
+        let store = Store::new(Arc::new(wire), "memory:///".parse().unwrap());
         let (world, seed) = (self.clone(), self.state().random.random());
         let lake = Lake::with(store, Arc::new(move || world.now() + skew), seed);
+        let lake = lake.with_secret(Secret::new("the secret of a simulation").ok());
         Datasets::new(lake.with_thresholds_divided(self.state().shrinkage))
     }
 

@@ -74,7 +74,7 @@ async fn compute(
 
     let (folder, mut rows) = (turn.log.log.keys().run(id), RowChecks::new(definition));
     let mut writer = FileWriter::new(&dataset.lake, folder, "part", definition.partition_columns())
-        .with_ids(definition);
+        .with_columns(definition);
     let written = match (dataset.name.history_of(), sources) {
         (Some(_), [source]) => Box::pin(history::write(turn, source, &mut writer)).await,
         _ if partitions.as_ref().is_some_and(BTreeSet::is_empty) => Ok(()),

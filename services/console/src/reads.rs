@@ -313,9 +313,9 @@ pub(crate) async fn query(call: &Call, sql: &str) -> Result<Excerpt> {
             "other queries are running; try again in a few seconds",
         )
     })?;
-    let excerpt =
-        timeout(Duration::from_secs(SQL_SECONDS), call.commands().reports().query(sql, SQL_ROWS))
-            .await;
+    let is_viewer = !call.person()?.is_any(Role::INSPECTORS);
+    let excerpt = call.commands().reports().query(sql, SQL_ROWS, is_viewer);
+    let excerpt = timeout(Duration::from_secs(SQL_SECONDS), excerpt).await;
     Ok(excerpt.map_err(|_| {
         Failure::invalid(format!(
             "the query was stopped after {SQL_SECONDS} seconds; narrow it, or use `weir sql`"

@@ -171,9 +171,18 @@ async fn stale(
     let arrivals = batch.iter().flat_map(|taken| &taken.arrivals);
     let objects: Vec<_> = arrivals.map(|arrival| (arrival.name.as_str(), arrival.id)).collect();
     let mut seen = dataset.journal.last_seen(fold, &objects).await?.into_iter();
-    let is_stale = |Taken { after, definition: then, arrivals, .. }: &Taken| {
+    let mut released_at = fold.last_release();
+    let is_stale = |Taken { after, definition: then, arrivals, delivery }: &Taken| {
+        // Its rows may have been erased for a key that an earlier file gives to somebody else.
+        let files = || delivery.iter().flat_map(|delivery| &delivery.files);
+        let is_overcleaned = released_at > *after && files().any(|file| file.cleaned.is_some());
+        if files().any(|file| !file.released.is_empty()) {
+            released_at = u64::MAX;
+        }
         let last = seen.by_ref().take(arrivals.len()).map(|(entry, _)| entry).max();
         last > Some(*after)
+            || is_overcleaned
+            || fold.last_erasure() > *after
             || (&then.source, &then.write, &then.columns) != (&now.source, &now.write, &now.columns)
     };
     Ok(batch.iter().map(is_stale).collect())

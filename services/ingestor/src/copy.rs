@@ -1,14 +1,13 @@
 //! Reads exactly the object that was seen in landing.
 
-use std::{collections::BTreeMap, io, ops::Range, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
-use tokio::runtime::Handle;
 use weir_dataset::Definition;
-use weir_ledger::{Landed, Tee};
-use weir_reader::{Input, Origin, added_by_origin};
-use weir_store::{Error, Lake, ObjectMeta, Path, Result, Store, Stored, ahead, blocking};
+use weir_ledger::{Landed, Listed, Tee};
+use weir_reader::{Origin, added_by_origin};
+use weir_store::{Error, Lake, Path, Result, Stored, ahead, blocking};
 
 const PIECE_BYTES: u64 = 4 << 20;
 const PIECES_AHEAD: usize = 2;
@@ -66,6 +65,17 @@ pub(crate) async fn copy(
     }
 }
 
+/// The hash of a file's bytes. `None` means that it changed.
+pub(crate) async fn checksum(lake: &Lake, file: &Landed) -> Result<Option<String>> {
+    let (mut pieces, mut hasher) =
+        (std::pin::pin!(pieces(lake, file)), Box::<blake3::Hasher>::default());
+    while let Some(piece) = pieces.try_next().await? {
+        let Some(bytes) = piece else { return Ok(None) };
+        hasher.update(&bytes);
+    }
+    Ok(Some(hasher.finalize().to_hex().to_string()))
+}
+
 /// What the `origin` of a file adds to its rows. `None` means that it changed.
 pub(crate) async fn added(
     lake: &Lake,
@@ -76,25 +86,9 @@ pub(crate) async fn added(
     if !origin.matters_to(definition) {
         return Ok(Some(BTreeMap::new()));
     }
-    let input = InLanding(lake.store().clone(), file.object.clone(), Handle::current());
-    let definition = definition.clone();
-    match blocking(move || Ok(added_by_origin(origin.of(Arc::new(input)), &definition))).await? {
+    let (input, definition) = (Listed::input(lake.store(), &file.object), definition.clone());
+    match blocking(move || Ok(added_by_origin(origin.of(input), &definition))).await? {
         Ok(added) => Ok(Some(added)),
         Err(cause) => cause.downcast::<Error>().map_or(Ok(None), Err),
-    }
-}
-
-/// For the reader, which blocks.
-struct InLanding(Store, ObjectMeta, Handle);
-
-impl Input for InLanding {
-    fn size(&self) -> u64 {
-        self.1.size
-    }
-
-    fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
-        let Self(store, object, runtime) = self;
-        let bytes = runtime.block_on(store.range_of(object, range)).map_err(io::Error::other)?;
-        bytes.ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 }

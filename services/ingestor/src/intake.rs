@@ -5,14 +5,15 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use weir_dataset::{Definition, WriteMode};
 use weir_journal::{Arrival, BronzeFile, Delivery, Fold, Order, layout};
-use weir_ledger::{Dataset, Landed, Tee};
-use weir_store::{CONCURRENT_REQUESTS, Path, Result, keys};
+use weir_ledger::{Dataset, Landed, Listed, Tee, find};
+use weir_reader::{Origin, Sought};
+use weir_store::{CONCURRENT_REQUESTS, Error, Path, Result, Stored, keys};
 
 use crate::{
     append::Taken,
     batch::Batch,
     bundle::{Bundle, Contents, arrival},
-    copy::{added, copy},
+    copy::{added, checksum, copy},
 };
 
 /// Parts up to this size are copied several at a time.
@@ -62,19 +63,23 @@ impl Intake<'_> {
             order: Order::new(as_of, landed_at, &head.name, lake.store()),
             ..Delivery::new(id, head.name.clone(), stored, ingested_at)
         };
-        let tee = match bundle.contents {
-            None => self.dataset.begins_copy(&key, head.object.size, delivery_of),
-            Some(_) => Tee::default(),
-        };
-        let Some(stored) = copy(lake, head, key, tee).await? else { return Ok(None) };
-        let mut delivery = delivery_of(stored.clone());
+        let erased = self.dataset.erased(self.fold).await?;
         let Some(contents) = &bundle.contents else {
-            let file = delivery.files.remove(0);
-            let file = self.with_added(&delivery, file, head).await?;
-            return Ok(file.map(|file| Delivery { files: vec![file], ..delivery }));
+            let tee = match erased {
+                None => self.dataset.begins_copy(&key, head.object.size, delivery_of),
+                Some(_) => Tee::default(),
+            };
+            let origin = Origin { source: head.source().to_owned(), ..Origin::default() };
+            let file = self.keep(head, origin, (key, tee), erased.as_ref()).await?;
+            return Ok(file.map(|file| {
+                let delivery = delivery_of(file.stored.clone());
+                Delivery { files: vec![file], ..delivery }
+            }));
         };
-        delivery.manifest = Some(stored.clone());
-        let Some(files) = self.copy_parts(&delivery, contents, &folder).await? else {
+        let Some(stored) = copy(lake, head, key, Tee::default()).await? else { return Ok(None) };
+        let delivery = Delivery { manifest: Some(stored.clone()), ..delivery_of(stored.clone()) };
+        let Some(files) = self.copy_parts(&delivery, contents, &folder, erased.as_ref()).await?
+        else {
             return Ok(None);
         };
         let mut hash = blake3::Hasher::new();
@@ -94,6 +99,7 @@ impl Intake<'_> {
         delivery: &Delivery,
         contents: &Contents,
         folder: &Path,
+        erased: Option<&Sought>,
     ) -> Result<Option<Vec<BronzeFile>>> {
         let copy_part = |place: usize| async move {
             let part = &contents.parts[place];
@@ -102,16 +108,11 @@ impl Intake<'_> {
                 true => format!("parts/{place:05}-{}", layout::split(&part.name).1),
                 false => format!("parts/{}", part.name),
             };
-            let key = keys::join(folder, &name)?;
-            let Some(stored) = copy(&self.dataset.lake, &part.landed, key, Tee::default()).await?
-            else {
-                return Ok(None);
-            };
-            let file = BronzeFile {
-                promised_rows: part.promised_rows,
-                ..BronzeFile::new(part.name.clone(), stored)
-            };
-            self.with_added(delivery, file, &part.landed).await
+            let to = (keys::join(folder, &name)?, Tee::default());
+            let file = self.keep(&part.landed, delivery.origin(&part.name), to, erased).await?;
+            Ok::<_, Error>(
+                file.map(|file| BronzeFile { promised_rows: part.promised_rows, ..file }),
+            )
         };
         let are_small = contents.parts.iter().all(|part| part.landed.object.size <= SMALL_BYTES);
         let copies = stream::iter(0..contents.parts.len()).map(copy_part);
@@ -119,19 +120,56 @@ impl Intake<'_> {
         Ok(Box::pin(copies.try_collect::<Vec<_>>()).await?.into_iter().collect())
     }
 
-    /// `file` with what its origin adds to its rows, where that tells it from a repeat.
-    async fn with_added(
+    /// Copies a file of rows to `key`, or if it has `erased` people, keeps the rest of it.
+    async fn keep(
         &self,
-        delivery: &Delivery,
-        file: BronzeFile,
         landed: &Landed,
+        origin: Origin,
+        (key, tee): (Path, Tee),
+        erased: Option<&Sought>,
     ) -> Result<Option<BronzeFile>> {
+        let lake = &self.dataset.lake;
+        let (cleaned, released) = match Box::pin(self.clean(landed, &origin, erased)).await {
+            Err(Error::Missing { .. }) => return Ok(None),
+            cleaned => cleaned?,
+        };
+        let stored = match cleaned {
+            None => copy(lake, landed, key, tee).await?,
+            // It is never written, and still tells the same bytes if they come again.
+            Some(_) => checksum(lake, landed).await?.map(|blake3| Stored {
+                key,
+                size_bytes: landed.object.size,
+                blake3,
+                object_version: None,
+            }),
+        };
+        let Some(stored) = stored else { return Ok(None) };
+        let file =
+            BronzeFile { cleaned, released, ..BronzeFile::new(origin.source.clone(), stored) };
         // In the other modes, the same bytes later on say something new.
         if self.definition.write.mode != WriteMode::Append {
             return Ok(Some(file));
         }
-        let origin = delivery.origin(&file.source);
-        let added = added(&self.dataset.lake, landed, origin, self.definition).await?;
+        let added = added(lake, landed, origin, self.definition).await?;
         Ok(added.map(|added| BronzeFile { added, ..file }))
+    }
+
+    /// What bronze gets of a file if it has `erased` people, and their keys that it gives to others.
+    async fn clean(
+        &self,
+        landed: &Landed,
+        origin: &Origin,
+        erased: Option<&Sought>,
+    ) -> Result<(Option<Stored>, Vec<String>)> {
+        let Some(erased) = erased else { return Ok(Default::default()) };
+        let input = origin.clone().of(Listed::fetched(self.dataset.store(), &landed.object).await?);
+        let file = (&landed.object.location, &input);
+        let finding = find(file, self.definition, erased, Default::default()).await?;
+        let secret = self.dataset.erasure_secret().await?;
+        let released = finding.keys.released.iter().map(|key| secret.erased(key)).collect();
+        match finding.is_something() {
+            true => Ok((Some(self.dataset.clean(file, finding).await?), released)),
+            false => Ok((None, released)),
+        }
     }
 }

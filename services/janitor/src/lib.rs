@@ -21,7 +21,7 @@ use weir_dataset::DatasetName;
 use weir_journal::Catalog;
 use weir_ledger::{Dataset, Datasets, Sweeps};
 use weir_proto::{Proposed, Swept};
-use weir_store::Result;
+use weir_store::{Result, each};
 use weir_worker::{Debounce, Malformed, Progress, Service, dataset_of, wake};
 
 pub use crate::gc::{
@@ -47,6 +47,8 @@ pub struct Janitor {
     watches: Mutex<BTreeMap<DatasetName, Watch>>,
     /// The datasets that a sweep has found changed, and that may so have new alerts.
     changed: Mutex<BTreeSet<DatasetName>>,
+    /// How far each journal has been searched for files that were cleaned.
+    cleaned_up_to: Mutex<BTreeMap<DatasetName, u64>>,
     closing: Debounce,
     sweeps: Sweeps,
 }
@@ -87,6 +89,7 @@ impl Janitor {
             stages: Mutex::default(),
             watches: Mutex::default(),
             changed: Mutex::default(),
+            cleaned_up_to: Mutex::default(),
             closing: Debounce::default(),
         }
     }
@@ -99,6 +102,9 @@ impl Janitor {
         let progress = self.delete(dataset, &closed.garbage).await?;
         let fold = dataset.journal.recent().await?;
         dataset.journal.write_checkpoint(&fold).await?;
+        if fold.last_erasure() > 0 {
+            Box::pin(self.remove_erased(dataset, fold.end)).await?;
+        }
         let catalog = dataset.journal.catalog_of(&fold).await?;
         for table in catalog
             .iter()
@@ -111,6 +117,29 @@ impl Janitor {
         }
         self.closing.rest(&dataset.name);
         Ok(progress.and(if closed.closing { Progress::Blocked(PAUSE) } else { Progress::Nothing }))
+    }
+
+    /// Removes the landed copies of the files that were cleaned up to the entry `end`.
+    async fn remove_erased(&self, dataset: &Dataset, end: u64) -> Result<()> {
+        let seen = self.cleaned_up_to.lock().get(&dataset.name).copied();
+        let since = Vec::from_iter(seen.into_iter().flat_map(|seen| seen + 1..=end));
+        let entries = each(since, |n| dataset.journal.entry(n)).await?;
+        let mut files = entries.iter().flat_map(|it| it.deliveries()).flat_map(|it| &it.files);
+        if seen.is_none() || files.any(|file| file.cleaned.is_some()) {
+            self.clear_landing(dataset).await?;
+        }
+        self.cleaned_up_to.lock().insert(dataset.name.clone(), end);
+        Ok(())
+    }
+
+    async fn clear_landing(&self, dataset: &Dataset) -> Result<()> {
+        let landed = Removable::of(dataset).await?;
+        if let Some(why) = &landed.kept {
+            tracing::warn!(dataset = %dataset.name, "{why}");
+        }
+        let removed = Box::pin(landed.remove(dataset)).await?;
+        self.tell(dataset, &removed).await;
+        Ok(())
     }
 
     async fn collect(&self, dataset: &Dataset) -> Result<Progress> {
@@ -135,12 +164,7 @@ impl Janitor {
             let (dataset, count) = (&dataset.name, sweep.strays.len());
             tracing::warn!(%dataset, count, %first, "leaving alone objects that Weir did not write");
         }
-        let landed = Removable::of(dataset).await?;
-        if let Some(why) = &landed.kept {
-            tracing::warn!(dataset = %dataset.name, "{why}");
-        }
-        let removed = Box::pin(landed.remove(dataset)).await?;
-        self.tell(dataset, &removed).await;
+        self.clear_landing(dataset).await?;
         let progress = self.delete(dataset, &sweep.garbage).await?;
         // A busy table always has more that could expire, and that can wait for the next round.
         let has_reaped = stage == Some(Stage::Expiring) && progress == Progress::Worked;

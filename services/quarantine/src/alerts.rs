@@ -75,7 +75,7 @@ pub(crate) async fn of(
                     message,
                 );
             }
-            let rejected = others + rows.condemned;
+            let rejected = others + rows.condemned.saturating_sub(staged.erased);
             if is_new && definition.quarantine.is_alarming(rejected, received) {
                 let allowed = definition.quarantine.most_rejected(received);
                 let cause = match others > allowed {

@@ -3,8 +3,8 @@
 use arrow::{array::RecordBatch, buffer::BooleanBuffer};
 use weir_commit::Came;
 use weir_dataset::{Definition, Expectation};
-use weir_ledger::each_text;
-use weir_store::Result;
+use weir_reader::each_text;
+use weir_store::{Error, Result};
 
 fn note(came: &mut Came, expectation: &Expectation, subject: &str, value: &str) {
     let values = match came.get_mut(subject) {
@@ -42,7 +42,8 @@ pub(crate) fn note_rows(
             if is_accepted.value(row) {
                 note(came, expectation, column, value);
             }
-        })?;
+        })
+        .map_err(Error::internal)?;
     }
     Ok(())
 }

@@ -258,9 +258,15 @@ impl<'a> Job<'a> {
     async fn plan_duplicates(&mut self, work: &OpenWork, partial: &Partial) -> Result<()> {
         let (ids, rejected) = self.duplicates_of(&partial.freed.keys().copied().collect()).await?;
         let mut histories = self.dataset.delta(self.table).histories(&work.version, &ids).await?;
+        let decision = self.decision.clone();
+        let erased = match decision.as_ref().map(|decision| &decision.action) {
+            Some(Action::EraseRows { rows, .. }) => Some(rows),
+            _ => None,
+        };
         for delivery in self.dataset.journal.deliveries(ids).await? {
             // These rows were good under the definition that validated them, so they keep it.
-            let freed = rejected.of(delivery.id).freed_by(&partial.freed, partial.version).await?;
+            let freed =
+                rejected.of(delivery.id).freed_by(&partial.freed, partial.version, erased).await?;
             let Some((rows, definition)) = freed else { continue };
             let operation = Operation {
                 delivery: delivery.id,

@@ -6,15 +6,14 @@
 use std::collections::HashSet;
 
 use arrow::{
-    array::{AsArray, BooleanArray, RecordBatch},
+    array::{BooleanArray, RecordBatch},
     compute::filter_record_batch,
-    datatypes::Int32Type,
     row::{OwnedRow, RowConverter, SortField},
 };
 use futures::TryStreamExt;
 use weir_commit::{
     State,
-    superseded_files::{MARK, Mark, marks_schema},
+    superseded_files::{Mark, marks_schema},
 };
 use weir_dataset::{Definition, WriteMode};
 use weir_journal::{RowId, RowSet, identities, of_delivery};
@@ -46,6 +45,21 @@ async fn marks_of(work: &Work<'_>, rows: &RowSet) -> Result<Vec<RecordBatch>> {
         marks.push(filtered(&of_delivery(&batch, work.delivery.id)?, rows, true)?);
     }
     Ok(marks)
+}
+
+/// Those of `rows` that keep their snapshot from deleting any key.
+pub(crate) async fn without_key(work: &Work<'_>, rows: &RowSet) -> Result<RowSet> {
+    let mut found = RowSet::default();
+    if are_marked(&work.definition) {
+        marks_of(work, rows).await?.iter().for_each(|marks| found |= &keeping_all(marks));
+    }
+    Ok(found)
+}
+
+fn keeping_all(marks: &RecordBatch) -> RowSet {
+    let rows = identities(marks).zip(Mark::each_in(marks));
+    let rows = rows.filter(|(_, mark)| *mark == Some(Mark::AllKept));
+    rows.map(|((_, source, row), _)| RowId { source: source.into(), row }).collect()
 }
 
 /// The purged rows whose mark is gone, and must not come back.
@@ -88,16 +102,12 @@ pub(crate) async fn restage(work: &Work<'_>, stage: &mut Stage<'_>, purged: &Row
     }
 
     for marks in &marks {
-        let kinds = marks[MARK].as_primitive::<Int32Type>().values();
         let is_needed =
             keys(marks)?.iter().map(|key| !unstored.contains(&key.owned())).collect::<Vec<_>>();
         let needed = filter_record_batch(marks, &is_needed.into()).map_err(Error::internal)?;
         stage.marks.write(&needed).await?;
         // These need no part of the key.
-        let keep_all =
-            identities(marks).zip(kinds).filter(|(_, kind)| **kind == Mark::AllKept as i32);
-        let ids = keep_all.map(|((_, source, row), _)| RowId { source: source.into(), row });
-        stage.mark_ids(Mark::AllKept, &ids.collect()).await?;
+        stage.mark_ids(Mark::AllKept, &keeping_all(marks)).await?;
     }
     Ok(())
 }

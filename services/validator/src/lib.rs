@@ -9,7 +9,9 @@
 
 mod deletes;
 mod duplicates;
+mod erased;
 mod expected;
+mod hashing;
 mod head_start;
 mod job;
 mod kept_keys;

@@ -152,10 +152,12 @@ async fn is_borne_out(work: &Work<'_>, reading: &Reading, settings: &ReadSetting
         }
     }
 
+    let erasures = dataset.journal.erasures(&*dataset.journal.cached().await?).await?;
+    let erased = erasures.rows.get(&delivery).cloned().unwrap_or_default();
     for (_, decision) in &DeliveryDecisions::of(delivery, &work.job.decisions).on_rows {
         let Action::Delete { condition, .. } = &decision.action else { continue };
         // The others got their values later, by a fix or under another definition.
-        let deleted = &decision.action.rows_of(delivery) - &rejected_rows.rows();
+        let deleted = &(&decision.action.rows_of(delivery) - &rejected_rows.rows()) - &erased;
         let seen = decision.readings.get(&delivery);
         if !deleted.is_empty()
             && seen.is_some_and(|seen| seen.job == reading.job)

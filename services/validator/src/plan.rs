@@ -51,6 +51,7 @@ pub(crate) fn operation(
         (Action::Retry { .. } | Action::Fix { .. }, Some(_)) => OperationKind::Retry,
         (Action::Review { .. }, Some(_)) => OperationKind::Review,
         (Action::Delete { .. }, Some(_)) => OperationKind::Delete,
+        (Action::EraseRows { .. }, Some(Fate::Loaded)) => OperationKind::Erase,
         _ => return None,
     })
 }

@@ -11,6 +11,8 @@ use weir_ledger::{Fixes, refusal};
 use weir_reader::{Chunk, Detected, Division, Input, ReadError, Reader, Refusal, Unvalidated};
 use weir_store::{Error, Lake, Result, blocking, cores};
 
+use crate::hashing::Hashing;
+
 /// One chunk may be ahead for each this many bytes that a step may hold.
 const BYTES_PER_CHUNK: usize = 12 << 20;
 
@@ -51,6 +53,7 @@ impl Reading {
         definition: Arc<Definition>,
         wanted: Wanted,
     ) -> Result<Result<Self, Refusal>> {
+        let hashing = Hashing::of(lake, &definition).await?.map(Arc::new);
         let reader = match blocking(|| Ok(Reader::open(input, definition))).await? {
             Ok(reader) => reader.amended(wanted.fixes),
             Err(error) => return refusal(error).map(Err),
@@ -61,7 +64,8 @@ impl Reading {
         }));
         let ahead = (lake.memory().step_bytes() / BYTES_PER_CHUNK).clamp(1, 4 * cores());
         let (sender, coming) = mpsc::channel(ahead);
-        let _starter = AbortOnDropHandle::new(tokio::spawn(start_chunks(reader.clone(), sender)));
+        let _starter =
+            AbortOnDropHandle::new(tokio::spawn(start_chunks(reader.clone(), hashing, sender)));
         Ok(Ok(Self { reader, coming, _starter }))
     }
 
@@ -82,16 +86,25 @@ impl Reading {
 }
 
 /// Chunks are split in turn and validated at once, each on the thread that has its text in cache.
-async fn start_chunks(reader: Arc<Mutex<Reader>>, sender: mpsc::Sender<Coming>) {
+async fn start_chunks(
+    reader: Arc<Mutex<Reader>>,
+    hashing: Option<Arc<Hashing>>,
+    sender: mpsc::Sender<Coming>,
+) {
     while let Ok(place) = sender.reserve().await {
         let mut reader = reader.clone().lock_owned().await;
         if reader.has_ended() {
             return;
         }
+        let hashing = hashing.clone();
         let chunk = blocking(move || {
             let rows = reader.split();
             drop(reader);
-            Ok(rows.map(|rows| rows.and_then(Unvalidated::validate)))
+            let mut chunk = rows.map(|rows| rows.and_then(Unvalidated::validate));
+            if let (Some(hashing), Some(Ok(chunk))) = (hashing, &mut chunk) {
+                chunk.rows = hashing.apply(&chunk.rows)?;
+            }
+            Ok(chunk)
         });
         place.send(AbortOnDropHandle::new(tokio::spawn(chunk)));
     }

@@ -10,9 +10,9 @@ use arrow::{
 use weir_commit::OperationKind;
 use weir_dataset::{Reference, system};
 use weir_journal::Unmatched;
-use weir_ledger::{REFERENCE, Referenced, each_text, fingerprint};
-use weir_reader::{Chunk, Reason, Reject};
-use weir_store::Result;
+use weir_ledger::{REFERENCE, Referenced, fingerprint};
+use weir_reader::{Chunk, Reason, Reject, each_text};
+use weir_store::{Error, Result};
 
 use crate::{deletes::Condition, work::Work};
 
@@ -75,7 +75,8 @@ impl References {
                     unmatched.insert(source, row);
                     failed.entry(place).or_default().push(reason(column, reference, text));
                 }
-            })?;
+            })
+            .map_err(Error::internal)?;
         }
         if failed.is_empty() {
             return Ok(());

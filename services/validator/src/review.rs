@@ -51,7 +51,11 @@ pub(crate) async fn review(work: &Work<'_>, before: Before) -> Result<Staged> {
         Review::Purge => (State::Condemned, State::Purged),
     };
     // What a person threw out of one table stays out of the others, whatever they made of it.
-    let forced = schema_v != work.table.schema_v && review != Review::Revive;
+    // Nor does a row get in by a replay because the one whose key it had was erased later.
+    let is_erased_later = work.definition.has_key_conflicts()
+        && work.table.born < work.table.no.0
+        && work.dataset.journal.cached().await?.last_erasure() > work.job.id.entry;
+    let forced = (schema_v != work.table.schema_v || is_erased_later) && review != Review::Revive;
 
     let named = action.rows_of(work.delivery.id);
     let published = if forced { &named - &before.rejected_rows.rows() } else { RowSet::default() };

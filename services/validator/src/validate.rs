@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use arrow::{
-    array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch},
+    array::{Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch},
     buffer::BooleanBuffer,
     compute::filter_record_batch,
     datatypes::Int64Type,
@@ -22,7 +22,7 @@ use weir_table::{Partition, is_in_partition};
 use crate::{
     deletes::{Condition, Deletes},
     duplicates::Duplicates,
-    expected, kept_keys,
+    erased, expected, kept_keys,
     lineage::Lineage,
     numbering,
     read::{Reading, Wanted},
@@ -109,6 +109,7 @@ pub(crate) async fn validate(work: &Work<'_>, before: Option<Before>) -> Result<
         is_attempt: work.operation.kind == OperationKind::Retry && asked_here && !is_free,
         references,
         came: Came::new(),
+        erased: 0,
         only,
         partition,
         decided,
@@ -169,6 +170,7 @@ enum Way {
     Deleted,
     /// It is, or stays, rejected.
     Rejected,
+    Erased,
 }
 
 struct Validation<'a> {
@@ -196,6 +198,7 @@ struct Validation<'a> {
     is_attempt: bool,
     /// From nothing if all rows are validated, and otherwise from where the delivery stood.
     counts: RowCounts,
+    erased: u64,
     reasons: BTreeMap<String, u64>,
     warnings: BTreeMap<String, u64>,
 }
@@ -277,9 +280,11 @@ impl Validation<'_> {
         if operation.kind == OperationKind::Load && !definition.assertions.is_empty() {
             self.stage.waiting.write_some(&rows, &(&was_accepted & &is_rejected)).await?;
         }
-        let is_open = !&self.throw_out(source, &rows, &chunk).await?;
+        let is_erased = Box::pin(self.pass_erased(source, &chunk)).await?;
+        let is_open = !&(&self.throw_out(source, &rows, &chunk, &is_erased).await? | &is_erased);
         let mut ways = self.accept(source, &rows, &chunk, &(&chunk.is_accepted & &is_open)).await?;
         (!&is_open).set_indices().for_each(|place| ways[place] = Way::Rejected);
+        is_erased.set_indices().for_each(|place| ways[place] = Way::Erased);
         let rejects = is_rejected.set_indices().zip(std::mem::take(&mut chunk.rejects));
         for (place, reject) in rejects.filter(|(place, _)| is_open.value(*place)) {
             let in_partition = is_in_partition(&rows, place, &self.partition)?;
@@ -292,18 +297,43 @@ impl Validation<'_> {
         self.stage.rows.write_some(&rows, &kept).await
     }
 
+    /// Accounts for the stand-ins of erased rows in `chunk`, and says which those are.
+    async fn pass_erased(&mut self, source: &str, chunk: &Chunk) -> Result<BooleanBuffer> {
+        let mut is_erased = BooleanBufferBuilder::new(chunk.rows.num_rows());
+        is_erased.append_n(chunk.rows.num_rows(), false);
+        let mut without_key = RowSet::default();
+        for (place, has_no_key) in Vec::from_iter(chunk.erased()) {
+            let id = RowId { source: source.to_owned(), row: chunk.original(place).row };
+            is_erased.set_bit(place, true);
+            if has_no_key && kept_keys::are_marked(&self.work.definition) {
+                without_key.insert(source, id.row);
+            }
+            let was = self.rejected_rows.take(&id).await?;
+            let state = was.as_ref().map_or(State::Published, |was| was.state);
+            self.count(state, State::Purged);
+            self.erased += 1;
+            if state != State::Purged {
+                self.stage.reject_records.write(erased::record(self.work, id, was)?).await?;
+            }
+        }
+        self.stage.mark_ids(Mark::AllKept, &without_key).await?;
+        Ok(is_erased.finish())
+    }
+
     /// Gives a reject record to each of `rows` that is thrown out, and says which those are.
     async fn throw_out(
         &mut self,
         source: &str,
         rows: &RecordBatch,
         chunk: &Chunk,
+        is_erased: &BooleanBuffer,
     ) -> Result<BooleanBuffer> {
         if self.thrown_out.is_empty() {
             return Ok(BooleanBuffer::new_unset(rows.num_rows()));
         }
         let is_out: BooleanBuffer =
             identities(rows).map(|(_, _, row)| self.thrown_out.contains(source, row)).collect();
+        let is_out = &is_out & &!is_erased;
         for row in is_out.set_indices().map(|place| chunk.original(place)) {
             let is_purged = self.decided.purged.contains(source, row.row);
             let record = review::condemned_elsewhere(self.work, source, row)?;
@@ -507,6 +537,7 @@ impl Validation<'_> {
             divisions: self.divisions,
             unmatched: self.references.finish(),
             came: self.came,
+            erased: self.erased,
             is_pinned: self.settings.is_pinned(),
             ..staged
         })

@@ -12,6 +12,8 @@ use weir_store::{Path, Result};
 use weir_table::FileWriter;
 
 use crate::{
+    erased,
+    hashing::Hashing,
     job::{Job, Planned},
     restore, review, validate,
 };
@@ -69,6 +71,8 @@ impl<'a> Work<'a> {
             let then = journal.definition(then.definition).await?;
             definition = Arc::new(definition.with_cutoff_no_later_than(&then));
         }
+        // Here, as a delivery must not be held for a worker's lack of the secret.
+        Hashing::of(&dataset.lake, &definition).await?;
         let (folder, delivery) =
             (dataset.keys.staged(id, dataset.lake.fresh_run(0)), delivery.clone());
         Ok(Self {
@@ -120,7 +124,7 @@ impl<'a> Work<'a> {
             (OperationKind::Withdraw, _) => review::withdraw(self, before).await,
             (OperationKind::Restore { undone: None }, _) => Ok(before.unchanged()),
             (OperationKind::Restore { undone: Some(undone) }, _) => {
-                restore::restore(self, before, undone).await
+                Box::pin(restore::restore(self, before, undone)).await
             }
             (OperationKind::Replace, Fate::Deferred) if swaps => {
                 validate::validate(self, Some(before)).await
@@ -137,6 +141,7 @@ impl<'a> Work<'a> {
             }
             (OperationKind::Review, Fate::Loaded) => review::review(self, before).await,
             (OperationKind::Delete, Fate::Loaded) => review::delete(self, before).await,
+            (OperationKind::Erase, Fate::Loaded) => erased::erase(self, before).await,
             (_, Fate::Loaded) => validate::validate(self, Some(before)).await,
             _ => Ok(before.unchanged()),
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use weir_journal::Action;
+use weir_journal::{Action, BronzeFile};
 use weir_store::{CONCURRENT_REQUESTS, Error, Path, Result, Store, Stored};
 
 use crate::{Depth, journal::Said, report::Auditor};
@@ -18,14 +18,16 @@ pub(crate) async fn check(auditor: &mut Auditor<'_>, said: &Said) -> Result<()> 
         Action::Fix { file, cells, .. } => file.iter().chain(cells).collect(),
         _ => Vec::new(),
     });
-    let files = deliveries.iter().flat_map(|delivery| {
-        delivery.files.iter().map(|file| &file.stored).chain(&delivery.manifest)
-    });
+    let files = deliveries
+        .iter()
+        .flat_map(|delivery| delivery.files.iter().map(BronzeFile::kept).chain(&delivery.manifest));
 
     let listed = dataset.store().list(&dataset.keys.all_bronze()).await?;
     let sizes: BTreeMap<Path, u64> = listed.into_iter().map(|o| (o.location, o.size)).collect();
-    let mut present = Vec::new();
-    for file in files.chain(fixes) {
+    // After the listing: an object is deleted only once the journal says what took its place.
+    let erasures = dataset.journal.erasures(&*dataset.journal.latest().await?).await;
+    let (erasures, mut present) = (auditor.readable(erasures)?.unwrap_or_default(), Vec::new());
+    for file in files.chain(fixes).filter_map(|file| erasures.kept(file)) {
         auditor.report.files += 1;
         match size_problem(sizes.get(&file.key), file.size_bytes) {
             Some(problem) => auditor.damage(&file.key, problem),

@@ -149,6 +149,9 @@ impl Commands {
 
     async fn apply_one(&self, draft: &Draft, asker: &Asker) -> Result<Applied> {
         let dataset = self.datasets.get(&draft.definition.name);
+        if let Some(column) = draft.definition.hashed_columns().next().filter(|_| !asker.dry_run) {
+            dataset.lake.secret(&format!("hashing {column} of {}", dataset.name)).await?;
+        }
         loop {
             let Step { applied, after, revision } = self.step(draft, asker).await?;
             if asker.dry_run {

@@ -110,6 +110,10 @@ pub(crate) async fn plan(
         {
             let (label, follows) = (&changed.file.label, sources.is_disjoint(&new_tables));
             let why = match lost_column(&sql, definition).await {
+                Ok(None) if has_other_personal_columns(&sql, definition).await? => {
+                    draft = Some(again(datasets, definition, label).await?);
+                    None
+                }
                 Ok(Some(_)) if follows => {
                     draft = Some(again(datasets, definition, label).await?);
                     None
@@ -221,9 +225,11 @@ async fn complete(sql: &Sql, graph: &Graph, draft: Draft) -> Result<Result<Draft
     let source = name.history_of().and_then(|it| graph.get(&it));
     let bind = |it: &Definition| sql.bind(Relation::rows(it.name.clone()), it, Vec::new());
     source.and_then(|it| it.definitions.get(&draft.definition.schema_v)).inspect(|own| bind(own));
-    let outputs = sql.outputs(&gold.sql).await;
+    let outputs =
+        async { Ok((sql.outputs(&gold.sql).await?, sql.personal_outputs(&gold.sql).await?)) };
+    let outputs = outputs.await;
     source.inspect(|source| bind(source.newest()));
-    let outputs = match outputs {
+    let (outputs, personal) = match outputs {
         Ok(outputs) => outputs,
         Err(error) => return in_file("sql", error),
     };
@@ -231,6 +237,10 @@ async fn complete(sql: &Sql, graph: &Graph, draft: Draft) -> Result<Result<Draft
         Ok(definition) => definition,
         Err(problems) => return Ok(Err(placed(file, &problems))),
     };
+    definition.mark_personal(&personal);
+    if let Some(misuse) = definition.misuse_of_personal() {
+        return Ok(Err(vec![format!("{}: {misuse}", file.label)]));
+    }
     let (mut above, mut seen) = (Vec::from_iter(&sources), BTreeSet::new());
     while let Some(node) = above.pop().map(|name| &graph[name]) {
         node.definitions.values().for_each(|source| definition.follow_renames_in(source));
@@ -243,7 +253,8 @@ async fn complete(sql: &Sql, graph: &Graph, draft: Draft) -> Result<Result<Draft
         }
     }
     let spelled = |(name, column_type): (String, ColumnType)| (name, column_type.to_string());
-    let planned = Some(Planned { columns: outputs.into_iter().map(spelled).collect(), sources });
+    let columns = outputs.into_iter().map(spelled).collect();
+    let planned = Some(Planned { columns, personal, sources });
     Ok(Ok(Draft { file: file.clone(), definition, planned }))
 }
 
@@ -273,4 +284,10 @@ async fn lost_column(sql: &Sql, definition: &Definition) -> Result<Option<String
         sql.check_assertion(assertion).await?;
     }
     Ok(None)
+}
+
+/// Whether other columns of a registered gold dataset would now be personal.
+async fn has_other_personal_columns(sql: &Sql, definition: &Definition) -> Result<bool> {
+    let Some(gold) = &definition.gold else { return Ok(false) };
+    Ok(sql.personal_outputs(&gold.sql).await? != definition.personal_columns())
 }

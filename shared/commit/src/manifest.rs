@@ -182,6 +182,8 @@ pub enum OperationKind {
     Review,
     /// Removes rows from the table.
     Delete,
+    /// Takes all that it has of some rows out of the table.
+    Erase,
 }
 
 impl OperationKind {
@@ -196,6 +198,7 @@ impl OperationKind {
             Self::Restore { .. } => "restore",
             Self::Review => "review",
             Self::Delete => "delete",
+            Self::Erase => "erase",
         }
     }
 }

@@ -8,8 +8,8 @@ use weir_value::ColumnType;
 use self::Kind::{Additive, NewTable, Rewrite};
 use crate::keyword::Keyword;
 use crate::{
-    Assertion, Breaker, Column, Compaction, Definition, Gold, Limits, Quarantine, Retention, Rule,
-    Source, Write, header_key, widens,
+    Assertion, Breaker, Column, Compaction, Definition, Gold, Limits, Personal, Quarantine,
+    Retention, Rule, Source, Write, header_key, widens,
 };
 
 /// One difference between two versions of a definition. It displays as one line.
@@ -120,6 +120,10 @@ fn column_changes(old: &Definition, new: &Definition) -> Vec<Change> {
         let Some(before) = before else {
             match (new.is_added(name), required) {
                 (true, _) => change(Rewrite, format!("add column {name} (string) from _rescued")),
+                // Its values may be in `_rescued`, as they came.
+                _ if column.personal == Personal::Hash => {
+                    change(NewTable, format!("add hashed column {name}"))
+                }
                 // The rows already in the table would have no value for it.
                 (_, true) => {
                     change(NewTable, format!("add required column {name} ({column_type})"))
@@ -413,6 +417,7 @@ fn column_settings(column: &Column, definition: &Definition) -> Vec<Setting> {
         aliases,
         path,
         expr,
+        personal,
         description,
     } = column;
     let former = definition.fields.former_names.get(name);
@@ -445,6 +450,8 @@ fn column_settings(column: &Column, definition: &Definition) -> Vec<Setting> {
         additive("aliases", texts(aliases)),
         additive("path", texts(path.iter().flatten())),
         additive("expr", expr.as_ref()),
+        additive("personal", (*personal != Personal::No).then_some(true)),
+        structural("hashed", (*personal == Personal::Hash).then_some(true)),
         additive("description", description.as_ref()),
     ]
 }

@@ -71,8 +71,28 @@ pub struct Column {
     /// SQL that computes it from other columns and `_source`. Its own name stands for the file's value.
     #[schemars(with = "Option<String>")]
     pub expr: Option<Expression>,
+    /// With `true`, its values stay out of statistics and partitions, and a console viewer sees
+    /// null. With `hash`, the table has a keyed hash in place of each.
+    #[schemars(schema_with = "personal", default)]
+    pub personal: Personal,
     /// What it means.
     pub description: Option<String>,
+}
+
+/// Whether a column is about a person.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Personal {
+    /// It is not.
+    #[default]
+    No,
+    /// It is, and the table has its values.
+    Yes,
+    /// It is, and the table has a keyed hash of each value.
+    Hash,
+}
+
+fn personal(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"enum": [true, false, "hash"]})
 }
 
 impl Column {
@@ -97,6 +117,7 @@ impl Column {
             renamed_from: None,
             path: None,
             expr: None,
+            personal: Personal::No,
             description: None,
         }
     }

@@ -13,7 +13,7 @@ use crate::keyword::Keyword;
 use crate::sql::{Expression, Scope};
 use crate::{
     Approval, Breaker, Column, Compaction, Cutoff, DatasetName, Expectation, Fields, Gold,
-    NewColumns, Reference, Retention, Source, Write, header_key,
+    NewColumns, Personal, Reference, Retention, Source, Write, header_key,
 };
 
 /// A dataset: what its table holds, how its files are read and which rows are good.
@@ -120,6 +120,46 @@ impl Definition {
         let field = header_key(field);
         self.columns.iter().position(|column| {
             column.aliases.iter().chain([&column.name]).any(|name| header_key(name) == field)
+        })
+    }
+
+    /// The columns whose stored values are personal. What is rescued beside them may be too.
+    pub fn personal_columns(&self) -> Vec<String> {
+        let plain = self.columns.iter().filter(|column| column.personal == Personal::Yes);
+        let has_any = self.columns.iter().any(|column| column.personal != Personal::No);
+        let rescued = (has_any && self.gold.is_none()).then_some(crate::system::RESCUED);
+        plain.map(|column| &*column.name).chain(rescued).map(str::to_owned).collect()
+    }
+
+    /// The columns that are stored as a keyed hash.
+    pub fn hashed_columns(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().filter(|it| it.personal == Personal::Hash).map(|it| &*it.name)
+    }
+
+    /// Marks these columns of a query as personal.
+    pub fn mark_personal(&mut self, names: &[String]) {
+        let named = self.columns.iter_mut().filter(|column| names.contains(&column.name));
+        named.for_each(|column| column.personal = Personal::Yes);
+    }
+
+    /// What would show a personal value where it must not be, or take a hash for the value.
+    pub fn misuse_of_personal(&self) -> Option<String> {
+        self.columns.iter().find_map(|Column { name, personal, .. }| {
+            let deletes = self.write.delete_when.iter().flat_map(Expression::columns);
+            let (why, way_out) = match personal {
+                Personal::No => return None,
+                Personal::Yes if self.partition_by.iter().any(|it| it.column == *name) => {
+                    ("a partition's value is in its folder's name", "`partition_by`")
+                }
+                _ if self.expect.iter().any(|it| it.column.as_ref() == Some(name)) => {
+                    ("an alert names the value that is expected", "`expect`")
+                }
+                Personal::Hash if deletes.chain(&self.write.order_by).any(|it| it == name) => {
+                    ("its hash neither sorts nor compares as it does", "`write`")
+                }
+                _ => return None,
+            };
+            Some(format!("{name} is personal, and {why}; take it out of {way_out}"))
         })
     }
 

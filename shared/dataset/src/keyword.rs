@@ -3,8 +3,8 @@
 use weir_value::{BinaryEncoding, DateOrder, DecimalMark, EpochUnit};
 
 use crate::{
-    Approval, Compression, DatePart, Feed, Format, LineEnds, NewColumns, Otherwise, SameName,
-    WriteMode,
+    Approval, Compression, DatePart, Feed, Format, LineEnds, NewColumns, Otherwise, Personal,
+    SameName, WriteMode,
 };
 
 /// One table gives the parser, its messages, the JSON Schema and the list of changes their words.
@@ -34,6 +34,11 @@ impl Keyword for BinaryEncoding {
 
 impl Keyword for NewColumns {
     const WORDS: &[(&str, Self)] = &[("rescue", Self::Rescue), ("add", Self::Add)];
+}
+
+impl Keyword for Personal {
+    const WORDS: &[(&str, Self)] =
+        &[("true", Self::Yes), ("false", Self::No), ("hash", Self::Hash)];
 }
 
 impl Keyword for Feed {

@@ -28,7 +28,7 @@ pub mod system;
 
 pub use calendar::{Calendar, Deadline};
 pub use change::Change;
-pub use column::{Column, Pattern, Reference, header_key};
+pub use column::{Column, Pattern, Personal, Reference, header_key};
 pub use definition::{
     Assertion, DatePart, Definition, Limits, Otherwise, Partition, Quarantine, Rule,
 };

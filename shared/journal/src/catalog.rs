@@ -30,6 +30,9 @@ pub struct Act {
 pub struct Planned {
     /// The query's columns, each with its type as a dataset file spells it.
     pub columns: Vec<(String, String)>,
+    /// Those of them that are made of personal columns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub personal: Vec<String>,
     /// The datasets that the query and the assertions read.
     pub sources: BTreeSet<DatasetName>,
 }
@@ -87,8 +90,9 @@ impl Revision {
             .map(|(name, column_type)| Ok((name.clone(), column_type.parse()?)))
             .collect::<Result<Vec<_>, BoxError>>()
             .map_err(|cause| Error::damaged(key, cause))?;
-        let definition = Definition::parse_with_outputs(text, &outputs)
+        let mut definition = Definition::parse_with_outputs(text, &outputs)
             .map_err(|problems| Error::damaged(key, problems))?;
+        self.planned.iter().for_each(|planned| definition.mark_personal(&planned.personal));
         Ok(self.fields.clone().into_iter().fold(definition, Definition::with_fields))
     }
 }

@@ -6,11 +6,11 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use weir_reader::{Detected, Division};
+use weir_reader::{Detected, Division, Sought};
 use weir_store::{DeliveryId, JobId, Result, RunId, Stored, TableNo};
 use weir_table::Partition;
 
-use crate::{Act, Fold, Journal, RowId, RowSet, TableEntry};
+use crate::{Act, Erasure, Fold, Journal, Replaced, RowId, RowSet, TableEntry};
 
 /// Some rows, by delivery.
 pub type Rows = BTreeMap<DeliveryId, RowSet>;
@@ -156,6 +156,25 @@ pub enum Action {
         /// The rows that met it. They stay deleted even if their values or columns change.
         rows: Rows,
     },
+    /// Keep some people out of every file from now on.
+    Erase(Erasure),
+    /// Take the rows of such people out of the tables. Bronze has other objects in place of theirs.
+    EraseRows {
+        /// The erasure's id, unless they were found by a search for all that stand.
+        erasure: Option<String>,
+        /// The rows.
+        rows: Rows,
+        /// The hash of each of their [keys](weir_reader::Keys) that nobody else has now.
+        #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+        keys: BTreeSet<String>,
+        /// The objects.
+        replaced: Vec<Replaced>,
+    },
+    /// Let later files bring those people again.
+    Lift {
+        /// The erasure's id.
+        erasure: String,
+    },
     /// Do something about the runs of a gold dataset.
     Gold(GoldAction),
 }
@@ -178,6 +197,11 @@ pub enum GoldAction {
     },
     /// Run the whole query again.
     Refresh,
+    /// The same, as rows were erased in its sources.
+    Erase {
+        /// Tells the erasures that it follows from any others.
+        after: u64,
+    },
     /// Stop the run that is under way.
     Cancel,
     /// Restore a version, and pause.
@@ -197,6 +221,7 @@ impl GoldAction {
             Self::Approve { .. } => "approve",
             Self::Reject { .. } => "reject",
             Self::Refresh => "refresh",
+            Self::Erase { .. } => "erase",
             Self::Cancel => "cancel",
             Self::Rollback { .. } => "rollback",
             Self::Resume => "resume",
@@ -216,6 +241,13 @@ pub struct Amendment {
     /// The new text of the columns that change.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub cells: BTreeMap<String, String>,
+}
+
+impl Amendment {
+    /// Whether it gives a column a value that is `sought` there.
+    pub fn has(&self, sought: &Sought) -> bool {
+        self.cells.iter().any(|(name, text)| sought.in_field(name).is_some_and(|is| is(text)))
+    }
 }
 
 /// A move of rejected rows.
@@ -263,6 +295,8 @@ impl Action {
             Self::Rollback { .. } => "rollback",
             Self::Backfill { .. } => "backfill",
             Self::Delete { .. } => "delete",
+            Self::Erase(_) | Self::EraseRows { .. } => "erase",
+            Self::Lift { .. } => "lift",
             Self::Gold(action) => action.name(),
         }
     }
@@ -288,9 +322,10 @@ impl Action {
     /// The rows of `delivery` that it names.
     pub fn rows_of(&self, delivery: DeliveryId) -> RowSet {
         match self {
-            Self::Retry { rows, .. } | Self::Review { rows, .. } | Self::Delete { rows, .. } => {
-                rows.get(&delivery).cloned().unwrap_or_default()
-            }
+            Self::Retry { rows, .. }
+            | Self::Review { rows, .. }
+            | Self::Delete { rows, .. }
+            | Self::EraseRows { rows, .. } => rows.get(&delivery).cloned().unwrap_or_default(),
             Self::Fix { amendments, .. } => {
                 let ours = amendments.iter().filter(|amendment| amendment.delivery == delivery);
                 ours.map(|it| RowId { source: it.source.clone(), row: it.row }).collect()

@@ -40,9 +40,15 @@ impl Order {
 pub struct BronzeFile {
     /// The name that its rows carry in `_source`.
     pub source: String,
-    /// Its bytes.
+    /// Its bytes as they came.
     #[serde(flatten)]
     pub stored: Stored,
+    /// What bronze has in their place, if rows were erased. See [`Erasures::file`](crate::Erasures::file).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cleaned: Option<Stored>,
+    /// The hashes of the erased [keys](weir_reader::Keys) that it gives to somebody else.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub released: Vec<String>,
     /// How many rows its producer says it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub promised_rows: Option<u64>,
@@ -54,7 +60,19 @@ pub struct BronzeFile {
 impl BronzeFile {
     /// A file that nothing is promised of.
     pub fn new(source: String, stored: Stored) -> Self {
-        Self { source, stored, promised_rows: None, added: BTreeMap::new() }
+        Self {
+            source,
+            stored,
+            cleaned: None,
+            released: Vec::new(),
+            promised_rows: None,
+            added: BTreeMap::new(),
+        }
+    }
+
+    /// The object that bronze has for it.
+    pub fn kept(&self) -> &Stored {
+        self.cleaned.as_ref().unwrap_or(&self.stored)
     }
 
     /// The same for files that give the same rows.

@@ -48,6 +48,9 @@ pub enum Entry {
         /// The opening of the circuit breaker that it ends.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         resumes: Option<u64>,
+        /// Whether it is one of the [`Erasures`](crate::Erasures).
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        erases: bool,
         /// The one `schema_v` that it concerns, if it leaves the others alone.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         only: Option<u32>,
@@ -131,6 +134,10 @@ impl Entry {
             deliveries: if action.is_lasting() { decision.deliveries.clone() } else { Vec::new() },
             ends_holds: action.ends_holds(),
             resumes: if let Action::Resume { trip } = action { Some(*trip) } else { None },
+            erases: matches!(
+                action,
+                Action::Erase(_) | Action::EraseRows { .. } | Action::Lift { .. }
+            ),
             only: if let Action::Backfill { schema_v, .. } = action {
                 Some(*schema_v)
             } else {

@@ -24,6 +24,12 @@ pub struct Fold {
     #[serde(default)]
     pub(crate) unrecorded: BTreeSet<u32>,
     pub(crate) decisions: Vec<Pointer>,
+    /// The number of each of those that is about an erasure.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) erasures: Vec<u64>,
+    /// The hash of each erased key that a file gave to somebody else, with the last such entry.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) released: BTreeMap<String, u64>,
     /// For each entry that had deliveries held, the entries that say so.
     pub(crate) holds: BTreeMap<u64, Vec<u64>>,
     /// The same for each delivery that still waits.
@@ -47,14 +53,20 @@ impl Fold {
         self.end += 1;
         let entry = self.end;
         match next {
-            Entry::Deliveries { .. } | Entry::Lookups { .. } => {}
+            Entry::Deliveries { deliveries, .. } => {
+                let files = deliveries.iter().flat_map(|delivery| &delivery.files);
+                self.released
+                    .extend(files.flat_map(|it| &it.released).map(|it| (it.clone(), entry)));
+            }
+            Entry::Lookups { .. } => {}
             &Entry::Definition { record } => self.revisions.push(Pointer { entry, record }),
             Entry::NewColumns { .. } => {
                 self.revisions.push(Pointer { entry, record: 0 });
                 self.unrecorded.insert(self.revision());
             }
-            &Entry::Decision { record, ref deliveries, ends_holds, resumes, .. } => {
+            &Entry::Decision { record, ref deliveries, ends_holds, resumes, erases, .. } => {
                 self.decisions.push(Pointer { entry, record });
+                self.erasures.extend(erases.then_some(self.decisions.len() as u64));
                 if ends_holds {
                     deliveries.iter().for_each(|id| _ = self.held.remove(id));
                 }
@@ -94,6 +106,16 @@ impl Fold {
         self.decisions.iter().map(|decision| decision.entry)
     }
 
+    /// The last entry that is about an erasure; 0 if none is.
+    pub fn last_erasure(&self) -> u64 {
+        self.erasures.last().map_or(0, |number| self.decisions[*number as usize - 1].entry)
+    }
+
+    /// The last entry that gave an erased key to somebody else; 0 if none did.
+    pub fn last_release(&self) -> u64 {
+        self.released.values().copied().max().unwrap_or(0)
+    }
+
     /// Whether `entry` is a decision.
     pub fn is_decision(&self, entry: u64) -> bool {
         self.decisions.binary_search_by_key(&entry, |decision| decision.entry).is_ok()
@@ -129,6 +151,7 @@ mod tests {
             deliveries: vec![delivery],
             ends_holds,
             resumes,
+            erases: false,
             only: None,
             handed_in: None,
         };

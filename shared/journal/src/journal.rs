@@ -16,7 +16,7 @@ use weir_store::{
     keys::{self, Keys},
 };
 
-use crate::{Decision, Delivery, Entry, Fold, Index, Log, Revision};
+use crate::{Decision, Delivery, Entry, Erasures, Fold, Index, Log, Revision};
 
 /// The fold is checkpointed once this many entries have followed the last checkpoint.
 const CHECKPOINT_EVERY: u64 = 16;
@@ -47,6 +47,7 @@ pub struct Journal {
     entries: Cache<u64, Arc<Entry>, ByFiles>,
     pub(crate) deliveries: Cache<DeliveryId, Arc<Delivery>>,
     pub(crate) decisions: Cache<u64, Arc<Decision>>,
+    pub(crate) erasures: Mutex<Arc<Erasures>>,
     pub(crate) revisions: Mutex<BTreeMap<u32, Arc<Revision>>>,
     pub(crate) definitions: Mutex<BTreeMap<u32, Arc<Definition>>>,
 }
@@ -63,6 +64,7 @@ impl Journal {
             entries: Cache::with_weighter(32, CACHED_DELIVERIES, ByFiles),
             deliveries: Cache::new(CACHED_DELIVERIES as usize),
             decisions: Cache::new(CACHED_DECISIONS),
+            erasures: Mutex::default(),
             revisions: Mutex::default(),
             definitions: Mutex::default(),
             name,

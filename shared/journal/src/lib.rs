@@ -9,6 +9,7 @@ mod decided;
 mod decision;
 mod delivery;
 mod entry;
+mod erasure;
 mod fold;
 mod hold;
 mod identity;
@@ -26,6 +27,7 @@ pub use crate::{
     decision::{Action, Amendment, Decision, Decisions, GoldAction, Point, Reading, Review, Rows},
     delivery::{Arrival, BronzeFile, Delivery, Order},
     entry::{Current, Entry},
+    erasure::{Erasure, Erasures, Replaced},
     fold::Fold,
     hold::{Held, Hold, Holds, Trip},
     identity::{RowId, identities, of_delivery},

@@ -10,7 +10,7 @@ use futures::{
 use roaring::RoaringTreemap;
 use weir_dataset::Definition;
 use weir_journal::{BronzeFile, Delivery, RowSet};
-use weir_reader::{Input, Original, ReadError, Refusal, originals};
+use weir_reader::{Input, Original, ReadError, Refusal, as_cleaned, originals};
 use weir_store::{Error, Path, Result, Stored, blocking};
 
 use crate::{Dataset, ReadSettings, input::Ranged};
@@ -19,7 +19,7 @@ use crate::{Dataset, ReadSettings, input::Ranged};
 const QUOTED_ROWS: usize = 1_024;
 
 /// A file up to this size is fetched in one request, however often the reader goes over it.
-const WHOLE_BYTES: u64 = 4 << 20;
+pub(crate) const WHOLE_BYTES: u64 = 4 << 20;
 
 /// The bytes of a file. Nothing that is read from them may be recorded before [`Self::verify`].
 #[derive(Clone)]
@@ -51,23 +51,31 @@ fn require_checksum(key: &Path, found: blake3::Hash, recorded: &str) -> Result<(
 }
 
 impl Dataset {
-    /// The bytes of `file`.
+    /// The bytes that bronze has for `file`.
     pub async fn bronze(&self, file: &BronzeFile, verb: &str) -> Result<Bronze> {
-        let Stored { key, size_bytes, blake3, .. } = &file.stored;
-        if *size_bytes <= WHOLE_BYTES {
-            return Ok(Bronze::verified(Arc::new(self.whole(&file.stored).await?)));
+        let file = self.journal.erasures(&*self.journal.cached().await?).await?.file(file);
+        let mut bronze = self.object(file.kept(), format!("{verb} {}", file.source)).await?;
+        if file.cleaned.is_some() {
+            bronze.input = as_cleaned(bronze.input);
         }
-        let gauge = self.lake.meter().begin(format!("{verb} {}", file.source), *size_bytes);
+        Ok(bronze)
+    }
+
+    async fn object(&self, stored: &Stored, label: String) -> Result<Bronze> {
+        let Stored { key, size_bytes, blake3, .. } = stored;
+        if *size_bytes <= WHOLE_BYTES {
+            return Ok(Bronze::verified(Arc::new(self.whole(stored).await?)));
+        }
+        let gauge = self.lake.meter().begin(label, *size_bytes);
         let input = Arc::new(Ranged::new(self.store().clone(), key.clone(), *size_bytes, gauge));
         Ok(Bronze { input: input.clone(), unverified: Some((input, blake3.clone())) })
     }
 
     /// Fails unless an object in bronze is as it came.
     pub async fn verify_bronze(&self, stored: &Stored) -> Result<()> {
-        let file =
-            BronzeFile::new(stored.key.filename().unwrap_or_default().to_owned(), stored.clone());
+        let label = format!("verifying {}", stored.key.filename().unwrap_or_default());
         let _room = self.lake.memory().for_copy(stored.size_bytes).await;
-        self.bronze(&file, "verifying").await?.verify().await
+        self.object(stored, label).await?.verify().await
     }
 
     /// All the bytes of an object in bronze, if they are as they came.

@@ -14,7 +14,7 @@ use weir_dataset::{DatasetName, Definition};
 use weir_journal::{Amendment, Journal, TableEntry};
 use weir_rejects::Quarantine;
 use weir_store::{
-    JobId, Lake, Result, Store, TableNo,
+    JobId, Lake, Path, Result, Store, TableNo,
     keys::{self, Keys},
 };
 
@@ -99,7 +99,7 @@ pub struct Dataset {
     pub staging: Staging,
     /// Its two tables of rejected rows.
     pub quarantine: Quarantine,
-    pub(crate) amendments: Cache<u64, Arc<[Amendment]>>,
+    pub(crate) amendments: Cache<Path, Arc<[Amendment]>>,
     /// The values of its columns that others refer to.
     pub(crate) referenced: tokio::sync::Mutex<BTreeMap<String, Arc<Referenced>>>,
     pub(crate) tables: Mutex<BTreeMap<TableNo, Arc<DeltaTable>>>,
@@ -128,6 +128,11 @@ impl Dataset {
     /// The lake's store.
     pub fn store(&self) -> &Store {
         self.lake.store()
+    }
+
+    /// A folder in its bronze that nobody else writes in.
+    pub fn fresh_bronze(&self) -> Path {
+        self.keys.bronze(self.lake.now().date_naive(), self.lake.fresh_run(0))
     }
 
     /// The Delta table that `table` describes.

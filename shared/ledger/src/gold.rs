@@ -151,7 +151,7 @@ impl Dataset {
                     (gold_decisions.paused, gold_decisions.approved) = (true, None);
                 }
                 GoldAction::Reject { run } => gold_decisions.rejected.extend([run]),
-                GoldAction::Refresh => gold_decisions.request = n,
+                GoldAction::Refresh | GoldAction::Erase { .. } => gold_decisions.request = n,
                 GoldAction::Resume => (gold_decisions.paused, gold_decisions.request) = (false, n),
                 GoldAction::Approve { .. } | GoldAction::Rollback { .. } | GoldAction::Cancel => {}
             }

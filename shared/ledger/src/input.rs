@@ -1,4 +1,4 @@
-//! Lets the reader, which blocks, read a large file in bronze a few requests ahead.
+//! Lets the reader, which blocks, read an object. A large one in bronze is read a few requests ahead.
 
 use std::{collections::VecDeque, io, ops::Range, sync::Arc};
 
@@ -7,7 +7,9 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 use weir_reader::Input;
-use weir_store::{Error, Gauge, Path, Result, Store};
+use weir_store::{Error, Gauge, ObjectMeta, Path, Result, Store};
+
+use crate::bronze::WHOLE_BYTES;
 
 const READS_AHEAD: usize = 2;
 
@@ -91,5 +93,39 @@ impl Input for Ranged {
         let bytes = self.take(range).map_err(io::Error::other)?;
         self.gauge.advance(bytes.len() as u64);
         Ok(bytes)
+    }
+}
+
+/// Exactly the object that a listing showed. Once it has changed, a read is [`io::ErrorKind::NotFound`].
+pub struct Listed(Store, ObjectMeta, Handle);
+
+impl Listed {
+    /// Its bytes, to be read inside [`weir_store::blocking`] only.
+    pub fn input(store: &Store, object: &ObjectMeta) -> Arc<dyn Input> {
+        Arc::new(Self(store.clone(), object.clone(), Handle::current()))
+    }
+
+    /// The same, but a small object is fetched now, and only once.
+    pub async fn fetched(store: &Store, object: &ObjectMeta) -> Result<Arc<dyn Input>> {
+        match object.size {
+            0 => Ok(Arc::new(Bytes::new())),
+            size @ ..=WHOLE_BYTES => match store.range_of(object, 0..size).await? {
+                Some(bytes) => Ok(Arc::new(bytes)),
+                None => Err(Error::Missing { key: object.location.clone() }),
+            },
+            _ => Ok(Self::input(store, object)),
+        }
+    }
+}
+
+impl Input for Listed {
+    fn size(&self) -> u64 {
+        self.1.size
+    }
+
+    fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
+        let Self(store, object, runtime) = self;
+        let bytes = runtime.block_on(store.range_of(object, range)).map_err(io::Error::other)?;
+        bytes.ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 }

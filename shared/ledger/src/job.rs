@@ -143,7 +143,11 @@ impl Dataset {
                 (!loads.is_empty()).then_some(Job { id, loads: Some(loads), alters: None })
             }
             Entry::Decision { only: Some(schema_v), .. } if *schema_v != table.schema_v => None,
-            Entry::Decision { deliveries, ends_holds: true, .. } if deliveries.is_empty() => None,
+            Entry::Decision { deliveries, ends_holds, erases, .. }
+                if deliveries.is_empty() && (*ends_holds || *erases) =>
+            {
+                None
+            }
             Entry::Decision { .. } => Some(Job { id, loads: None, alters: None }),
             Entry::Definition { .. } | Entry::NewColumns { .. } => {
                 let catalog = self.journal.catalog_at(fold.revision_at(entry)).await?;

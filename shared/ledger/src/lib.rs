@@ -6,6 +6,7 @@
 
 mod alerts;
 mod bronze;
+mod cleaning;
 mod copying;
 mod dataset;
 mod expected;
@@ -27,19 +28,21 @@ mod sweeps;
 pub use crate::{
     alerts::{Alert, Cause, NewAlert, Subject},
     bronze::{Bronze, refusal},
+    cleaning::{find, read_failure, sought_by_hash},
     copying::{Copying, Tee},
     dataset::{Dataset, Datasets},
     expected::Late,
     fix::Fixes,
     freshness::Freshness,
     gold::{GoldDecisions, GoldInUse},
+    input::Listed,
     job::{Job, OpenWork},
     landing::{Landed, Landing},
     links::{Link, Links},
     pin::Pin,
     promotion::Shortfall,
     reading::{ReadSettings, Scan},
-    referenced::{REFERENCE, Referenced, each_text, fingerprint},
+    referenced::{REFERENCE, Referenced, fingerprint},
     staging::{FAILED, RENUMBERED, Scope, Staged, StagedJob, Staging},
     stored::Snapshot,
     sweeps::Sweeps,

@@ -6,15 +6,11 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use arrow::{
-    array::{Array, AsArray},
-    datatypes::DataType,
-    util::display::{ArrayFormatter, FormatOptions},
-};
 use futures::TryStreamExt;
 use weir_commit::DeltaVersion;
 use weir_dataset::Reference;
 use weir_journal::TableEntry;
+use weir_reader::each_text;
 use weir_store::{Error, Result, TableNo};
 use weir_table::read_parts;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -31,26 +27,6 @@ const BYTES_PER_VALUE: u64 = 21;
 pub fn fingerprint(text: &str) -> u64 {
     static SEED: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));
     xxh3_64_with_seed(text.as_bytes(), *SEED)
-}
-
-/// Shows `visit` each value that is not null, with its place. Equal numbers have the same text.
-pub fn each_text(values: &dyn Array, mut visit: impl FnMut(usize, &str)) -> Result<()> {
-    if let Some(strings) = values.as_string_opt::<i32>() {
-        strings.iter().enumerate().for_each(|(row, text)| _ = text.map(|text| visit(row, text)));
-        return Ok(());
-    }
-    let has_fraction = matches!(values.data_type(), DataType::Decimal128(_, 1..));
-    let texts = ArrayFormatter::try_new(values, &FormatOptions::new()).map_err(Error::internal)?;
-    let mut text = String::new();
-    for row in (0..values.len()).filter(|row| values.is_valid(*row)) {
-        text.clear();
-        texts.value(row).write(&mut text).map_err(Error::internal)?;
-        visit(
-            row,
-            if has_fraction { text.trim_end_matches('0').trim_end_matches('.') } else { &text },
-        );
-    }
-    Ok(())
 }
 
 /// A fingerprint is its own hash.
@@ -146,9 +122,8 @@ impl Dataset {
         let parts = new.map(|file| file.part(delta.log.keys().root())).collect::<Result<_>>()?;
         let mut batches = read_parts(self.store(), parts, &schema.map_err(Error::internal)?.into());
         while let Some((_, batch)) = batches.try_next().await? {
-            each_text(batch.column(0), |_, text| {
-                _ = values.fingerprints.insert(fingerprint(text))
-            })?;
+            each_text(batch.column(0), |_, text| _ = values.fingerprints.insert(fingerprint(text)))
+                .map_err(Error::internal)?;
         }
         Ok(values)
     }

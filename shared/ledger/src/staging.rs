@@ -68,6 +68,9 @@ pub struct Staged {
     /// The text of rows that seem to repeat a key, as reject records that lack a reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub quotes: Vec<DataFile>,
+    /// How many of the rows that it read only stand for erased ones.
+    #[serde(default)]
+    pub erased: u64,
     /// How many rows were rejected for each reason.
     pub reasons: BTreeMap<String, u64>,
     /// How many accepted rows broke each rule that only warns or holds.
@@ -107,6 +110,7 @@ impl Staged {
             waiting: Vec::new(),
             reject_records: Vec::new(),
             quotes: Vec::new(),
+            erased: 0,
             reasons: BTreeMap::new(),
             warnings: BTreeMap::new(),
             detected: BTreeMap::new(),

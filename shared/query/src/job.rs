@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::FieldRef;
 use datafusion::{
     catalog::{MemorySchemaProvider, TableProvider},
-    common::{DataFusionError, Result, TableReference},
+    common::{DataFusionError, Result, ScalarValue, TableReference},
     execution::{memory_pool::FairSpillPool, runtime_env::RuntimeEnvBuilder},
+    logical_expr::{ident, lit},
     prelude::{DataFrame, SQLOptions, SessionConfig, SessionContext},
 };
 use futures::StreamExt;
@@ -57,6 +59,8 @@ pub(crate) struct Tables(pub(crate) Vec<(String, String, Table)>);
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Table {
     Rows(Files),
+    /// The same, with null in each personal column.
+    Masked(Files),
     /// A table's rejected rows: each quarantine table, and the states that it keeps.
     Rejects(TableNo, Vec<(Files, Vec<String>)>),
     Deliveries(Vec<PastDelivery>),
@@ -126,6 +130,7 @@ impl Tables {
             }
             let table = match table {
                 Table::Rows(files) => Arc::new(Parts::new(files.clone(), source.clone())?),
+                Table::Masked(files) => masked(&context, files, &source)?,
                 Table::Rejects(table, kept) => rejects(&context, *table, kept, &source).await?,
                 Table::Deliveries(past) => {
                     context.read_batch(PastDelivery::batch(past)?)?.into_view()
@@ -138,12 +143,26 @@ impl Tables {
 
     fn size_bytes(&self) -> u64 {
         let size = |(.., table): &(_, _, Table)| match table {
-            Table::Rows(files) => files.size_bytes(),
+            Table::Rows(files) | Table::Masked(files) => files.size_bytes(),
             Table::Rejects(_, kept) => kept.iter().map(|(files, _)| files.size_bytes()).sum(),
             Table::Deliveries(_) => 0,
         };
         self.0.iter().map(size).sum()
     }
+}
+
+fn masked(
+    context: &SessionContext,
+    files: &Files,
+    source: &Arc<dyn Source>,
+) -> Result<Arc<dyn TableProvider>> {
+    let rows = context.read_table(Arc::new(Parts::new(files.clone(), source.clone())?))?;
+    let column = |field: &FieldRef| match files.personal.contains(field.name()) {
+        true => Ok(lit(ScalarValue::try_from(field.data_type())?).alias(field.name())),
+        false => Ok(ident(field.name())),
+    };
+    let columns = rows.schema().fields().iter().map(column).collect::<Result<Vec<_>>>()?;
+    Ok(rows.select(columns)?.into_view())
 }
 
 async fn rejects(

@@ -19,6 +19,7 @@ mod job;
 mod loose;
 mod names;
 mod parts;
+mod personal;
 mod pins;
 mod process;
 mod prune;
@@ -63,11 +64,13 @@ pub struct Options {
     pub pins: Option<Pins>,
     /// How long each query may take.
     pub timeout: Duration,
+    /// Whether personal columns read as null.
+    pub hides_personal: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { when: When::Now, pins: None, timeout: Gold::DEFAULT_TIMEOUT }
+        Self { when: When::Now, pins: None, timeout: Gold::DEFAULT_TIMEOUT, hides_personal: false }
     }
 }
 

@@ -104,6 +104,7 @@ pub(crate) struct Files {
     /// Each one's name, its type as Arrow writes it, and whether it can be null.
     columns: Vec<(String, String, bool)>,
     partition_columns: Vec<String>,
+    pub(crate) personal: Vec<String>,
     files: Vec<File>,
 }
 
@@ -111,12 +112,14 @@ impl Files {
     pub(crate) fn new(schema: &Schema, partition_columns: Vec<String>, files: Vec<File>) -> Self {
         let column =
             |it: &FieldRef| (it.name().clone(), it.data_type().to_string(), it.is_nullable());
-        Self { columns: schema.fields().iter().map(column).collect(), partition_columns, files }
+        let columns = schema.fields().iter().map(column).collect();
+        Self { columns, partition_columns, personal: Vec::new(), files }
     }
 
     /// A table with the columns of `definition`.
     pub(crate) fn of(definition: &Definition, files: Vec<File>) -> Self {
-        Self::new(&definition.table_schema(), definition.partition_columns(), files)
+        let files = Self::new(&definition.table_schema(), definition.partition_columns(), files);
+        Self { personal: definition.personal_columns(), ..files }
     }
 
     pub(crate) fn size_bytes(&self) -> u64 {
@@ -136,7 +139,7 @@ pub(crate) struct Parts {
 
 impl Parts {
     pub(crate) fn new(table: Files, source: Arc<dyn Source>) -> Result<Self> {
-        let Files { columns, partition_columns, mut files } = table;
+        let Files { columns, partition_columns, mut files, .. } = table;
         let field = |(name, data_type, is_nullable): (String, String, bool)| {
             Ok(Field::new(name, data_type.parse()?, is_nullable))
         };

@@ -51,7 +51,29 @@ impl Sql {
         match relation.view {
             View::Rejects => rejects(&dataset, table).await,
             View::Held => self.held(&dataset, table).await.map(Table::Rows),
-            View::Rows => self.rows(&dataset, table).await.map(Table::Rows),
+            View::Rows => {
+                let mut files = self.rows(&dataset, table).await?;
+                if !self.options.hides_personal {
+                    return Ok(Table::Rows(files));
+                }
+                let schema_v = table.schema_v;
+                // What is personal in any table of the dataset, as soon as that is applied.
+                for table in Vec::from_iter(dataset.journal.catalog().await?.live()) {
+                    let newest = dataset.journal.definition(table.definition).await?;
+                    let hashed = newest.hashed_columns().filter(|_| table.schema_v != schema_v);
+                    let personal = newest.personal_columns();
+                    for name in personal.into_iter().chain(hashed.map(str::to_owned)) {
+                        let aliases =
+                            newest.column(&name).into_iter().flat_map(|it| it.aliases.clone());
+                        files.personal.extend(aliases.chain([name]));
+                    }
+                }
+                Ok(if files.personal.is_empty() {
+                    Table::Rows(files)
+                } else {
+                    Table::Masked(files)
+                })
+            }
         }
     }
 

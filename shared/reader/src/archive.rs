@@ -34,6 +34,20 @@ pub(crate) struct Member {
 }
 
 impl Member {
+    pub(crate) fn at(zip: &mut ZipArchive<Cursor>, index: usize) -> Result<Self, Refusal> {
+        let entry = zip.by_index_raw(index).map_err(damaged)?;
+        if entry.encrypted() {
+            return Err(Refusal::unsupported("protected by a password"));
+        }
+        Ok(Self {
+            size_bytes: entry.size(),
+            start: entry.data_start().ok_or_else(|| damaged("a member has no start"))?,
+            packed_bytes: entry.compressed_size(),
+            method: entry.compression(),
+            checksum: entry.crc32(),
+        })
+    }
+
     /// The zip crate's own reader borrows its archive, and a reading must own several streams.
     pub(crate) fn stream(&self, pages: &Pages) -> io::Result<Stream> {
         let packed = pages.cursor(self.start).take(self.packed_bytes);
@@ -183,17 +197,7 @@ impl Archive {
     pub(crate) fn next_member(&mut self, request: &Request) -> Result<Content, Refusal> {
         let (name, index) = self.waiting.pop().ok_or_else(|| Refusal::internal("no member"))?;
         (self.current, self.is_compared) = (name, request.source.members.is_some());
-        let entry = self.zip.by_index_raw(index).map_err(damaged)?;
-        if entry.encrypted() {
-            return Err(Refusal::unsupported("protected by a password"));
-        }
-        let member = Member {
-            size_bytes: entry.size(),
-            start: entry.data_start().ok_or_else(|| damaged("a member has no start"))?,
-            packed_bytes: entry.compressed_size(),
-            method: entry.compression(),
-            checksum: entry.crc32(),
-        };
+        let member = Member::at(&mut self.zip, index)?;
         let allowance = self.spare.with(self.spare.bytes + member.size_bytes);
         Ok(Content::of_member(&self.pages, member, allowance))
     }

@@ -20,7 +20,8 @@ const MAX_BYTES: usize = 2 << 20;
 const EXCERPT_BYTES: usize = 1 << 10;
 
 /// What a file says about a value, beyond its text.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Kind {
     /// No value.
     Missing,
@@ -109,6 +110,8 @@ pub(crate) struct Routes {
     fields: Vec<Option<usize>>,
     /// The other fields.
     others: Vec<(usize, Heading)>,
+    /// How many fields there are of both kinds.
+    width: usize,
     /// At most what a row takes besides its text.
     row_bytes: usize,
 }
@@ -127,7 +130,7 @@ impl Routes {
         }
         let extras = others.iter().map(|(_, it)| it.name.len() + size_of::<(Arc<str>, Cell)>());
         let row_bytes = fields.len() * size_of::<Cell>() + extras.sum::<usize>();
-        Self { fields, others, row_bytes }
+        Self { fields, others, width: width.min(headings.len()), row_bytes }
     }
 }
 
@@ -136,18 +139,26 @@ pub(crate) struct Record {
     pub(crate) row: u64,
     pub(crate) line: u64,
     /// Missing in a format that has no text of its own.
-    text: Cell,
+    pub(crate) text: Cell,
     /// Why the record could not be split. Its cells are then all missing, unless it is a footer.
     pub(crate) fault: Option<Box<Reason>>,
     /// Its place in `Block::extras`.
     extras: Range<usize>,
 }
 
+/// A record's fields as the file has them, before they go to any column.
+#[derive(Debug, Default)]
+pub(crate) struct Given {
+    pub(crate) cells: Vec<Cell>,
+    /// Their names, unless those are the headings.
+    pub(crate) names: Vec<Arc<str>>,
+}
+
 /// Consecutive records of one file.
 #[derive(Debug)]
 pub(crate) struct Block {
     request: Arc<Request>,
-    headings: Arc<[Heading]>,
+    pub(crate) headings: Arc<[Heading]>,
     next_row: u64,
     text: String,
     pub(crate) records: Vec<Record>,
@@ -167,6 +178,10 @@ pub(crate) struct Block {
     pub(crate) member: Option<Arc<str>>,
     /// Whether a sheet ends here, and another follows.
     pub(crate) ends_table: bool,
+    /// One for each record, if the request `keeps_fields`.
+    pub(crate) given: Vec<Given>,
+    /// The rows that only stand for erased ones, each with whether it had no key that could be read.
+    pub(crate) erased: BTreeMap<u64, bool>,
 }
 
 impl Block {
@@ -185,6 +200,8 @@ impl Block {
             overhead_bytes: 0,
             member: None,
             ends_table: false,
+            given: Vec::new(),
+            erased: BTreeMap::new(),
         }
     }
 
@@ -230,6 +247,16 @@ impl Block {
     pub(crate) fn begin(&mut self, line: u64, text: Cell) {
         self.push_record(line, text);
         self.columns.iter_mut().for_each(|column| column.push(Cell::MISSING));
+        self.given.extend(self.request.keeps_fields.then(Given::default));
+    }
+
+    /// Notes that the current record has this field, if anybody asks. Only a heading needs no `name`.
+    #[inline]
+    pub(crate) fn give(&mut self, name: Option<&Arc<str>>, cell: Cell) {
+        if let Some(given) = self.given.last_mut() {
+            given.cells.push(cell);
+            given.names.extend(name.cloned());
+        }
     }
 
     /// Adds a record for each of `texts`, from `line` on. `cell` gives a field of one, by number.
@@ -242,6 +269,10 @@ impl Block {
         routes: &Routes,
     ) {
         let rows = texts.len();
+        if self.request.keeps_fields {
+            let cells = |row| (0..routes.width).map(|field| cell(row, field)).collect();
+            self.given.extend((0..rows).map(|row| Given { cells: cells(row), names: Vec::new() }));
+        }
         for (column, field) in self.columns.iter_mut().zip(&routes.fields) {
             match *field {
                 Some(field) => column.extend((0..rows).map(move |row| cell(row, field))),
@@ -433,6 +464,9 @@ impl Block {
         cells: &BTreeMap<String, String>,
         place: impl Fn(&str) -> Option<usize>,
     ) {
+        if self.erased.contains_key(&self.records[index].row) {
+            return;
+        }
         if self.records[index].text.kind == Kind::Missing {
             let text = self.as_json(index);
             self.records[index].text = self.store(Kind::Text, &text);
@@ -472,12 +506,14 @@ impl Block {
             let mut kept = kept.iter();
             column.retain(|_| kept.next() == Some(&true));
         }
+        let mut kept = kept.iter();
+        self.given.retain(|_| kept.next() == Some(&true));
         self.records.retain(keep);
     }
 
     /// Whether any column has a use for [`Block::decoded`].
     pub(crate) fn keeps_decoded(&self) -> bool {
-        self.request.has_binary_or_nested
+        self.request.has_binary_or_nested || self.request.keeps_fields
     }
 
     /// What the decoder made of the value at `cell`, if that was noted.
@@ -485,7 +521,8 @@ impl Block {
     pub(crate) fn decoded_at(&self, cell: Cell) -> Option<Kind> {
         let place =
             self.decoded.binary_search_by_key(&(cell.start, cell.end), |it| (it.start, it.end));
-        place.ok().map(|place| self.decoded[place].kind)
+        // A null lies in the same place as empty bytes beside it.
+        place.ok().filter(|_| cell.kind != Kind::Missing).map(|place| self.decoded[place].kind)
     }
 
     /// A leaf of JSON that was written for a decoded value, as the cell that a flat one would be.
@@ -550,6 +587,14 @@ impl Block {
             };
             Some((&*heading.name, cell))
         })
+    }
+
+    /// Whether the record at `index` has its fields. A footer has, though it has a fault.
+    pub(crate) fn is_split(&self, index: usize) -> bool {
+        let record = &self.records[index];
+        record.fault.is_none()
+            || !record.extras.is_empty()
+            || self.columns.iter().any(|cells| cells[index].kind != Kind::Missing)
     }
 
     pub(crate) fn has_extras(&self) -> bool {

@@ -183,7 +183,7 @@ impl Detected {
             });
         // Without a header or a row, a file says nothing of its columns.
         let absent = blocks.absent.iter().filter(|_| !headings.is_empty() || blocks.rows > 0);
-        Self {
+        let detected = Self {
             format: format.to_owned(),
             compression: compression::name(compression).map(str::to_owned),
             members: archive.as_ref().map(|archive| archive.members),
@@ -200,7 +200,10 @@ impl Detected {
             date_order: date_order.map(str::to_owned),
             absent: absent.map(|column| request.columns[*column].name.clone()).collect(),
             rescued: rescued.names.iter().chain(&rescued.inner).cloned().collect(),
-        }
+        };
+        let Some(cleaned) = &blocks.cleaned else { return detected };
+        let Self { decimal, date_order, absent, rescued, .. } = detected;
+        Self { decimal, date_order, absent, rescued, ..cleaned.head.detected.clone() }
     }
 }
 

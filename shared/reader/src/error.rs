@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 pub enum ReadError {
     /// The error that [`Input::read`](crate::Input::read) gave. It says nothing about the file.
     #[error("cannot fetch the file's bytes: {0}")]
-    Input(#[source] io::Error),
+    Input(#[from] io::Error),
     /// The file is at fault, and none of its rows may be loaded.
     #[error(transparent)]
     Refused(#[from] Refusal),

@@ -26,6 +26,11 @@ pub trait Input: Send + Sync {
     fn origin(&self) -> crate::Origin {
         crate::Origin::default()
     }
+
+    /// Whether they are what [`clean`](crate::clean) made of a file. No producer's bytes can pass for that.
+    fn is_cleaned(&self) -> bool {
+        false
+    }
 }
 
 impl Input for Bytes {
@@ -103,6 +108,10 @@ impl Pages {
 
     pub(crate) fn origin(&self) -> crate::Origin {
         self.input.origin()
+    }
+
+    pub(crate) fn is_cleaned(&self) -> bool {
+        self.input.is_cleaned()
     }
 
     /// The same input, cached for a decoder that reads in `places` places by turns.

@@ -34,7 +34,7 @@ pub struct Origin {
 impl Origin {
     /// The same bytes, known to come from here.
     pub fn of(self, input: Arc<dyn Input>) -> Arc<dyn Input> {
-        Arc::new(Located(input, self))
+        Arc::new(Located { is_cleaned: input.is_cleaned(), input, origin: self })
     }
 
     /// The key and the value of each `key=value/` folder, outermost first. No value is empty text.
@@ -58,19 +58,32 @@ impl Origin {
     }
 }
 
-struct Located(Arc<dyn Input>, Origin);
+/// The same bytes, known to be what [`clean`](crate::clean) made of a file.
+pub fn as_cleaned(input: Arc<dyn Input>) -> Arc<dyn Input> {
+    Arc::new(Located { origin: input.origin(), input, is_cleaned: true })
+}
+
+struct Located {
+    input: Arc<dyn Input>,
+    origin: Origin,
+    is_cleaned: bool,
+}
 
 impl Input for Located {
     fn size(&self) -> u64 {
-        self.0.size()
+        self.input.size()
     }
 
     fn read(&self, range: Range<u64>) -> io::Result<Bytes> {
-        self.0.read(range)
+        self.input.read(range)
     }
 
     fn origin(&self) -> Origin {
-        self.1.clone()
+        self.origin.clone()
+    }
+
+    fn is_cleaned(&self) -> bool {
+        self.is_cleaned
     }
 }
 
@@ -99,7 +112,7 @@ pub fn added_by_origin(
                 let mut cells = block.iter().flat_map(|block| &block.columns[column]);
                 let is_named =
                     blocks.headings.iter().any(|it| it.destination.columns.contains(&column));
-                is_named && blocks.found.has_header || cells.all(|cell| cell.kind != Kind::Missing)
+                is_named && blocks.has_header() || cells.all(|cell| cell.kind != Kind::Missing)
             });
             added.extend((!is_in_file).then(|| (definition.columns[column].name.clone(), text)));
         }

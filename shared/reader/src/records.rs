@@ -8,6 +8,7 @@ use crate::archive::{self, Archive};
 use crate::block::Block;
 use crate::content::Content;
 use crate::detected::Found;
+use crate::erase::Cleaned;
 use crate::footer::Footer;
 use crate::input::Pages;
 use crate::request::{Heading, Request};
@@ -50,6 +51,8 @@ pub(crate) struct Blocks {
     pub(crate) found: Found,
     pub(crate) text: Option<TextFile>,
     pub(crate) archive: Option<Archive>,
+    /// What gives the blocks, if the file is one that an erasure has cleaned.
+    pub(crate) cleaned: Option<Box<Cleaned>>,
     /// The columns that nothing so far has named.
     pub(crate) absent: Vec<usize>,
     /// The last row that was given.
@@ -63,11 +66,16 @@ pub(crate) struct Blocks {
 
 impl Blocks {
     pub(crate) fn open(pages: Pages, request: Arc<Request>) -> Result<Self, ReadError> {
-        let mut archive = None;
+        let (mut archive, mut cleaned) = (None, None);
         if request.source.changes == Some(weir_dataset::Feed::Dms) {
             dms::check(&request)?;
         }
         let (opened, text) = pages.blame(guarded(|| {
+            if pages.is_cleaned() {
+                let headings =
+                    cleaned.insert(Box::new(Cleaned::open(&pages, &request)?)).headings();
+                return Ok((Opened { headings, ..Opened::without_rows() }, None));
+            }
             let content = Content::of_file(&pages, request.limits.decompression_ratio);
             let head = content.head()?;
             if archive::is_zip(&head) {
@@ -90,6 +98,7 @@ impl Blocks {
                 .filter(|it| !request.folders.contains_key(it) && !request.keeps_missing)
                 .collect(),
             archive,
+            cleaned,
             rows: 0,
             pages,
             request,
@@ -141,7 +150,26 @@ impl Blocks {
         }
     }
 
+    /// Whether its headings are the file's own.
+    pub(crate) fn has_header(&self) -> bool {
+        self.cleaned.as_ref().map_or(self.found.has_header, |it| it.table.has_header)
+    }
+
+    /// See [`Found::dot_is_usual`].
+    pub(crate) fn dot_is_usual(&self) -> bool {
+        self.cleaned.as_ref().map_or_else(|| self.found.dot_is_usual(), |it| it.head.dot_is_usual)
+    }
+
     fn advance(&mut self) -> Result<Option<Block>, ReadError> {
+        if let Some(cleaned) = self.cleaned.as_mut().filter(|_| self.records.is_some()) {
+            let block = self.pages.blame(guarded(|| cleaned.next_block(self.rows + 1)))?;
+            self.records.take_if(|_| block.is_none());
+            if !Arc::ptr_eq(&self.headings, &cleaned.headings()) {
+                self.headings = cleaned.headings();
+                self.note_headings();
+            }
+            return Ok(block);
+        }
         loop {
             if let Some(block) = self.footer.pop() {
                 return Ok(Some(block));

@@ -28,10 +28,12 @@ pub(crate) struct Request {
     /// There are none unless a footer is declared.
     pub(crate) typers: Vec<Typer>,
     pub(crate) has_binary_or_nested: bool,
+    /// Whether blocks also keep each record's fields as they are given.
+    pub(crate) keeps_fields: bool,
     /// Whether a column that a record leaves out is unchanged, and so differs from a null.
     pub(crate) keeps_missing: bool,
     /// The [`header_key`] of each column that is read from a `path`.
-    nested: HashSet<String>,
+    pub(crate) nested: HashSet<String>,
     /// The columns that a row needs to delete its key, if any row may.
     pub(crate) to_delete: HashSet<String>,
 }
@@ -98,6 +100,10 @@ pub(crate) struct Heading {
 }
 
 impl Heading {
+    pub(crate) fn is_undeclared(&self) -> bool {
+        self.destination.columns.is_empty() && self.destination.parts.is_empty()
+    }
+
     pub(crate) fn unnamed(position: usize) -> Self {
         Self { name: unnamed(position).into(), destination: Destination::default() }
     }

@@ -2,6 +2,7 @@
 //! changed by its work, so blocks may be validated in any order, or at once.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -14,7 +15,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use weir_dataset::sql::Expression;
 use weir_dataset::{Column, Definition, Otherwise, Rule, system};
-use weir_value::{CurrencyCounts, Evidence, Failure};
+use weir_value::{Currency, CurrencyCounts, Evidence, Failure};
 
 use crate::block::{Block, Cell};
 use crate::nested::{Found, Split};
@@ -38,13 +39,20 @@ pub struct Chunk {
     pub rejects: Vec<Reject>,
     /// For each rule that warns or holds, how many accepted rows broke it, if any did.
     pub warnings: BTreeMap<String, u64>,
-    block: Block,
+    pub(crate) block: Block,
 }
 
 impl Chunk {
     /// A copy of just the accepted rows.
     pub(crate) fn accepted(&self) -> Result<RecordBatch, ArrowError> {
         filter_record_batch(&self.rows, &self.is_accepted.clone().into())
+    }
+
+    /// The place of each reject that only stands for an erased row, and whether that had no key.
+    pub fn erased(&self) -> impl Iterator<Item = (usize, bool)> {
+        let Block { records, erased, .. } = &self.block;
+        let records = records.iter().enumerate().take_while(|_| !erased.is_empty());
+        records.filter_map(|(place, record)| Some((place, *erased.get(&record.row)?)))
     }
 
     /// The row at this place in [`Chunk::rows`], as the file has it.
@@ -100,6 +108,14 @@ impl RowValidator {
         self.typers.len()
     }
 
+    /// Which of those are of the column that files call `name`.
+    pub(crate) fn leaves_of(&self, name: &str) -> Range<usize> {
+        let Some(place) = self.definition.column_for(name) else { return 0..0 };
+        let mut counts = self.definition.columns.iter().map(|it| it.column_type.leaves().len());
+        let start = counts.by_ref().take(place).sum();
+        start..start + counts.next().unwrap_or(0)
+    }
+
     /// Finds a block's unchanged cells and takes its nested columns apart. This comes before all else.
     pub(crate) fn split(&self, block: &mut Block) {
         if self.definition.write.keeps_values() {
@@ -134,12 +150,12 @@ impl RowValidator {
     pub(crate) fn settle(
         &mut self,
         evidence: &[Evidence],
-        currencies: &[CurrencyCounts],
+        currencies: &[Option<Currency>],
         dot_is_usual: bool,
     ) {
-        for ((typer, evidence), counts) in self.typers.iter_mut().zip(evidence).zip(currencies) {
+        for ((typer, evidence), currency) in self.typers.iter_mut().zip(evidence).zip(currencies) {
             typer.settle(*evidence, dot_is_usual);
-            typer.settle_currency(counts.most_common());
+            typer.settle_currency(*currency);
         }
         self.settled = true;
     }

@@ -15,7 +15,7 @@ use chrono::{Datelike, NaiveDate};
 use futures::TryStreamExt;
 use weir_commit::{Freed, State};
 use weir_dataset::system;
-use weir_journal::{RowId, RowSet, identities};
+use weir_journal::{RowId, RowSet, Rows, identities};
 use weir_spill::{Cursor, Sorted, Sorter, Spill};
 use weir_store::{BoxError, DeliveryId, Error, Lake, Result, TableNo};
 use weir_table::{Stats, rows};
@@ -120,8 +120,14 @@ impl RejectedRows {
     }
 
     /// Its repeats and conflicts whose key was `freed` by `version`, with the latest definition
-    /// that validated one of them; unless there are none.
-    pub async fn freed_by(&self, freed: &Freed, version: u64) -> Result<Option<(RowSet, u32)>> {
+    /// that validated one of them; unless there are none. Where it is known that `only` some rows
+    /// have left the table, the duplicates of the others are passed over.
+    pub async fn freed_by(
+        &self,
+        freed: &Freed,
+        version: u64,
+        only: Option<&Rows>,
+    ) -> Result<Option<(RowSet, u32)>> {
         let (mut likely, mut rows, mut latest) = (RowSet::default(), RowSet::default(), None);
         self.duplicates
             .iter()
@@ -130,7 +136,13 @@ impl RejectedRows {
         let mut reject_records = self.records_on(&likely)?;
         while let Some(record) = reject_records.next().await? {
             let since = record.duplicate_of.and_then(|holder| freed.get(&holder));
-            if since.is_some_and(|since| (*since..version).contains(&record.version)) {
+            let holder = record.duplicate_of_source.as_ref().zip(record.duplicate_of_row);
+            let stays = only.zip(record.duplicate_of).zip(holder).is_some_and(
+                |((only, id), (source, row))| {
+                    !only.get(&id).is_some_and(|it| it.contains(source, row))
+                },
+            );
+            if !stays && since.is_some_and(|since| (*since..version).contains(&record.version)) {
                 rows.insert(&record.source, record.row);
                 latest = latest.max(Some(record.definition));
             }

@@ -7,7 +7,7 @@ use arrow::{
 use futures::TryStreamExt;
 use schemars::JsonSchema;
 use serde::Serialize;
-use weir_query::{Answer, Sql};
+use weir_query::{Answer, Options, Sql};
 use weir_store::{Error, Result};
 
 use crate::Reports;
@@ -69,9 +69,10 @@ impl Excerpt {
 }
 
 impl Reports {
-    /// At most `limit` rows of one SELECT.
-    pub async fn query(&self, sql: &str, limit: usize) -> Result<Excerpt> {
-        Excerpt::of(Sql::new(&self.datasets).query(sql).await?, limit).await
+    /// At most `limit` rows of one SELECT, in which personal columns may read as null.
+    pub async fn query(&self, sql: &str, limit: usize, hides_personal: bool) -> Result<Excerpt> {
+        let session = Sql::with(&self.datasets, Options { hides_personal, ..Options::default() });
+        Excerpt::of(session.query(sql).await?, limit).await
     }
 
     /// Whether `sql` names any rows that are rejected or held.

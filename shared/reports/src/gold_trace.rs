@@ -180,8 +180,9 @@ impl Reports {
         dataset.journal.deliveries(Vec::from_iter(files.iter().map(|it| it.delivery))).await?;
         for traced in &mut files {
             let delivery = dataset.journal.delivery(traced.delivery).await?;
+            let delivery = dataset.journal.as_kept(&delivery).await?;
             let file = delivery.files.iter().find(|file| file.source == traced.file);
-            traced.bronze = file.map(|file| file.stored.key.to_string());
+            traced.bronze = file.map(|file| file.kept().key.to_string());
         }
         Ok(files)
     }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use weir_commit::{DeltaTable, Purpose, Refresh, RowCounts, SourceVersion};
 use weir_dataset::DatasetName;
-use weir_journal::{Act, Action, Decision, GoldAction, RevisionKind, RowSet, Rows, Zone};
+use weir_journal::{Act, Action, Decision, Erasure, GoldAction, RevisionKind, RowSet, Rows, Zone};
 use weir_ledger::Dataset;
 use weir_store::{DeliveryId, Result, RunId, each};
 
@@ -175,7 +175,7 @@ fn gold_detail(action: GoldAction) -> String {
         GoldAction::Approve { run, .. } | GoldAction::Reject { run } => format!("run {run}"),
         GoldAction::Rollback { version, .. } => format!("to version {version}"),
         GoldAction::Cancel => "the run under way".into(),
-        GoldAction::Refresh | GoldAction::Resume => "a full run".into(),
+        GoldAction::Refresh | GoldAction::Resume | GoldAction::Erase { .. } => "a full run".into(),
     }
 }
 
@@ -225,6 +225,12 @@ async fn decision(dataset: &Dataset, n: u64) -> Result<AuditEntry> {
         }
         Action::Fix { amendments, .. } => format!("{} of {files}", some(amendments.len() as u64)),
         Action::Delete { condition, rows } => format!("{} where {condition}", count(rows)),
+        Action::Erase(Erasure { id, fields, values, .. }) => {
+            let values = if *values == 1 { "1 value".into() } else { format!("{values} values") };
+            format!("{values} of {}, as erasure {id}", fields.first().map_or("", String::as_str))
+        }
+        Action::EraseRows { rows, .. } => format!("{} of {files}", count(rows)),
+        Action::Lift { erasure } => format!("erasure {erasure}"),
         Action::Gold(action) => gold_detail(*action),
         Action::Resume { .. } => "the circuit breaker".into(),
         Action::Retract { replacement: Some(new) } => {

@@ -120,11 +120,12 @@ impl Reports {
         }
         path.sort_by_key(|stop| (stop.at.is_none(), stop.at.filter(|_| stop.version.is_some())));
 
-        let files = delivery.files.iter().map(|file| DeliveredFile {
+        let kept = self.datasets.get(name).journal.as_kept(&delivery).await?;
+        let files = kept.files.iter().map(|file| DeliveredFile {
             name: file.source.clone(),
-            bronze: file.stored.key.to_string(),
-            size_bytes: file.stored.size_bytes,
-            blake3: file.stored.blake3.clone(),
+            bronze: file.kept().key.to_string(),
+            size_bytes: file.kept().size_bytes,
+            blake3: file.kept().blake3.clone(),
             detected: detected.remove(&file.source),
         });
         Ok(Some(Timeline {

@@ -108,6 +108,7 @@ impl Reports {
             .filter(col(system::DELIVERY_ID).eq(lit(delivery.id.to_string())))
             .map_err(failure)?;
         let filter = Filter { delivery: Some(Which::Delivery(delivery.id)), ..Filter::default() };
+        let delivery = Arc::new(situation.dataset.journal.as_kept(&delivery).await?);
         Ok(DeliveryTrace {
             detected: outcomes
                 .iter()
@@ -219,7 +220,7 @@ async fn row_trace(situation: &Situation, rows: DataFrame) -> Result<Option<RowT
     let partition =
         situation.definition.partition_columns().into_iter().map(value).collect::<Result<_>>()?;
     let id = RowId { source, row };
-    let delivery = dataset.journal.delivery(_delivery_id).await?;
+    let delivery = dataset.journal.as_kept(&*dataset.journal.delivery(_delivery_id).await?).await?;
     let committed = producer(situation, delivery.id, &id, &partition).await?;
     let original = original(situation, &delivery, &id).await?;
     Ok(Some(RowTrace {
@@ -228,7 +229,7 @@ async fn row_trace(situation: &Situation, rows: DataFrame) -> Result<Option<RowT
             .files
             .iter()
             .find(|file| file.source == id.source)
-            .map(|file| file.stored.key.to_string()),
+            .map(|file| file.kept().key.to_string()),
         line: original.as_ref().map(|original| original.line),
         original: original.map(|original| original.text),
         fixes: situation.fixes(delivery.id).await?.remove(&id).unwrap_or_default(),

@@ -59,13 +59,27 @@ pub fn beside(folder: &Path, name: &str) -> Path {
     plain(format!("{folder}.{name}"))
 }
 
+/// Ends the name of a file in bronze from which rows were erased.
+const CLEANED: &str = ".cleaned.jsonl.zst";
+
+/// The key in `folder` for what is kept of the file at `key` when rows of it are erased.
+pub fn cleaned(folder: &Path, key: &Path) -> Result<Path> {
+    let name = key.filename().unwrap_or_default().trim_end_matches(CLEANED);
+    join(folder, &format!("{}{CLEANED}", &name[..name.floor_char_boundary(200)]))
+}
+
+/// Whether `key` is spelled as [`cleaned`] spells them.
+pub fn is_cleaned(key: &Path) -> bool {
+    key.as_ref().ends_with(CLEANED)
+}
+
 /// Where producers drop files.
 pub fn landing() -> Path {
     Path::from("landing")
 }
 
 /// Where the bytes are kept as they were received.
-pub(crate) fn bronze() -> Path {
+pub fn bronze() -> Path {
     Path::from("bronze")
 }
 
@@ -94,7 +108,12 @@ pub fn catalogs_changed() -> Path {
     Path::from("control/catalog/_changed")
 }
 
-/// Whether Weir never deletes anything in `zone`.
+/// Tells the secret of the lake's keyed hashes from any other.
+pub fn secret() -> Path {
+    Path::from("control/secret.json")
+}
+
+/// Whether the services leave all that is in `zone` as it is.
 pub fn is_kept(zone: &Path) -> bool {
     matches!(zone.as_ref(), "landing" | "bronze")
 }

@@ -20,11 +20,13 @@ mod probe;
 pub mod record;
 mod removal;
 mod sandbox;
+mod secret;
 mod store;
 mod tasks;
 mod transport;
 mod upload;
 mod usage;
+mod versions;
 mod watermark;
 
 use std::sync::{Arc, LazyLock};
@@ -44,6 +46,7 @@ pub use crate::{
     memory::{Memory, Room},
     meter::{Gauge, Meter},
     sandbox::Sandbox,
+    secret::Secret,
     store::{CONCURRENT_REQUESTS, Created, Seen, Store},
     tasks::{ahead, blocking, compute_on_this_thread, each},
     upload::{Stored, Upload},
@@ -70,6 +73,7 @@ pub struct Lake {
     meter: Arc<Meter>,
     memory: Arc<Memory>,
     shrinkage: u64,
+    secret: Option<Secret>,
 }
 
 impl Lake {
@@ -86,6 +90,7 @@ impl Lake {
             random: Arc::new(Mutex::new(StdRng::seed_from_u64(seed))),
             meter: Arc::default(),
             shrinkage: 1,
+            secret: None,
             memory: Arc::new(Memory::new(Memory::DEFAULT_BYTES)),
         }
     }

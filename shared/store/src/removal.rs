@@ -1,7 +1,7 @@
 //! Removes exactly the object that was seen, while a producer may be writing another
 //! under its name.
 
-use std::{fs, io, sync::Arc, time::Duration};
+use std::{fs, io, sync::Arc};
 
 use http::{
     Method, Request, StatusCode,
@@ -14,16 +14,16 @@ use object_store::{
     client::{HttpClient, HttpRequest, HttpRequestBody},
     gcp::GoogleCloudStorage,
     path::Path,
-    signer::{SignedUrlOptions, Signer},
 };
-use serde::Deserialize;
 use url::Url;
 
-use crate::{BoxError, Error, Lake, Result, blocking, digest, keys};
+use crate::{
+    BoxError, Error, Lake, Result, blocking, digest, keys,
+    versions::{Page, signed},
+};
 
 /// Ends the name of a local file that was moved aside to be removed.
 const ASIDE: &str = ".removing";
-const SIGNATURE_LIFE: Duration = Duration::from_mins(5);
 
 /// A bucket's own client. `object_store` has no conditional delete, so these sign one.
 pub(crate) enum Client {
@@ -37,24 +37,6 @@ pub(crate) enum Client {
 pub(crate) struct Container {
     pub(crate) account: String,
     pub(crate) url: Url,
-}
-
-/// A page of S3's listing of versions.
-#[derive(Deserialize)]
-struct Versions {
-    #[serde(rename = "$value", default)]
-    items: Vec<Listed>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all_fields = "PascalCase")]
-enum Listed {
-    Version {
-        key: String,
-        version_id: String,
-    },
-    #[serde(other)]
-    Other,
 }
 
 impl Client {
@@ -76,29 +58,16 @@ impl Client {
         };
         let request = match self {
             Self::S3(s3) => {
-                let signed = async |method, key: &Path, query: &[(&str, &str)]| {
-                    let options = SignedUrlOptions::default().with_query(query.iter().copied());
-                    s3.signed_url_opts(method, key, SIGNATURE_LIFE, &options).await
-                };
                 // An older version would become the present one, and be taken for a new file. Below
                 // a delete marker it would not, and that marker is then listed in its place.
-                let query = [("versions", ""), ("prefix", key.as_ref()), ("max-keys", "2")];
-                let listing = signed(Method::GET, &Path::default(), &query).await?;
-                let xml = send(Request::get(listing.as_str()).body(HttpRequestBody::empty())?)
-                    .await?
-                    .unwrap_or_default();
-                let Versions { items } = quick_xml::de::from_reader(&*xml)?;
-                let versions = items.iter().filter_map(|item| match item {
-                    Listed::Version { key: of, version_id } if of == key.as_ref() => {
-                        Some(version_id)
-                    }
-                    _ => None,
-                });
-                if !versions.eq([version]) {
+                let query = [("prefix", key.as_ref()), ("max-keys", "2")];
+                let page = Page::of(s3, http, &query).await?;
+                let versions = page.versions().filter(|it| it.key == key.as_ref());
+                if !versions.map(|it| &it.version_id).eq([version]) {
                     return Ok(false);
                 }
                 Request::delete(
-                    signed(Method::DELETE, key, &[("versionId", version)]).await?.as_str(),
+                    signed(s3, Method::DELETE, key, &[("versionId", version)]).await?.as_str(),
                 )
                 .body(HttpRequestBody::empty())?
             }

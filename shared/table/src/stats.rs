@@ -59,6 +59,13 @@ impl Stats {
         had_any
     }
 
+    /// Takes every bound out of the statistics `json`, and says whether it had any.
+    pub fn drop_all_bounds(json: &mut String) -> bool {
+        let stats = Self::parse(json);
+        let columns = stats.min_values.keys().chain(stats.max_values.keys());
+        Self::drop_bounds(json, &Vec::from_iter(columns.map(String::as_str)))
+    }
+
     /// False if no row has `text` in the string column `column`.
     pub fn may_hold(&self, column: &str, text: &str) -> bool {
         let bound = |bounds: &BTreeMap<String, Box<RawValue>>| {
@@ -76,6 +83,27 @@ impl DataFile {
     /// can be purged.
     pub fn drop_bounds(&mut self, columns: &[&str]) -> bool {
         Stats::drop_bounds(&mut self.stats, columns)
+    }
+
+    /// Gives `columns` the widest bounds of their types, which say nothing of any row. Left out, they
+    /// would take the other columns' bounds with them: see [`Gatherer::finish`].
+    pub(crate) fn widen_bounds(
+        &mut self,
+        columns: &[(String, DataType)],
+    ) -> serde_json::Result<()> {
+        let mut stats = self.stats();
+        for (name, data_type) in columns {
+            let Some(upper) = stats.max_values.get(name) else { continue };
+            let [low, high] = widest(data_type);
+            if *data_type == DataType::Utf8 && upper.get().starts_with(&high[..high.len() - 1]) {
+                (stats.min_values, stats.max_values) = Default::default();
+                break;
+            }
+            stats.min_values.insert(name.clone(), RawValue::from_string(low)?);
+            stats.max_values.insert(name.clone(), RawValue::from_string(high)?);
+        }
+        self.stats = serde_json::to_string(&stats)?;
+        Ok(())
     }
 }
 
@@ -186,6 +214,26 @@ impl Gatherer {
             (stats.min_values, stats.max_values) = Default::default();
         }
         serde_json::to_string(&stats)
+    }
+}
+
+/// The JSON of bounds between which lies any other that [`bound`] gives, but for text that begins with
+/// the last character there is.
+fn widest(data_type: &DataType) -> [String; 2] {
+    match *data_type {
+        DataType::Boolean => [false, true].map(|it| it.to_string()),
+        DataType::Int32 => [i32::MIN, i32::MAX].map(|it| it.to_string()),
+        DataType::Int64 => [i64::MIN, i64::MAX].map(|it| it.to_string()),
+        DataType::Float64 => [f64::MIN, f64::MAX].map(|it| format!("{it:e}")),
+        DataType::Decimal128(precision, scale) => {
+            let most = EXACT_DECIMAL.min(10_i128.pow(precision.into())) - 1;
+            [-most, most].map(|units| Decimal128Type::format_decimal(units, precision, scale))
+        }
+        DataType::Date32 => ["0001-01-01", "9999-12-31"].map(|it| format!("\"{it}\"")),
+        DataType::Timestamp(..) => {
+            ["0001-01-01T00:00:00.000Z", "9999-12-31T23:59:59.999Z"].map(|it| format!("\"{it}\""))
+        }
+        _ => ["\"\"".to_owned(), format!("\"{}\"", char::MAX)],
     }
 }
 

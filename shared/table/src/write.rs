@@ -3,7 +3,10 @@
 use std::{collections::BTreeMap, mem::take};
 
 use arrow::{
-    array::RecordBatch, buffer::BooleanBuffer, compute::concat_batches, datatypes::SchemaRef,
+    array::RecordBatch,
+    buffer::BooleanBuffer,
+    compute::concat_batches,
+    datatypes::{DataType, SchemaRef},
     error::ArrowError,
 };
 use weir_dataset::Definition;
@@ -62,6 +65,8 @@ struct Place {
     most_loose_rows: usize,
     indexing: Option<Indexing>,
     field_ids: BTreeMap<String, u32>,
+    /// The columns whose values stay out of statistics.
+    personal: Vec<(String, DataType)>,
     group_bytes: usize,
     files: usize,
 }
@@ -100,6 +105,7 @@ impl FileWriter {
                 most_loose_rows: lake.threshold(loose::MOST_ROWS as u64) as usize,
                 indexing: None,
                 field_ids: BTreeMap::new(),
+                personal: Vec::new(),
                 group_bytes: group_bytes(lake),
                 files: 0,
             },
@@ -126,17 +132,21 @@ impl FileWriter {
         self
     }
 
-    /// The same writer, whose columns have the field ids of `definition`.
+    /// The same writer, whose columns have the field ids of `definition`, and are personal as it says.
     #[must_use]
-    pub fn with_ids(mut self, definition: &Definition) -> Self {
+    pub fn with_columns(mut self, definition: &Definition) -> Self {
+        let (schema, personal) = (definition.table_schema(), definition.personal_columns());
+        let personal = personal.into_iter().filter_map(|name| schema.field_with_name(&name).ok());
+        self.place.personal =
+            personal.map(|it| (it.name().clone(), it.data_type().clone())).collect();
         self.place.field_ids = definition.fields.ids.clone();
         self
     }
 
-    /// The same writer, with the field ids of `definition` and an index of its key.
+    /// The same writer, with the columns of `definition` and an index of its key.
     #[must_use]
     pub fn of_table(self, definition: &Definition) -> Self {
-        self.with_ids(definition).with_index(definition.key_schema())
+        self.with_columns(definition).with_index(definition.key_schema())
     }
 
     /// The same writer, which leaves in `cache` the keys of each file that is too small for an index.
@@ -273,6 +283,9 @@ impl FileWriter {
                 last.push((self.place.file_for(&partition, &mut lane)?, lane.waiting));
             }
             self.finished.extend(each(last, |(file, rows)| file.finish(rows)).await?);
+        }
+        for file in self.finished.iter_mut().filter(|_| !self.place.personal.is_empty()) {
+            file.widen_bounds(&self.place.personal).map_err(Error::internal)?;
         }
         Ok(take(&mut self.finished))
     }

@@ -57,7 +57,7 @@ impl Convention {
 }
 
 /// What some cells show about their column's [`Convention`]. Add cells up with `|=`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Evidence {
     dot: bool,
     comma: bool,

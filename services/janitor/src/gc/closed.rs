@@ -57,6 +57,7 @@ impl Closed {
         let has = |sets: &BTreeMap<TableNo, Applied>, job: JobId| {
             sets.get(&job.table).is_some_and(|it| it.has(job))
         };
+        let erased_at = super::erased_at(dataset).await?;
         for object in listed {
             let (job, reason, is_shown) = match dataset.keys.parse_staged(&object.location) {
                 Some(InStaging::Result(job, step)) => {
@@ -78,7 +79,10 @@ impl Closed {
             // A person may look at the rows of a delivery for as long as it is held.
             let is_held = is_shown && holds.iter().any(|holds| holds.job == job);
             let is_over = match job.entry {
-                0 => dataset.lake.now() - object.last_modified > UNCLAIMED_LIFE,
+                0 => {
+                    dataset.lake.now() - object.last_modified > UNCLAIMED_LIFE
+                        || Some(object.last_modified) <= erased_at
+                }
                 _ => catalog.has_ended(job.table) || (has(&exported, job) && !is_held),
             };
             closed.closing |= has(&committed, job) && !has(&exported, job);

@@ -1,4 +1,6 @@
-//! The files in landing that `retention.landing` lets go, and their removal.
+//! The files in landing that `retention.landing` lets go or that have erased rows, and their removal.
+
+use std::collections::BTreeSet;
 
 use weir_journal::{Arrival, Entry, Fold};
 use weir_ledger::{Dataset, Landed};
@@ -24,14 +26,19 @@ impl Removable {
         let definition =
             journal.definition(journal.catalog().await?.promoted()?.definition).await?;
         let retention = &definition.retention;
-        if retention.landing.is_none() {
-            return Ok(removable);
-        }
         let (before, fold) =
             (ago(dataset.lake.now(), retention.landing), &*journal.cached().await?);
+        if retention.landing.is_none() && fold.last_erasure() == 0 {
+            return Ok(removable);
+        }
         let landing = dataset.landing().await?;
-        let mut old = [landing.files, landing.markers].concat();
-        old.retain(|file| file.object.last_modified <= before);
+        let mut erased = BTreeSet::new();
+        if fold.last_erasure() > 0 {
+            let files = dataset.landed_with_erased_rows(&landing.files).await?;
+            erased.extend(files.into_iter().map(|file| file.name));
+        }
+        let (mut old, erased) = ([landing.files, landing.markers].concat(), &erased);
+        old.retain(|file| file.object.last_modified <= before || erased.contains(&file.name));
         let due = each(&old, |file| async move {
             let last = journal.last_arrival(fold, &file.name).await?;
             let Some(id) = last.filter(|last| last.id == file.id).and_then(|last| last.delivery)
@@ -40,7 +47,8 @@ impl Removable {
             };
             // The parts of a refused manifest are needed again when one of them is corrected.
             let delivery = journal.delivery(id).await?;
-            if delivery.ingested_at > before || delivery.refusal.is_some() {
+            let stays = delivery.ingested_at > before || delivery.refusal.is_some();
+            if stays && !erased.contains(&file.name) {
                 return Ok(None);
             }
             dataset.store().head(&file.object.location).await
@@ -143,9 +151,11 @@ async fn unchanged(
     let Some((id, last)) = last.and_then(|last| Some((last.delivery?, last))) else {
         return Ok(None);
     };
-    let delivery = dataset.journal.delivery(id).await?;
-    let mut copies = delivery.manifest.iter().chain(delivery.files.iter().map(|file| &file.stored));
-    let Some(copy) = copies.find(|copy| Some(&copy.blake3) == last.blake3.as_ref()) else {
+    let delivery = dataset.journal.as_kept(&*dataset.journal.delivery(id).await?).await?;
+    let copies = delivery.files.iter().map(|file| (&file.stored, file.kept()));
+    let mut copies = delivery.manifest.iter().map(|it| (it, it)).chain(copies);
+    let Some((_, copy)) = copies.find(|(came, _)| Some(&came.blake3) == last.blake3.as_ref())
+    else {
         return Ok(None);
     };
     match dataset.verify_bronze(copy).await {

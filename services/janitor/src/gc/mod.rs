@@ -46,7 +46,7 @@ pub enum Reason {
     Staging,
     /// It is the result of a step of a job that is closed.
     ClosedPass,
-    /// It is a file in landing that bronze has had for `retention.landing`.
+    /// It is a file in landing that bronze has had for `retention.landing`, or that has erased rows.
     Landed,
 }
 
@@ -269,4 +269,10 @@ async fn in_use(
         busy_since,
         ..InUse::new(dataset.lake.now(), retention.versions, retention.grace)
     })
+}
+
+/// When rows were last erased. What was left lying about before then may have them, and gets no grace.
+async fn erased_at(dataset: &Dataset) -> Result<Option<DateTime<Utc>>> {
+    let erasures = dataset.journal.erasures(&*dataset.journal.cached().await?).await?;
+    Ok(erasures.last.map(|(_, at)| at))
 }

@@ -8,7 +8,7 @@ use weir_journal::Catalog;
 use weir_ledger::Dataset;
 use weir_store::{Error, Path, Result, Store, blocking, keys};
 
-use super::{Garbage, Reason, survey::ago};
+use super::{Garbage, Reason, erased_at, survey::ago};
 
 /// Deleting a file that is being written only fails that write, but there is no call to.
 const LEAST_AGE: Duration = Duration::from_mins(1);
@@ -28,7 +28,11 @@ pub(super) async fn find(
     folders.extend(catalog.live().map(|table| dataset.delta(table).log.keys().root().clone()));
     folders.push(dataset.keys.current());
     folders.extend([dataset.keys.staging(), dataset.keys.quarantined(), dataset.keys.condemned()]);
-    let (store, before) = (store.clone(), ago(now, Some(grace.max(LEAST_AGE))));
+    let (store, mut before) = (store.clone(), ago(now, Some(grace.max(LEAST_AGE))));
+    if let Some(erased_at) = erased_at(dataset).await? {
+        folders.push(dataset.keys.all_bronze());
+        before = before.max(erased_at);
+    }
     blocking(move || Ok(folders.iter().flat_map(|folder| below(&store, folder, before)).collect()))
         .await
 }

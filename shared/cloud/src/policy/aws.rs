@@ -66,8 +66,15 @@ impl Policies {
                 (Role::Ingestor, Some(queue)) => {
                     statements.push(allow(&["sqs:ReceiveMessage", "sqs:DeleteMessage"], &[queue]));
                 }
-                (Role::Retention, _) => {
+                (Role::Retention | Role::Eraser, _) => {
                     for bucket in &buckets {
+                        if role == Role::Eraser {
+                            let all = [aws.arn(format_args!("s3:::{}", bucket.name))];
+                            let mut listing = allow(&["s3:ListBucketVersions"], &all);
+                            listing["Condition"] =
+                                json!({"StringLike": {"s3:prefix": bucket.keys(role, &[Read])}});
+                            statements.push(listing);
+                        }
                         let Some(landing) = bucket.folder("landing") else { continue };
                         let mut listing = allow(
                             &["s3:ListBucketVersions"],

@@ -1,8 +1,8 @@
 //! The one table of who may do what to which keys.
 
 use Role::{
-    Administrator, Aggregator, Analyst, Compactor, Console, Glue, Ingestor, Janitor, Producer,
-    Publisher, Quarantine, Retention, Reviewer, Validator,
+    Administrator, Aggregator, Analyst, Compactor, Console, Eraser, Glue, Ingestor, Janitor,
+    Producer, Publisher, Quarantine, Retention, Reviewer, Validator,
 };
 
 /// A service, or a kind of person. Whoever does the work of several holds the grants of each.
@@ -37,11 +37,13 @@ pub enum Role {
     Reviewer,
     /// Defines datasets, chooses their tables, audits and repairs.
     Administrator,
+    /// `weir erase`, which also does the work of every service.
+    Eraser,
 }
 
 impl Role {
     /// Every role.
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Ingestor,
         Validator,
         Quarantine,
@@ -56,6 +58,7 @@ impl Role {
         Analyst,
         Reviewer,
         Administrator,
+        Eraser,
     ];
 
     /// Its name on the command line.
@@ -75,6 +78,7 @@ impl Role {
             Analyst => "analyst",
             Reviewer => "reviewer",
             Administrator => "administrator",
+            Eraser => "eraser",
         }
     }
 }
@@ -204,6 +208,14 @@ const GRANTS: &[Grant] = &[
     ("control/usage/*",                           Delete,  WORKERS),
     ("control/usage/*",                           Delete,  &[Console]),
 
+    ("control/secret.json",                       Create,  &[Administrator, Eraser]),
+
+    // It frees no number: an entry of a log is written over, and one of a journal is left alone.
+    ("bronze/*",                                  Delete,  &[Eraser]),
+    ("{table}/*/_delta_log/*",                    Replace, &[Eraser]),
+    ("{table}/*/_delta_log/_last_checkpoint",     Delete,  &[Eraser]),
+    ("control/decisions/*",                       Replace, &[Eraser]),
+
     // The proof that the store honours preconditions, and that of `weir doctor`.
     ("control/_probe",                            Read,    &[Producer]),
     ("bronze/_probe",                             Replace, &[Administrator]),
@@ -224,7 +236,11 @@ pub(crate) fn is_created_if_absent(keys: &str) -> bool {
 ///
 /// `probed` are the zones whose bucket a writer tries out.
 pub(crate) fn granted(role: Role, verbs: &[Verb], probed: &[String]) -> Vec<String> {
-    let rows = GRANTS.iter().filter(|(_, verb, who)| verbs.contains(verb) && who.contains(&role));
+    let is_for = |other: &Role| {
+        *other == role || role == Eraser && (WORKERS.contains(other) || *other == Retention)
+    };
+    let rows =
+        GRANTS.iter().filter(|(_, verb, who)| verbs.contains(verb) && who.iter().any(is_for));
     let mut all: Vec<String> = rows
         .flat_map(|(keys, ..)| match keys.split_once('/') {
             Some(("{table}", rest)) => vec![format!("silver/{rest}"), format!("gold/{rest}")],

@@ -52,7 +52,10 @@ fn every_kind_of_key_has_a_row_that_lets_someone_write_and_read_it() {
         assert!(kinds.len() >= least, "keys.rs is no longer read rightly: {kinds:?}");
         examples.extend(kinds.iter().map(|kind| example(kind)));
     };
-    expect(10, found(r#""control/([a-z_]+)"#), &|kind| format!("control/{kind}/a/b/1.json"));
+    expect(10, found(r#""control/([a-z_]+)"#), &|kind| match kind {
+        "secret" => "control/secret.json".to_owned(),
+        kind => format!("control/{kind}/a/b/1.json"),
+    });
     let steps = found(r#"Self::\w+ => "([a-z_]+)""#);
     expect(2, steps, &|step| format!("staging/a/b/job=1.2.0.{step}.json"));
     expect(2, found(r#""\{zone\}/(_[a-z]+=?)"#), &|name| format!("control/{name}"));
@@ -72,24 +75,24 @@ fn every_kind_of_key_has_a_row_that_lets_someone_write_and_read_it() {
 }
 
 #[test]
-fn bronze_is_only_added_to_and_only_by_the_ingestor_and_for_reviewers() {
+fn bronze_is_never_overwritten_and_only_the_eraser_deletes_it() {
     let key = "bronze/a/b/ingest_date=2026-03-15/run_id=1/x.csv";
-    assert_eq!(who(&[Create], key), [Ingestor, Console, Reviewer]);
-    assert_eq!(who(&[Replace, Delete], key), []);
+    assert_eq!(who(&[Create], key), [Ingestor, Console, Reviewer, Eraser]);
+    assert_eq!((who(&[Replace], key), who(&[Delete], key)), (vec![], vec![Eraser]));
 }
 
 #[test]
-fn only_the_publisher_and_administrators_commit_and_only_the_janitor_deletes_data() {
+fn of_the_services_only_the_publisher_commits_and_only_the_janitor_deletes_data() {
     // The last name is also that of a folder in gold.
     for table in ["silver/a/b/schema_v=1", "gold/a/b/schema_v=1", "gold/a/current/schema_v=1"] {
         let commit = format!("{table}/_delta_log/00000000000000000007.json");
-        assert_eq!(who(&[Create], &commit), [Publisher, Administrator]);
-        assert_eq!(who(&[Replace, Delete], &commit), []);
+        assert_eq!(who(&[Create], &commit), [Publisher, Administrator, Eraser]);
+        assert_eq!((who(&[Replace], &commit), who(&[Delete], &commit)), (vec![Eraser], vec![]));
         let data = format!("{table}/run_id=1/year=2026/part-0000.parquet");
-        assert_eq!(who(&[Replace, Delete], &data), [Janitor]);
+        assert_eq!(who(&[Replace, Delete], &data), [Janitor, Eraser]);
     }
     let reject_records = "quarantine/a/b/rows/run_id=1/part-0000.parquet";
-    assert_eq!(who(&[Replace, Delete], reject_records), [Janitor]);
+    assert_eq!(who(&[Replace, Delete], reject_records), [Janitor, Eraser]);
 }
 
 #[test]
@@ -113,6 +116,7 @@ fn whoever_makes_conditional_writes_can_probe() {
         Console,
         Reviewer,
         Administrator,
+        Eraser,
     ];
     assert_eq!(who(WRITES, "control/_probe"), writers);
     assert!(writers.iter().all(|role| who(&[Read], "control/_probe").contains(role)));

@@ -70,7 +70,8 @@ async fn draft(situation: &Situation, sql: &str) -> Result<Draft> {
         return Ok(Draft::nothing("no row that is not deleted already meets that condition"));
     }
     draft.notes.push(
-        "bronze still holds these rows, and so do earlier versions of the table until they expire"
+        "bronze still holds these rows, and so do earlier versions of the table until they expire; \
+         `weir erase` removes a person from both"
             .into(),
     );
     Ok(Draft {

@@ -40,13 +40,21 @@ impl Commands {
             let edited = blocking(move || read(&definition, &path)).await?;
             let (amendments, mut draft) = self.amendments(situation, edited).await?;
             if !amendments.is_empty() {
-                let (lake, keys) = (&situation.dataset.lake, &situation.dataset.keys);
-                let key = keys::join(
-                    &keys.bronze(lake.now().date_naive(), lake.fresh_run(0)),
-                    file_name,
-                )?;
+                let dataset = &situation.dataset;
+                if let Some(erased) = dataset.erased(&situation.fold).await?
+                    && let Some(Amendment { source, row, .. }) =
+                        amendments.iter().find(|it| it.has(&erased))
+                {
+                    return Err(Error::Invalid(format!(
+                        "the fix gives row {row} of {source} a value that is erased, so nothing \
+                         was fixed; condemn and purge that row instead"
+                    )));
+                }
+                let key = keys::join(&dataset.fresh_bronze(), file_name)?;
+                // An export from before an erasure may have that person's rows.
+                let is_kept = !asker.dry_run && situation.fold.last_erasure() == 0;
                 let file =
-                    if asker.dry_run { None } else { Some(put::upload(lake, file, key).await?) };
+                    if is_kept { Some(put::upload(&dataset.lake, file, key).await?) } else { None };
                 draft.action = Some(Action::Fix { file, amendments, cells: None });
             }
             Ok(draft)

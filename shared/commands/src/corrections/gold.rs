@@ -231,7 +231,9 @@ fn note(name: &DatasetName, action: GoldAction) -> String {
         GoldAction::Cancel => {
             format!("it runs again when a source or its query changes, or on `weir refresh {name}`")
         }
-        GoldAction::Refresh | GoldAction::Resume => "the whole query is to run again".into(),
+        GoldAction::Refresh | GoldAction::Resume | GoldAction::Erase { .. } => {
+            "the whole query is to run again".into()
+        }
         GoldAction::Rollback { version, .. } => {
             format!("the rows of version {version} stay until `weir resume {name}`")
         }

@@ -3,10 +3,11 @@
 use std::{path::Path as LocalPath, sync::Arc};
 
 use weir_dataset::{DatasetName, WriteMode};
-use weir_journal::{Action, Delivery};
+use weir_journal::{Action, BronzeFile, Delivery};
+use weir_ledger::find;
 use weir_reader::{LocalFile, Origin};
 use weir_reports::{Situation, Which};
-use weir_store::{DeliveryId, Error, Result, blocking, keys};
+use weir_store::{DeliveryId, Error, Path, Result, Stored, blocking, keys};
 
 use super::{Draft, Effect};
 use crate::{Asker, Commands, put};
@@ -70,23 +71,46 @@ impl Commands {
                 draft.notes.push("a file that is handed in is not checked by assertions".into());
             }
             if !asker.dry_run {
-                let key = keys::join(
-                    &dataset.keys.bronze(now.date_naive(), dataset.lake.fresh_run(0)),
-                    file_name,
-                )?;
-                let stored = put::upload(&dataset.lake, file, key).await?;
+                let key = keys::join(&dataset.fresh_bronze(), file_name)?;
+                let name = in_place_of(&old, file_name);
+                let kept = keep(situation, file, name.clone(), (key, hash)).await?;
+                let stored = kept.stored.clone();
                 draft.handed_in = Some(Delivery {
+                    files: vec![kept],
                     order: old.order.clone(),
                     catalog: situation.catalog.revision,
                     replaces: vec![old.id],
                     by_hand: true,
-                    ..Delivery::new(id, in_place_of(&old, file_name), stored, now)
+                    ..Delivery::new(id, name, stored, now)
                 });
             }
             Ok(draft)
         })
         .await
     }
+}
+
+/// Writes `file`, whose bytes have `hash`, to `key`; or if it has erased people, keeps the rest of it.
+async fn keep(
+    situation: &Situation,
+    file: &LocalPath,
+    source: String,
+    (key, blake3): (Path, String),
+) -> Result<BronzeFile> {
+    let dataset = &situation.dataset;
+    if let Some(erased) = dataset.erased(&situation.fold).await? {
+        let input = LocalFile::open(file)
+            .map_err(|cause| Error::Invalid(format!("cannot read {}: {cause}", file.display())))?;
+        let input = Origin { source: source.clone(), ..Origin::default() }.of(Arc::new(input));
+        let finding =
+            find((&key, &input), &situation.definition, &erased, Default::default()).await?;
+        if finding.is_something() {
+            let cleaned = Some(dataset.clean((&key, &input), finding).await?);
+            let stored = Stored { key, size_bytes: input.size(), blake3, object_version: None };
+            return Ok(BronzeFile { cleaned, ..BronzeFile::new(source, stored) });
+        }
+    }
+    Ok(BronzeFile::new(source, put::upload(&dataset.lake, file, key).await?))
 }
 
 fn withdrawal(delivery: &Delivery, replacement: Option<DeliveryId>) -> Draft {

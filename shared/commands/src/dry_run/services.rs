@@ -58,18 +58,24 @@ impl DryRunServices {
         Ok(Ending { alerts, fault })
     }
 
-    async fn until_idle(&self) -> Result<Option<Error>> {
-        loop {
-            let (mut round, mut fault) = (Progress::Nothing, None);
-            for turn in &self.turns {
-                for outcome in turn().await {
-                    match outcome {
-                        Ok(progress) => round = round.and(progress),
-                        Err(error) if error.is_transient() => return Err(error),
-                        Err(error) => fault = fault.or(Some(error)),
-                    }
+    /// Has each service do all that it can once. Says what came of it, and what one is stuck on.
+    pub async fn round(&self) -> Result<(Progress, Option<Error>)> {
+        let (mut round, mut fault) = (Progress::Nothing, None);
+        for turn in &self.turns {
+            for outcome in turn().await {
+                match outcome {
+                    Ok(progress) => round = round.and(progress),
+                    Err(error) if error.is_transient() => return Err(error),
+                    Err(error) => fault = fault.or(Some(error)),
                 }
             }
+        }
+        Ok((round, fault))
+    }
+
+    async fn until_idle(&self) -> Result<Option<Error>> {
+        loop {
+            let (round, fault) = self.round().await?;
             match round {
                 Progress::Worked | Progress::Again => {}
                 Progress::Later(pause) => tokio::time::sleep(pause).await,

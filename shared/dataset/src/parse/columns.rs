@@ -10,7 +10,8 @@ use super::value::{Section, Value};
 use crate::problem::did_you_mean;
 use crate::sql::Scope;
 use crate::{
-    Column, Format, Limits, Literal, Pattern, Reference, Source, header_key, literal, system,
+    Column, Format, Limits, Literal, Pattern, Personal, Reference, Source, header_key, literal,
+    system,
 };
 
 /// A column as far as it can be read before the others are known.
@@ -167,6 +168,14 @@ impl<'a> ColumnReader<'a> {
         let renamed_from = section.get("renamed_from").and_then(|value| self.alias(value, name?));
         let path = section.get("path").and_then(|value| value.read(path));
         let expr = section.get("expr");
+        let personal = section.get("personal").and_then(|value| {
+            value.check(match (value.keyword()?, column_type?) {
+                (Personal::Hash, other) if other != ColumnType::String => {
+                    Err(format!("a hash is a string, not {other}; give the column that type"))
+                }
+                (personal, _) => Ok(personal),
+            })
+        });
         let description = section.get("description").and_then(Value::string);
 
         let name = name?;
@@ -189,6 +198,7 @@ impl<'a> ColumnReader<'a> {
             renamed_from,
             path,
             expr: None,
+            personal: personal.unwrap_or_default(),
             description,
         });
         Some(Draft { name, column, expr })

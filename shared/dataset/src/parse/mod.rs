@@ -153,7 +153,7 @@ fn delta(file: &mut Section, common: Option<Definition>) -> Option<Definition> {
         })
     });
 
-    Some(Definition {
+    let definition = Definition {
         source,
         columns,
         new_columns: new_columns.unwrap_or_default(),
@@ -167,7 +167,9 @@ fn delta(file: &mut Section, common: Option<Definition>) -> Option<Definition> {
         cutoff,
         limits,
         ..common?
-    })
+    };
+    declared.zip(definition.misuse_of_personal()).inspect(|(at, misuse)| at.report(misuse.clone()));
+    Some(definition)
 }
 
 /// Reports what keeps a change feed, kept values or a history from having their own columns.

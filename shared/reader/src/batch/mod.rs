@@ -42,6 +42,7 @@ pub(crate) fn push_row<'a>(
     block.begin(row, Cell::MISSING);
     let mut fault = None;
     for (cell, heading) in cells.into_iter().zip(headings) {
+        block.give(None, cell);
         fault = fault.or(block.put(&heading.destination, &heading.name, cell).err());
     }
     if let Some(reason) = fault {

@@ -27,6 +27,13 @@ pub(super) fn is_tombstone(record: &str) -> bool {
     record == "null" || record.len() < 100 && value::members(record).is_ok_and(is_empty)
 }
 
+/// The fields that the row of the event `record` had before it.
+pub(crate) fn before(record: &str) -> Option<Members<'_>> {
+    let members = value::members(record).ok()?;
+    let payload = member(&members, "payload").and_then(|payload| value::members(payload).ok());
+    value::members(member(&payload.unwrap_or(members), "before")?).ok()
+}
+
 /// The row of an event, with the columns that Weir adds for it.
 pub(super) fn plain_row(request: &Request, members: &Members) -> Result<String, Reason> {
     let payload = member(members, "payload").and_then(|payload| value::members(payload).ok());

@@ -1,7 +1,7 @@
 //! JSON: objects that follow each other, and documents that hold their rows in an array.
 
 mod connect;
-mod debezium;
+pub(crate) mod debezium;
 mod document;
 mod flat;
 mod object;

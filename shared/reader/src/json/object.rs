@@ -84,6 +84,17 @@ impl Keys {
         scanner.pass(span.length);
     }
 
+    /// Adds a record that is all of `text`.
+    pub(crate) fn push_text(
+        &mut self,
+        request: &Request,
+        block: &mut Block,
+        line: u64,
+        text: &str,
+    ) {
+        self.push(request, block, line, text, parse(text));
+    }
+
     /// Adds `record`, of which [`parse`] made `object`.
     #[inline]
     pub(super) fn push(
@@ -189,7 +200,9 @@ impl Keys {
         let undeclared = Destination::default();
         for (route, (_, value)) in self.last.iter().zip(fields) {
             let to = route.part.map_or(&undeclared, |part| &request.root.parts[part]);
-            block.put(to, route.renamed.as_ref().unwrap_or(&route.key), cell(value)?)?;
+            let cell = cell(value)?;
+            block.give(Some(&route.key), cell);
+            block.put(to, route.renamed.as_ref().unwrap_or(&route.key), cell)?;
         }
         Ok(())
     }

@@ -77,8 +77,9 @@ pub(crate) fn write(kind: Kind, text: &str, out: &mut String) {
         Kind::Missing => out.push_str("null"),
         Kind::JsonString | Kind::Nested | Kind::Bool | Kind::Number => out.push_str(text),
         Kind::Float32 | Kind::Float64 | Kind::SheetNumber if is_finite() => out.push_str(text),
-        _ if text.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') => {
-            out.push_str(&serde_json::Value::from(text).to_string());
+        // With no early exit, the compiler looks at many bytes at a time.
+        _ if text.bytes().fold(false, |any, it| any | (it < b' ' || it == b'"' || it == b'\\')) => {
+            out.push_str(&serde_json::to_string(text).expect("any text is a JSON string"));
         }
         _ => out.extend(["\"", text, "\""]),
     }

@@ -3,6 +3,7 @@
 mod archive;
 mod avro;
 mod cases;
+mod cleaning;
 mod compression;
 mod csv;
 mod documents;
@@ -117,13 +118,15 @@ fn read_in(
     })
 }
 
-/// Reads a file, and checks that small pieces of it give the same outcome as large ones.
+/// Reads a file, and checks that small pieces of it give the same outcome as large ones,
+/// and that an erasure would leave its other rows as they are.
 #[track_caller]
 fn try_read(yaml: &str, bytes: impl AsRef<[u8]>) -> Result<Loaded, Refusal> {
     let (definition, bytes) = (definition(yaml), bytes.as_ref());
     let outcome = read_in(&definition, bytes, 1 << 22);
     let pieces = read_in(&definition, bytes, 1 + bytes.len() / 200);
     assert_eq!(outcome.as_ref().map_err(|r| &r.code), pieces.as_ref().map_err(|r| &r.code));
+    outcome.iter().for_each(|loaded| cleaning::assert_keeps(&definition, bytes, loaded));
     outcome
 }
 

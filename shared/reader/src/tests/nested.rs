@@ -90,6 +90,20 @@ fn each_leaf_has_its_own_convention() {
 }
 
 #[test]
+fn a_null_beside_empty_bytes_stays_null() {
+    let bytes = |values: [Option<&[u8]>; 2]| Arc::new(BinaryArray::from_iter(values)) as ArrayRef;
+    let columns = [("a", bytes([Some(b""), Some(b"x")])), ("b", bytes([None, None]))];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), None).unwrap();
+    writer.write(&batch).unwrap();
+    read(
+        "columns: [{name: a, type: binary}, {name: b, type: binary}]",
+        writer.into_inner().unwrap(),
+    )
+    .is(&["|~", "78|~"], &[]);
+}
+
+#[test]
 fn a_leaf_of_parquet_is_read_as_a_flat_value_is() {
     let micros = TimestampMicrosecondArray::from(vec![1, i64::MAX]).with_timezone("UTC");
     let cases: [(&str, ArrayRef); 6] = [

@@ -162,6 +162,7 @@ impl Sheet {
         let name = self.field.iter().map(|field| ((Kind::Text, &*self.name), field));
         for ((kind, text), heading) in cells.zip(&self.headings).chain(name) {
             let cell = block.store(kind, text);
+            block.give(Some(&heading.name), cell);
             fault = fault.or(block.put(&heading.destination, &heading.name, cell).err());
         }
         if let Some(reason) = fault {

@@ -75,14 +75,15 @@ impl Sandbox {
 /// All that `datasets` have, but for bronze, landing, leases and pins.
 async fn list(store: &Store, datasets: &[Keys]) -> Result<Vec<ObjectMeta>> {
     let zones = keys::zones().into_iter();
-    let mut parents = store.children(&keys::control()).await?.0;
+    let (mut parents, mut of_the_lake) = store.children(&keys::control()).await?;
+    of_the_lake.retain(|object| object.location == keys::secret());
     parents.extend(zones.filter(|zone| !keys::is_kept(zone) && *zone != keys::control()));
     let mut folders = Vec::new();
     for keys in datasets {
         let own = parents.iter().map(|parent| keys.within(parent));
         folders.extend(own.filter(|folder| ![keys.leases(), keys.pins()].contains(folder)));
     }
-    Ok(each(&folders, |folder| store.list(folder)).await?.concat())
+    Ok([each(&folders, |folder| store.list(folder)).await?.concat(), of_the_lake].concat())
 }
 
 /// Data files come and go all through a long run, and mean nothing until a record names them.
