@@ -166,7 +166,7 @@ impl<'a> Job<'a> {
         match partial {
             Some(partial) if !partial.freed.is_empty() => {
                 self.stops_at = Some(partial.done).filter(|done| *done < decision.deliveries.len());
-                Box::pin(self.plan_duplicates(work, partial)).await?;
+                Box::pin(self.plan_duplicates(work, partial, &decision.action)).await?;
             }
             _ => Box::pin(self.plan_part(work, decision, partial.map_or(0, |it| it.done))).await?,
         }
@@ -255,12 +255,16 @@ impl<'a> Job<'a> {
     }
 
     /// Plans to let repeats and conflicts take the keys that the part before has freed.
-    async fn plan_duplicates(&mut self, work: &OpenWork, partial: &Partial) -> Result<()> {
+    async fn plan_duplicates(
+        &mut self,
+        work: &OpenWork,
+        partial: &Partial,
+        action: &Action,
+    ) -> Result<()> {
         let (ids, rejected) = self.duplicates_of(&partial.freed.keys().copied().collect()).await?;
         let mut histories = self.dataset.delta(self.table).histories(&work.version, &ids).await?;
-        let decision = self.decision.clone();
-        let erased = match decision.as_ref().map(|decision| &decision.action) {
-            Some(Action::EraseRows { rows, .. }) => Some(rows),
+        let erased = match action {
+            Action::EraseRows { rows, .. } => Some(rows),
             _ => None,
         };
         for delivery in self.dataset.journal.deliveries(ids).await? {
