@@ -1,6 +1,8 @@
 //! Rows to partitioned zstd Parquet, in memory that does not grow with their number.
 
 mod scattered;
+#[cfg(test)]
+mod tests;
 
 use std::{cmp::Reverse, collections::BTreeMap, mem::take};
 
@@ -385,7 +387,10 @@ impl FileWriter {
         let mut file = self.place.file_for(partition, lane)?;
         file.add(take(&mut lane.waiting), false).await?;
         self.keep(partition, file, false).await?;
-        if self.unfinished_bytes > self.most_unfinished_bytes {
+        // One file alone is bounded by its row groups. Were it cut short, a merge would give small
+        // files, and those would be merged again without end.
+        let is_alone = self.lanes[partition].file_bytes == self.unfinished_bytes;
+        if self.unfinished_bytes > self.most_unfinished_bytes && !is_alone {
             Box::pin(self.make_room()).await?;
         }
         Ok(())
