@@ -1,9 +1,9 @@
 //! The list of alerts, and where they go.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use serde_json::json;
-use weir_testkit::{Reply, Stub};
+use weir_testkit::{Reply, Stub, python};
 
 use crate::support::Lake;
 
@@ -12,6 +12,24 @@ const SALES: &str = "name: sales\ncolumns: [{name: id, type: int64, min: 1}]\n";
 fn kinds(lake: &Lake) -> Vec<String> {
     let alerts = lake.json(&["alerts"]);
     alerts.as_array().unwrap().iter().map(|it| it["kind"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_terminal_shows_an_alert_once_and_a_log_has_it_too_with_python() {
+    let lake = Lake::with(SALES);
+    let told = |file: &str| format!("2 of the 2 rows of {file} failed validation");
+    lake.put("sales", "seen.csv", "id\n0\n-1\n");
+    let (up, mut terminal) = (lake.command(&["up", "--until-idle"]), Command::new(python()));
+    terminal.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]).arg(up.get_program());
+    terminal.args(up.get_args()).env_clear().current_dir(lake.scratch());
+    terminal.envs(up.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let shown = String::from_utf8(terminal.output().unwrap().stdout).unwrap();
+    assert_eq!(shown.matches(&told("seen.csv")).count(), 1, "{shown}");
+
+    lake.put("sales", "logged.csv", "id\n-2\n-3\n");
+    let ran = lake.attempt(&["up", "--until-idle"]);
+    assert!(ran.stdout.contains(&told("logged.csv")) && ran.stderr.contains(&told("logged.csv")));
 }
 
 #[test]
