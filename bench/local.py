@@ -161,28 +161,32 @@ def upsert(setting: Setting) -> None:
     setting.targets.at_most("An upsert of 1,000 keys: peak memory", peak / 1e6, limit, " MB")
 
 
-def spill(setting: Setting) -> None:
-    month, limit = setting.data.month(), setting.memory_mb
-    rows = sum(month.totals[fate] for fate in ("published", "quarantined", "condemned"))
-    faulty = month.totals["quarantined"]
-    say("a month that is all rejected")
-    plain = median(alone(setting, month) for _ in range(setting.rounds))
+def reject_and_repeat(setting: Setting, batch: Batch, same_rows: Batch) -> dict[str, Cost]:
+    """Has a rule reject all of `batch`, retries it without the rule, and then loads `same_rows`."""
+    rows = sum(batch.totals[fate] for fate in ("published", "quarantined", "condemned"))
+    faulty, env = batch.totals["quarantined"], {"WEIR_MEMORY": f"{setting.memory_mb}MB"}
     with setting.scratch() as folder:
         no_breaker = f"breaker: {{same_error: {rows + 1}}}\n"
         never = "  - {name: never, check: amount = 0}\n"
-        lake = Lake(
-            setting.weir, folder, {"WEIR_MEMORY": f"{limit}MB"}, settings=never + no_breaker
-        )
-        costs = {"Every row breaks a rule": lake.load(Batch(month.files, {"quarantined": rows}))}
+        lake = Lake(setting.weir, folder, env, settings=never + no_breaker)
+        costs = {"Every row breaks a rule": lake.load(Batch(batch.files, {"quarantined": rows}))}
 
         lake.define(no_breaker)
         retry: list[str | Path] = [setting.weir, "quarantine", "retry", DATASET]
         costs["`weir quarantine retry`"] = measure(retry, lake.env, [])
-        retried = Batch(month.files, month.totals | {"quarantined": faulty - rows})
+        retried = Batch(batch.files, batch.totals | {"quarantined": faulty - rows})
         costs["The retry, without that rule"] = lake.work_off(retried)
 
         again = {"quarantined": faulty, "condemned": rows - faulty}
-        costs["The same rows again"] = lake.load(Batch(setting.data.month_as_gzip().files, again))
+        costs["The same rows again"] = lake.load(Batch(same_rows.files, again))
+    return costs
+
+
+def spill(setting: Setting) -> None:
+    month, limit = setting.data.month(), setting.memory_mb
+    say("a month that is all rejected")
+    plain = median(alone(setting, month) for _ in range(setting.rounds))
+    costs = reject_and_repeat(setting, month, setting.data.month_as_gzip())
     table(
         f"A month that is all rejected, with WEIR_MEMORY={limit}MB",
         ["", *COSTS],
@@ -196,24 +200,26 @@ def spill(setting: Setting) -> None:
     setting.targets.at_most("A month that is all rejected: peak memory", peak / 1e6, limit, " MB")
 
 
+def load_shops(lake: Lake, count: int, shops: int) -> Cost:
+    """Loads `count` rows that go round as many partitions as there are `shops`."""
+    say(f"{count:,} rows over {shops:,} partitions")
+    definition = "columns: [{name: id, type: int64}, {name: shop, type: int32}]\nkey: [id]\n"
+    file, rows = lake.folder / "shops.yaml", lake.folder / "shops.csv"
+    file.write_text(f"name: bench.shops\n{definition}partition_by: [shop]\n")
+    rows.write_text("id,shop\n" + "".join(f"{n},{n % shops}\n" for n in range(count)))
+    lake.run("apply", str(file))
+    lake.run("put", "bench.shops", str(rows))
+    cost = measure([lake.weir, "up", "--until-idle"], lake.env, [])
+    totals.check("Weir", {"rows": lake.status("bench.shops")["table_rows"]}, {"rows": count})
+    return cost
+
+
 def partitions(setting: Setting) -> None:
     count, costs = setting.scaled(300_000), {}
-    definition = "columns: [{name: id, type: int64}, {name: shop, type: int32}]\nkey: [id]\n"
     with ExitStack() as folders:
         for shops in (100, 3_000):
-            say(f"{count:,} rows over {shops:,} partitions")
-            rounds = []
-            for _ in range(setting.rounds):
-                lake = Lake(setting.weir, folder := folders.enter_context(setting.scratch()))
-                file, rows = folder / "shops.yaml", folder / "shops.csv"
-                file.write_text(f"name: bench.shops\n{definition}partition_by: [shop]\n")
-                rows.write_text("id,shop\n" + "".join(f"{n},{n % shops}\n" for n in range(count)))
-                lake.run("apply", str(file))
-                lake.run("put", "bench.shops", str(rows))
-                rounds.append(measure([setting.weir, "up", "--until-idle"], lake.env, []))
-                totals.check(
-                    "Weir", {"rows": lake.status("bench.shops")["table_rows"]}, {"rows": count}
-                )
+            scratches = (folders.enter_context(setting.scratch()) for _ in range(setting.rounds))
+            rounds = (load_shops(Lake(setting.weir, it), count, shops) for it in scratches)
             costs[f"{shops:,}"] = median(rounds)
     table(f"{count:,} rows", ["Partitions", *COSTS], [[it, *cells(costs[it])] for it in costs])
     few, many = (cost.cpu_seconds for cost in costs.values())

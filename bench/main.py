@@ -16,6 +16,7 @@ import history
 import hundredfold
 import joins
 import local
+import memory
 import nested
 import queries
 import references
@@ -42,6 +43,7 @@ PARTS = {
         queries.sort,
         queries.audit,
         queries.long_audit,
+        memory.memory,
         joins.join,
         snapshots.snapshots,
         history.replay,

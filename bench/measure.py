@@ -4,6 +4,8 @@ A child's peak starts at the size of the process that spawned it. So the benchma
 tables of its own, has this file spawn the command from a bare interpreter.
 """
 
+import contextlib
+import ctypes
 import json
 import os
 import statistics
@@ -13,6 +15,8 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+PR_SET_CHILD_SUBREAPER = 36
 
 
 class Cost(NamedTuple):
@@ -40,11 +44,19 @@ def measure(command: Sequence[str | Path], env: Mapping[str, str], inputs: list[
 
 
 if __name__ == "__main__":
+    # A query has a process of its own, which may end just after the command does.
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     began = time.perf_counter()
     stdout_to_stderr = [(os.POSIX_SPAWN_DUP2, 2, 1)]
     child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=stdout_to_stderr)
     _, status, usage = os.wait4(child, 0)
     seconds = time.perf_counter() - began
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(json.dumps(Cost(seconds, usage.ru_utime + usage.ru_stime, peak_bytes)))
+    usages = [usage]
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            usages.append(os.wait4(-1, 0)[2])
+    peak_bytes = max(it.ru_maxrss for it in usages) * (1 if sys.platform == "darwin" else 1024)
+    cpu_seconds = sum(it.ru_utime + it.ru_stime for it in usages)
+    print(json.dumps(Cost(seconds, cpu_seconds, peak_bytes)))
     sys.exit(status != 0)

@@ -40,6 +40,10 @@ def answer(command: list[str | Path], env: dict[str, str]) -> list[list[str]]:
     return sorted(list(csv.reader(io.StringIO(printed)))[1:])
 
 
+def weir_sql(setting: Setting, query: str) -> list[str | Path]:
+    return [setting.weir, "sql", "--format=csv", query.replace("FROM t", f"FROM {DATASET}")]
+
+
 def sql(setting: Setting) -> None:
     rows, speeds = [], []
     with setting.scratch() as folder:
@@ -48,8 +52,7 @@ def sql(setting: Setting) -> None:
         files = DeltaTable(lake.status()["table_uri"]).file_uris()
         for name, query in QUERIES.items():
             say(name)
-            query_of_weir = query.replace("FROM t", f"FROM {DATASET}")
-            ours: list[str | Path] = [setting.weir, "sql", "--format=csv", query_of_weir]
+            ours = weir_sql(setting, query)
             theirs: list[str | Path] = [sys.executable, PEER, query, *files]
             if answer(ours, lake.env) != answer(theirs, plain_env()):
                 raise SystemExit(f"bench: Weir and DuckDB disagree on {name}")

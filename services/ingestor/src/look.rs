@@ -17,6 +17,9 @@ use crate::{
     manifest, marker,
 };
 
+/// The journal's answers for this many files take a few megabytes.
+const LOOKED_UP_AT_ONCE: usize = 16 << 10;
+
 /// What one look at landing found.
 #[derive(Default)]
 pub(crate) struct Found {
@@ -40,14 +43,15 @@ pub(crate) type Copies = HashMap<ArrivalId, Arrival>;
 impl Look<'_> {
     /// What `landing` holds, given its `markers` that are new.
     pub(crate) async fn find(&self, landing: &Landing, markers: &[Landed]) -> Result<Found> {
-        let objects: Vec<_> =
-            landing.files.iter().map(|file| (file.name.as_str(), file.id)).collect();
-        let seen = self.dataset.journal.last_seen(self.fold, &objects).await?;
-        let new = landing.files.iter().zip(seen).filter(|(_, (_, is_same))| !is_same);
-        let (mut new, had_another): (Vec<Landed>, Vec<bool>) =
-            new.map(|(file, (last, _))| (file.clone(), last > 0)).unzip();
-        let again: Vec<_> =
-            new.iter().zip(had_another).filter_map(|(file, is_so)| is_so.then_some(file)).collect();
+        let (mut new, mut again) = (Vec::new(), Vec::new());
+        for files in landing.files.chunks(LOOKED_UP_AT_ONCE) {
+            let objects = Vec::from_iter(files.iter().map(|file| (file.name.as_str(), file.id)));
+            let seen = self.dataset.journal.last_seen(self.fold, &objects).await?;
+            for (file, (last, _)) in files.iter().zip(seen).filter(|(_, (_, is_same))| !is_same) {
+                new.push(file);
+                again.extend((last > 0).then_some(file));
+            }
+        }
         let copies = each(again, |file| self.copy_of(file)).await?;
         let copies: Copies = copies.into_iter().flatten().map(|copy| (copy.id, copy)).collect();
         if !self.definition.source.manifest {

@@ -35,7 +35,7 @@ struct Promise {
 pub(crate) async fn bundles(
     look: &Look<'_>,
     landed: &[Landed],
-    new: &[Landed],
+    new: &[&Landed],
 ) -> Result<Vec<Bundle>> {
     let new: HashSet<ArrivalId> = new.iter().map(|file| file.id).collect();
     let (manifests, parts): (Vec<&Landed>, Vec<&Landed>) =

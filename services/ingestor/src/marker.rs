@@ -16,7 +16,7 @@ use crate::{
 pub(crate) async fn bundles(
     look: &Look<'_>,
     landing: &Landing,
-    new: &[Landed],
+    new: &[&Landed],
     markers: &[Landed],
     copies: Copies,
 ) -> Result<Found> {
@@ -37,7 +37,7 @@ pub(crate) async fn bundles(
                 && sources.contains(file.source())
                 && !landing.markers.iter().any(|other| other.put() == file.put())
         };
-        let earlier: Vec<_> = new.iter().filter(is_sent_again).cloned().collect();
+        let earlier: Vec<_> = new.iter().copied().filter(is_sent_again).cloned().collect();
         contents.superseded.extend(earlier);
         taken.extend(files.iter().filter(|file| closes(marker, file)).map(|file| file.id));
         taken.extend(unchanged.iter().map(|copy| copy.id));
@@ -58,7 +58,7 @@ pub(crate) async fn bundles(
     {
         match copies.get(&file.id) {
             Some(copy) => found.passed_over.push(copy.clone()),
-            None => found.bundles.push(Bundle::lone(file.clone())),
+            None => found.bundles.push(Bundle::lone(Landed::clone(file))),
         }
     }
     found.bundles.sort_by(|a, b| a.head.rank().cmp(&b.head.rank()));

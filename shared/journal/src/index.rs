@@ -26,7 +26,7 @@ use parquet::{
     file::{metadata::RowGroupMetaData, properties::WriterProperties, statistics::Statistics},
 };
 use quick_cache::sync::Cache;
-use weir_store::{BoxError, Error, Lake, Path, Result, Store, blocking, each, keys};
+use weir_store::{BoxError, Error, Lake, Path, Result, Store, computing, each, keys};
 use weir_table::{Part, Partition};
 
 /// How many records the smallest segment covers, and how many segments make a larger one.
@@ -249,7 +249,7 @@ impl Index {
         for span in Span::covering(end).into_iter().filter(is_new) {
             if self.store.head(&self.key(span)).await?.is_none() {
                 let pairs = self.work_out(log, span).await?;
-                let bytes = blocking(move || encode(&pairs).map_err(Error::Internal)).await?;
+                let bytes = computing(move || encode(&pairs).map_err(Error::Internal)).await?;
                 self.store.create(&self.key(span), bytes).await?;
                 has_written = true;
             }

@@ -48,7 +48,7 @@ pub use crate::{
     sandbox::{Moment, Sandbox},
     secret::Secret,
     store::{CONCURRENT_REQUESTS, Created, Seen, Store},
-    tasks::{ahead, blocking, compute_on_this_thread, each, prefetched},
+    tasks::{ahead, blocking, compute_on_this_thread, computing, each, prefetched},
     upload::{Stored, Upload},
     usage::Usage,
     watermark::Watermark,

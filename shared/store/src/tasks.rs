@@ -1,13 +1,42 @@
 //! Ways to do several things at once.
 
+use std::sync::LazyLock;
+
 use futures::{
     FutureExt, Stream, StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::JoinError,
+};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
+use weir_sql::STACK_BYTES;
 
-use crate::{CONCURRENT_REQUESTS, Error, Result};
+use crate::{CONCURRENT_REQUESTS, Error, Result, cores};
+
+/// More threads would be no quicker, and the allocator keeps some megabytes for each.
+static COMPUTING: LazyLock<ThreadPool> = LazyLock::new(|| ThreadPool::new(cores()));
+
+/// A bounded number of threads, which begin as they are needed.
+pub(crate) struct ThreadPool(Runtime);
+
+impl ThreadPool {
+    pub(crate) fn new(threads: usize) -> Self {
+        let mut builder = Builder::new_current_thread();
+        let pool = builder.max_blocking_threads(threads).thread_stack_size(STACK_BYTES).build();
+        Self(pool.expect("a runtime without drivers asks nothing of the system"))
+    }
+
+    /// Does `work` once a thread is free. Work that has not begun goes with its caller.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, JoinError> {
+        AbortOnDropHandle::new(self.0.spawn_blocking(work)).await
+    }
+}
 
 /// Runs `request` on every item, several at a time, and gives the results in the items' order.
 pub async fn each<T, R, F>(
@@ -49,14 +78,14 @@ pub fn prefetched<T: Send + 'static>(
 
 thread_local!(static ON_THIS_THREAD: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
 
-/// From now on, has [`blocking`] do this thread's work in place.
+/// From now on, has [`blocking`] and [`computing`] do this thread's work in place.
 ///
 /// For simulations, in which nothing may depend on which of two threads is quicker.
 pub fn compute_on_this_thread() {
     ON_THIS_THREAD.set(true);
 }
 
-/// Runs work that computes or blocks, away from the threads that serve requests.
+/// Runs work that may wait or take long on a thread of its own.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
@@ -66,13 +95,33 @@ pub async fn blocking<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
 }
 
+/// Runs work that is soon done and waits for nothing, once a core is free.
+pub async fn computing<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if ON_THIS_THREAD.get() {
+        return work();
+    }
+    COMPUTING.run(work).await.map_err(Error::internal)?
+}
+
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
+    use std::{collections::HashSet, thread, time::Duration};
 
     use tokio::time::{Instant, sleep};
 
     use super::*;
+
+    #[tokio::test]
+    async fn any_amount_of_computing_takes_a_thread_for_each_core() {
+        let work = || {
+            std::hint::black_box(blake3::hash(&[0; 1 << 18]));
+            Ok(thread::current().id())
+        };
+        let threads = futures::future::try_join_all((0..1_000).map(|_| computing(work))).await;
+        assert!(HashSet::<_>::from_iter(threads.unwrap()).len() <= cores());
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_request_goes_on_while_an_earlier_result_is_worked_on() {

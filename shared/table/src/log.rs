@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Serialize, de::DeserializeOwned};
 use weir_store::{
-    Created, Error, Path, Result, RunId, Store, Watermark, blocking, each, keys::TableKeys,
+    Created, Error, Path, Result, RunId, Store, Watermark, computing, each, keys::TableKeys,
 };
 
 use crate::{
@@ -213,7 +213,7 @@ impl<N: Note> Table<N> {
 
     async fn checkpoint(&self, snapshot: Arc<Snapshot<N>>) -> Result<()> {
         let (parquet, last) =
-            blocking(move || checkpoint::encode(&snapshot).map_err(Error::Internal)).await?;
+            computing(move || checkpoint::encode(&snapshot).map_err(Error::Internal)).await?;
         // The file first: a reader that follows the hint must find it.
         self.store.put(&self.keys.checkpoint(last.version), parquet).await?;
         self.store
@@ -233,7 +233,7 @@ impl<N: Note> Table<N> {
             // It is another engine's, and may have that engine's files.
             return Ok(None);
         }
-        let actions = blocking(move || Ok(checkpoint::decode(parquet.bytes).ok())).await?;
+        let actions = computing(move || Ok(checkpoint::decode(parquet.bytes).ok())).await?;
         let snapshot = actions.and_then(|actions| Snapshot::restore(version, commit, actions));
         snapshot.map(Some).ok_or_else(|| Error::damaged(&key, "it cannot be read as a checkpoint"))
     }

@@ -24,7 +24,7 @@ use parquet::{
     file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader},
 };
 use roaring::RoaringBitmap;
-use weir_store::{CONCURRENT_REQUESTS, Error, Path, Result, Store, ahead, blocking, each};
+use weir_store::{CONCURRENT_REQUESTS, Error, Path, Result, Store, ahead, computing, each};
 
 use crate::{Partition, loose, partition};
 
@@ -250,7 +250,7 @@ impl Decoder {
         loop {
             let batch;
             (batch, self) = match self.is_large && self.group.is_some() {
-                true => blocking(move || Ok((self.decode(), self))).await?,
+                true => computing(move || Ok((self.decode(), self))).await?,
                 false => (self.decode(), self),
             };
             if let Some(batch) = batch {

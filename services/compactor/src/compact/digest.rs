@@ -4,7 +4,7 @@ use arrow::{
     array::RecordBatch,
     row::{RowConverter, SortField},
 };
-use weir_store::{Error, Result, blocking};
+use weir_store::{Error, Result, computing};
 use xxhash_rust::xxh3::xxh3_128;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub(super) struct Digest {
 impl Digest {
     /// This, with the rows of `batch` added.
     pub(super) async fn and(self, batch: RecordBatch) -> Result<Self> {
-        blocking(move || self.add(&batch)).await
+        computing(move || self.add(&batch)).await
     }
 
     fn add(self, batch: &RecordBatch) -> Result<Self> {

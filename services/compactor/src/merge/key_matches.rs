@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
-use weir_store::{CONCURRENT_REQUESTS, Path, Result, blocking, keys};
+use weir_store::{CONCURRENT_REQUESTS, Path, Result, computing, keys};
 use weir_table::index::{Entry, INDEXED_ROWS, LAST_FINGERPRINT, Sought};
 
 use crate::merge::{
@@ -54,7 +54,7 @@ pub(crate) async fn add_key_matches(
         })
         .await?;
         // They come in sorted runs, which this sort merges.
-        let probes = blocking(move || {
+        let probes = computing(move || {
             probes.sort_by_key(|(fingerprint, _)| *fingerprint);
             Ok(probes)
         })

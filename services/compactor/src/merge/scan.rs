@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use weir_commit::superseded_files::{MARK, Mark, marks_schema};
 use weir_dataset::{Definition, system};
 use weir_journal::identities;
-use weir_store::{CONCURRENT_REQUESTS, Error, Result, Store, ahead, blocking, cores};
+use weir_store::{CONCURRENT_REQUESTS, Error, Result, Store, ahead, computing, cores};
 use weir_table::{
     Part,
     index::INDEXED_ROWS,
@@ -151,7 +151,7 @@ impl Digest {
             let positions: Vec<RowPosition> =
                 here.iter().map(|&place| RowPosition { source, place }).collect();
             let (digest, key) = (self.clone(), part.key.clone());
-            piece = blocking(move || digest.add(piece, &batch, &positions, &key)).await?;
+            piece = computing(move || digest.add(piece, &batch, &positions, &key)).await?;
         }
         if rest.is_empty() { Ok(piece) } else { Err(miscounted()) }
     }

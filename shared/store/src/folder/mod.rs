@@ -25,11 +25,9 @@ use object_store::{
     ObjectStore, PutMode, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
     local::LocalFileSystem, path::Path,
 };
-use tokio::runtime::{Builder, Runtime};
-use tokio_util::task::AbortOnDropHandle;
 
 use self::{parts::Parts, write::Writer};
-use crate::CONCURRENT_REQUESTS;
+use crate::{CONCURRENT_REQUESTS, tasks::ThreadPool};
 
 /// How many files one trip lists, and how many it deletes.
 const LISTED_AT_ONCE: usize = 1_000;
@@ -37,8 +35,8 @@ const DELETED_AT_ONCE: usize = 32;
 
 /// The threads that read, and those that write. Writers mostly wait for the disk, which serves many
 /// as quickly as one. They do nothing else, since each thread that works on rows grows a heap.
-static READING: Threads = Threads(LazyLock::new(|| pool(4)));
-static WRITING: Threads = Threads(LazyLock::new(|| pool(24)));
+static READING: Threads = Threads(LazyLock::new(|| ThreadPool::new(4)));
+static WRITING: Threads = Threads(LazyLock::new(|| ThreadPool::new(24)));
 
 #[derive(Clone, Debug)]
 pub(crate) struct Folder {
@@ -69,20 +67,14 @@ impl Folder {
     }
 }
 
-struct Threads(LazyLock<Runtime>);
-
-fn pool(threads: usize) -> Runtime {
-    let pool = Builder::new_current_thread().max_blocking_threads(threads).build();
-    pool.expect("a runtime without drivers asks nothing of the system")
-}
+struct Threads(LazyLock<ThreadPool>);
 
 impl Threads {
     async fn trip<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        // Work that has not begun goes with its caller.
-        let outcome = AbortOnDropHandle::new(self.0.spawn_blocking(work)).await;
+        let outcome = self.0.run(work).await;
         outcome.map_err(|cause| Error::Generic { store: "folder", source: cause.into() })?
     }
 }

@@ -28,7 +28,7 @@ use parquet::{
     },
 };
 use weir_dataset::system;
-use weir_store::{Error, Result, blocking, cores};
+use weir_store::{Error, Result, computing, cores};
 use zstd::bulk::Compressor;
 
 use self::strings::StringWriter;
@@ -220,7 +220,7 @@ impl RowGroup {
                 }
                 Ok::<_, ParquetError>(done)
             };
-            blocking(move || work().map_err(Error::internal))
+            computing(move || work().map_err(Error::internal))
         };
         let done = try_join_all((0..threads.clamp(1, cores())).map(thread)).await?;
         let mut done: Vec<_> = done.into_iter().flatten().collect();

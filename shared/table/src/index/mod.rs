@@ -19,7 +19,7 @@ use arrow::{
 use futures::TryStreamExt;
 use quick_cache::sync::Cache;
 use tokio_util::task::AbortOnDropHandle;
-use weir_store::{Error, Memory, Path, Result, Store, Stored, Upload, blocking, keys};
+use weir_store::{Error, Memory, Path, Result, Store, Stored, Upload, computing, keys};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::segment::{PLACE_BITS, Segment};
@@ -209,7 +209,7 @@ impl IndexWriter {
             return Ok(());
         };
         self.write_sorted().await?;
-        let sort = blocking(move || Ok(segment.bytes(hashes)));
+        let sort = computing(move || Ok(segment.bytes(hashes)));
         self.sorting = Some(AbortOnDropHandle::new(tokio::spawn(sort)));
         Ok(())
     }

@@ -12,7 +12,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use weir_store::{Error, Path, Result, Store, blocking};
+use weir_store::{Error, Path, Result, Store, computing};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Entry, LAST_FINGERPRINT, Sought};
@@ -100,7 +100,7 @@ impl Segment {
         }
         let runs = store.ranges(key, &ranges).await?;
         let (key, sought) = (key.clone(), sought.clone());
-        blocking(move || self.search(&runs, &checksums, &sought).ok_or_else(|| mismatch(&key)))
+        computing(move || self.search(&runs, &checksums, &sought).ok_or_else(|| mismatch(&key)))
             .await
     }
 
