@@ -81,10 +81,9 @@ impl Segment {
         let (directory, _) = directory.as_chunks::<2>();
 
         let (mut ranges, mut checksums) = (Vec::<Range<u64>>::new(), Vec::new());
-        let mut meets = sought.meets();
         for (place, [first, checksum]) in directory.iter().enumerate() {
             let next = directory.get(place + 1).map(|[first, _]| first >> PLACE_BITS);
-            if !meets(first >> PLACE_BITS..=next.unwrap_or(LAST_FINGERPRINT)) {
+            if !sought.meets(first >> PLACE_BITS..=next.unwrap_or(LAST_FINGERPRINT)) {
                 continue;
             }
             checksums.push(*checksum);

@@ -80,6 +80,10 @@ fn exactly_the_sought_fingerprints_are_found() {
         let entries = all.into_iter().map(|fingerprint| Entry { fingerprint, place: 0 });
         let sought = Sought::among(among.clone());
         assert_eq!(Vec::from_iter(sought.filter(entries).map(|it| it.fingerprint)), among);
+        for range in all.into_iter().flat_map(|from| all.map(|to| from..=to)) {
+            let expected = among.iter().any(|it| range.contains(it));
+            assert_eq!(sought.meets(range.clone()), expected, "{range:?} among {among:?}");
+        }
     }
 }
 
