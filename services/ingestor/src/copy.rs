@@ -47,14 +47,12 @@ pub(crate) async fn copy(
             tee.offer(&bytes).await;
             upload.write(bytes).await?;
         }
-        // A local file can be written in place while a piece of it is being read.
-        let local = lake.store().local_path(&file.object.location).is_some();
-        Ok(!local
-            || lake
-                .store()
-                .head(&file.object.location)
-                .await?
-                .is_some_and(|now| now.e_tag == file.object.e_tag))
+        if file.object.size > 0 {
+            return Ok(true);
+        }
+        // An empty file has no piece to show that it has changed.
+        let now = lake.store().head(&file.object.location).await?;
+        Ok(now.is_some_and(|now| now.e_tag == file.object.e_tag))
     };
     match whole.await {
         Ok(true) => upload.finish().await.map(Some),

@@ -19,7 +19,8 @@ use walkdir::{DirEntry, WalkDir};
 use super::{failure, parts::ALIGNMENT};
 use crate::keys;
 
-/// Up to this much is read as the file is opened. More is left for the caller to stream.
+/// Up to this much is read as the file is opened. More is left for the caller to stream, unless the
+/// read is conditional.
 const AT_ONCE_BYTES: u64 = 4 << 20;
 
 /// From here on, not having to zero a buffer is worth a second system call.
@@ -48,11 +49,17 @@ pub(super) fn get(path: PathBuf, key: Path, how: &GetOptions) -> Result<GetResul
         }
         None => 0..meta.size,
     };
-    let payload = if how.head || range.end - range.start > AT_ONCE_BYTES {
+    let is_streamed = range.end - range.start > AT_ONCE_BYTES && how.if_match.is_none();
+    let payload = if how.head || is_streamed {
         GetResultPayload::File(file, path)
     } else {
-        let bytes = exactly(&file, range.clone()).map_err(failed)?;
-        GetResultPayload::Stream(stream::iter([Ok(bytes)]).boxed())
+        let bytes = exactly(&file, range.clone());
+        // Unlike an object, a file can be written in place while it is being read.
+        if how.if_match.is_some() {
+            let now = file.metadata().map_err(failed)?;
+            how.check_preconditions(&describe(meta.location.clone(), &now))?;
+        }
+        GetResultPayload::Stream(stream::iter([Ok(bytes.map_err(failed)?)]).boxed())
     };
     let (attributes, extensions) = Default::default();
     Ok(GetResult { payload, meta, range, attributes, extensions })
@@ -109,6 +116,31 @@ mod tests {
     use object_store::{ObjectStoreExt, local::LocalFileSystem};
 
     use super::*;
+
+    #[test]
+    fn a_conditional_read_never_gives_bytes_that_were_written_meanwhile() {
+        const BYTES: usize = 2 * AT_ONCE_BYTES as usize;
+        let scratch = tempfile::tempdir().unwrap();
+        let (path, key) = (scratch.path().join("a.csv"), Path::from("a.csv"));
+        for _ in 0..20 {
+            std::fs::write(&path, vec![b'a'; BYTES]).unwrap();
+            let file = File::options().write(true).open(&path).unwrap();
+            file.set_modified(UNIX_EPOCH).unwrap();
+            let if_match = describe(key.clone(), &file.metadata().unwrap()).e_tag;
+            let how = GetOptions { if_match, ..GetOptions::default() };
+            let read = std::thread::scope(|threads| {
+                threads.spawn(|| file.write_all_at(b"b", BYTES as u64 - 1).unwrap());
+                get(path.clone(), key.clone(), &how)
+            });
+            match read {
+                Ok(read) => {
+                    let bytes = futures::executor::block_on(read.bytes()).unwrap();
+                    assert_eq!(bytes.last(), Some(&b'a'));
+                }
+                Err(error) => assert!(matches!(error, Error::Precondition { .. }), "{error}"),
+            }
+        }
+    }
 
     #[tokio::test]
     async fn a_file_is_described_as_object_store_describes_it() {
