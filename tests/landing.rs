@@ -227,6 +227,18 @@ fn a_misspelt_dataset_is_told_its_likely_name_and_where_its_file_is() {
 }
 
 #[test]
+fn a_file_in_the_place_of_the_dataset_lands_nothing() {
+    let lake = Lake::with(NOTES);
+    lake.write("a.csv", "id\n1\n");
+    lake.write("b.csv", "id\n2\n");
+    for second in ["desk.notes", "b.csv"] {
+        let ran = lake.attempt(&["put", "a.csv", second]);
+        assert!(ran.code == 2 && ran.stderr.contains("name the dataset first"), "{ran:?}");
+    }
+    lake.run(&["status", "--check"]);
+}
+
+#[test]
 fn more_files_than_a_small_memory_keeps_track_of_are_all_loaded() {
     let lake = Lake::with(NOTES).with_env([("WEIR_MEMORY", "64MB")]);
     (0..900).for_each(|id| land(&lake, &format!("{id}.csv"), format!("id\n{id}\n")));

@@ -1,6 +1,6 @@
 //! `weir put`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use bytesize::ByteSize;
@@ -10,6 +10,7 @@ use weir_store::IfAbsent;
 
 use crate::{
     context::Globals,
+    exit::Exit,
     output::{count, report},
     progress,
 };
@@ -32,6 +33,12 @@ impl Put {
                 "Unless `weir up` is running, load with `weir up --until-idle`.".into()
             }
             (Some(_), Some(_)) => String::new(),
+            (None, _) if Path::new(&name.to_string()).is_file() => {
+                return Err(Exit::Mistake.because(format!(
+                    "{name} is a file, and no dataset; name the dataset first, as in `weir put \
+                     domain.dataset {name}`"
+                )));
+            }
             (None, _) => {
                 // Only a hint, which a producer may lack the grants for.
                 let known = commands.datasets().names().await.unwrap_or_default();

@@ -6,7 +6,7 @@ use glob::Pattern;
 use weir_dataset::DatasetName;
 use weir_reports::Waited;
 
-use crate::{context::Globals, exit::Exit, output::report};
+use crate::{context::Globals, exit::Exit, output::report, progress};
 
 #[derive(Args)]
 pub(crate) struct Wait {
@@ -23,7 +23,13 @@ pub(crate) struct Wait {
 impl Wait {
     pub(crate) async fn run(self, globals: &Globals) -> Result<()> {
         let Self { dataset, file, timeout } = self;
-        let waited = globals.reader()?.wait(&dataset, file.as_ref(), timeout.into()).await?;
+        let reports = globals.reader()?;
+        let waited = progress::shown(
+            reports.datasets().lake().meter(),
+            &format!("waiting up to {timeout} for {dataset}"),
+            Box::pin(reports.wait(&dataset, file.as_ref(), timeout.into())),
+        )
+        .await?;
         if globals.json || waited == Waited::Published {
             report(globals, &waited, |_| match &file {
                 Some(file) => format!("{file} is published in {dataset}."),
