@@ -1,5 +1,6 @@
 //! `weir erase`, and columns that are `personal`.
 
+mod ended;
 mod personal;
 mod with_minio;
 mod with_python;

@@ -9,9 +9,9 @@ use crate::{
 };
 
 /// Only her rows have these.
-const HERS: [&str; 2] = ["ann.vogel", "Annegret"];
+pub(super) const HERS: [&str; 2] = ["ann.vogel", "Annegret"];
 
-fn python(lake: &Lake, script: &str, args: &[&str]) -> String {
+pub(super) fn python(lake: &Lake, script: &str, args: &[&str]) -> String {
     let script = format!("{}/tests/erasing/{script}", env!("CARGO_MANIFEST_DIR"));
     let mut python = Command::new(weir_testkit::python());
     let output = python.arg(script).args(args).current_dir(lake.scratch()).output().unwrap();

@@ -70,7 +70,7 @@ pub(crate) async fn redact_personal(datasets: &Datasets) -> Result<()> {
     Ok(())
 }
 
-/// Takes every bound out of the records of a table of which no file is to be left.
+/// Takes every bound out of the records of a table that has ended.
 pub(crate) async fn redact_ended(dataset: &Dataset, root: &Path, sought: &Sought) -> Result<()> {
     let (keys, listed) = (TableKeys::at(root.clone()), dataset.store().list(root).await?);
     let is_record =

@@ -22,7 +22,10 @@ use weir_dataset::{DatasetName, system};
 use weir_journal::Rows;
 use weir_ledger::{Datasets, Listed, find};
 use weir_reader::{Origin, Sought, each_text};
-use weir_store::{Error, ObjectMeta, Path, Result, Store, blocking, cores, keys};
+use weir_store::{
+    Error, ObjectMeta, Path, Result, Store, blocking, cores, each,
+    keys::{self, InTable, TableKeys},
+};
 use weir_table::{Part, Partition};
 
 use crate::{
@@ -253,6 +256,22 @@ pub(crate) async fn table_has(target: &Target, erased: &Rows, root: &Path) -> Re
         }
     }
     Ok(false)
+}
+
+/// Whether any record of the table at `root` has a `sought` value, or mentions one.
+pub(crate) async fn records_have(store: &Store, root: &Path, sought: &Sought) -> Result<bool> {
+    let keys = TableKeys::at(root.clone());
+    let has = async |object: &ObjectMeta| {
+        let seen = match keys.parse(&object.location) {
+            Some(InTable::Commit(_) | InTable::Manifest(_)) => {
+                in_record(store, &object.location, sought, true).await?
+            }
+            Some(InTable::Checkpoint(_)) => in_checkpoint(store, object, sought, true).await?,
+            _ => Seen::default(),
+        };
+        Ok(seen.remains.is_some() || !seen.mentions.is_empty())
+    };
+    Ok(each(&store.list(root).await?, has).await?.contains(&true))
 }
 
 /// A Parquet file of Weir's. If its dataset has `erased` rows, their column must not have the values.

@@ -66,7 +66,7 @@ impl Eraser<'_> {
                 remove(dataset, &root, &target.sought).await?;
             }
         }
-        Ok(())
+        Box::pin(clear_ended(dataset, &target.sought)).await
     }
 
     pub(crate) async fn expire_gold(&self, gold: &Downstream) -> Result<()> {
@@ -75,7 +75,7 @@ impl Eraser<'_> {
         for root in ended_gold(gold).await? {
             remove(dataset, &root, &gold.sought).await?;
         }
-        Ok(())
+        Box::pin(clear_ended(dataset, &gold.sought)).await
     }
 
     async fn expire(&self, dataset: &Dataset, since: Since<'_>, sought: &Sought) -> Result<()> {
@@ -204,6 +204,24 @@ async fn remove(dataset: &Dataset, root: &Path, sought: &Sought) -> Result<()> {
     // Its records first, as only its files tell that it had the rows.
     Box::pin(records::redact_ended(dataset, root, sought)).await?;
     delete(dataset, contents(dataset, root).await?).await;
+    Ok(())
+}
+
+/// Clears the records of each ended table that still tell of a file with the rows, which has gone.
+async fn clear_ended(dataset: &Dataset, sought: &Sought) -> Result<()> {
+    for root in ended(dataset).await? {
+        if !search::records_have(dataset.store(), &root, sought).await? {
+            continue;
+        }
+        let (keys, mut going) = (TableKeys::at(root.clone()), contents(dataset, &root).await?);
+        // A table that has rows stays readable: its commit entries need no checkpoint.
+        if going.iter().any(|key| matches!(keys.parse(key), Some(InTable::Data(_)))) {
+            delete(dataset, vec![keys.last_checkpoint()]).await;
+            going.retain(|key| matches!(keys.parse(key), Some(InTable::Checkpoint(_))));
+        }
+        delete(dataset, going).await;
+        Box::pin(records::redact_ended(dataset, &root, sought)).await?;
+    }
     Ok(())
 }
 
