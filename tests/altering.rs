@@ -4,7 +4,10 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{Lake, Ledger, Rig};
+use crate::{
+    model::steward,
+    support::{Lake, Ledger, Rig},
+};
 
 const SALES: &str = "
 name: sales
@@ -176,6 +179,17 @@ fn a_file_that_was_held_before_a_change_is_loaded_after_it() {
     assert_eq!(lake.sql("SELECT sum(units) FROM sales"), ["11"]);
 }
 
+async fn rewrite_while_publishing(rig: &Rig) {
+    let publish = async {
+        while rig.latest().await.commit.operation != "alter" {
+            rig.step(&["publisher"]).await;
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::join!(Box::pin(rig.step(&["compactor"])), Box::pin(publish));
+    rig.settle().await;
+}
+
 #[tokio::test]
 async fn loads_go_on_during_a_rewrite_until_one_needs_the_new_columns() {
     let mut rig = Rig::with(SALES).await;
@@ -190,14 +204,7 @@ async fn loads_go_on_during_a_rewrite_until_one_needs_the_new_columns() {
         rig.land(format!("id,day,units\n{rows}\n")).await;
         rig.run(&["ingestor", "validator", "quarantine"]).await;
     }
-    let publish = async {
-        while rig.latest().await.commit.operation != "alter" {
-            rig.step(&["publisher"]).await;
-            tokio::task::yield_now().await;
-        }
-    };
-    tokio::join!(Box::pin(rig.step(&["compactor"])), Box::pin(publish));
-    rig.settle().await;
+    rewrite_while_publishing(&rig).await;
 
     let mut versions = Vec::new();
     for version in 1..=4 {
@@ -209,6 +216,32 @@ async fn loads_go_on_during_a_rewrite_until_one_needs_the_new_columns() {
     assert_eq!(versions, ["load 2 false", "load 3 false", "alter 3 true", "load 5 true"]);
     let rows = rig.latest().await.commit.note.totals.rows;
     assert_eq!((rows.quarantined, rows.condemned), (1, 1));
+}
+
+#[tokio::test]
+async fn a_partial_change_keeps_its_values_while_a_column_is_being_dropped() {
+    let text = format!("{SALES}write: {{mode: upsert, keep_missing: true}}");
+    let mut rig = Rig::with(&text).await;
+    rig.shrink(1_000_000);
+    rig.load(FIRST).await;
+    let text = text.replace("  - {name: city, type: string}\n", "");
+    rig.apply(&text.replace("year(day)", "month(day)")).await;
+    rig.land("id,day\n2,2026-02-02\n").await;
+    rig.run(&["ingestor", "validator", "quarantine"]).await;
+    rewrite_while_publishing(&rig).await;
+
+    let newest = &rig.latest().await.commit;
+    assert_eq!(newest.operation, "alter", "the load did not go ahead of the rewrite");
+    #[derive(serde::Deserialize)]
+    struct Sale {
+        id: i32,
+        day: String,
+        qty: i32,
+    }
+    let rows: Vec<Sale> = steward::table(&rig.commands, &rig.name).await;
+    let mut rows = Vec::from_iter(rows.iter().map(|it| (it.id, &*it.day, it.qty)));
+    rows.sort_unstable();
+    assert_eq!(rows, [(1, "2025-12-31", 5), (2, "2026-02-02", 6)]);
 }
 
 #[test]

@@ -101,14 +101,16 @@ impl<'a> Scanner<'a> {
                 && !self.run.dropped.contains(name)
         };
         let values: Vec<String> = names().filter(is_value).cloned().collect();
+        let filled = (with_values && definition.write.keeps_values()).then(|| definition.clone());
         let is_read = |(_, name): &(usize, &String)| {
-            IDENTITY.contains(&name.as_str())
+            // A row has a cell even for a column that is about to be dropped.
+            (filled.is_some() && *name != system::INGESTED_AT)
+                || IDENTITY.contains(&name.as_str())
                 || *name == MARK
                 || [&key, &order, &values].iter().any(|columns| columns.contains(name))
         };
         let read: Vec<usize> = names().enumerate().filter(is_read).map(|(at, _)| at).collect();
         let schema = Arc::new(all.project(&read).map_err(Error::internal)?);
-        let filled = (with_values && definition.write.keeps_values()).then(|| definition.clone());
         Ok(Digest { schema, key, order, values, filled, seed: self.seed })
     }
 }
